@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.22)
+project(lockstep VERSION 0.1.0 DESCRIPTION "A data-parallel trainer that never fails silently" LANGUAGES C CXX)
+
+option(LOCKSTEP_TESTS "Build the tests" ON)
+option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake ${PROJECT_SOURCE_DIR}/third_party)
+include(CompilerSettings)
+include(Dependencies)
+include(Rooms)
+
+# A room may use only the rooms before it.
+set(LOCKSTEP_ROOMS
+    core graph data guard checkpoint ops device model compile comm
+    backends/reference backends/cpu backends/cuda
+    runtime observe train launch cli)
+
+foreach(room IN LISTS LOCKSTEP_ROOMS)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
+    add_subdirectory(src/${room})
+  endif()
+endforeach()
+
+if(LOCKSTEP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,15 @@
+# lockstep_room(NAME SOURCES file... [USES room...] [PUBLIC target...] [PRIVATE target...])
+#
+# Declares the library `lockstep_NAME`. With no sources, the room is its headers alone.
+function(lockstep_room name)
+  cmake_parse_arguments(PARSE_ARGV 1 room "" "" "SOURCES;USES;PUBLIC;PRIVATE")
+  list(TRANSFORM room_USES PREPEND lockstep_)
+  if(room_SOURCES)
+    add_library(lockstep_${name} STATIC ${room_SOURCES})
+    target_include_directories(lockstep_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${PROJECT_SOURCE_DIR}/src)
+    target_link_libraries(lockstep_${name} PUBLIC ${room_USES} ${room_PUBLIC} PRIVATE ${room_PRIVATE})
+  else()
+    add_library(lockstep_${name} INTERFACE)
+    target_link_libraries(lockstep_${name} INTERFACE ${room_USES} ${room_PUBLIC})
+  endif()
+endfunction()

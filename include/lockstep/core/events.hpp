@@ -1,0 +1,92 @@
+#pragma once
+
+// What a run tells the world. All but `Notice` are lines of metrics.jsonl, and their fields keep these names there.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace lockstep {
+
+struct StartEvent {
+  int ranks = 1;
+  std::string device;
+  std::string precision;
+  int64_t parameters = 0;
+  int64_t train_samples = 0;
+  int64_t step = 0;  ///< 0, or the step resumed from.
+  int64_t total_steps = 0;
+};
+
+struct StepEvent {
+  int64_t step = 0;
+  int64_t epoch = 0;
+  double loss = 0;
+  std::vector<double> rank_loss;
+  double lr = 0;
+  double grad_norm = 0;
+  int64_t samples = 0;
+  double step_ms = 0;
+};
+
+struct EvalEvent {
+  int64_t step = 0;
+  int64_t samples = 0;
+  double loss = 0;
+  std::optional<double> accuracy;
+  std::optional<double> rmse;
+};
+
+enum class GuardKind { nonfinite, spike, stall, replicas };
+enum class GuardAction { warn, skip, rollback, stop };
+
+struct GuardEvent {
+  int64_t step = 0;
+  GuardKind guard = GuardKind::nonfinite;
+  GuardAction action = GuardAction::warn;
+  std::string cause;
+  std::string message;
+  std::optional<int> rank;
+  std::optional<std::string> tensor;
+  std::vector<int64_t> sample_ids;
+  std::optional<int64_t> to_step;
+  std::optional<double> lr_scale;
+};
+
+struct CheckpointEvent {
+  int64_t step = 0;
+  std::string path;
+};
+
+enum class RunStatus { done, stopped, preempted, failed };
+enum class Verdict { improving, converged, overfitting, stalled, diverged };
+
+struct EndEvent {
+  int64_t step = 0;
+  RunStatus status = RunStatus::done;
+  Verdict verdict = Verdict::improving;
+  std::string summary;  ///< The figures behind the verdict, and what the guards did.
+};
+
+/// A line for the terminal alone.
+struct Notice {
+  std::string text;
+  bool warning = false;
+};
+
+using RunEvent = std::variant<StartEvent, StepEvent, EvalEvent, GuardEvent, CheckpointEvent, EndEvent, Notice>;
+
+const char* name_of(GuardKind kind);
+const char* name_of(GuardAction action);
+const char* name_of(RunStatus status);
+const char* name_of(Verdict verdict);
+
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  virtual void publish(const RunEvent& event) = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace lockstep {
+
+/// XXH3, 64 bits. Pass an earlier hash as `seed` to chain several pieces.
+uint64_t hash_bytes(std::span<const std::byte> bytes, uint64_t seed = 0);
+
+/// Sixteen hexadecimal digits.
+std::string to_hex(uint64_t hash);
+
+}  // namespace lockstep

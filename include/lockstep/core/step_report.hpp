@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+namespace lockstep {
+
+/// What makes the device skip a step. The host sets it before the step, since it reads reports too late to decide.
+struct StepLimits {
+  bool skip_nonfinite = true;
+  double max_loss = std::numeric_limits<double>::infinity();
+  double max_grad_norm = std::numeric_limits<double>::infinity();
+};
+
+/// The host reads step s's report only after it has submitted step s + 1, so that the device never idles.
+/// Step s's limits may therefore depend only on the reports up to s - report_lag.
+inline constexpr int64_t report_lag = 2;
+
+/// Anything but `applied` left the weights and the optimizer as they were.
+enum class StepOutcome {
+  applied = 0,
+  nonfinite = 1,   ///< The loss or a gradient is NaN or infinite.
+  over_limit = 2,  ///< The loss or the gradient norm is past its limit.
+  rescale = 3,     ///< A fixed-point sum did not fit its scale; the step must run again.
+  latched = 4,     ///< It was queued behind one of those, and must be submitted again.
+};
+
+struct RankReport {
+  double loss = 0;         ///< The mean over this rank's share; NaN if it had none.
+  bool nonfinite = false;  ///< Its own loss or gradient was bad, before the all-reduce.
+  double busy_ms = 0;      ///< What an earlier step cost it, without the time that it waited for other ranks.
+};
+
+/// All that is known of one step. Every value is all-reduced, so every rank holds the same report.
+struct StepReport {
+  int64_t step = 0;
+  StepOutcome outcome = StepOutcome::applied;
+  int64_t samples = 0;
+  double learning_rate = 0;
+  double loss = 0;                        ///< The mean over the global batch.
+  double grad_norm = 0;                   ///< Before clipping.
+  std::vector<double> tensor_grad_norms;  ///< One for each parameter, in the model's order.
+  std::vector<RankReport> ranks;
+  bool weights_changed = false;
+  bool weights_nonfinite = false;  ///< The update itself made a weight NaN or infinite.
+  bool stop_requested = false;     ///< Some rank was asked to stop.
+  bool save_requested = false;     ///< Some rank wants a checkpoint.
+};
+
+}  // namespace lockstep

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <deque>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "lockstep/core/config.hpp"
+
+namespace lockstep {
+
+struct SectionState {
+  std::string name;
+  const Json* given = nullptr;   ///< Null if the section is absent.
+  Json::json_pointer place{""};  ///< Where it stands in `ConfigState::resolved`.
+  std::vector<std::string> declared;
+  bool muted = false;  ///< It is wrong as a whole, and remarks on its keys would only be noise.
+
+  std::string full_name(const std::string& key) const { return name.empty() ? key : name + "." + key; }
+};
+
+struct ConfigState {
+  std::string origin;
+  std::filesystem::path folder;
+  Json given;
+  Json resolved = Json::object();
+  std::vector<std::string> overridden;  ///< The full names of the keys that --set gave.
+  std::deque<SectionState> sections;
+  std::vector<std::string> mistakes;
+};
+
+/// Applies one KEY=VALUE to `document`, and returns the key's full name.
+std::string apply_override(Json& document, const std::string& assignment);
+
+}  // namespace lockstep

@@ -1,0 +1,25 @@
+find_package(Catch2 REQUIRED)
+list(APPEND CMAKE_MODULE_PATH ${Catch2_DIR})
+include(Catch)
+
+# Tests spend their time in the rooms that they call, so optimising them would only slow the build.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+add_subdirectory(support)
+
+# lockstep_test(NAME SOURCES file... [USES room...] [LINKS target...])
+#
+# Declares the Catch2 program `test_NAME`, and makes each of its cases a CTest test.
+function(lockstep_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;USES;LINKS")
+  list(TRANSFORM test_USES PREPEND lockstep_)
+  add_executable(test_${name} ${test_SOURCES})
+  target_link_libraries(test_${name} PRIVATE lockstep_test_support ${test_USES} ${test_LINKS})
+  catch_discover_tests(test_${name} TEST_PREFIX "${name}: " PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "SKIPPED:")
+endfunction()
+
+foreach(folder IN LISTS LOCKSTEP_ROOMS ITEMS backends jobs)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

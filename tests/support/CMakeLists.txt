@@ -1,0 +1,10 @@
+add_library(lockstep_test_support STATIC helpers.cpp)
+target_include_directories(lockstep_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(lockstep_test_support PUBLIC lockstep_core)
+
+if(Catch2_VERSION VERSION_LESS 3)
+  target_sources(lockstep_test_support PRIVATE catch_main.cpp)
+  target_link_libraries(lockstep_test_support PUBLIC Catch2::Catch2)
+else()
+  target_link_libraries(lockstep_test_support PUBLIC Catch2::Catch2WithMain)
+endif()
