@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lockstep/core/error.hpp"
+
+namespace lockstep {
+
+struct Member {
+  std::string host;
+  int pid = 0;
+  int host_index = 0;  ///< Equal for the ranks that share a host; hosts count from 0.
+};
+
+/// An error that every rank throws at the same point. Rank 0 prints it, and all leave in good order.
+class SharedError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The job's ranks, and the host-side control traffic among them. Only the thread that joined it may use it.
+///
+/// Every rank must make the same collective calls in the same order. Each has a `purpose` ("the start-up check"), by
+/// which the watchdog tells ranks that entered different ones, and which its message shows. No wait is endless: when
+/// a rank is lost or stuck, the watchdog names it and ends the process with exit 4.
+class World {
+ public:
+  virtual ~World() = default;
+
+  virtual int rank() const = 0;
+  virtual const std::vector<Member>& members() const = 0;
+  int size() const { return static_cast<int>(members().size()); }
+  bool is_leader() const { return rank() == 0; }
+  /// This rank's place among those on its host, and their count.
+  int host_rank() const;
+  int host_size() const;
+
+  /// Collective: gives every rank the leader's bytes. All pass the same size.
+  virtual void broadcast(std::span<std::byte> bytes, std::string_view purpose) = 0;
+  /// Collective: every rank's text, of any length, by rank.
+  virtual std::vector<std::string> all_gather(std::string_view mine, std::string_view purpose) = 0;
+
+  /// Collective: the leader's text.
+  std::string share(std::string_view text, std::string_view purpose);
+  /// Collective: replaces each value by its sum over the ranks, taken in rank order. For a few values only.
+  void sum(std::span<double> values, std::string_view purpose);
+  /// Collective: runs `work`, which makes no collective call and may be slow. If it throws on any rank, all throw a
+  /// `SharedError` with the lowest such rank's message, which names that rank unless it is the leader.
+  void together(std::string_view purpose, const std::function<void()>& work);
+
+  /// Tells the watchdog that this rank advances, and what it turns to: "backward, conv1". It takes nanoseconds.
+  virtual void advance(std::string_view activity) = 0;
+  /// The step that the watchdog's messages name.
+  virtual void set_step(int64_t step) = 0;
+  /// A sentence for the end of the watchdog's messages: "Checkpoint step-00000400 is intact."
+  virtual void set_reassurance(std::string_view sentence) = 0;
+  /// `release` runs, on any thread, just before the watchdog or `abort` ends the process. It is given the message.
+  /// It stays registered for as long as the returned token lives.
+  [[nodiscard]] virtual std::shared_ptr<void> on_abort(std::function<void(const Error&)> release) = 0;
+
+  /// Whether this process, or its launcher, was asked to save and stop. Other ranks may not know yet.
+  virtual bool stop_requested() const = 0;
+
+  /// For an error that this rank alone knows of: prints it, and ends the whole job with its code.
+  [[noreturn]] virtual void abort(const Error& error) = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+
+#include "lockstep/compile/plan.hpp"
+#include "lockstep/device/backend.hpp"
+#include "lockstep/graph/graph.hpp"
+
+namespace lockstep {
+
+struct CompileOptions {
+  /// Off for diagnosis, where each op's result must be seen.
+  bool fuse = true;
+};
+
+/// Fuses, prepares kernels, inserts the reorders that they need, and plans memory from the values' lifetimes.
+///
+/// The caller provides the memory of the `bound` values, which are row-major: every input that the graph reads, and
+/// each result that it wants. Only an op that works in place writes to an input; its result is found there.
+Plan compile(const Graph& graph, std::span<const ValueId> bound, Backend& backend, const CompileOptions& options = {});
+
+}  // namespace lockstep

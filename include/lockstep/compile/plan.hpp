@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lockstep/device/kernel.hpp"
+#include "lockstep/graph/graph.hpp"
+
+namespace lockstep {
+
+/// Where a tensor lies: in one of the caller's bound values, or in the plan's scratch memory.
+struct Location {
+  static constexpr size_t scratch = -1;
+
+  size_t binding = scratch;  ///< An index into the `bound` list that was compiled.
+  size_t offset = 0;         ///< In the scratch memory.
+};
+
+struct Launch {
+  Kernel kernel;
+  std::vector<Location> inputs;
+  std::vector<Location> outputs;
+  Location workspace;
+  // The rest serves messages and diagnosis.
+  std::string kind;
+  Origin origin;
+  std::vector<Value> results;
+};
+
+/// A graph made ready to run on one back end: kernels in order, with a place for every tensor.
+struct Plan {
+  std::vector<Launch> launches;
+  size_t scratch_bytes = 0;
+};
+
+/// The addresses for one launch. `bound` has one for each bound value; `scratch` holds `Plan::scratch_bytes`.
+KernelArguments resolve(const Launch& launch, std::span<void* const> bound, std::byte* scratch);
+
+}  // namespace lockstep

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lockstep/device/kernel.hpp"
+#include "lockstep/device/stream.hpp"
+
+namespace lockstep {
+
+struct BackendOptions {
+  int threads = 1;
+  bool tf32 = false;
+  /// Results must not depend on the count of threads or on what else shares the device.
+  bool reproducible = false;
+};
+
+/// One rank's device. It outlives everything that it makes.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// "cuda", "cpu" or "reference".
+  virtual std::string name() const = 0;
+  /// For the start-up lines: "cpu (oneDNN 2.6.3, AVX-512, 4 threads)".
+  virtual std::string description() const = 0;
+  /// How much more can be allocated, if the device has memory of its own.
+  virtual std::optional<size_t> free_memory() const = 0;
+
+  virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
+  /// Host memory that streams can copy to and from without the host's waiting.
+  virtual std::unique_ptr<Buffer> allocate_staging(size_t bytes) = 0;
+  virtual std::unique_ptr<Stream> make_stream() = 0;
+  virtual std::unique_ptr<Event> make_event() = 0;
+
+  /// Picks algorithms and layouts, never by timing. It may be slow.
+  virtual Kernel prepare(const KernelRequest& request) = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lockstep/graph/op.hpp"
+
+namespace lockstep {
+
+/// Which part of the model a node computes, for messages.
+struct Origin {
+  std::string layer;
+  bool backward = false;
+};
+
+/// "backward, conv1"
+std::string to_string(const Origin& origin);
+
+struct Value {
+  TensorType type;
+  std::string name;
+};
+
+struct Node {
+  std::shared_ptr<const Op> op;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  Origin origin;
+};
+
+/// Ops in an order in which they can run. Every value is written once, and its type is known.
+class Graph {
+ public:
+  ValueId add_input(std::string name, TensorType type);
+
+  /// Returns the outputs.
+  std::vector<ValueId> add_node(std::shared_ptr<const Op> op, std::vector<ValueId> inputs);
+
+  /// Returns the first output.
+  template <typename ConcreteOp>
+  ValueId add(ConcreteOp op, std::vector<ValueId> inputs) {
+    return add_node(std::make_shared<const ConcreteOp>(std::move(op)), std::move(inputs)).front();
+  }
+
+  /// Applies to the nodes added from here on, and names their outputs.
+  void set_origin(Origin origin) { origin_ = std::move(origin); }
+  void rename(ValueId value, std::string name) { values_.at(value).name = std::move(name); }
+
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<Value>& values() const { return values_; }
+  /// A copy, since adding a node moves the values.
+  Shape shape(ValueId value) const { return values_.at(value).type.shape; }
+
+ private:
+  std::vector<Node> nodes_;
+  std::vector<Value> values_;
+  Origin origin_;
+};
+
+}  // namespace lockstep

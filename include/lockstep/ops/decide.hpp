@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cmath>
+
+#include "lockstep/core/host_device.hpp"
+#include "lockstep/core/step_report.hpp"
+#include "lockstep/graph/op.hpp"
+#include "lockstep/ops/step_records.hpp"
+
+namespace lockstep::ops {
+
+struct DecisionRule {
+  double clip_grad_norm = 0;  ///< 0 for no clipping.
+  double beta1 = 0;
+  double beta2 = 0;
+};
+
+/// (`StepControl`, tallies [slots], sums of squares [tensors], `StepState`, in reproducible mode ranges [tensors])
+///   → the state in place, by `decide` below.
+struct Decide : NamedOp<Decide> {
+  static constexpr std::string_view name = "decide";
+  explicit Decide(const DecisionRule& attributes) : rule(attributes) {}
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  std::optional<size_t> aliased_input(size_t /*output*/) const override { return 3; }
+
+  DecisionRule rule;
+};
+
+/// All-reduced, so that every rank decides alike.
+struct DecisionInputs {
+  const StepControl* control;
+  const Tally* tallies;
+  int64_t slots;
+  const double* squares;
+  int64_t tensors;
+  const FixedPointRange* ranges;  ///< Null outside reproducible mode.
+};
+
+LOCKSTEP_HOST_DEVICE constexpr bool needs_rescale(const FixedPointRange& range) {
+  return range.nonfinite == 0 && (range.too_large > 0 || (range.nonzero > 0 && range.precise == 0));
+}
+
+LOCKSTEP_HOST_DEVICE inline StepOutcome judge_step(const DecisionInputs& inputs, double loss, double grad_norm) {
+  if (inputs.control->skip_nonfinite != 0 && !(std::isfinite(loss) && std::isfinite(grad_norm))) {
+    return StepOutcome::nonfinite;
+  }
+  for (int64_t tensor = 0; inputs.ranges != nullptr && tensor < inputs.tensors; ++tensor) {
+    if (needs_rescale(inputs.ranges[tensor])) return StepOutcome::rescale;
+  }
+  const bool over_limit = loss > inputs.control->max_loss || grad_norm > inputs.control->max_grad_norm;
+  return over_limit ? StepOutcome::over_limit : StepOutcome::applied;
+}
+
+/// Says whether the step is applied, and works out the update's factors. Every back end runs this on one thread.
+LOCKSTEP_HOST_DEVICE inline void decide(const DecisionRule& rule, const DecisionInputs& inputs, StepState& state) {
+  if (state.outcome != static_cast<double>(StepOutcome::applied)) {
+    state.outcome = static_cast<double>(StepOutcome::latched);
+    return;
+  }
+  double loss = 0;
+  double targets = 0;
+  double squares = 0;
+  for (int64_t slot = 0; slot < inputs.slots; ++slot) {
+    loss += inputs.tallies[slot].loss;
+    targets += inputs.tallies[slot].targets;
+  }
+  for (int64_t tensor = 0; tensor < inputs.tensors; ++tensor) squares += inputs.squares[tensor];
+
+  // Divide by the global count: ranks hold unequal shares of a batch, so a mean of means would be biased.
+  state.loss = loss / targets;
+  state.grad_norm = std::sqrt(squares) / targets;
+  state.learning_rate = inputs.control->learning_rate;
+  const StepOutcome outcome = judge_step(inputs, state.loss, state.grad_norm);
+  state.outcome = static_cast<double>(outcome);
+  if (outcome != StepOutcome::applied) return;
+
+  const double clip = rule.clip_grad_norm / (state.grad_norm + 1e-6);  // PyTorch's formula.
+  state.gradient_scale = (rule.clip_grad_norm > 0 && clip < 1 ? clip : 1) / targets;
+  state.updates += 1;
+  state.first_correction = 1 - std::pow(rule.beta1, state.updates);
+  state.second_correction = 1 - std::pow(rule.beta2, state.updates);
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "lockstep/graph/op.hpp"
+
+namespace lockstep::ops {
+
+/// (x [..., in], weight [out, in], optionally bias [out]) → x·weightᵀ + bias [..., out]
+struct Linear : NamedOp<Linear> {
+  static constexpr std::string_view name = "linear";
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
+};
+
+/// (dy [..., out], weight [out, in]) → dx [..., in]
+struct LinearInputGradient : NamedOp<LinearInputGradient> {
+  static constexpr std::string_view name = "linear_input_gradient";
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+};
+
+/// (dy [..., out], x [..., in]) → dweight [out, in]
+struct LinearWeightGradient : NamedOp<LinearWeightGradient> {
+  static constexpr std::string_view name = "linear_weight_gradient";
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+};
+
+}  // namespace lockstep::ops

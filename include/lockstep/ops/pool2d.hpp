@@ -1,0 +1,27 @@
+#pragma once
+
+#include "lockstep/graph/op.hpp"
+#include "lockstep/ops/window.hpp"
+
+namespace lockstep::ops {
+
+/// (x [n, c, h, w]) → y [n, c, oh, ow]. Padding never wins, a NaN always does, and the window is dense.
+struct MaxPool2d : NamedOp<MaxPool2d> {
+  static constexpr std::string_view name = "max_pool2d";
+  explicit MaxPool2d(const Window& attributes) : window(attributes) {}
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
+
+  Window window;
+};
+
+/// (dy, x) → dx. Of equal values in a window, the first in reading order gets the gradient, as in PyTorch.
+struct MaxPool2dGradient : NamedOp<MaxPool2dGradient> {
+  static constexpr std::string_view name = "max_pool2d_gradient";
+  explicit MaxPool2dGradient(const Window& attributes) : window(attributes) {}
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+
+  Window window;
+};
+
+}  // namespace lockstep::ops

@@ -1,0 +1,70 @@
+#pragma once
+
+// The small records through which a step runs without the host. They hold only doubles, so that each is an f64 tensor
+// to the graph, and a sum over ranks gathers them.
+
+#include "lockstep/core/tensor_type.hpp"
+
+namespace lockstep::ops {
+
+/// Running sums over one rank's samples, or in reproducible mode over one micro-batch.
+struct Tally {
+  double loss;
+  double targets;
+  double hits;
+  double nonfinite;  ///< 1 if its own gradient held a NaN or an infinity.
+};
+
+/// From the host, for one step.
+struct StepControl {
+  double learning_rate;
+  double max_loss;
+  double max_grad_norm;
+  double skip_nonfinite;  ///< 0 or 1.
+};
+
+/// Kept on the device from step to step.
+struct StepState {
+  double updates;  ///< How many steps were applied: Adam's count.
+  double outcome;  ///< A `StepOutcome`. Anything but `applied` is a latch, which only the host releases.
+  double loss;
+  double grad_norm;
+  double gradient_scale;  ///< Turns the summed gradient into the clipped mean.
+  double learning_rate;
+  double first_correction;   ///< 1 − β₁ᵗ
+  double second_correction;  ///< 1 − β₂ᵗ
+};
+
+/// Each 0 or 1.
+struct UpdateEffect {
+  double changed;    ///< Some weight has another value.
+  double nonfinite;  ///< Some new weight is NaN or infinite.
+};
+
+/// For one tensor in reproducible mode, how many micro-batches had a gradient of each kind.
+struct FixedPointRange {
+  double nonfinite;  ///< It holds a NaN or an infinity. Such a micro-batch counts as nothing else.
+  double too_large;  ///< Its largest scaled magnitude is above the limit.
+  double nonzero;
+  double precise;  ///< Its largest scaled magnitude is at least `precise_magnitude`.
+};
+
+inline constexpr double precise_magnitude = 0x1p28;
+
+template <typename Record>
+TensorType record_type() {
+  return {.shape = {sizeof(Record) / sizeof(double)}, .dtype = DType::f64};
+}
+
+template <typename Record>
+TensorType records_type(int64_t count) {
+  return {.shape = {count, sizeof(Record) / sizeof(double)}, .dtype = DType::f64};
+}
+
+/// One tensor's elements in a flat buffer. `offset` is a multiple of 64, and what lies between tensors stays 0.
+struct Segment {
+  int64_t offset;
+  int64_t size;
+};
+
+}  // namespace lockstep::ops

@@ -1,0 +1,1 @@
+lockstep_room(device SOURCES host_backend.cpp USES core graph)

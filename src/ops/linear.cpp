@@ -1,0 +1,42 @@
+#include "lockstep/ops/linear.hpp"
+
+#include "lockstep/core/error.hpp"
+#include "lockstep/graph/graph.hpp"
+#include "lockstep/ops/bias.hpp"
+
+namespace lockstep::ops {
+namespace {
+
+TensorType with_last_axis(TensorType type, int64_t size) {
+  type.shape.back() = size;
+  return type;
+}
+
+}  // namespace
+
+std::vector<TensorType> Linear::infer(std::span<const TensorType> inputs) const {
+  const Shape& weight = inputs[1].shape;
+  expect(inputs[0].shape.size() >= 2 && inputs[0].shape.back() == weight.at(1), "a linear weight fits its input");
+  return {with_last_axis(inputs[0], weight[0])};
+}
+
+InputGradients Linear::gradient(Graph& graph, const GradientRequest& request) const {
+  const ValueId dy = request.output_gradient;
+  InputGradients gradients(request.inputs.size());
+  // The parameters come first, so that their all-reduce can start early.
+  if (gradients.size() > 2 && request.wanted[2])
+    gradients[2] = graph.add(BiasGradient(graph.shape(dy).size() - 1), {dy});
+  if (request.wanted[1]) gradients[1] = graph.add(LinearWeightGradient(), {dy, request.inputs[0]});
+  if (request.wanted[0]) gradients[0] = graph.add(LinearInputGradient(), {dy, request.inputs[1]});
+  return gradients;
+}
+
+std::vector<TensorType> LinearInputGradient::infer(std::span<const TensorType> inputs) const {
+  return {with_last_axis(inputs[0], inputs[1].shape.at(1))};
+}
+
+std::vector<TensorType> LinearWeightGradient::infer(std::span<const TensorType> inputs) const {
+  return {{.shape = {inputs[0].shape.back(), inputs[1].shape.back()}}};
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,45 @@
+#include "lockstep/ops/loss.hpp"
+
+#include "lockstep/core/error.hpp"
+
+namespace lockstep::ops {
+namespace {
+
+std::vector<TensorType> loss_outputs(int64_t rows, const TensorType& prediction, bool with_gradient) {
+  std::vector<TensorType> outputs{{.shape = {rows, sizeof(LossTerm) / sizeof(float)}}};
+  if (with_gradient) outputs.push_back(prediction);
+  return outputs;
+}
+
+// [batch] and [batch, 1] hold the same values in the same order.
+Shape without_unit_axes(const Shape& shape) {
+  Shape kept(shape.begin() + 1, shape.end());
+  std::erase(kept, 1);
+  return kept;
+}
+
+}  // namespace
+
+std::vector<TensorType> CrossEntropy::infer(std::span<const TensorType> inputs) const {
+  const Shape& logits = inputs[0].shape;
+  const Shape& labels = inputs[1].shape;
+  expect(inputs[1].dtype == DType::i32, "class labels are 32-bit integers");
+  if (Shape(logits.begin(), logits.end() - 1) != labels) {
+    refuse(
+        "needs one row of class scores for each of the labels {}, but the model gives {}\n"
+        "  End the model with {{\"type\": \"flatten\"}} and a linear layer.",
+        to_batch_string(labels), to_batch_string(logits));
+  }
+  return loss_outputs(inputs[1].elements(), inputs[0], with_gradient);
+}
+
+std::vector<TensorType> SquaredError::infer(std::span<const TensorType> inputs) const {
+  expect(inputs[1].dtype == DType::f32, "regression targets are floats");
+  if (without_unit_axes(inputs[0].shape) != without_unit_axes(inputs[1].shape)) {
+    refuse("needs an output of the targets' shape {}, but the model gives {}\n  Change the last layer's size.",
+           to_batch_string(inputs[1].shape), to_batch_string(inputs[0].shape));
+  }
+  return loss_outputs(inputs[0].shape.at(0), inputs[0], with_gradient);
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,26 @@
+#include "lockstep/ops/statistics.hpp"
+
+#include "lockstep/core/error.hpp"
+
+namespace lockstep::ops {
+
+std::vector<TensorType> AddToTally::infer(std::span<const TensorType> inputs) const {
+  expect(inputs[1] == record_type<Tally>(), "terms are added to a tally");
+  return {inputs[1]};
+}
+
+std::vector<TensorType> CheckFinite::infer(std::span<const TensorType> inputs) const {
+  expect(inputs[1] == record_type<Tally>(), "the flag is kept in a tally");
+  return {inputs[1]};
+}
+
+std::vector<TensorType> SumSquares::infer(std::span<const TensorType> /*inputs*/) const {
+  return {{.shape = {std::ssize(segments)}, .dtype = DType::f64}};
+}
+
+std::vector<TensorType> UnitStatistics::infer(std::span<const TensorType> inputs) const {
+  const Shape& x = inputs[0].shape;
+  return {{.shape = {x.size() == 4 ? x[1] : x.back(), sizeof(UnitSummary) / sizeof(float)}}};
+}
+
+}  // namespace lockstep::ops
