@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+/// What a run must remember even when it goes back to an earlier checkpoint.
+struct Ledger {
+  int64_t rollbacks = 0;
+  double lr_scale = 1;               ///< The product of all cuts to the learning rate.
+  std::vector<std::string> drills;   ///< Those that have fired.
+  std::vector<std::string> actions;  ///< What the guards did, a line each, for the closing summary.
+
+  bool operator==(const Ledger&) const = default;
+};
+
+}  // namespace lockstep

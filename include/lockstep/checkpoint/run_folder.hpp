@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/checkpoint/checkpoint.hpp"
+#include "lockstep/checkpoint/checkpoint_store.hpp"
+#include "lockstep/checkpoint/ledger.hpp"
+#include "lockstep/core/files.hpp"
+
+namespace lockstep {
+
+struct RunFolderOptions {
+  std::filesystem::path path;
+  bool fresh = false;
+  std::optional<std::filesystem::path> init_from;  ///< The config's `model.init_from`.
+  CheckpointOptions checkpoints;
+};
+
+/// A run folder, locked for one job. Nothing in it changes before `begin`, so a job that is refused leaves no trace:
+///
+///     RunFolder folder(options, notices);
+///     std::optional<Checkpoint> saved = folder.newest_checkpoint();
+///     if (saved) folder.check_resume(saved->identity, identity);
+///     folder.begin(identity.config);
+///
+/// Each change to the folder is safe against a kill at any moment.
+class RunFolder {
+ public:
+  /// Refuses a folder that another job holds. `notices` must outlive this, and is called on the caller's thread only.
+  RunFolder(RunFolderOptions options, Listener& notices);
+
+  const std::filesystem::path& path() const { return options_.path; }
+
+  /// The newest good one, or none if the run starts at step 0. Names those that are damaged, and fails with
+  /// `ExitCode::storage` if all are.
+  std::optional<Checkpoint> newest_checkpoint();
+  /// Lists each change as a notice, or refuses those that would make it another run.
+  void check_resume(const RunIdentity& saved, const RunIdentity& now) const;
+  /// The file to pass to `init_from`, at the start or for a rollback to step 0. From `begin` on, it is the run's own
+  /// copy, so the user may move or delete the original.
+  std::optional<std::filesystem::path> initial_weights() const;
+
+  /// Makes the folder, carries out `fresh`, sets damaged checkpoints aside, and writes config.json.
+  void begin(const std::string& config);
+
+  CheckpointStore& checkpoints() { return checkpoints_; }
+
+  /// May be read before `begin`.
+  const Ledger& ledger() const { return ledger_; }
+  /// Durable when it returns.
+  void record(Ledger ledger);
+  /// Records `ledger` and abandons the checkpoints past `step`, both or neither.
+  void roll_back(int64_t step, Ledger ledger);
+
+ private:
+  void lock(int creation_flags);
+  void finish_rollback();
+
+  RunFolderOptions options_;
+  Listener* notices_;
+  std::optional<File> lock_;  ///< Before `checkpoints_`, so that it is held until the last save has ended.
+  CheckpointStore checkpoints_;
+  Ledger ledger_;
+  std::optional<int64_t> rolling_back_to_;
+  std::vector<std::filesystem::path> damaged_;
+  bool under_way_ = false;  ///< The run's first weights are settled: it has begun, or has a checkpoint.
+};
+
+}  // namespace lockstep
