@@ -1,0 +1,22 @@
+# The first python3 on the PATH is often a private one, which does not see the system's packages.
+foreach(candidate python3 /usr/bin/python3)
+  if(NOT LOCKSTEP_TEST_PYTHON)
+    execute_process(COMMAND ${candidate} -c "import numpy, pytest, sys; print(sys.executable, end='')"
+                    OUTPUT_VARIABLE python ERROR_QUIET)
+    set(LOCKSTEP_TEST_PYTHON "${python}" CACHE FILEPATH "A Python that has pytest and numpy" FORCE)
+  endif()
+endforeach()
+if(NOT LOCKSTEP_TEST_PYTHON)
+  message(FATAL_ERROR "The tests need a Python with pytest and numpy (python3-pytest and python3-numpy). "
+                      "Install them, or configure with -DLOCKSTEP_TESTS=OFF.")
+endif()
+
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file IN LISTS files)
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" name ${file})
+  # pytest prunes the folders of earlier runs, so runs side by side each get their own.
+  add_test(NAME "jobs: ${name}"
+           COMMAND ${LOCKSTEP_TEST_PYTHON} -m pytest ${file} --basetemp ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  set_tests_properties("jobs: ${name}" PROPERTIES
+    ENVIRONMENT LOCKSTEP_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 900 SKIP_RETURN_CODE 77)
+endforeach()
