@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "lockstep/data/dataset.hpp"
+#include "lockstep/data/sampler.hpp"
+
+namespace lockstep {
+
+/// One rank's share of one step. Each span holds `samples` entries, row-major, of the types in `Dataset::spec()`.
+struct Batch {
+  int64_t step = 0;
+  int64_t epoch = 0;
+  int64_t global_samples = 0;
+  int64_t first = 0;    ///< Where this share starts in the global batch.
+  int64_t samples = 0;  ///< May be 0.
+  std::span<const std::byte> inputs;
+  std::span<const std::byte> targets;
+  std::span<const uint64_t> keys;
+  std::span<const int64_t> sample_ids;
+};
+
+/// Fills batches on the caller's thread, into memory that it allocates once.
+class BatchReader {
+ public:
+  BatchReader(Dataset dataset, const Sampler& sampler, const Sharding& sharding);
+
+  /// Takes any step. The batch is valid until the next call.
+  const Batch& read(int64_t step);
+
+ private:
+  Dataset dataset_;
+  Sampler sampler_;
+  Sharding sharding_;
+  std::vector<float> inputs_;
+  std::vector<std::byte> targets_;
+  std::vector<uint64_t> keys_;
+  std::vector<int64_t> sample_ids_;
+  Batch batch_;
+};
+
+}  // namespace lockstep

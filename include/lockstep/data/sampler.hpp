@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+
+namespace lockstep {
+
+struct SamplerOptions {
+  int64_t samples = 0;
+  int64_t global_batch = 0;
+  uint64_t seed = 0;
+  bool shuffle = true;
+};
+
+/// Which samples each step takes. It has no state and knows nothing of ranks, so a run resumes from its step number
+/// alone. Steps and epochs count from 1, and steps run on across epochs. An epoch's last batch may be short.
+class Sampler {
+ public:
+  explicit Sampler(const SamplerOptions& options);
+
+  int64_t steps_per_epoch() const { return steps_per_epoch_; }
+  int64_t epoch_of(int64_t step) const;
+  /// The size of the step's global batch.
+  int64_t batch_size(int64_t step) const;
+  /// The dataset index at `position` of the step's global batch. `Dataset::sample_id` turns it into an id.
+  int64_t index_at(int64_t step, int64_t position) const;
+  /// The key of all random numbers that are drawn for one sample in one epoch.
+  uint64_t sample_key(int64_t epoch, int64_t sample_id) const;
+
+ private:
+  /// How many of its epoch's samples come before the step.
+  int64_t epoch_offset(int64_t step) const;
+
+  SamplerOptions options_;
+  int64_t steps_per_epoch_ = 0;
+};
+
+struct Sharding {
+  int rank = 0;
+  int ranks = 1;
+  /// Samples are dealt in runs of this many, of which the batch's last may be short.
+  int64_t granule = 1;
+};
+
+/// Positions [first, first + count) of a global batch.
+struct Share {
+  int64_t first = 0;
+  int64_t count = 0;
+
+  bool operator==(const Share&) const = default;
+};
+
+/// Ranks take contiguous runs, and the remainder goes to the lowest. A share may be empty.
+/// With a granule above 1, a rank's share of a short batch can be larger than its share of a full one.
+Share share_of(int64_t batch_size, const Sharding& sharding);
+
+}  // namespace lockstep
