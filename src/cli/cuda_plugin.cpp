@@ -1,0 +1,90 @@
+#include "cli/cuda_plugin.hpp"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "lockstep/backends/cuda/plugin.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep {
+namespace {
+
+/// A shared library. It is never closed: NVIDIA's leave threads and exit handlers behind.
+class Library {
+ public:
+  Library(const std::string& file, std::string_view if_missing) : handle_(dlopen(file.c_str(), RTLD_NOW)) {
+    if (handle_ == nullptr) refuse("{} ({})", if_missing, dlerror());
+  }
+
+  template <typename Function>
+  Function* function(const char* name) const {
+    void* const address = dlsym(handle_, name);
+    if (address == nullptr) refuse("a CUDA library is incomplete ({})", dlerror());
+    return reinterpret_cast<Function*>(address);
+  }
+
+ private:
+  void* handle_;
+};
+
+[[noreturn]] void refuse_for_no_gpu() {
+  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible == nullptr) refuse("the NVIDIA driver finds no GPU");
+  refuse("the NVIDIA driver finds no GPU, with CUDA_VISIBLE_DEVICES set to {}", quote(visible));
+}
+
+// The driver's calls are declared here, since the executable builds without CUDA's headers.
+void require_gpu() {
+  constexpr int cuda_error_stub_library = 34;
+  constexpr int cuda_error_no_device = 100;
+
+  const Library driver("libcuda.so.1", "no NVIDIA driver is installed");
+  int gpus = 0;
+  int status = driver.function<int(unsigned)>("cuInit")(0);
+  if (status == 0) status = driver.function<int(int*)>("cuDeviceGetCount")(&gpus);
+
+  if (status == cuda_error_stub_library) refuse("no NVIDIA driver is installed (libcuda.so.1 is the toolkit's stub)");
+  if (status != 0 && status != cuda_error_no_device) {
+    const char* cause = nullptr;
+    if (driver.function<int(int, const char**)>("cuGetErrorString")(status, &cause) != 0) cause = "unknown";
+    refuse("the NVIDIA driver does not start (error {}: {})", status, cause);
+  }
+  if (gpus == 0) refuse_for_no_gpu();
+}
+
+const CudaPlugin& load_plugin() {
+  std::error_code error;
+  const auto file = std::filesystem::read_symlink("/proc/self/exe", error).parent_path() / CudaPlugin::file_name;
+  if (error || !std::filesystem::exists(file, error)) refuse("the CUDA plugin is missing (no {})", file.string());
+  require_gpu();
+
+  const Library library(file, "the CUDA plugin does not load");
+  const CudaPlugin& plugin = *library.function<decltype(lockstep_cuda_plugin)>(CudaPlugin::entry_name)();
+  if (const auto reason = plugin.why_unusable()) refuse("{}", *reason);
+  return plugin;
+}
+
+}  // namespace
+
+std::optional<std::string> why_no_cuda() {
+  try {
+    load_plugin();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+Device open_cuda_device(World& world, const BackendOptions& backend, const CommunicatorOptions& communicator) {
+  world.together("loading CUDA", [] {
+    if (const auto reason = why_no_cuda()) {
+      refuse("\"device\" is \"cuda\", but {}\n  See docs/gpu.md for what it needs, or set \"device\" to \"cpu\".",
+             *reason);
+    }
+  });
+  return load_plugin().open_device(world, backend, communicator);
+}
+
+}  // namespace lockstep

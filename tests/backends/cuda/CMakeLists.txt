@@ -1,0 +1,5 @@
+foreach(folder planning standins)
+  if(TARGET lockstep_cuda AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
