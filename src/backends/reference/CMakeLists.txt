@@ -1,0 +1,4 @@
+lockstep_room(reference
+  SOURCES backend.cpp bias.cpp conv2d.cpp decide.cpp dropout.cpp fixed_point.cpp linear.cpp loss.cpp pointwise.cpp
+          pool2d.cpp reshape.cpp statistics.cpp sums.cpp update.cpp
+  USES core graph ops device)

@@ -1,0 +1,58 @@
+#include "lockstep/backends/reference/backend.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/reference/kernels.hpp"
+#include "lockstep/device/host_backend.hpp"
+
+namespace lockstep::reference {
+namespace {
+
+struct Entry {
+  std::string_view op;
+  Kernel (*prepare)(const KernelRequest&);
+};
+
+constexpr std::array kernels{
+    Entry{"bias_gradient", prepare_bias_gradient},
+    Entry{"conv2d", prepare_conv2d},
+    Entry{"conv2d_input_gradient", prepare_conv2d_input_gradient},
+    Entry{"conv2d_weight_gradient", prepare_conv2d_weight_gradient},
+    Entry{"decide", prepare_decide},
+    Entry{"dropout", prepare_dropout},
+    Entry{"add_fixed_point", prepare_add_fixed_point},
+    Entry{"from_fixed_point", prepare_from_fixed_point},
+    Entry{"linear", prepare_linear},
+    Entry{"linear_input_gradient", prepare_linear_input_gradient},
+    Entry{"linear_weight_gradient", prepare_linear_weight_gradient},
+    Entry{"cross_entropy", prepare_cross_entropy},
+    Entry{"squared_error", prepare_squared_error},
+    Entry{"pointwise", prepare_pointwise},
+    Entry{"max_pool2d", prepare_max_pool2d},
+    Entry{"max_pool2d_gradient", prepare_max_pool2d_gradient},
+    Entry{"reorder", prepare_reorder},
+    Entry{"add_to_tally", prepare_add_to_tally},
+    Entry{"check_finite", prepare_check_finite},
+    Entry{"sum_squares", prepare_sum_squares},
+    Entry{"unit_statistics", prepare_unit_statistics},
+    Entry{"update", prepare_update},
+};
+
+class ReferenceBackend final : public HostBackend {
+ public:
+  std::string name() const override { return "reference"; }
+  std::string description() const override { return "reference (plain loops, 1 thread)"; }
+
+  Kernel prepare(const KernelRequest& request) override {
+    const auto* entry = std::ranges::find(kernels, request.op->kind(), &Entry::op);
+    expect(entry != kernels.end(), fmt::format("the reference back end has a kernel for {}", request.op->kind()));
+    return entry->prepare(request);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend() { return std::make_unique<ReferenceBackend>(); }
+
+}  // namespace lockstep::reference
