@@ -1,0 +1,74 @@
+#pragma once
+
+// What the guards are told, beside the step reports. All of it must be equal on every rank.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+struct GuardedParameter {
+  std::string name;
+  std::string layer;
+};
+
+/// What is known before step 1.
+struct RunFacts {
+  std::vector<GuardedParameter> parameters;  ///< In the order of `StepReport::tensor_grad_norms`.
+  int64_t classes = 0;                       ///< 0 for regression.
+  double guess_loss = 0;                     ///< The loss of the best answer that ignores the input.
+  double base_rate = 0;                      ///< The config's, before the schedule and any rollback.
+  int64_t global_batch = 1;
+  bool shuffled = true;
+};
+
+/// What outlives a rollback, and so is no part of the guards' saved state.
+struct RollbackHistory {
+  int64_t rollbacks = 0;
+  double lr_scale = 1;
+};
+
+/// Where a step that was not applied went wrong.
+struct Diagnosis {
+  std::optional<int> rank;
+  std::optional<std::string> tensor;  ///< The first that is not finite; "input" or "target" for the data.
+  std::vector<int64_t> sample_ids;    ///< The samples that are at fault. If there are any, the model is not.
+};
+
+/// An activation passes a gradient on only while its input lies strictly between these.
+struct LiveRange {
+  float above;
+  float below;
+};
+
+/// None if layers of this type ("relu", "linear") are not activations.
+std::optional<LiveRange> live_range(std::string_view layer_type);
+
+/// A forward pass without dropout over `Probe::samples` training samples, the same ones every time.
+struct Probe {
+  static constexpr int64_t samples = 128;  ///< Or all, if there are fewer.
+
+  struct Activation {
+    std::string layer;
+    std::string type;
+    std::vector<float> live_shares;  ///< For each unit, the share of its inputs within the type's `live_range`.
+  };
+  struct Output {
+    float min;
+    float max;
+  };
+
+  std::vector<Activation> activations;  ///< In the model's order.
+  std::vector<Output> outputs;          ///< For each unit of the model's output.
+};
+
+/// Each rank's hash of each of its tensors.
+struct ReplicaHashes {
+  std::vector<std::string> tensors;
+  std::vector<std::vector<uint64_t>> by_rank;
+};
+
+}  // namespace lockstep

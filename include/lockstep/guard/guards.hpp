@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lockstep/core/events.hpp"
+#include "lockstep/core/step_report.hpp"
+#include "lockstep/guard/evidence.hpp"
+#include "lockstep/guard/options.hpp"
+
+namespace lockstep {
+
+/// To be published in order. A rollback or a stop is always the last, and the caller carries it out:
+/// - A rollback's `to_step` is the newest step known to be healthy, and its `lr_scale` is the new product of all cuts.
+///   Go back to the newest target at or before that step, `restore`, `set_history`, and publish `settle_rollback`.
+/// - A stop's message is the text of the error.
+using GuardEvents = std::vector<GuardEvent>;
+
+/// Watches a run and says what to do about it. Every answer follows from what it was told, so all ranks agree.
+class Guards {
+ public:
+  /// How many batches `calibrate` wants.
+  static constexpr int64_t calibration_steps = 3;
+
+  Guards(const GuardOptions& options, RunFacts facts);
+  Guards(Guards&&) noexcept;
+  Guards& operator=(Guards&&) noexcept;
+  ~Guards();
+
+  /// Before step 1: the reports of the first batches on the initial weights, none of them applied. They give steps 1
+  /// and 2 their limits. Without them, step 1 sets the scale.
+  void calibrate(std::span<const StepReport> reports);
+  void set_history(const RollbackHistory& history);
+
+  /// For a step with a global batch of `samples`. Step − `report_lag` must have been judged; later ones play no part.
+  StepLimits limits(int64_t step, int64_t samples) const;
+  /// Whether `judge` would use a diagnosis of this step.
+  bool wants_diagnosis(const StepReport& report) const;
+  /// For each step in order, never one that is `latched` or `rescale`. `rate_share` is the schedule's share of the
+  /// full rate at that step.
+  GuardEvents judge(const StepReport& report, double rate_share, const Diagnosis& diagnosis = {});
+
+  /// Whether the weights after `step` should be probed. Step − `report_lag` must have been judged, and every earlier
+  /// probe; later reports play no part.
+  bool probe_due(int64_t step) const;
+  /// Of the weights after the last step judged, and before they are saved.
+  GuardEvents judge(const Probe& probe);
+  /// Of the weights after the last step judged. Nothing if all ranks agree.
+  GuardEvents judge(const ReplicaHashes& hashes) const;
+  void note(const EvalEvent& evaluation);
+
+  /// Whether nothing speaks against the present weights as a rollback target.
+  bool healthy() const;
+  /// No rollback will name an earlier step than this.
+  int64_t newest_healthy_step() const;
+  /// Completes a rollback's event with the step that the run really went back to.
+  GuardEvent settle_rollback(GuardEvent rollback, int64_t to_step) const;
+
+  /// The verdict on the steps judged so far, with its figures. `last` is a probe of the final weights.
+  EndEvent conclude(RunStatus status, const std::optional<Probe>& last) const;
+
+  /// JSON text, from which `restore` continues exactly. The options may have changed in between.
+  std::string save() const;
+  void restore(std::string_view saved);
+
+ private:
+  class Judge;
+  std::unique_ptr<Judge> judge_;
+};
+
+/// One line for the list of actions at the end of a run: "step 240: rolled back to step 0 (stall, dead_units), …".
+std::string action_line(const GuardEvent& event);
+
+}  // namespace lockstep
