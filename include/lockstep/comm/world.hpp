@@ -15,7 +15,8 @@ namespace lockstep {
 struct Member {
   std::string host;
   int pid = 0;
-  int host_index = 0;  ///< Equal for the ranks that share a host; hosts count from 0.
+  int host_index = 0;      ///< Equal for the ranks that share a host; hosts count from 0.
+  std::vector<int> cores;  ///< Those of its host that it may run on.
 };
 
 /// An error that every rank throws at the same point. Rank 0 prints it, and all leave in good order.
@@ -56,6 +57,9 @@ class World {
 
   /// Tells the watchdog that this rank advances, and what it turns to: "backward, conv1". It takes nanoseconds.
   virtual void advance(std::string_view activity) = 0;
+  /// Tells the watchdog that this rank now waits for others in `what`, or with an empty text that it no longer does.
+  /// A rank that waits is not blamed for standing still. `Waiting` pairs the two calls.
+  virtual void set_waiting(std::string_view /*what*/) {}
   /// The step that the watchdog's messages name.
   virtual void set_step(int64_t step) = 0;
   /// A sentence for the end of the watchdog's messages: "Checkpoint step-00000400 is intact."
@@ -69,6 +73,22 @@ class World {
 
   /// For an error that this rank alone knows of: prints it, and ends the whole job with its code.
   [[noreturn]] virtual void abort(const Error& error) = 0;
+
+ protected:
+  /// While it is set, the watchdog takes CPU time and I/O as progress.
+  virtual void set_busy(bool /*busy*/) {}
+};
+
+/// For as long as it lives, this rank waits for others in `what`: "the all-reduce of bucket 4".
+class Waiting {
+ public:
+  Waiting(World& world, std::string_view what) : world_(world) { world_.set_waiting(what); }
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
+  ~Waiting() { world_.set_waiting({}); }
+
+ private:
+  World& world_;
 };
 
 }  // namespace lockstep

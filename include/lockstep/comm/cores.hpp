@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "lockstep/comm/world.hpp"
+
+namespace lockstep {
+
+/// The cores that this process may run on.
+std::vector<int> allowed_cores();
+
+/// How many cores this process can keep busy: its affinity and its control group's quota both count.
+int usable_cores();
+
+/// This rank's part of the cores that it may use, when each is divided among the host's ranks that share it.
+/// It is below 1 when ranks outnumber cores.
+double core_share(const World& world);
+
+/// What `train.threads: "auto"` means: `core_share`, rounded down, and at least 1. The leader warns if `mpirun` has
+/// bound the ranks so that most of the host would idle.
+int threads_for_rank(const World& world);
+
+}  // namespace lockstep

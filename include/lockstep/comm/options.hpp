@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "lockstep/core/config.hpp"
+
+namespace lockstep {
+
+/// The config's `distributed` section.
+struct DistributedOptions {
+  double bucket_mb = 25;
+  bool bf16_gradients = false;  ///< `grad_dtype`
+  double timeout_s = 300;
+  int64_t check_replicas_every = 500;  ///< With 0, replicas are compared only before a save.
+};
+
+DistributedOptions read_distributed_options(const Section& section);
+
+}  // namespace lockstep
