@@ -59,13 +59,11 @@ class Entry {
     return resolve((unreadable ? base / text : real).string());
   }
 
-  /// The folder that this key's relative paths start from.
-  fs::path input_base() const {
+  bool is_overridden() const {
     const std::string full = name();
-    const bool overridden = std::ranges::any_of(state_.overridden, [&](const std::string& key) {
+    return std::ranges::any_of(state_.overridden, [&](const std::string& key) {
       return full == key || full.starts_with(key + ".") || full.starts_with(key + "[");
     });
-    return overridden ? fs::current_path() : state_.folder;
   }
 
  private:
@@ -181,6 +179,8 @@ bool Section::has_text(const std::string& key) const {
   return given != nullptr && given->is_string();
 }
 
+bool Section::is_overridden(const std::string& key) const { return Entry(*state_, index_, key).is_overridden(); }
+
 int64_t Section::integer(const std::string& key, const NumberOption<int64_t>& option) const {
   return read_number({*state_, index_, key}, option);
 }
@@ -258,7 +258,8 @@ fs::path Section::file(const std::string& key, std::string_view help) const {
 
 std::optional<fs::path> Section::optional_path(const std::string& key, std::string_view /*help*/) const {
   const Entry entry(*state_, index_, key);
-  return entry.given() != nullptr ? entry.path(entry.input_base()) : std::nullopt;
+  if (entry.given() == nullptr) return std::nullopt;
+  return entry.path(entry.is_overridden() ? fs::current_path() : state_->folder);
 }
 
 fs::path Section::output_path(const std::string& key, const std::string& fallback, std::string_view /*help*/) const {

@@ -33,7 +33,7 @@ std::vector<ValueId> add_backward(Graph& graph, const BackwardRequest& request) 
 
     GradientRequest node_request{.inputs = node.inputs, .outputs = node.outputs, .output_gradient = *output_gradient};
     for (const ValueId input : node.inputs) node_request.wanted.push_back(needs_gradient[input]);
-    graph.set_origin({.layer = node.origin.layer, .backward = true});
+    graph.set_origin({.layer = node.origin.layer, .type = node.origin.type, .backward = true});
     const InputGradients emitted = node.op->gradient(graph, node_request);
 
     for (size_t input = 0; input < emitted.size(); ++input) {

@@ -2,7 +2,9 @@
 
 namespace lockstep {
 
-std::string to_string(const Origin& origin) { return (origin.backward ? "backward, " : "forward, ") + origin.layer; }
+std::string to_string(const Origin& origin) {
+  return (origin.backward ? "backward, " : "forward, ") + origin.layer + " (" + origin.type + ")";
+}
 
 ValueId Graph::add_input(std::string name, TensorType type) {
   values_.push_back({.type = std::move(type), .name = std::move(name)});

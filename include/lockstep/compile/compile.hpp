@@ -19,4 +19,7 @@ struct CompileOptions {
 /// each result that it wants. Only an op that works in place writes to an input; its result is found there.
 Plan compile(const Graph& graph, std::span<const ValueId> bound, Backend& backend, const CompileOptions& options = {});
 
+/// The plan for one op. Its bound values are the inputs, then those outputs that are not written in place.
+Plan compile_op(std::shared_ptr<const Op> op, const std::vector<TensorType>& inputs, Backend& backend);
+
 }  // namespace lockstep

@@ -57,6 +57,8 @@ class Section {
  public:
   bool has(const std::string& key) const;
   bool has_text(const std::string& key) const;
+  /// Whether --set gave this key, or a section that holds it.
+  bool is_overridden(const std::string& key) const;
 
   int64_t integer(const std::string& key, const NumberOption<int64_t>& option) const;
   double number(const std::string& key, const NumberOption<double>& option) const;

@@ -25,6 +25,8 @@ class Backend {
   virtual std::string name() const = 0;
   /// For the start-up lines: "cpu (oneDNN 2.6.3, AVX-512, 4 threads)".
   virtual std::string description() const = 0;
+  /// Its buffers are host memory, and its streams run work as it is queued, so input needs no staging.
+  virtual bool is_host() const { return false; }
   /// How much more can be allocated, if the device has memory of its own.
   virtual std::optional<size_t> free_memory() const = 0;
 

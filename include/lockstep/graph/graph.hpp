@@ -12,10 +12,11 @@ namespace lockstep {
 /// Which part of the model a node computes, for messages.
 struct Origin {
   std::string layer;
+  std::string type;
   bool backward = false;
 };
 
-/// "backward, conv1"
+/// "backward, conv1 (conv2d)"
 std::string to_string(const Origin& origin);
 
 struct Value {

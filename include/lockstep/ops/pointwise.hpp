@@ -29,6 +29,7 @@ LOCKSTEP_HOST_DEVICE constexpr bool takes_operand(PointwiseFunction function) {
 
 /// (x, then one operand for each function that takes one) → the chain of functions, applied in turn to each element.
 /// All tensors have one shape. Layers emit chains of one, and `compile` joins them to save passes over memory.
+/// Its kernels must set `may_overwrite_input`: gradients are accumulated in place with it.
 struct Pointwise : NamedOp<Pointwise> {
   static constexpr std::string_view name = "pointwise";
   static constexpr size_t max_chain = 4;

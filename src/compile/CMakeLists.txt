@@ -1,0 +1,3 @@
+lockstep_room(compile
+  SOURCES compile.cpp fusion.cpp gradient_layout.cpp lowering.cpp memory_plan.cpp
+  USES core graph ops device)

@@ -1,0 +1,36 @@
+#include "lockstep/compile/compile.hpp"
+
+#include "compile/fusion.hpp"
+#include "compile/lowering.hpp"
+#include "compile/memory_plan.hpp"
+
+namespace lockstep {
+
+Plan compile(const Graph& graph, std::span<const ValueId> bound, Backend& backend, const CompileOptions& options) {
+  const std::vector<Node> nodes = options.fuse ? fuse_pointwise_chains(graph, bound) : graph.nodes();
+  return place_in_memory(lower(nodes, graph.values(), bound, backend));
+}
+
+Plan compile_op(std::shared_ptr<const Op> op, const std::vector<TensorType>& inputs, Backend& backend) {
+  Graph graph;
+  std::vector<ValueId> bound;
+  bound.reserve(inputs.size());
+  for (const TensorType& type : inputs) bound.push_back(graph.add_input("", type));
+  const std::vector<ValueId> outputs = graph.add_node(std::move(op), bound);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!graph.nodes().front().op->aliased_input(i)) bound.push_back(outputs[i]);
+  }
+  return compile(graph, bound, backend);
+}
+
+KernelArguments resolve(const Launch& launch, std::span<void* const> bound, std::byte* scratch) {
+  const auto address = [&](const Location& location) -> void* {
+    return location.binding == Location::scratch ? scratch + location.offset : bound[location.binding];
+  };
+  KernelArguments arguments{.workspace = address(launch.workspace)};
+  for (const Location& input : launch.inputs) arguments.inputs.push_back(address(input));
+  for (const Location& output : launch.outputs) arguments.outputs.push_back(address(output));
+  return arguments;
+}
+
+}  // namespace lockstep

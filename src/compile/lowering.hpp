@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "lockstep/compile/plan.hpp"
+#include "lockstep/device/backend.hpp"
+
+namespace lockstep {
+
+/// An index into `Lowered::storages`.
+using StorageId = size_t;
+
+/// The memory of a value and its views, or of a workspace.
+struct Storage {
+  size_t bytes = 0;
+  size_t binding = Location::scratch;
+};
+
+/// A launch that knows its storages, but not yet where they lie.
+struct Draft {
+  Launch launch;
+  std::vector<StorageId> inputs;
+  std::vector<StorageId> outputs;
+  StorageId workspace = 0;
+};
+
+struct Lowered {
+  std::vector<Draft> drafts;
+  std::vector<Storage> storages;
+};
+
+/// Prepares a kernel for each node, with a reorder wherever a kernel or the caller wants another layout.
+Lowered lower(std::span<const Node> nodes, std::span<const Value> values, std::span<const ValueId> bound,
+              Backend& backend);
+
+}  // namespace lockstep

@@ -1,0 +1,101 @@
+#include "compile/memory_plan.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace lockstep {
+namespace {
+
+/// A piece of scratch memory, in use from launch `first` to launch `last`.
+struct Block {
+  size_t bytes = 0;
+  size_t first = 0;
+  size_t last = 0;
+  size_t offset = 0;
+};
+
+struct Blocks {
+  std::vector<Block> list;
+  std::map<StorageId, size_t> of_storage;
+};
+
+std::vector<size_t> last_uses(const Lowered& lowered) {
+  std::vector<size_t> last(lowered.storages.size());
+  for (size_t index = 0; index < lowered.drafts.size(); ++index) {
+    const Draft& draft = lowered.drafts[index];
+    for (const StorageId storage : draft.inputs) last[storage] = index;
+    for (const StorageId storage : draft.outputs) last[storage] = index;
+    last[draft.workspace] = index;
+  }
+  return last;
+}
+
+Blocks find_blocks(const Lowered& lowered) {
+  const std::vector<size_t> last = last_uses(lowered);
+  Blocks blocks;
+  for (size_t index = 0; index < lowered.drafts.size(); ++index) {
+    const Draft& draft = lowered.drafts[index];
+    const auto may_take_over_input = [&](StorageId output) {
+      if (!draft.launch.kernel.may_overwrite_input || output != draft.outputs.front()) return false;
+      const StorageId input = draft.inputs.front();
+      return blocks.of_storage.contains(input) && last[input] == index &&
+             std::ranges::count(draft.inputs, input) == 1 &&
+             lowered.storages[input].bytes == lowered.storages[output].bytes;
+    };
+    const auto claim = [&](StorageId storage) {
+      if (lowered.storages[storage].binding != Location::scratch || blocks.of_storage.contains(storage)) return;
+      if (may_take_over_input(storage)) {
+        blocks.of_storage[storage] = blocks.of_storage.at(draft.inputs.front());
+      } else {
+        blocks.of_storage[storage] = blocks.list.size();
+        blocks.list.push_back({.bytes = round_up(lowered.storages[storage].bytes, buffer_alignment), .first = index});
+      }
+      blocks.list[blocks.of_storage[storage]].last = last[storage];
+    };
+    std::ranges::for_each(draft.outputs, claim);
+    claim(draft.workspace);
+  }
+  return blocks;
+}
+
+// The largest blocks go first, each into the lowest gap among those that live beside it. Returns the bytes needed.
+size_t assign_offsets(std::vector<Block>& blocks) {
+  std::vector<Block*> by_size;
+  by_size.reserve(blocks.size());
+  for (Block& block : blocks) by_size.push_back(&block);
+  std::ranges::stable_sort(by_size, std::greater(), &Block::bytes);
+
+  size_t end = 0;
+  std::vector<const Block*> by_offset;
+  for (Block* block : by_size) {
+    for (const Block* placed : by_offset) {
+      if (placed->last < block->first || block->last < placed->first) continue;
+      if (block->offset + block->bytes <= placed->offset) break;
+      block->offset = std::max(block->offset, placed->offset + placed->bytes);
+    }
+    by_offset.insert(std::ranges::upper_bound(by_offset, block->offset, {}, &Block::offset), block);
+    end = std::max(end, block->offset + block->bytes);
+  }
+  return end;
+}
+
+}  // namespace
+
+Plan place_in_memory(Lowered lowered) {
+  Blocks blocks = find_blocks(lowered);
+  Plan plan{.scratch_bytes = assign_offsets(blocks.list)};
+  const auto locate = [&](StorageId storage) -> Location {
+    const size_t binding = lowered.storages[storage].binding;
+    if (binding != Location::scratch) return {.binding = binding};
+    return {.offset = blocks.list[blocks.of_storage.at(storage)].offset};
+  };
+  for (Draft& draft : lowered.drafts) {
+    for (const StorageId storage : draft.inputs) draft.launch.inputs.push_back(locate(storage));
+    for (const StorageId storage : draft.outputs) draft.launch.outputs.push_back(locate(storage));
+    draft.launch.workspace = locate(draft.workspace);
+    plan.launches.push_back(std::move(draft.launch));
+  }
+  return plan;
+}
+
+}  // namespace lockstep
