@@ -1,0 +1,15 @@
+#pragma once
+
+#include "lockstep/core/config.hpp"
+#include "lockstep/ops/update.hpp"
+
+namespace lockstep {
+
+struct OptimizerOptions {
+  double lr = 0;
+  ops::UpdateRule rule;
+};
+
+OptimizerOptions read_optimizer_options(const Section& optimizer);
+
+}  // namespace lockstep
