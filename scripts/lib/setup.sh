@@ -1,0 +1,144 @@
+# shellcheck shell=bash
+# What the scripts share: installing what is missing, and building. Sourcing this moves to the repository's root.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/lockstep
+
+# A need is a Debian package. "A|B" takes the first that the system offers, and "COMMAND:A" is met by any such command.
+build_needs=(g++:g++ cmake:cmake ninja:ninja-build ccache:ccache libopenmpi-dev openmpi-bin libdnnl-dev libhwy-dev
+  libcli11-dev nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev)
+
+say() { echo "==> $*" >&2; }
+
+die() {
+  echo "error: $*" >&2
+  exit 2
+}
+
+has() { command -v "$1" >/dev/null; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif has sudo; then
+    sudo "$@"
+  else
+    say "Cannot run this without root or sudo: $*"
+    return 1
+  fi
+}
+
+choices_for() {
+  local packages=${1#*:}
+  echo "${packages//|/ }"
+}
+
+is_met() {
+  [[ $1 == *:* ]] && has "${1%%:*}" && return
+  local package
+  for package in $(choices_for "$1"); do
+    dpkg-query --status "$package" 2>/dev/null | grep '^Status: .* ok installed' >/dev/null && return
+  done
+  return 1
+}
+
+offered_package() {
+  local package
+  for package in $(choices_for "$1"); do
+    LC_ALL=C apt-cache policy "$package" | grep 'Candidate: [0-9]' >/dev/null && echo "$package" && return
+  done
+  say "This system's package lists have no ${1#*:}."
+  return 1
+}
+
+# Fails if one of the needs cannot be met.
+try_to_install() {
+  local need missing=() packages=()
+  for need in "$@"; do is_met "$need" || missing+=("$need"); done
+  ((${#missing[@]})) || return 0
+  has apt-get || return
+  say "Installing: ${missing[*]#*:}"
+  # One broken source fails the update, though the others may well have all that we need.
+  [[ ${package_lists_updated:-} ]] || as_root apt-get update -qq || true
+  package_lists_updated=yes
+  for need in "${missing[@]}"; do packages+=("$(offered_package "$need")") || return; done
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 "${packages[@]}" >/dev/null
+}
+
+require() {
+  if has apt-get; then
+    try_to_install "$@" || die "could not install the packages above. Install them as root, then run this again."
+  else
+    say "Not Debian or Ubuntu, so nothing is installed. This needs your system's counterparts of: ${*#*:}"
+  fi
+}
+
+# conda_environment FOLDER PACKAGE...: fails if there is no conda here, or it cannot get the packages.
+conda_environment() {
+  local folder=$1 conda
+  shift
+  conda=$(type -P micromamba mamba conda | head -n 1) || true
+  [[ $conda ]] || return
+  say "Installing from conda-forge into $folder: $*"
+  rm -rf "$folder"
+  "$conda" create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$@" >/dev/null
+}
+
+pip_environment() {
+  local folder=$1
+  shift
+  require python3-venv
+  say "Installing with pip into $folder: $*"
+  python3 -m venv --clear "$folder" && "$folder/bin/pip" install --quiet "$@"
+}
+
+# Prints the folder that holds a Python with PyTorch, and ruff and mypy.
+python_tools() {
+  # The linters are pinned, since each release finds new faults.
+  local packages=(numpy safetensors pytest 'ruff==0.16.*' 'mypy==2.3.*')
+  local folder
+  folder=$cache/python-$(cksum <<<"${packages[*]}" | cut -d ' ' -f 1)
+  mkdir -p "$cache"
+  (
+    flock 9
+    [[ -e $folder/complete ]] && exit
+    conda_environment "$folder" python=3.11 pytorch-cpu "${packages[@]}" ||
+      pip_environment "$folder" torch "${packages[@]}" ||
+      die "could not install PyTorch, from conda-forge or with pip."
+    touch "$folder/complete"
+  ) 9>"$folder.lock" >&2 && echo "$folder/bin"
+}
+
+has_nvcc() { has nvcc || [[ -x /usr/local/cuda/bin/nvcc ]]; }
+
+# Without these headers CMake leaves the plugin out, or fails if it was told to build it.
+fetch_cuda_headers() {
+  has_nvcc || return 0
+  python3 -m pip --version >/dev/null 2>&1 || try_to_install python3-pip || true
+  scripts/fetch-cudnn-frontend || say "The CUDA plugin cannot be built without cudnn-frontend."
+}
+
+# Configures build/ with the given options, and then those in $CMAKE_ARGS.
+configure() {
+  local more
+  read -ra more <<<"${CMAKE_ARGS:-}"
+  CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S . -B build --log-level NOTICE "$@" "${more[@]}"
+}
+
+# Builds the given target, or all.
+build() { cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${1:-all}"; }
+
+# Makes sure of build/lockstep alone, for scripts that need neither the tests nor the CUDA plugin.
+build_executable() {
+  require "${build_needs[@]}"
+  [[ -e build/compile_commands.json ]] || configure -DLOCKSTEP_TESTS=OFF
+  build lockstep
+}
+
+# Installs what the tests need, and configures build/ to have them.
+configure_with_tests() {
+  require "${build_needs[@]}" 'libcatch2-dev|catch2' python3-pytest python3-numpy ip:iproute2
+  fetch_cuda_headers
+  configure -DLOCKSTEP_TESTS=ON
+}

@@ -1,0 +1,91 @@
+"""The project's own checks can fail."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from harness import ROOT
+
+SOUND_PROJECT = {
+    "CMakeLists.txt": "set(LOCKSTEP_ROOMS\n  core graph backends/cpu train cli)",
+    "include/lockstep/core/error.hpp": "#include <nlohmann/json_fwd.hpp>",
+    "include/lockstep/graph/graph.hpp": '#include "lockstep/core/error.hpp"',
+    "include/lockstep/backends/cpu/backend.hpp": '#include "lockstep/graph/graph.hpp"',
+    "src/core/state.hpp": "#include <nlohmann/json.hpp>",
+    "src/core/config.cpp": '#include "core/state.hpp"',
+    "src/graph/CMakeLists.txt": "lockstep_room(graph SOURCES train USES core)  # unlike lockstep_train",
+    "src/cli/devices.cpp": '#include "lockstep/backends/cpu/backend.hpp"',
+    "src/cli/CMakeLists.txt": "lockstep_room(cli USES train cpu)",
+    "tests/helpers.hpp": "",
+}
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def run_check(script, folder, *args):
+    command = [sys.executable, ROOT / "scripts/lib" / script, *args]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+
+
+def test_rooms_in_order_pass(tmp_path):
+    write_files(tmp_path, SOUND_PROJECT)
+    result = run_check("check_rooms.py", tmp_path)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "fault"),
+    [
+        ("src/core/a.cpp", '#include "lockstep/graph/graph.hpp"', "core may not use graph"),
+        ("src/core/a.cpp", "# include <lockstep/graph/graph.hpp>", "core may not use graph"),
+        ("src/graph/a.cpp", '#include "core/state.hpp"', "private"),
+        ("src/graph/a.cpp", '#include "../core/state.hpp"', "private"),
+        ("include/lockstep/core/a.hpp", '#include "core/state.hpp"', "private"),
+        ("include/lockstep/core/a.hpp", "#include <mpi.h>", "may not include mpi.h"),
+        ("src/train/a.cpp", '#include "lockstep/backends/cpu/backend.hpp"', "may name backends/cpu"),
+        ("src/cli/train.cpp", '#include "lockstep/backends/cpu/backend.hpp"', "may name backends/cpu"),
+        ("src/cli/train.cpp", '#include "helpers.hpp"', "tests/helpers.hpp is in no room"),
+        ("src/attic/a.cpp", "", "is in no room"),
+        ("src/core/CMakeLists.txt", "lockstep_room(core\n  USES graph\n  PUBLIC fmt)", "core may not use graph"),
+        ("src/graph/CMakeLists.txt", "target_link_libraries(lockstep_graph lockstep_train)", "graph may not use train"),
+        ("src/train/CMakeLists.txt", "lockstep_room(train USES core cpu)", "may name backends/cpu"),
+    ],
+)
+def test_a_breach_of_the_order_of_rooms_is_named(tmp_path, file, text, fault):
+    write_files(tmp_path, SOUND_PROJECT | {file: text})
+    result = run_check("check_rooms.py", tmp_path)
+    assert result.returncode == 1
+    (line,) = result.stdout.splitlines()
+    assert line.startswith(f"{file}: ")
+    assert fault in line
+
+
+def test_a_pass_of_clang_tidy_is_reused_in_another_checkout_until_anything_changes(tmp_path):
+    program = shutil.which("clang-tidy-22") or shutil.which("clang-tidy")
+    if not program:
+        pytest.skip("clang-tidy is not installed")
+    config = "{Checks: '-*,modernize-use-nullptr', WarningsAsErrors: '*', HeaderFilterRegex: '.*'}"
+    source = '#include "a.hpp"\ntypedef int Count;\n#ifdef OLD\nint* old = 0;\n#endif\n'
+
+    def tidy(checkout, changes, flags=""):
+        folder = tmp_path / checkout
+        entry = {"file": str(folder / "a.cpp"), "command": f"c++ -I{folder}/include {flags} -c {folder}/a.cpp"}
+        files = {".clang-tidy": config, "a.cpp": source, "include/a.hpp": "int* a = nullptr;"}
+        write_files(folder, files | {"build/compile_commands.json": json.dumps([entry])} | changes)
+        result = run_check("cached_tidy.py", folder, "--tidy", program, "--cache", tmp_path / "cache", "a.cpp")
+        return result.returncode, int(result.stdout.split()[0])
+
+    checked_and_passed, reused, failed = (0, 1), (0, 0), (1, 1)
+    assert tidy("first", {}) == checked_and_passed
+    assert tidy("second", {}) == reused
+    assert tidy("header", {"include/a.hpp": "int* a = 0;"}) == failed
+    assert tidy("source", {"a.cpp": "int* a = 0;"}) == failed
+    assert tidy("config", {".clang-tidy": config.replace("use-nullptr", "use-using")}) == failed
+    assert tidy("flags", {}, "-DOLD") == failed
+    assert tidy("flags", {}, "-DOLD") == failed
