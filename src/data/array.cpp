@@ -1,0 +1,117 @@
+#include "data/array.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "lockstep/core/hash.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Signature {
+  std::string_view start;
+  std::string_view advice;
+};
+
+constexpr std::array signatures{
+    Signature{"\x93NUMPY", R"(It is a .npy file: set "format" to "npy".)"},
+    Signature{"\0\0\x08"sv, R"(It looks like an idx file: set "format" to "idx".)"},
+    Signature{"PK\x03\x04",
+              "It is a zip archive, as .npz and .pt files are, and reading those is not built yet. "
+              "Save each array with numpy.save."},
+    Signature{"\x80", "It looks like a Python pickle, which is never loaded. Save each array with numpy.save."},
+    Signature{"\x1f\x8b", "It was gzipped twice. Unpack it once with gunzip."},
+    Signature{"version https://git-lfs", "It is a Git LFS pointer. Fetch the data with `git lfs pull`."},
+    Signature{"<", "It looks like a web page, saved in place of the data. Download it again."},
+};
+
+std::optional<int64_t> bytes_claimed(const ArrayHeader& header) {
+  auto bytes = static_cast<int64_t>(header.element.size);
+  for (const int64_t length : header.shape) {
+    if (__builtin_mul_overflow(bytes, length, &bytes)) return std::nullopt;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Array::Array(FileContent file, ArrayHeader header)
+    : file_(std::move(file)), header_(std::move(header)), elements_(file_.bytes().subspan(header_.bytes)) {
+  check_size();
+  size_t stride = header_.element.size;
+  if (header_.column_major) {
+    for (const int64_t length : batched(samples(), sample_shape())) {
+      axes_.push_back({.length = static_cast<size_t>(length), .stride = stride});
+      stride *= length;
+    }
+  } else {
+    const auto elements = static_cast<size_t>(element_count(sample_shape()));
+    axes_ = {{.length = static_cast<size_t>(samples()), .stride = elements * stride},
+             {.length = elements, .stride = stride}};
+  }
+}
+
+void Array::check_size() const {
+  constexpr size_t most_axes = 64;  // NumPy's limit.
+  if (header_.shape.empty()) refuse("{} holds a single number, not an array with a row for each sample", file_.name());
+  if (header_.shape.size() > most_axes)
+    refuse("{} claims {} axes, so it is damaged", file_.name(), header_.shape.size());
+  const std::string shape = to_string(header_.shape);
+  if (std::ranges::count(header_.shape, 0) > 0) refuse("{} holds no data: its shape is {}", file_.name(), shape);
+
+  const std::optional<int64_t> claimed = bytes_claimed(header_);
+  const int64_t present = std::ssize(elements_);
+  if (!claimed) refuse("{} claims the shape {}, which no file could hold, so it is damaged", file_.name(), shape);
+  if (*claimed > present) {
+    refuse("{} is cut short: its shape {} takes {} after the header, but it has {}. Write or download it again.",
+           file_.name(), shape, count_of(*claimed, "byte"), count_of(present, "byte"));
+  }
+  if (*claimed < present) {
+    refuse("{} has {} after its array of shape {}. Write it again, with one array in the file.", file_.name(),
+           count_of(present - *claimed, "stray byte"), shape);
+  }
+}
+
+Shape Array::sample_shape() const {
+  return header_.shape.size() > 1 ? Shape(header_.shape.begin() + 1, header_.shape.end()) : Shape{1};
+}
+
+uint64_t Array::fingerprint(uint64_t seed) const {
+  const std::string layout = fmt::format("{}{}{}{}", header_.element.byte_order == std::endian::big ? '>' : '<',
+                                         header_.element.code, to_string(header_.shape), header_.column_major);
+  return hash_bytes(elements_, hash_bytes(std::as_bytes(std::span(layout)), seed));
+}
+
+void Array::read(int64_t sample, std::span<float> into) const {
+  gather(elements_.data() + (sample * axes_.front().stride), std::span(axes_).subspan(1), into);
+}
+
+void Array::gather(const std::byte* first, std::span<const Axis> axes, std::span<float> into) const {
+  const Axis& axis = axes.front();
+  if (axes.size() == 1) {
+    header_.element.decode(first, axis.stride, into);
+    return;
+  }
+  const size_t slice = into.size() / axis.length;
+  for (size_t i = 0; i < axis.length; ++i) {
+    gather(first + (i * axis.stride), axes.subspan(1), into.subspan(i * slice, slice));
+  }
+}
+
+void refuse_as_foreign(const FileContent& file, std::string_view format) {
+  const std::string_view text = as_text(file.bytes());
+  const auto* known = std::ranges::find_if(signatures, [&](const Signature& s) { return text.starts_with(s.start); });
+  refuse("{} is not an {} file.\n  {}", file.name(), format,
+         known != signatures.end()
+             ? known->advice
+             : R"(Load the data in Python, save each array with numpy.save, and use "format": "npy".)");
+}
+
+void refuse_cut_header(const FileContent& file) {
+  refuse("{} is cut short: it ends within its header. Write or download it again.", file.name());
+}
+
+}  // namespace lockstep

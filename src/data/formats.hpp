@@ -1,0 +1,13 @@
+#pragma once
+
+// To add a format, write a function that declares its keys, and give it a row in options.cpp.
+
+#include "lockstep/data/open_data.hpp"
+
+namespace lockstep {
+
+SourceOpener read_idx_options(const Section& source);
+SourceOpener read_npy_options(const Section& source);
+SourceOpener read_synthetic_options(const Section& source);
+
+}  // namespace lockstep

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lockstep/data/open_data.hpp"
+
+namespace lockstep {
+
+/// The same samples, with (input - mean) / std for their inputs. Refuses lists that do not fit the channels.
+std::shared_ptr<const SampleSource> normalized(std::shared_ptr<const SampleSource> source,
+                                               const Normalization& normalization);
+
+}  // namespace lockstep

@@ -1,0 +1,186 @@
+// NumPy's format: a signature, two bytes of version, the length of a Python dict as text, that dict, and the elements.
+
+#include <algorithm>
+#include <charconv>
+
+#include "data/array_source.hpp"
+#include "data/formats.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::string_view signature = "\x93NUMPY";
+
+/// Reads the likes of `{'descr': '<f4', 'fortran_order': False, 'shape': (100, 3), }`.
+class DictParser {
+ public:
+  DictParser(std::string_view text, std::string_view file_name) : rest_(text), file_name_(file_name) {}
+
+  ArrayHeader parse() {
+    std::optional<ElementType> element;
+    std::optional<bool> column_major;
+    std::optional<Shape> shape;
+    require("{");
+    for_each_item("}", [&] {
+      const std::string_view key = string();
+      require(":");
+      if (key == "descr" && !element) {
+        element = element_type();
+      } else if (key == "fortran_order" && !column_major) {
+        column_major = boolean();
+      } else if (key == "shape" && !shape) {
+        shape = lengths();
+      } else {
+        refuse_damaged("each of the keys descr, fortran_order and shape once, and no other");
+      }
+    });
+    if (!element || !column_major || !shape) refuse_damaged("the keys descr, fortran_order and shape");
+    skip_spaces();
+    if (!rest_.empty()) refuse_damaged("nothing but spaces after the closing brace");
+    return {.element = *element, .shape = *shape, .column_major = *column_major};
+  }
+
+ private:
+  [[noreturn]] void refuse_damaged(std::string_view expected) const {
+    refuse("{} has a damaged header: expected {}. Write it again with numpy.save.", file_name_, expected);
+  }
+
+  void skip_spaces() { rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size())); }
+
+  bool accept(std::string_view token) {
+    skip_spaces();
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  void require(std::string_view token) {
+    if (!accept(token)) refuse_damaged(quote(token));
+  }
+
+  template <typename ReadItem>
+  void for_each_item(std::string_view closing, const ReadItem& read_item) {
+    while (!accept(closing)) {
+      read_item();
+      if (accept(closing)) return;
+      require(",");
+    }
+  }
+
+  std::string_view string() {
+    const bool double_quoted = accept("\"");
+    if (!double_quoted) require("'");
+    const size_t length = rest_.find(double_quoted ? '"' : '\'');
+    if (length == std::string_view::npos) refuse_damaged("a closing quote");
+    const std::string_view text = rest_.substr(0, length);
+    rest_.remove_prefix(length + 1);
+    return text;
+  }
+
+  bool boolean() {
+    if (accept("True")) return true;
+    require("False");
+    return false;
+  }
+
+  Shape lengths() {
+    Shape shape;
+    require("(");
+    for_each_item(")", [&] {
+      int64_t length = 0;
+      const auto [end, problem] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), length);
+      if (problem != std::errc{} || length < 0) refuse_damaged("the length of an axis");
+      rest_.remove_prefix(end - rest_.data());
+      accept("L");  // Python 2 wrote long integers so.
+      shape.push_back(length);
+    });
+    return shape;
+  }
+
+  ElementType element_type() {
+    if (accept("[")) {
+      refuse("{} holds a structured array, with named fields.\n  Save the fields that you need as one plain array.",
+             file_name_);
+    }
+    std::string_view code = string();
+    std::endian byte_order = std::endian::native;
+    if (code.starts_with('<')) byte_order = std::endian::little;
+    if (code.starts_with('>')) byte_order = std::endian::big;
+    if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+    if (const auto type = find_element_type(code, byte_order)) return *type;
+    refuse_type(code);
+  }
+
+  [[noreturn]] void refuse_type(std::string_view code) const {
+    if (code.starts_with('O')) {
+      refuse("{} holds pickled Python objects, which are never loaded.\n  Save array.astype(\"float32\") instead.",
+             file_name_);
+    }
+    if (code.starts_with('U') || code.starts_with('S')) {
+      refuse("{} holds text, not numbers.\n  To number classes, save numpy.unique(labels, return_inverse=True)[1].",
+             file_name_);
+    }
+    constexpr size_t longest_shown = 20;
+    refuse("{} holds elements of type {}.\n  Save integers, floats or booleans instead.", file_name_,
+           quote(code.substr(0, longest_shown)));
+  }
+
+  std::string_view rest_;
+  std::string_view file_name_;
+};
+
+ArrayHeader parse_header(const FileContent& file) {
+  std::string_view rest = as_text(file.bytes());
+  const auto take = [&](size_t count) {
+    if (rest.size() < count) refuse_cut_header(file);
+    return std::exchange(rest, rest.substr(count)).substr(0, count);
+  };
+  const auto take_little_endian = [&](size_t bytes) {
+    size_t number = 0;
+    for (size_t i = 0; i < bytes; ++i) number |= size_t{static_cast<uint8_t>(take(1).front())} << (8 * i);
+    return number;
+  };
+
+  if (!signature.starts_with(rest.substr(0, signature.size()))) refuse_as_foreign(file, "npy");
+  take(signature.size());
+  const size_t major = take_little_endian(1);
+  const size_t minor = take_little_endian(1);
+  if (major < 1 || major > 3 || minor != 0) {
+    refuse("{} is in version {}.{} of the npy format, but only 1.0, 2.0 and 3.0 are known", file.name(), major, minor);
+  }
+  const size_t dict_bytes = take_little_endian(major == 1 ? 2 : 4);
+  ArrayHeader header = DictParser(take(dict_bytes), file.name()).parse();
+  header.bytes = file.bytes().size() - rest.size();
+  return header;
+}
+
+Array open_npy(const std::filesystem::path& path) {
+  FileContent file(path);
+  ArrayHeader header = parse_header(file);
+  return {std::move(file), std::move(header)};
+}
+
+std::filesystem::path read_path(const Section& source, const std::string& key, std::string_view help) {
+  if (source.has_text(key)) {
+    const auto path = source.optional_path(key, help);
+    if (!path) return {};
+    if (path->filename().string().find(".npz:") != std::string::npos) {
+      source.reject(key, "names a member of a .npz archive, which is not built yet. Save the array with numpy.save.");
+      return {};
+    }
+  }
+  return source.file(key, help);
+}
+
+}  // namespace
+
+SourceOpener read_npy_options(const Section& source) {
+  return [inputs = read_path(source, "inputs", "the .npy file of inputs"),
+          labels = read_path(source, "labels", "the .npy file of labels")](const SourceRequest& request) {
+    Array input_array = open_npy(inputs);
+    return pair_arrays(std::move(input_array), open_npy(labels), request.targets);
+  };
+}
+
+}  // namespace lockstep

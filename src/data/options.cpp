@@ -1,0 +1,53 @@
+#include <array>
+
+#include "data/formats.hpp"
+
+namespace lockstep {
+namespace {
+
+struct Format {
+  std::string_view name;
+  SourceOpener (*read_options)(const Section& source);
+};
+
+constexpr std::array formats{
+    Format{"idx", read_idx_options},
+    Format{"npy", read_npy_options},
+    Format{"synthetic", read_synthetic_options},
+};
+
+SourceOpener read_source(const Section& source) {
+  const ChoiceOption option{.help = "how the samples are stored",
+                            .unbuilt = {"csv", "cifar", "images", "text", "tokens", "edges"},
+                            .selects_keys = true};
+  return source.choice("format", formats, option).read_options(source);
+}
+
+// The ranges keep both within what a float holds.
+Normalization read_normalization(const Section& normalize) {
+  return {.mean = normalize.numbers("mean", {.help = "what to subtract from each channel", .min = -1e30, .max = 1e30}),
+          .std = normalize.numbers("std", {.help = "what to divide each channel by", .min = 1e-30, .max = 1e30})};
+}
+
+}  // namespace
+
+DataOptions read_data_options(const Section& data) {
+  DataOptions options;
+  options.train = read_source(data.required_section("train", "the data to train on"));
+  if (const auto eval = data.optional_section("eval")) options.eval = read_source(*eval);
+  if (data.has("holdout")) {
+    options.holdout =
+        data.number("holdout", {.help = "the share of data.train to evaluate on", .fallback = 0, .min = 0, .below = 1});
+  }
+  if (options.eval && options.holdout > 0) data.reject("holdout", "cannot be used with \"data.eval\". Remove one.");
+  if (const auto normalize = data.optional_section("normalize")) options.normalize = read_normalization(*normalize);
+  options.shuffle = data.flag("shuffle", true, "whether each epoch takes the samples in a new order");
+  data.choice("on_corrupt", {.help = "what to do with a sample that cannot be read",
+                             .fallback = "error",
+                             .choices = {"error"},
+                             .unbuilt = {"skip"}});
+  data.unbuilt("augment");
+  return options;
+}
+
+}  // namespace lockstep
