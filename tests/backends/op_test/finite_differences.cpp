@@ -1,0 +1,82 @@
+#include "backends/op_test/finite_differences.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "backends/op_test/run.hpp"
+#include "backends/op_test/tensors.hpp"
+#include "lockstep/backends/reference/backend.hpp"
+#include "lockstep/graph/autodiff.hpp"
+#include "lockstep/ops/loss.hpp"
+#include "lockstep/ops/pointwise.hpp"
+
+namespace lockstep::test {
+namespace {
+
+// Wide, since the outputs are floats: rounding and curvature then each add about 1e-4.
+constexpr float step = 1.0F / 128;
+constexpr int64_t probes_per_input = 12;
+
+// The gradients of the sum over the op's first output, weighted by `dy`.
+struct Gradients {
+  HostTensor dy;
+  std::vector<HostTensor> by_input;
+};
+
+Gradients take_gradients(Backend& backend, const OpCase& op_case) {
+  Program program;
+  for (const HostTensor& input : op_case.inputs) program.add_input(input);
+  const std::vector<ValueId> outputs = program.graph.add_node(op_case.op, program.inputs);
+  const Shape shape = program.graph.shape(outputs[0]);
+
+  HostTensor dy = HostTensor::zeros("dy", {.shape = shape});
+  if (outputs.size() == 2) {
+    for (ops::LossTerm& term : dy.values<ops::LossTerm>()) term.loss = 1;
+    program.results = {outputs[1]};
+  } else {
+    dy = RandomTensors().uniform(shape);
+    const std::vector<ValueId> sources(program.inputs.begin(), program.inputs.begin() + op_case.differentiable);
+    const ValueId dy_value = program.add_input(dy);
+    program.results =
+        add_backward(program.graph,
+                     {.output = outputs[0], .output_gradient = dy_value, .with_respect_to = sources, .add = ops::add});
+  }
+  return {.dy = dy, .by_input = run(backend, program)};
+}
+
+double central_difference(OpCase op_case, const HostTensor& dy, size_t input, int64_t index) {
+  const std::unique_ptr<Backend> oracle = reference::make_backend();
+  float& value = op_case.inputs[input].values<float>()[index];
+  const float above = value + step;
+  const float below = value - step;
+  const auto weighted_sum_at = [&](float moved) {
+    value = moved;
+    const HostTensor y = outputs_of(*oracle, op_case).front();
+    const std::span<const float> weights = dy.values<float>();
+    double sum = 0;
+    size_t i = 0;
+    for (const double element : y.values<float>()) sum += element * weights[i++];
+    return sum;
+  };
+  return (weighted_sum_at(above) - weighted_sum_at(below)) / (above - below);
+}
+
+}  // namespace
+
+void check_gradient(Backend& backend, const OpCase& op_case, double tolerance) {
+  const Gradients gradients = take_gradients(backend, op_case);
+  for (size_t input = 0; input < op_case.differentiable; ++input) {
+    const std::span<const float> gradient = gradients.by_input.at(input).values<float>();
+    const int64_t probes = std::min<int64_t>(std::ssize(gradient), probes_per_input);
+    for (int64_t probe = 0; probe < probes; ++probe) {
+      const int64_t index = probe * (std::ssize(gradient) - 1) / std::max<int64_t>(probes - 1, 1);
+      const double expected = central_difference(op_case, gradients.dy, input, index);
+      if (std::abs(gradient[index] - expected) <= tolerance * (1 + std::abs(expected))) continue;
+      throw std::runtime_error(fmt::format("input {}, element {} has {}, but finite differences give {}", input, index,
+                                           gradient[index], expected));
+    }
+  }
+}
+
+}  // namespace lockstep::test

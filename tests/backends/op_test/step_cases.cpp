@@ -1,0 +1,151 @@
+#include "backends/op_test/table.hpp"
+#include "lockstep/ops/decide.hpp"
+#include "lockstep/ops/fixed_point.hpp"
+#include "lockstep/ops/statistics.hpp"
+#include "lockstep/ops/update.hpp"
+
+namespace lockstep::test {
+namespace {
+
+using Segments = std::vector<ops::Segment>;
+
+constexpr double double_tolerance = 1e-12;
+
+Segments short_segments() { return {{0, 1}, {64, 64}, {128, 37}, {192, 131}, {384, 5}}; }
+Segments long_segments() { return {{0, 3}, {64, 70001}, {70080, 259}}; }
+
+void add_tally_cases(Table& table) {
+  RandomTensors& random = table.random;
+  const HostTensor tally = record(ops::Tally{.loss = 1e6, .targets = 7, .hits = 3, .nonfinite = 0});
+  table.add(ops::AddToTally(), "one row", {random.uniform({1, 3}), tally}, {double_tolerance});
+  table.add(ops::AddToTally(), "many rows", {random.uniform({1031, 3}), tally}, {double_tolerance});
+  table.add(ops::AddToTally(), "NaN", {with(random.uniform({5, 3}), {{6, not_a_number}}), tally}, {double_tolerance});
+
+  table.add(ops::CheckFinite(), "the largest floats", {floats({3}, {3.4e38F, 3.4e38F, -3.4e38F}), tally});
+  table.add(ops::CheckFinite(), "a flag stays", {random.uniform({5}), record(ops::Tally{.nonfinite = 1})});
+  const HostTensor values = random.uniform({70001});
+  table.add(ops::CheckFinite(), "all finite", {values, tally});
+  table.add(ops::CheckFinite(), "NaN first", {with(values, {{0, not_a_number}}), tally});
+  table.add(ops::CheckFinite(), "∞ within", {with(values, {{40013, infinity}}), tally});
+  table.add(ops::CheckFinite(), "−∞ last", {with(values, {{70000, -infinity}}), tally});
+}
+
+void add_statistics_cases(Table& table) {
+  RandomTensors& random = table.random;
+  const ops::SumSquares squares(short_segments());
+  table.add(squares, "short tensors", {random.flat(short_segments())}, {1e-6});
+  table.add(squares, "NaN and ∞", {with(random.flat(short_segments()), {{164, not_a_number}, {200, -infinity}})},
+            {1e-6});
+  table.add(ops::SumSquares(long_segments()), "a long tensor", {random.flat(long_segments())}, {1e-6});
+
+  for (const Shape& shape : {Shape{1, 1}, {37, 10}, {3, 5, 67}, {3, 19, 5, 7}, {4, 32, 15, 17}}) {
+    table.add(ops::UnitStatistics(-0.5F, 0.7F), to_string(shape), {random.uniform(shape)}, {1e-6});
+  }
+  table.add(ops::UnitStatistics(0, infinity), "values on the bounds", {random.ties({9, 21})}, {1e-6});
+  table.add(ops::UnitStatistics(0, infinity), "NaN and ∞",
+            {floats({3, 4}, {not_a_number, not_a_number, 1, infinity,  //
+                             not_a_number, 2, 3, -infinity,            //
+                             not_a_number, 1, not_a_number, 0})},
+            {1e-6});
+}
+
+void add_fixed_point_cases(Table& table) {
+  const auto add_both = [&](std::string_view what, const Segments& segments, const HostTensor& gradients,
+                            const std::vector<double>& scales, const std::vector<ops::FixedPointRange>& ranges) {
+    // Past 2⁵³, where a double cannot hold every integer.
+    std::vector<int64_t> sums(gradients.type.elements());
+    for (const auto& [offset, size] : segments) {
+      for (int64_t i = offset; i < offset + size; ++i) sums[i] = ((i % 7) - 3) * ((int64_t{1} << (i % 58)) + i);
+    }
+    table.add(ops::AddFixedPoint(segments, 0x1p60), what,
+              {gradients, doubles(scales), integers(sums), records(ranges)});
+    table.add(ops::FromFixedPoint(segments), what, {integers(sums), doubles(scales), records(ranges), gradients});
+  };
+  const HostTensor gradients = table.random.flat(short_segments());
+  const std::vector<ops::FixedPointRange> fresh(5);
+  add_both("scales from coarse to too large", short_segments(), gradients, {0x1p-3, 0x1p4, 0x1p40, 0x1p59, 0x1p70},
+           fresh);
+  add_both("scales past float's range", short_segments(), table.random.flat(short_segments(), -1e-30F, 1e-30F),
+           {0x1p140, 0x1p150, 0x1p200, 0x1p-200, 0x1p130}, fresh);
+  add_both("NaN, ∞ and 0", short_segments(), with(gradients, {{0, 0}, {127, not_a_number}, {322, -infinity}}),
+           std::vector(5, 0x1p40), {{}, {.nonfinite = 2}, {.too_large = 1, .nonzero = 3, .precise = 2}, {}, {}});
+  add_both("ties and bounds", {{0, 6}, {64, 1}, {128, 1}},
+           with(HostTensor::zeros("", {.shape = {129}}),
+                {{0, 0.5F}, {1, 1.5F}, {2, 2.5F}, {3, -0.5F}, {4, -1.5F}, {5, -2.5F}, {64, -1}, {128, 1}}),
+           {1, 0x1p60, ops::precise_magnitude}, {{}, {}, {}});
+  add_both("a long tensor", long_segments(), table.random.flat(long_segments()), {0x1p40, 0x1p45, 0x1p50},
+           {{}, {}, {}});
+}
+
+void add_decide_cases(Table& table) {
+  const ops::StepControl control{.learning_rate = 0.1, .max_loss = 9, .max_grad_norm = 9, .skip_nonfinite = 1};
+  const auto inputs = [&](double loss, double squares, StepOutcome before) {
+    return std::vector{
+        record(control), records<ops::Tally>({{.loss = loss, .targets = 3}, {}, {.loss = 2, .targets = 2}}),
+        doubles({squares, 4}), record(ops::StepState{.updates = 6, .outcome = static_cast<double>(before)})};
+  };
+  const ops::Decide decide({.clip_grad_norm = 1, .beta1 = 0.9, .beta2 = 0.999});
+  using enum StepOutcome;
+  table.add(decide, "not clipped", inputs(5, 2, applied), {double_tolerance});
+  table.add(decide, "clipped", inputs(5, 200, applied), {double_tolerance});
+  table.add(decide, "a NaN loss", inputs(not_a_number, 2, applied), {double_tolerance});
+  table.add(decide, "an infinite norm", inputs(5, infinity, applied), {double_tolerance});
+  table.add(decide, "over a limit", inputs(500, 2, applied), {double_tolerance});
+  table.add(decide, "latched", inputs(5, 2, nonfinite), {double_tolerance});
+  std::vector<HostTensor> with_ranges = inputs(5, 2, applied);
+  with_ranges.push_back(records<ops::FixedPointRange>({{.nonzero = 1, .precise = 1}, {.nonzero = 1}}));
+  table.add(decide, "a scale to change", with_ranges, {double_tolerance});
+}
+
+void add_update_cases(Table& table) {
+  using enum ops::Optimizer;
+  const ops::StepState state{.updates = 3,
+                             .gradient_scale = 0.25,
+                             .learning_rate = 0.1,
+                             .first_correction = 0.271,
+                             .second_correction = 0.143};
+  const auto inputs = [&](const ops::UpdateRule& rule, const Segments& segments, const ops::StepState& step) {
+    std::vector tensors{record(step), table.random.flat(segments, -4, 4), table.random.flat(segments)};
+    if (rule.moments() > 0) tensors.push_back(table.random.flat(segments));
+    if (rule.moments() > 1) tensors.push_back(table.random.flat(segments, 0.01F, 1));
+    return tensors;
+  };
+  const auto add = [&](std::string_view what, const ops::UpdateRule& rule, const Segments& segments) {
+    table.add(ops::Update(rule), what, inputs(rule, segments, state), {2e-6});
+  };
+  const ops::UpdateRule decoupled{.optimizer = adamw, .weight_decay = 0.3, .beta1 = 0.9, .beta2 = 0.95, .eps = 1e-8};
+  add("one weight", {}, {{0, 1}});
+  add("sgd", {.weight_decay = 0.3}, short_segments());
+  add("momentum", {.weight_decay = 0.3, .momentum = 0.9}, short_segments());
+  add("nesterov", {.momentum = 0.8, .nesterov = true}, short_segments());
+  add("adam", {.optimizer = adam, .weight_decay = 0.3, .beta1 = 0.9, .beta2 = 0.999, .eps = 0.1}, short_segments());
+  add("adamw", decoupled, short_segments());
+  add("a long tensor", decoupled, long_segments());
+
+  ops::StepState skipped = state;
+  skipped.outcome = static_cast<double>(StepOutcome::nonfinite);
+  table.add(ops::Update(decoupled), "a skipped step", inputs(decoupled, short_segments(), skipped));
+  ops::StepState faint = state;
+  faint.learning_rate = 1e-20;
+  table.add(ops::Update({}), "a step too small to show", inputs({}, short_segments(), faint));
+
+  const HostTensor zeros = HostTensor::zeros("", {.shape = {70001}});
+  const HostTensor weights = table.random.uniform({70001});
+  table.add(ops::Update({}), "only the last weight moves", {record(state), with(zeros, {{70000, 8}}), weights}, {2e-6});
+  table.add(ops::Update({}), "a weight overflows",
+            {record(state), with(zeros, {{40013, -3e38F}}), with(weights, {{40013, 3.4e38F}})}, {2e-6});
+  table.add(ops::Update({}), "a NaN gradient", {record(state), floats({2}, {1, not_a_number}), floats({2}, {1, 1})},
+            {2e-6});
+}
+
+}  // namespace
+
+void add_step_cases(Table& table) {
+  add_tally_cases(table);
+  add_statistics_cases(table);
+  add_fixed_point_cases(table);
+  add_decide_cases(table);
+  add_update_cases(table);
+}
+
+}  // namespace lockstep::test

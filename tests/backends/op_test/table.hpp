@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string_view>
+#include <utility>
+
+#include "backends/op_test/op_test.hpp"
+#include "backends/op_test/tensors.hpp"
+
+namespace lockstep::test {
+
+struct Checks {
+  double tolerance = 0;
+  size_t differentiable = 0;
+};
+
+template <typename ConcreteOp>
+OpCase make_case(ConcreteOp op, std::string_view what, std::vector<HostTensor> inputs, const Checks& checks = {}) {
+  return {.name = fmt::format("{}, {}", ConcreteOp::name, what),
+          .op = std::make_shared<const ConcreteOp>(std::move(op)),
+          .inputs = std::move(inputs),
+          .tolerance = checks.tolerance,
+          .differentiable = checks.differentiable};
+}
+
+struct Table {
+  template <typename ConcreteOp>
+  void add(ConcreteOp op, std::string_view what, std::vector<HostTensor> inputs, const Checks& checks = {}) {
+    rows.push_back(make_case(std::move(op), what, std::move(inputs), checks));
+  }
+
+  std::vector<OpCase> rows;
+  RandomTensors random;
+};
+
+/// Matrix products, convolutions and pooling.
+void add_layer_cases(Table& table);
+/// Pointwise chains, dropout, reorders and losses.
+void add_element_cases(Table& table);
+/// What follows the backward pass: statistics, fixed point, the decision and the update.
+void add_step_cases(Table& table);
+
+}  // namespace lockstep::test
