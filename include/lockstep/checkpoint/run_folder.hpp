@@ -57,8 +57,9 @@ class RunFolder {
   void roll_back(int64_t step, Ledger ledger);
 
  private:
-  void lock(int creation_flags);
   void finish_rollback();
+  void set_damaged_aside();
+  bool init_from_has_only_moved() const;
 
   RunFolderOptions options_;
   Listener* notices_;

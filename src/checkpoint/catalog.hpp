@@ -1,0 +1,51 @@
+#pragma once
+
+// What lies in checkpoints/. A folder bears the name `step-N` only while it is complete: it is written, and removed,
+// under the name `partial-step-N`. While it is being replaced, the old one waits as `replaced-step-N`.
+
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "lockstep/checkpoint/checkpoint.hpp"
+
+namespace lockstep {
+
+inline constexpr const char* checkpoints_name = "checkpoints";
+inline constexpr int64_t any_step = std::numeric_limits<int64_t>::max();
+
+struct SavedStep {
+  int64_t step = 0;
+  std::filesystem::path folder;
+};
+
+/// Newest first.
+std::vector<SavedStep> saved_steps(const std::filesystem::path& catalog);
+
+/// Returns its folder. After a failure or a kill, the catalog holds what it held before.
+std::filesystem::path add_checkpoint(const std::filesystem::path& catalog, Checkpoint checkpoint);
+
+void remove_checkpoint(const SavedStep& saved);
+
+/// Clears away what an interrupted `add_checkpoint` or `remove_checkpoint` left.
+void tidy_catalog(const std::filesystem::path& catalog);
+
+struct Search {
+  int64_t up_to = any_step;
+  bool targets_only = false;
+};
+
+struct Found {
+  std::optional<Checkpoint> checkpoint;
+  std::vector<std::filesystem::path> damaged;  ///< Those that were passed over.
+};
+
+/// The newest good checkpoint that meets `search`. Names each damaged one that it meets, and changes nothing.
+Found find_checkpoint(const std::filesystem::path& catalog, const Search& search, Listener& notices);
+
+/// Fails if nothing but damaged checkpoints was found.
+void require_survivor(const Found& found, const std::filesystem::path& catalog);
+
+}  // namespace lockstep

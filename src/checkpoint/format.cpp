@@ -1,0 +1,134 @@
+#include "checkpoint/format.hpp"
+
+#include <fcntl.h>
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <utility>
+
+#include "checkpoint/disk.hpp"
+#include "lockstep/checkpoint/safetensors.hpp"
+#include "lockstep/core/files.hpp"
+#include "lockstep/core/hash.hpp"
+#include "lockstep/core/json.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t format_version = 1;
+constexpr const char* model_file = "model.safetensors";
+constexpr const char* optimizer_file = "optimizer.safetensors";
+constexpr const char* state_file = "state.json";
+constexpr size_t max_state_bytes = size_t{1} << 30;
+
+/// state.json checks itself: it opens with the checksum of all that follows this line.
+std::string seal_for(std::string_view body) {
+  return fmt::format("{{\n  \"checksum\": \"{}\",\n", to_hex(hash_bytes(std::as_bytes(std::span(body)))));
+}
+
+std::string sealed(const Json& object) {
+  const std::string body = object.dump(2).substr(std::string_view("{\n").size()) + '\n';
+  return seal_for(body) + body;
+}
+
+bool seal_holds(std::string_view text) {
+  const size_t length = seal_for("").size();
+  return text.size() > length && text.starts_with(seal_for(text.substr(length)));
+}
+
+Json measure(const fs::path& file) {
+  const MappedFile content(file, ExitCode::storage);
+  return {{"bytes", content.bytes().size()}, {"xxh3", to_hex(hash_bytes(content.bytes()))}};
+}
+
+Json write_tensors(const fs::path& file, std::vector<HostTensor>& tensors) {
+  // The tensors are freed before the file is mapped, so that they are never in memory twice.
+  write_safetensors(file, std::exchange(tensors, {}));
+  return measure(file);
+}
+
+fs::path require_file(const fs::path& folder, const char* name) {
+  if (!is_present(folder / name)) throw Damage(fmt::format("{} is missing", name));
+  return folder / name;
+}
+
+std::vector<HostTensor> read_tensors(const fs::path& folder, const char* name, const Json& state) {
+  const Json found = measure(require_file(folder, name));
+  const Json& written = state.at("files").at(name);
+  if (found.at("bytes") != written.at("bytes")) {
+    throw Damage(fmt::format("{} has {} bytes, not {}", name, found.at("bytes").dump(), written.at("bytes").dump()));
+  }
+  if (found != written) throw Damage(fmt::format("{} does not match its checksum", name));
+  return read_safetensors(folder / name, ExitCode::storage);
+}
+
+Json parse_state(std::string_view text) {
+  try {
+    return parse_json(text, state_file);
+  } catch (const Error&) {
+    throw Damage(fmt::format("{} is cut short or garbled", state_file));
+  }
+}
+
+Json read_state(const fs::path& folder) {
+  const std::string text = read_file(require_file(folder, state_file), max_state_bytes, ExitCode::storage);
+  Json state = parse_state(text);
+  // Before the checksum, which a later format may compute in another way.
+  if (state.contains("format") && state["format"].is_number() && state["format"] > format_version) {
+    refuse(
+        "{} is in format {}, but this lockstep reads only format {}.\n  Use the newer lockstep that wrote it. If "
+        "there was none, it is damaged: move it away.",
+        folder.string(), state["format"].dump(), format_version);
+  }
+  if (!seal_holds(text)) throw Damage(fmt::format("{} does not match its checksum", state_file));
+  return state;
+}
+
+Checkpoint from_state(const Json& state) {
+  Checkpoint checkpoint{.step = state.at("step").get<int64_t>(),
+                        .identity = {.config = state.at("config").dump()},
+                        .state = state.at("trainer").dump(),
+                        .rollback_target = state.at("rollback_target").get<bool>()};
+  if (state.contains("eval_loss")) checkpoint.eval_loss = state.at("eval_loss").get<double>();
+  for (const auto& item : state.at("fingerprints").items()) {
+    checkpoint.identity.fingerprints[item.key()] = std::stoull(item.value().get<std::string>(), nullptr, 16);
+  }
+  return checkpoint;
+}
+
+}  // namespace
+
+bool is_checkpoint(const fs::path& folder) {
+  return is_present(folder / state_file) || is_present(folder / optimizer_file);
+}
+
+void write_checkpoint(const fs::path& folder, Checkpoint checkpoint) {
+  Json state = {{"format", format_version}, {"step", checkpoint.step}, {"rollback_target", checkpoint.rollback_target}};
+  if (checkpoint.eval_loss && std::isfinite(*checkpoint.eval_loss)) state["eval_loss"] = *checkpoint.eval_loss;
+  state["files"][model_file] = write_tensors(folder / model_file, checkpoint.model);
+  state["files"][optimizer_file] = write_tensors(folder / optimizer_file, checkpoint.optimizer);
+  state["fingerprints"] = Json::object();
+  for (const auto& [key, hash] : checkpoint.identity.fingerprints) state["fingerprints"][key] = to_hex(hash);
+  state["config"] = parse_json(checkpoint.identity.config, "the resolved config", ExitCode::bug);
+  state["trainer"] = parse_json(checkpoint.state, "the trainer's state", ExitCode::bug);
+
+  const File file(folder / state_file, O_WRONLY | O_CREAT | O_TRUNC, ExitCode::storage);
+  file.write(sealed(state));
+  file.sync();
+  sync_folder(folder);
+}
+
+Checkpoint read_checkpoint(const fs::path& folder) {
+  const Json state = read_state(folder);
+  Checkpoint checkpoint = from_state(state);
+  checkpoint.model = read_tensors(folder, model_file, state);
+  checkpoint.optimizer = read_tensors(folder, optimizer_file, state);
+  return checkpoint;
+}
+
+Checkpoint read_checkpoint_state(const fs::path& folder) { return from_state(read_state(folder)); }
+
+}  // namespace lockstep

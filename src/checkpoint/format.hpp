@@ -1,0 +1,31 @@
+#pragma once
+
+// The three files of one checkpoint's folder.
+
+#include <filesystem>
+#include <string>
+
+#include "lockstep/checkpoint/checkpoint.hpp"
+#include "lockstep/core/error.hpp"
+
+namespace lockstep {
+
+/// The files are not what was written. Other errors, such as a missing permission, say nothing against them.
+class Damage : public Error {
+ public:
+  explicit Damage(const std::string& problem) : Error(ExitCode::storage, problem) {}
+};
+
+/// Whether `folder` holds any of a checkpoint's own files.
+bool is_checkpoint(const std::filesystem::path& folder);
+
+/// `folder` must exist. All is on the disk when this returns.
+void write_checkpoint(const std::filesystem::path& folder, Checkpoint checkpoint);
+
+/// Throws `Damage` if any byte has changed, and refuses a format newer than ours.
+Checkpoint read_checkpoint(const std::filesystem::path& folder);
+
+/// The same without the tensors, whose files are neither read nor checked.
+Checkpoint read_checkpoint_state(const std::filesystem::path& folder);
+
+}  // namespace lockstep

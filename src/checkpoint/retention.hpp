@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <span>
+
+#include "lockstep/checkpoint/checkpoint.hpp"
+
+namespace lockstep {
+
+struct Retention {
+  int64_t keep = 1;
+  int64_t oldest_needed = 0;  ///< The earliest step that a rollback may still have to reach.
+};
+
+/// The steps that pruning must leave. `checkpoints` are newest first; their tensors are not looked at.
+std::set<int64_t> steps_to_keep(std::span<const Checkpoint> checkpoints, const Retention& retention);
+
+}  // namespace lockstep

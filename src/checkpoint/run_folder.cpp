@@ -1,0 +1,152 @@
+#include "lockstep/checkpoint/run_folder.hpp"
+
+#include <utility>
+
+#include "checkpoint/catalog.hpp"
+#include "checkpoint/changes.hpp"
+#include "checkpoint/disk.hpp"
+#include "checkpoint/fresh.hpp"
+#include "checkpoint/ledger_file.hpp"
+#include "checkpoint/lock.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t max_config_bytes = 64 << 20;
+
+std::string_view text_of(const MappedFile& file) {
+  return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
+}
+
+std::string list_changes(const std::vector<Change>& changes) {
+  std::string lines;
+  for (const Change& change : changes) {
+    lines += fmt::format("\n    {}: was {}, is now {}", change.key, change.before, change.after);
+  }
+  return lines;
+}
+
+void refuse_foreign_folder(const fs::path& run) {
+  std::error_code unknown;
+  if (is_present(run) && !fs::is_directory(run, unknown)) {
+    refuse("the run folder {} is a file.\n  Choose another \"run_dir\" or --run-dir.", run.string());
+  }
+  if (is_present(run / config_name) && !holds_a_run(run)) {
+    refuse(
+        "{} is not from a run, and a run in that folder would overwrite it.\n  Rename it, or choose another "
+        "\"run_dir\" or --run-dir.",
+        (run / config_name).string());
+  }
+}
+
+}  // namespace
+
+RunFolder::RunFolder(RunFolderOptions options, Listener& notices)
+    : options_(std::move(options)),
+      notices_(&notices),
+      lock_(lock_if_used(path(), notices)),
+      checkpoints_(path() / checkpoints_name, options_.checkpoints.keep, notices) {
+  refuse_foreign_folder(path());
+  options_.fresh = options_.fresh || is_half_moved(path());
+  if (options_.fresh || !is_present(path() / ledger_name)) return;
+  LedgerFile content = read_ledger(path() / ledger_name);
+  ledger_ = std::move(content.ledger);
+  rolling_back_to_ = content.rolling_back_to;
+}
+
+std::optional<Checkpoint> RunFolder::newest_checkpoint() {
+  if (options_.fresh) return std::nullopt;
+  const fs::path catalog = path() / checkpoints_name;
+  Found found = find_checkpoint(catalog, {.up_to = rolling_back_to_.value_or(any_step)}, *notices_);
+  // Damaged ones are set aside only if one survives, or the next attempt would take the folder for a new one.
+  require_survivor(found, catalog);
+  damaged_ = std::move(found.damaged);
+  under_way_ = found.checkpoint.has_value();
+  if (!found.checkpoint && (holds_a_run(path()) || is_present(catalog))) {
+    notices_->publish(Notice{.text = path().string() + " holds no complete checkpoint, so the run starts at step 0."});
+  }
+  return std::move(found.checkpoint);
+}
+
+void RunFolder::check_resume(const RunIdentity& saved, const RunIdentity& now) const {
+  std::vector<Change> allowed;
+  std::vector<Change> refused;
+  for (const Change& change : changes_between(saved, now)) {
+    if (change.key == "model.init_from" && init_from_has_only_moved()) continue;
+    (change.allowed ? allowed : refused).push_back(change);
+  }
+  if (!refused.empty()) {
+    refuse(
+        "{} holds another run, which cannot be resumed with these changes:{}\n  Undo them, choose another "
+        "--run-dir, or add --fresh to move the old run aside.\n  To start from its weights, also set "
+        "model.init_from to a checkpoint's model.safetensors.",
+        path().string(), list_changes(refused));
+  }
+  if (!allowed.empty()) notices_->publish(Notice{.text = "The config has changed:" + list_changes(allowed)});
+}
+
+std::optional<fs::path> RunFolder::initial_weights() const {
+  const fs::path copy = path() / init_from_copy_name;
+  return options_.init_from && (under_way_ || ledger_.rollbacks > 0) && is_present(copy) ? copy : options_.init_from;
+}
+
+void RunFolder::begin(const std::string& config) {
+  // A run that went back to step 0 has no checkpoint to compare with, yet its cut rate must not pass to another run.
+  if (!under_way_ && ledger_.rollbacks > 0 && is_present(path() / config_name)) {
+    check_resume({.config = read_file(path() / config_name, max_config_bytes, ExitCode::storage)}, {.config = config});
+  }
+  // Opened first, since it may be among the files that `fresh` moves.
+  std::optional<MappedFile> weights;
+  if (!under_way_ && options_.init_from) weights.emplace(*initial_weights(), ExitCode::bad_input);
+
+  make_folder(path());
+  if (!lock_) lock_.emplace(lock_unused(path(), *notices_));
+  sign_lock(*lock_);
+  if (const auto place = options_.fresh ? move_run_aside(path()) : std::nullopt) {
+    notices_->publish(Notice{.text = "Moved the old run to " + place->string() + "."});
+  }
+  set_damaged_aside();
+  tidy_catalog(path() / checkpoints_name);
+  finish_rollback();
+  make_folder(path() / checkpoints_name);
+  if (weights) write_file_atomically(path() / init_from_copy_name, text_of(*weights));
+  write_file_atomically(path() / config_name, config.ends_with('\n') ? config : config + '\n');
+  under_way_ = true;
+}
+
+void RunFolder::record(Ledger ledger) {
+  write_ledger(path() / ledger_name, {.ledger = ledger, .rolling_back_to = rolling_back_to_});
+  ledger_ = std::move(ledger);
+}
+
+void RunFolder::roll_back(int64_t step, Ledger ledger) {
+  // This one write decides it. After a kill, the next job ignores the later checkpoints, and moves the rest of them.
+  rolling_back_to_ = step;
+  record(std::move(ledger));
+  finish_rollback();
+}
+
+void RunFolder::finish_rollback() {
+  if (rolling_back_to_) checkpoints_.abandon_after(*rolling_back_to_);
+  rolling_back_to_.reset();
+  record(ledger_);
+}
+
+void RunFolder::set_damaged_aside() {
+  for (const fs::path& folder : std::exchange(damaged_, {})) {
+    const fs::path place = move_into(folder, path() / checkpoints_name / "damaged");
+    notices_->publish(Notice{.text = "Set the damaged checkpoint aside as " + place.string() + "."});
+  }
+}
+
+bool RunFolder::init_from_has_only_moved() const {
+  const fs::path copy = path() / init_from_copy_name;
+  if (!options_.init_from || !is_present(copy)) return false;
+  // The file is not needed any more, so a run can move to a host that lacks it.
+  return !is_present(*options_.init_from) ||
+         text_of(MappedFile(*options_.init_from, ExitCode::bad_input)) == text_of(MappedFile(copy, ExitCode::storage));
+}
+
+}  // namespace lockstep

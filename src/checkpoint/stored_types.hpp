@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "lockstep/core/tensor_type.hpp"
+
+namespace lockstep {
+
+/// One of safetensors' element types, and how it becomes one of ours without loss.
+struct StoredType {
+  std::string_view name;
+  size_t size;
+  DType dtype;
+  void (*widen)(std::span<const std::byte> stored, std::span<std::byte> into);
+};
+
+/// Null if lockstep cannot read it.
+const StoredType* find_stored_type(std::string_view name);
+
+std::string_view stored_name_of(DType dtype);
+
+}  // namespace lockstep
