@@ -85,4 +85,11 @@ std::vector<Change> changes_between(const RunIdentity& saved, const RunIdentity&
   return changes;
 }
 
+std::optional<std::filesystem::path> init_from_in(const std::string& config) {
+  const Json parsed = parse_json(config, "the saved config", ExitCode::storage);
+  const Json::json_pointer key("/model/init_from");
+  if (!parsed.contains(key) || !parsed.at(key).is_string()) return std::nullopt;
+  return parsed.at(key).get<std::string>();
+}
+
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,5 +18,8 @@ struct Change {
 
 /// Key by key. Where the run folder and the data lie is no change: data is compared by its fingerprint.
 std::vector<Change> changes_between(const RunIdentity& saved, const RunIdentity& now);
+
+/// The `model.init_from` of a resolved config.
+std::optional<std::filesystem::path> init_from_in(const std::string& config);
 
 }  // namespace lockstep

@@ -16,6 +16,9 @@ namespace fs = std::filesystem;
 
 constexpr size_t max_config_bytes = 64 << 20;
 
+/// As the last job wrote it.
+std::string config_of(const fs::path& run) { return read_file(run / config_name, max_config_bytes, ExitCode::storage); }
+
 std::string_view text_of(const MappedFile& file) {
   return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
 }
@@ -74,7 +77,7 @@ void RunFolder::check_resume(const RunIdentity& saved, const RunIdentity& now) c
   std::vector<Change> allowed;
   std::vector<Change> refused;
   for (const Change& change : changes_between(saved, now)) {
-    if (change.key == "model.init_from" && init_from_has_only_moved()) continue;
+    if (change.key == "model.init_from" && init_from_in(saved.config) && init_from_has_only_moved()) continue;
     (change.allowed ? allowed : refused).push_back(change);
   }
   if (!refused.empty()) {
@@ -89,14 +92,16 @@ void RunFolder::check_resume(const RunIdentity& saved, const RunIdentity& now) c
 
 std::optional<fs::path> RunFolder::initial_weights() const {
   const fs::path copy = path() / init_from_copy_name;
-  return options_.init_from && (under_way_ || ledger_.rollbacks > 0) && is_present(copy) ? copy : options_.init_from;
+  if (!options_.init_from || !is_present(copy)) return options_.init_from;
+  if (under_way_ || ledger_.rollbacks > 0) return copy;
+  // The original is gone if it was one of the checkpoints that `fresh` moved.
+  const bool gone = !is_present(*options_.init_from) && init_from_in(config_of(path())) == options_.init_from;
+  return gone ? copy : options_.init_from;
 }
 
 void RunFolder::begin(const std::string& config) {
   // A run that went back to step 0 has no checkpoint to compare with, yet its cut rate must not pass to another run.
-  if (!under_way_ && ledger_.rollbacks > 0 && is_present(path() / config_name)) {
-    check_resume({.config = read_file(path() / config_name, max_config_bytes, ExitCode::storage)}, {.config = config});
-  }
+  if (!under_way_ && ledger_.rollbacks > 0) check_resume({.config = config_of(path())}, {.config = config});
   // Opened first, since it may be among the files that `fresh` moves.
   std::optional<MappedFile> weights;
   if (!under_way_ && options_.init_from) weights.emplace(*initial_weights(), ExitCode::bad_input);
