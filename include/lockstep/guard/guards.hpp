@@ -69,7 +69,7 @@ class Guards {
   void restore(std::string_view saved);
 
  private:
-  class Judge;
+  struct Judge;
   std::unique_ptr<Judge> judge_;
 };
 

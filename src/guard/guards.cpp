@@ -1,0 +1,204 @@
+#include "lockstep/guard/guards.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "guard/replicas.hpp"
+#include "guard/response.hpp"
+#include "guard/skips.hpp"
+#include "guard/spike.hpp"
+#include "guard/stall.hpp"
+#include "guard/state.hpp"
+#include "guard/verdict.hpp"
+#include "lockstep/core/error.hpp"
+
+namespace lockstep {
+
+using namespace guard;
+
+namespace {
+
+bool skips(GuardPolicy policy) { return policy == GuardPolicy::recover || policy == GuardPolicy::stop; }
+
+bool is_finite(const StepReport& report) { return std::isfinite(report.loss) && std::isfinite(report.grad_norm); }
+
+// What was known `report_lag` steps before `step`. Before that many have run, it is what was known at the start.
+const Outlook& outlook_for(const State& state, int64_t step) {
+  const auto found = std::ranges::find(state.outlooks, std::max<int64_t>(step - report_lag, 0), &Outlook::step);
+  expect(found != state.outlooks.end(), "the guards are asked about a step within the report lag");
+  return *found;
+}
+
+void update_outlook(Run& run) {
+  State& state = run.state;
+  Outlook outlook = state.outlooks.back();
+  outlook.step = state.step;
+  outlook.usual = usual_level(run);
+  if (close_block(run)) {
+    const WindowLoss loss = window_loss(state.stall);
+    const double latest = state.stall.blocks.back().loss.mean();
+    outlook.learning = run.well_below_chance(latest) || (loss.falling() && latest < run.chance_loss());
+    outlook.starved = !starved_parameters(std::span(state.stall.blocks).last(1)).empty();
+  }
+  if (std::ssize(state.outlooks) > report_lag) state.outlooks.erase(state.outlooks.begin());
+  state.outlooks.push_back(outlook);
+}
+
+// A step's report speaks for the weights that it started from. It proves them healthy if they score far better than
+// guessing, or if they score tolerably and were just probed.
+bool proves_health(const Run& run, const StepReport& report) {
+  const State& state = run.state;
+  const bool fed = std::ranges::count(report.tensor_grad_norms, 0.0) == 0;
+  if (run.blown_up(report.loss) || run.blown_up(state.smooth_loss)) return false;
+  if (run.well_below_chance(std::max(report.loss, state.smooth_loss))) {
+    if (fed || state.smooth_loss < 1e-3 * run.chance_loss()) return true;
+  }
+  if (run.options.stall == GuardPolicy::off) return fed;
+  const bool just_probed = !state.stall.probes.empty() && state.stall.probes.back().step == report.step - 1;
+  return just_probed && last_dead_share(state) < worrying_share && (fed || !state.stall.probes.back().constant_output);
+}
+
+void note_peak(State& state, const StepReport& report) {
+  if (report.loss > state.peak.loss) state.peak = {.step = report.step, .loss = report.loss};
+}
+
+void record_update(Run& run, const StepReport& report, double rate_share) {
+  State& state = run.state;
+  state.smooth_loss = ++state.updates == 1 ? report.loss : std::lerp(state.smooth_loss, report.loss, 0.1);
+  state.curve.add(report.step, report.loss);
+  record_step(run, report, rate_share);
+}
+
+GuardEvents judge_good_step(Run& run, const StepReport& report, double rate_share) {
+  State& state = run.state;
+  state.skips.model_faults = state.skips.input_faults = 0;
+  join_window(state.spike, report);
+  record_update(run, report, rate_share);
+  if (proves_health(run, report)) {
+    state.healthy_step = report.step - 1;
+    state.peak = {};
+  }
+  return judge_updates(run);
+}
+
+GuardEvents judge_report(Run& run, const StepReport& report, double rate_share, const Diagnosis& diagnosis) {
+  if (!is_finite(report) && report.outcome != StepOutcome::over_limit) {
+    if (run.state.poisoned && report.outcome == StepOutcome::applied) return {};
+    return answer_bad_step(run, run.options.nonfinite, nonfinite_finding(report, diagnosis));
+  }
+  if (is_finite(report)) note_peak(run.state, report);
+
+  const Level usual = outlook_for(run.state, report.step).usual;
+  const Level limit = spike_limit(run, usual, report.samples);
+  const bool over_limit = report.loss > limit.loss || report.grad_norm > limit.grad_norm;
+  if (report.outcome == StepOutcome::applied && (!over_limit || run.options.spike == GuardPolicy::off)) {
+    return judge_good_step(run, report, rate_share);
+  }
+  if (report.outcome == StepOutcome::applied) record_update(run, report, rate_share);
+  return answer_bad_step(run, run.options.spike, spike_finding(run, report, usual, diagnosis));
+}
+
+}  // namespace
+
+struct Guards::Judge : Run {
+  std::optional<GuardKind> stopped_by;
+
+  GuardEvents noting_stop(GuardEvents events) {
+    if (!events.empty() && events.back().action == GuardAction::stop) stopped_by = events.back().guard;
+    return events;
+  }
+};
+
+Guards::Guards(const GuardOptions& options, RunFacts facts) : judge_(std::make_unique<Judge>()) {
+  judge_->options = options;
+  judge_->facts = std::move(facts);
+  judge_->state.outlooks.emplace_back();
+}
+
+Guards::Guards(Guards&&) noexcept = default;
+Guards& Guards::operator=(Guards&&) noexcept = default;
+Guards::~Guards() = default;
+
+void Guards::calibrate(std::span<const StepReport> reports) {
+  expect(judge_->state.step == 0, "the guards are calibrated before step 1");
+  open_window(judge_->state.spike, reports);
+  judge_->state.outlooks.back().usual = usual_level(*judge_);
+}
+
+void Guards::set_history(const RollbackHistory& history) { judge_->history = history; }
+
+StepLimits Guards::limits(int64_t step, int64_t samples) const {
+  const Run& run = *judge_;
+  StepLimits limits{.skip_nonfinite = skips(run.options.nonfinite)};
+  if (skips(run.options.spike)) {
+    const Level limit = spike_limit(run, outlook_for(run.state, step).usual, samples);
+    limits.max_loss = limit.loss;
+    limits.max_grad_norm = limit.grad_norm;
+  }
+  return limits;
+}
+
+bool Guards::wants_diagnosis(const StepReport& report) const {
+  if (report.outcome != StepOutcome::applied) return true;
+  return !is_finite(report) && judge_->options.nonfinite == GuardPolicy::warn && !judge_->state.poisoned;
+}
+
+GuardEvents Guards::judge(const StepReport& report, double rate_share, const Diagnosis& diagnosis) {
+  Run& run = *judge_;
+  expect(report.step == run.state.step + 1, "the guards judge every step, in order");
+  run.state.step = report.step;
+  GuardEvents events = judge_report(run, report, rate_share, diagnosis);
+  if (report.weights_nonfinite && !std::exchange(run.state.poisoned, true) && is_finite(report)) {
+    events = answer_bad_weights(run);
+  }
+  update_outlook(run);
+  return judge_->noting_stop(std::move(events));
+}
+
+bool Guards::probe_due(int64_t step) const { return guard::probe_due(*judge_, outlook_for(judge_->state, step), step); }
+
+GuardEvents Guards::judge(const Probe& probe) {
+  record_probe(*judge_, probe);
+  // Weights that are not finite are another guard's business.
+  if (judge_->state.poisoned) return {};
+  return judge_->noting_stop(judge_window(*judge_));
+}
+
+GuardEvents Guards::judge(const ReplicaHashes& hashes) const { return compare_replicas(*judge_, hashes); }
+
+void Guards::note(const EvalEvent& evaluation) {
+  if (!std::isfinite(evaluation.loss)) return;
+  State& state = judge_->state;
+  state.last_eval = {.step = evaluation.step, .loss = evaluation.loss};
+  if (state.best_eval.step == 0 || evaluation.loss <= state.best_eval.loss) state.best_eval = state.last_eval;
+}
+
+bool Guards::healthy() const {
+  const Run& run = *judge_;
+  const State& state = run.state;
+  if (state.poisoned || state.skips.model_faults > 0 || run.blown_up(state.smooth_loss)) return false;
+  return run.well_below_chance(state.smooth_loss) || last_dead_share(state) < collapsed_share;
+}
+
+int64_t Guards::newest_healthy_step() const { return judge_->state.healthy_step; }
+
+GuardEvent Guards::settle_rollback(GuardEvent rollback, int64_t to_step) const {
+  return settle(*judge_, std::move(rollback), to_step);
+}
+
+EndEvent Guards::conclude(RunStatus status, const std::optional<Probe>& last) const {
+  const State& state = judge_->state;
+  std::optional<ProbeSummary> probe;
+  if (!state.stall.probes.empty()) probe = state.stall.probes.back();
+  if (last) probe = summarise(*last, state.step);
+  EndEvent end = guard::conclude(*judge_, probe, judge_->stopped_by);
+  end.status = status;
+  return end;
+}
+
+std::string Guards::save() const { return to_text(judge_->state); }
+
+void Guards::restore(std::string_view saved) { judge_->state = state_from(saved); }
+
+}  // namespace lockstep

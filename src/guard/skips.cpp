@@ -1,0 +1,146 @@
+#include "guard/skips.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "guard/response.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep::guard {
+namespace {
+
+constexpr int64_t share_window = 200;
+constexpr std::string_view bad_input = "bad_input";
+constexpr std::string_view rate_advice =
+    "Lower optimizer.lr, add schedule.warmup_steps or train.clip_grad_norm, and see that the data is normalised.";
+
+std::string advice_for(const GuardEvent& finding) {
+  if (finding.cause == bad_input) return "Mend or remove those samples; their ids count from 0, in file order.";
+  if (finding.guard == GuardKind::nonfinite) return std::string(rate_advice);
+  return fmt::format("{} If such leaps are normal for this data, raise guards.spike.factor.", rate_advice);
+}
+
+std::string name_samples(const std::vector<int64_t>& ids) {
+  constexpr size_t most_named = 8;
+  std::vector<std::string> words;
+  for (size_t i = 0; i < std::min(ids.size(), most_named); ++i) words.push_back(std::to_string(ids[i]));
+  if (ids.size() > most_named) words.push_back(fmt::format("{} more", ids.size() - most_named));
+  return fmt::format("{} {}", ids.size() == 1 ? "sample" : "samples", join_words(words));
+}
+
+std::string on_rank(const std::optional<int>& rank) { return rank ? fmt::format(" on rank {}", *rank) : ""; }
+
+std::optional<int> first_nonfinite_rank(const StepReport& report) {
+  const auto found = std::ranges::find_if(report.ranks, &RankReport::nonfinite);
+  return found == report.ranks.end() ? std::nullopt : std::optional<int>(found - report.ranks.begin());
+}
+
+GuardEvent found_by(GuardKind guard, const StepReport& report, const Diagnosis& diagnosis) {
+  return {.step = report.step,
+          .guard = guard,
+          .rank = diagnosis.rank,
+          .tensor = diagnosis.tensor,
+          .sample_ids = diagnosis.sample_ids};
+}
+
+// What follows a skip, if it is one too many.
+std::optional<GuardEvent> escalate(const Run& run, const GuardEvent& finding) {
+  const SkipState& skips = run.state.skips;
+  const std::string in_a_row =
+      fmt::format("{} in a row had to be skipped (guards.max_skips)", count_of(run.options.max_skips, "step"));
+  if (skips.input_faults >= run.options.max_skips) return stop(finding, in_a_row, advice_for(finding));
+  if (skips.model_faults >= run.options.max_skips) {
+    if (run.state.updates == 0) {
+      return stop(finding, in_a_row,
+                  "No weight has been updated yet, so the learning rate is not to blame. Look at the scale of the data "
+                  "and of the initial weights.");
+    }
+    GuardEvent lasting = finding;
+    lasting.message += fmt::format("\n  {}.", in_a_row);
+    return roll_back(run, lasting, advice_for(finding));
+  }
+  // The margin keeps a product such as 0.145 × 200 from falling short of the whole number that it stands for.
+  if (static_cast<double>(skips.recent_steps.size()) > (run.options.max_skip_share * share_window) + 1e-9) {
+    return stop(
+        finding,
+        fmt::format("{} of the last {} steps had to be skipped, which is more than guards.max_skip_share allows",
+                    skips.recent_steps.size(), std::min(share_window, finding.step)),
+        advice_for(finding));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+GuardEvent nonfinite_finding(const StepReport& report, const Diagnosis& diagnosis) {
+  GuardEvent finding = found_by(GuardKind::nonfinite, report, diagnosis);
+  if (!finding.rank) finding.rank = first_nonfinite_rank(report);
+  const bool in_loss = !std::isfinite(report.loss);
+  finding.message = fmt::format("the {} is {} at step {}.\n  Cause: ", in_loss ? "loss" : "gradient",
+                                std::isnan(in_loss ? report.loss : report.grad_norm) ? "NaN" : "infinite", report.step);
+  if (diagnosis.sample_ids.empty()) {
+    finding.cause = "overflow";
+    finding.message += fmt::format("the data is finite, but {} went bad{}.", finding.tensor.value_or("a value"),
+                                   on_rank(finding.rank));
+  } else {
+    finding.cause = bad_input;
+    finding.message += fmt::format("a NaN or an infinity in the {} of {}{}.", finding.tensor.value_or("input"),
+                                   name_samples(diagnosis.sample_ids), on_rank(finding.rank));
+  }
+  return finding;
+}
+
+GuardEvent spike_finding(const Run& run, const StepReport& report, const Level& usual, const Diagnosis& diagnosis) {
+  GuardEvent finding = found_by(GuardKind::spike, report, diagnosis);
+  const bool in_loss = report.loss * usual.grad_norm >= report.grad_norm * usual.loss;
+  finding.cause = in_loss ? "loss" : "grad_norm";
+  finding.message =
+      fmt::format("the {} leapt to {:.4g} at step {}, from a usual {:.4g} or less.", in_loss ? "loss" : "gradient norm",
+                  in_loss ? report.loss : report.grad_norm, report.step, in_loss ? usual.loss : usual.grad_norm);
+  if (!diagnosis.sample_ids.empty()) {
+    finding.cause = bad_input;
+    finding.message +=
+        fmt::format("\n  Cause: a value far out of range in the {} of {}{}.", finding.tensor.value_or("input"),
+                    name_samples(diagnosis.sample_ids), on_rank(finding.rank));
+  } else if (!report.tensor_grad_norms.empty()) {
+    const auto largest = std::ranges::max_element(report.tensor_grad_norms);
+    finding.tensor = run.facts.parameters.at(largest - report.tensor_grad_norms.begin()).name;
+    finding.message += fmt::format(" The largest gradient is that of {}{}.", *finding.tensor, on_rank(finding.rank));
+  }
+  return finding;
+}
+
+GuardEvents answer_bad_step(Run& run, GuardPolicy policy, const GuardEvent& finding) {
+  SkipState& skips = run.state.skips;
+  ++(finding.cause == bad_input ? skips.input_faults : skips.model_faults);
+  if (policy == GuardPolicy::off) return {};
+  if (policy == GuardPolicy::stop) return {stop_as_told(finding, advice_for(finding))};
+  if (policy == GuardPolicy::warn) {
+    if (skips.input_faults + skips.model_faults > 1) return {};
+    return {warn(finding, advice_for(finding))};
+  }
+
+  std::erase_if(skips.recent_steps, [&](int64_t step) { return step <= finding.step - share_window; });
+  skips.recent_steps.push_back(finding.step);
+  GuardEvents events{finding};
+  events[0].action = GuardAction::skip;
+  events[0].message += "\n  All ranks skip this step.";
+  if (const std::optional<GuardEvent> more = escalate(run, finding)) events.push_back(*more);
+  return events;
+}
+
+GuardEvents answer_bad_weights(const Run& run) {
+  const GuardEvent finding{
+      .step = run.state.step,
+      .guard = GuardKind::nonfinite,
+      .cause = "overflow",
+      .message = fmt::format("the update of step {} made a weight NaN or infinite.", run.state.step)};
+  if (run.options.nonfinite == GuardPolicy::recover) return {roll_back(run, finding, rate_advice)};
+  if (run.options.nonfinite == GuardPolicy::stop) return {stop_as_told(finding, rate_advice)};
+  if (run.options.nonfinite == GuardPolicy::warn) return {warn(finding, rate_advice)};
+  return {};
+}
+
+}  // namespace lockstep::guard

@@ -1,0 +1,66 @@
+#include "guard/spike.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+namespace lockstep::guard {
+namespace {
+
+constexpr size_t window_steps = 64;
+// The opening level fills this many places, so that the first steps of a blow-up cannot move the median.
+constexpr size_t opening_places = 8;
+// In a smaller batch, one hard sample weighs more than the factor alone allows for.
+constexpr double ordinary_batch = 32;
+// Data in file order may turn from one class to the next at once, just as the model has become sure of the first.
+constexpr double unshuffled_allowance = 100;
+
+double median(std::span<const Level> levels, double Level::* field) {
+  std::array<double, window_steps> buffer{};
+  const auto values = std::span(buffer).first(std::min(levels.size(), window_steps));
+  for (size_t i = 0; i < values.size(); ++i) values[i] = levels[i].*field;
+  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+}  // namespace
+
+void open_window(SpikeState& state, std::span<const StepReport> reports) {
+  std::vector<Level> levels;
+  for (const StepReport& report : reports) {
+    if (!std::isfinite(report.loss) || !std::isfinite(report.grad_norm)) continue;
+    levels.push_back({.loss = report.loss, .grad_norm = report.grad_norm});
+  }
+  if (levels.empty()) return;
+  state.opening = {.loss = median(levels, &Level::loss), .grad_norm = median(levels, &Level::grad_norm)};
+  state.recent.assign(opening_places, state.opening);
+  state.highest_usual_grad_norm = state.opening.grad_norm;
+}
+
+void join_window(SpikeState& state, const StepReport& report) {
+  if (state.recent.empty()) open_window(state, std::span(&report, 1));
+  if (state.recent.size() >= window_steps) state.recent.erase(state.recent.begin());
+  state.recent.push_back({.loss = report.loss, .grad_norm = report.grad_norm});
+  state.highest_usual_grad_norm = std::max(state.highest_usual_grad_norm, median(state.recent, &Level::grad_norm));
+}
+
+Level usual_level(const Run& run) {
+  const SpikeState& state = run.state.spike;
+  if (state.recent.empty()) return {};
+  const double ignorance = run.facts.classes > 0 ? std::log(static_cast<double>(run.facts.classes)) : run.chance_loss();
+  // If the first batches were easier than the data is on average, so were their gradients, which go as the error.
+  const double easiness = state.opening.loss > 0 ? std::sqrt(std::max(ignorance / state.opening.loss, 1.0)) : 1;
+  return {.loss = std::max({median(state.recent, &Level::loss), ignorance, 0.01 * state.opening.loss}),
+          .grad_norm = std::max(state.highest_usual_grad_norm, state.opening.grad_norm * easiness)};
+}
+
+Level spike_limit(const Run& run, const Level& usual, int64_t samples) {
+  const double factor = run.options.spike_factor * std::max(ordinary_batch / static_cast<double>(samples), 1.0) *
+                        (run.facts.shuffled ? 1 : unshuffled_allowance);
+  const auto limit = [&](double level) { return level > 0 ? factor * level : std::numeric_limits<double>::infinity(); };
+  return {.loss = limit(usual.loss), .grad_norm = limit(usual.grad_norm)};
+}
+
+}  // namespace lockstep::guard

@@ -1,0 +1,48 @@
+#pragma once
+
+// The loss alone cannot tell a stall from convergence or a slow start. So the guard gathers evidence over a window,
+// from the gradients of every step and from probes, and acts only on a cause that it can name.
+
+#include "guard/state.hpp"
+#include "lockstep/core/step_report.hpp"
+#include "lockstep/guard/guards.hpp"
+
+namespace lockstep::guard {
+
+inline constexpr double collapsed_share = 0.9;  ///< Of a layer's units, dead.
+inline constexpr double worrying_share = 0.7;
+
+/// For a finite step that was applied.
+void record_step(Run& run, const StepReport& report, double rate_share);
+/// After every step. Returns whether it ended a block.
+bool close_block(Run& run);
+
+ProbeSummary summarise(const Probe& probe, int64_t step);
+void record_probe(Run& run, const Probe& probe);
+bool probe_due(const Run& run, const Outlook& outlook, int64_t step);
+
+/// The layer with the largest share of dead units, if there is any activation.
+std::optional<LayerHealth> sickest_layer(const ProbeSummary& probe);
+/// That layer's share at the last probe, or 0.
+double last_dead_share(const State& state);
+/// "31 of the 32 units of layer 2 (relu) are dead"
+std::string describe(const LayerHealth& layer);
+
+/// The two ends of the window, without its middle block.
+struct WindowLoss {
+  Moments earlier;
+  Moments later;
+
+  bool falling() const { return has_fallen(earlier, later); }
+};
+WindowLoss window_loss(const StallState& state);
+
+/// The parameters that had no gradient at all in most steps of `blocks`.
+std::vector<size_t> starved_parameters(std::span<const Block> blocks);
+
+/// After every step that was recorded.
+GuardEvents judge_updates(Run& run);
+/// After every probe.
+GuardEvents judge_window(Run& run);
+
+}  // namespace lockstep::guard

@@ -1,0 +1,163 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "guard/response.hpp"
+#include "guard/stall.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep::guard {
+namespace {
+
+constexpr std::string_view collapse_advice =
+    "Lower optimizer.lr or add schedule.warmup_steps. If that does not help, look at the scale of the data and of the "
+    "initial weights.";
+
+// A sentence on a loss that has a meaning of its own, or on how it compares with guessing.
+std::string explain_loss(const RunFacts& facts, double loss) {
+  const auto near = [&](double known, double tolerance) { return std::abs(loss - known) <= tolerance * known; };
+  if (facts.classes > 1 && near(std::log(static_cast<double>(facts.classes)), 0.02)) {
+    return fmt::format("That is ln {0}, the loss of guessing among {0} classes.", facts.classes);
+  }
+  const std::string_view guess = facts.classes > 0 ? "the entropy of the classes" : "the variance of the targets";
+  if (near(facts.guess_loss, 0.05)) return fmt::format("That is {}, the loss of ignoring the input.", guess);
+  const double terms = std::round(loss / std::numbers::ln2);
+  if (terms >= 1 && terms <= 100 && near(terms * std::numbers::ln2, 1e-4)) {
+    return fmt::format("That is {:.0f}·ln 2, the loss when every score is zero.", terms);
+  }
+  return fmt::format("Ignoring the input would give {:.5g}, {}.", facts.guess_loss, guess);
+}
+
+GuardEvent stall_finding(const Run& run, std::string cause, std::string_view evidence) {
+  const Moments loss = window_loss(run.state.stall).later;
+  const LossAt& peak = run.state.peak;
+  const std::string spike =
+      run.blown_up(peak.loss / 2) ? fmt::format(" The loss spiked to {:.3g} at step {}.", peak.loss, peak.step) : "";
+  return {.step = run.state.step,
+          .guard = GuardKind::stall,
+          .cause = std::move(cause),
+          .message = fmt::format("at step {}, the loss is stuck near {:.5g}. {}\n  Cause: {}.{}", run.state.step,
+                                 loss.mean(), explain_loss(run.facts, loss.mean()), evidence, spike)};
+}
+
+GuardEvents warn_once(Run& run, const GuardEvent& finding, std::string_view advice) {
+  if (!run.state.stall.warned.insert(finding.cause + " " + finding.tensor.value_or("")).second) return {};
+  return {warn(finding, advice)};
+}
+
+// Units flicker, so each layer is taken as most of the window's probes saw it.
+std::optional<LayerHealth> sickest_over(const std::vector<ProbeSummary>& probes) {
+  ProbeSummary typical = probes.back();
+  for (size_t layer = 0; layer < typical.layers.size(); ++layer) {
+    std::vector<int64_t> counts;
+    counts.reserve(probes.size());
+    for (const ProbeSummary& probe : probes) counts.push_back(probe.layers.at(layer).dead);
+    std::ranges::sort(counts);
+    typical.layers[layer].dead = counts[(counts.size() - 1) / 2];
+  }
+  return sickest_layer(typical);
+}
+
+// The layers none of whose parameters get a gradient.
+std::vector<std::string> starved_layers(const RunFacts& facts, const std::vector<size_t>& starved) {
+  std::vector<std::string> layers;
+  for (const size_t index : starved) layers.push_back(facts.parameters.at(index).layer);
+  for (size_t index = 0; index < facts.parameters.size(); ++index) {
+    if (!std::ranges::binary_search(starved, index)) std::erase(layers, facts.parameters[index].layer);
+  }
+  layers.erase(std::ranges::unique(layers).begin(), layers.end());
+  return layers;
+}
+
+// A cause that training on will not mend.
+std::optional<GuardEvent> find_collapse(const Run& run) {
+  const StallState& state = run.state.stall;
+  const WindowLoss loss = window_loss(state);
+  if (run.well_below_chance(loss.later.mean())) return std::nullopt;
+  const std::vector<size_t> starved = starved_parameters(state.blocks);
+  const auto constant_probes = std::ranges::count_if(state.probes, &ProbeSummary::constant_output);
+  const bool constant = !starved.empty() && 2 * constant_probes > std::ssize(state.probes);
+  // A constant output can still drift towards the mean of the targets, but that is not learning.
+  if (loss.falling() && !constant) return std::nullopt;
+
+  const auto found = [&](std::string cause, std::string_view evidence, const std::string& tensor) {
+    GuardEvent finding = stall_finding(run, std::move(cause), evidence);
+    finding.tensor = tensor;
+    return finding;
+  };
+  const std::optional<LayerHealth> sickest = sickest_over(state.probes);
+  const bool seen_often = 2 * state.probes.size() > state.blocks.size();
+  if (sickest && sickest->dead_share() >= collapsed_share && (seen_often || !starved.empty())) {
+    return found("dead_units", describe(*sickest), sickest->layer);
+  }
+  if (constant) {
+    const std::string& name = run.facts.parameters.at(starved.back()).name;
+    return found("constant_output",
+                 fmt::format("the output no longer depends on the input, and no gradient reaches {}", name), name);
+  }
+  const std::vector<std::string> layers = starved_layers(run.facts, starved);
+  if (layers.empty()) return std::nullopt;
+  return found("zero_gradient",
+               fmt::format("no gradient reaches {} {}", layers.size() == 1 ? "layer" : "layers", join_words(layers)),
+               layers.back());
+}
+
+GuardEvents warn_of_dead_units(Run& run) {
+  const std::optional<LayerHealth> sickest = sickest_over(run.state.stall.probes);
+  if (!sickest || sickest->dead_share() < worrying_share) return {};
+  return warn_once(run,
+                   {.step = run.state.step,
+                    .guard = GuardKind::stall,
+                    .cause = "dead_units",
+                    .message = fmt::format("at step {}, {}.", run.state.step, describe(*sickest)),
+                    .tensor = sickest->layer},
+                   "A lower optimizer.lr from the start would keep more of them in use.");
+}
+
+GuardEvents warn_of_chance_level(Run& run) {
+  const WindowLoss loss = window_loss(run.state.stall);
+  if (loss.falling() || loss.later.mean() < 0.97 * run.chance_loss()) return {};
+  return warn_once(run,
+                   stall_finding(run, "chance_level", "none is certain, since gradients flow and the weights move"),
+                   "It may be a slow start. If it lasts, try another optimizer.lr, and see that the labels match the "
+                   "inputs.");
+}
+
+}  // namespace
+
+GuardEvents judge_updates(Run& run) {
+  const Stillness& still = run.state.stall.still;
+  if (run.options.stall == GuardPolicy::off || still.grad_norm.count < run.options.stall_window) return {};
+  // Weights also come to rest when their gradient has vanished, and then the rate is not the cause.
+  const bool pushed = still.grad_norm.mean() > 0.01 * run.state.spike.opening.grad_norm;
+  if (still.full_rate < 0 || (still.full_rate > 0 && !pushed)) return {};
+
+  const GuardEvent finding{
+      .step = run.state.step,
+      .guard = GuardKind::stall,
+      .cause = "zero_update",
+      .message = fmt::format("no weight has changed in the {} up to step {}.\n  Cause: the learning rate is {:.6g}{}.",
+                             count_of(still.grad_norm.count, "step"), run.state.step, still.full_rate,
+                             still.full_rate == 0 ? "" : ", too small for the precision of the weights")};
+  constexpr std::string_view advice = "Raise optimizer.lr.";
+  if (run.options.stall == GuardPolicy::warn) return warn_once(run, finding, advice);
+  return {stop(finding, "more steps would change nothing", advice)};
+}
+
+GuardEvents judge_window(Run& run) {
+  if (run.options.stall == GuardPolicy::off || run.state.step < run.options.stall_window) return {};
+  if (window_loss(run.state.stall).later.count == 0) return {};
+  if (const std::optional<GuardEvent> collapse = find_collapse(run)) {
+    if (run.options.stall == GuardPolicy::warn) return warn_once(run, *collapse, collapse_advice);
+    if (run.options.stall == GuardPolicy::stop) return {stop_as_told(*collapse, collapse_advice)};
+    return {roll_back(run, *collapse, collapse_advice)};
+  }
+  // While a likelier cause is still being confirmed, "chance_level" would mislead.
+  const bool no_cause = last_dead_share(run.state) < worrying_share && run.state.stall.still.grad_norm.count == 0 &&
+                        starved_parameters(std::span(run.state.stall.blocks).last(1)).empty();
+  return no_cause ? warn_of_chance_level(run) : warn_of_dead_units(run);
+}
+
+}  // namespace lockstep::guard

@@ -1,0 +1,117 @@
+#pragma once
+
+// All that the guards remember. It is saved whole, and every number in it is finite.
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "guard/trend.hpp"
+#include "lockstep/guard/evidence.hpp"
+#include "lockstep/guard/options.hpp"
+
+namespace lockstep::guard {
+
+struct Level {
+  double loss = 0;
+  double grad_norm = 0;
+};
+
+struct SpikeState {
+  Level opening;              ///< On the initial weights.
+  std::vector<Level> recent;  ///< Of the last steps that were no spikes. Empty until `opening` is known.
+  double highest_usual_grad_norm = 0;
+};
+
+struct SkipState {
+  int64_t model_faults = 0;  ///< Since the last good step, as are `input_faults`.
+  int64_t input_faults = 0;
+  std::vector<int64_t> recent_steps;
+};
+
+/// A fifth of a stall window.
+struct Block {
+  int64_t last_step = 0;
+  Moments loss;
+  std::vector<int64_t> starved_steps;  ///< For each parameter, how often its gradient was exactly 0.
+};
+
+struct LayerHealth {
+  std::string layer;
+  std::string type;
+  int64_t dead = 0;
+  int64_t units = 0;
+
+  double dead_share() const { return static_cast<double>(dead) / static_cast<double>(units); }
+};
+
+struct ProbeSummary {
+  int64_t step = 0;
+  std::vector<LayerHealth> layers;
+  bool constant_output = false;
+};
+
+/// The steps since a weight last changed.
+struct Stillness {
+  Moments grad_norm;
+  double full_rate = -1;  ///< The rate of the last of them that the schedule had not lowered, if there was one.
+};
+
+struct StallState {
+  Block open;
+  std::vector<Block> blocks;         ///< Those of the last window.
+  std::vector<ProbeSummary> probes;  ///< Those of the last window, and always the last.
+  Stillness still;
+  std::set<std::string> warned;
+};
+
+/// What was known after one step: all that the decisions made `report_lag` steps later may use.
+struct Outlook {
+  int64_t step = 0;
+  Level usual;  ///< All 0 while nothing is known.
+  bool learning = false;
+  bool starved = false;
+};
+
+struct LossAt {
+  int64_t step = 0;  ///< 0 for none.
+  double loss = 0;
+};
+
+struct State {
+  int64_t step = 0;  ///< The last one judged.
+  int64_t updates = 0;
+  int64_t healthy_step = 0;
+  double smooth_loss = 0;  ///< Over about ten steps.
+  bool poisoned = false;   ///< The weights are not finite.
+  LossAt peak;             ///< The highest since `healthy_step`.
+  LossAt best_eval;
+  LossAt last_eval;
+  LossCurve curve;
+  SpikeState spike;
+  SkipState skips;
+  StallState stall;
+  std::vector<Outlook> outlooks;
+};
+
+std::string to_text(const State& state);
+State state_from(std::string_view text);
+
+/// All that a decision may read.
+struct Run {
+  GuardOptions options;
+  RunFacts facts;
+  RollbackHistory history;
+  State state;
+
+  /// The loss that a model must beat to have learnt anything. If the targets are all alike, it is the first loss.
+  double chance_loss() const { return facts.guess_loss > 0 ? facts.guess_loss : state.spike.opening.loss; }
+  /// No collapsed model has such a loss.
+  bool well_below_chance(double loss) const { return loss < 0.5 * chance_loss(); }
+  /// Clearly worse than both guessing and the untrained model.
+  bool blown_up(double loss) const { return loss > 2 * chance_loss() && loss > 2 * state.spike.opening.loss; }
+};
+
+}  // namespace lockstep::guard

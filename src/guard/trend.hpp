@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace lockstep::guard {
+
+/// The losses of some steps.
+struct Moments {
+  int64_t count = 0;
+  double sum = 0;
+  double squares = 0;
+
+  void add(double value) { *this += {.count = 1, .sum = value, .squares = value * value}; }
+  Moments& operator+=(const Moments& other);
+  /// 0 if there are none.
+  double mean() const;
+};
+
+/// Whether `later` is lower by more than the noise between batches explains, and by enough to matter.
+bool has_fallen(const Moments& earlier, const Moments& later);
+
+/// The loss of a whole run in a few dozen bins, which widen as it grows.
+struct LossCurve {
+  int64_t width = 1;
+  std::vector<Moments> bins;
+
+  void add(int64_t step, double loss);
+  /// The bins that hold any of the steps from `first` to `last`.
+  Moments between(int64_t first, int64_t last) const;
+};
+
+}  // namespace lockstep::guard
