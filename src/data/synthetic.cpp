@@ -13,14 +13,17 @@
 namespace lockstep {
 namespace {
 
-enum class Stream : uint64_t { class_centres = 0, train_samples = 1, eval_samples = 2 };
+// Labels go round in turn, so the first this many samples have every label.
+constexpr int64_t most_classes = 1'000'000;
 
-uint64_t stream_key(const SourceRequest& request, Stream stream) {
-  return random_bits(random_key(request.seed, RandomPurpose::synthetic_data), static_cast<uint64_t>(stream));
+enum class Draws : uint64_t { class_centres = 0, train_samples = 1, eval_samples = 2 };
+
+uint64_t draws_key(const SourceRequest& request, Draws draws) {
+  return random_bits(random_key(request.seed, RandomPurpose::synthetic_data), static_cast<uint64_t>(draws));
 }
 
 uint64_t samples_key(const SourceRequest& request) {
-  return stream_key(request, request.for_eval ? Stream::eval_samples : Stream::train_samples);
+  return draws_key(request, request.for_eval ? Draws::eval_samples : Draws::train_samples);
 }
 
 SourceInfo describe(const std::string& task, int64_t samples, const SampleSpec& spec, const SourceRequest& request) {
@@ -31,7 +34,7 @@ SourceInfo describe(const std::string& task, int64_t samples, const SampleSpec& 
           .fingerprint = hash_bytes(std::as_bytes(std::span(recipe)), samples_key(request)),
           .inputs_name = name,
           .targets_name = name,
-          .representative_samples = 1'000'000};
+          .representative_samples = most_classes};
 }
 
 /// Each class is a random point, and a sample is its class's point plus noise of half that spread.
@@ -42,7 +45,7 @@ class ClassesSource : public SampleSource {
       : info_(describe(fmt::format("{} classes", classes), samples,
                        {.input = {.shape = shape}, .target = {.dtype = DType::i32}}, request)),
         classes_(classes),
-        centres_key_(stream_key(request, Stream::class_centres)),
+        centres_key_(draws_key(request, Draws::class_centres)),
         samples_key_(samples_key(request)) {}
 
   const SourceInfo& info() const override { return info_; }
@@ -114,7 +117,7 @@ class LineSource : public SampleSource {
 SourceOpener read_classes_options(const Section& source, int64_t samples) {
   const Shape shape = source.integers("shape", {.help = "the shape of one input", .fallback = Shape{16}, .min = 1});
   const int64_t classes =
-      source.integer("classes", {.help = "the number of classes", .fallback = 10, .min = 2, .max = 1'000'000});
+      source.integer("classes", {.help = "the number of classes", .fallback = 10, .min = 2, .max = most_classes});
   return [samples, shape, classes, name = source.name()](const SourceRequest& request) {
     if (request.targets != TargetKind::classes) {
       refuse("\"{}.task\" is \"classes\", but the loss predicts numbers.\n  Set \"loss.type\" to \"cross_entropy\".",
