@@ -33,7 +33,7 @@ std::optional<fs::path> move_run_aside(const fs::path& run) {
     if (is_present(run / name)) move_into(run / name, staging);
   }
   for (int number = 1;; ++number) {
-    const fs::path place = staging.parent_path() / fmt::format("run-{}", number);
+    fs::path place = staging.parent_path() / fmt::format("run-{}", number);
     if (is_present(place)) continue;
     move_path(staging, place);
     return place;

@@ -91,7 +91,7 @@ void RunFolder::check_resume(const RunIdentity& saved, const RunIdentity& now) c
 }
 
 std::optional<fs::path> RunFolder::initial_weights() const {
-  const fs::path copy = path() / init_from_copy_name;
+  fs::path copy = path() / init_from_copy_name;
   if (!options_.init_from || !is_present(copy)) return options_.init_from;
   if (under_way_ || ledger_.rollbacks > 0) return copy;
   // The original is gone if it was one of the checkpoints that `fresh` moved.
