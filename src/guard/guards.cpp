@@ -55,8 +55,11 @@ bool proves_health(const Run& run, const StepReport& report) {
     if (fed || state.smooth_loss < 1e-3 * run.chance_loss()) return true;
   }
   if (run.options.stall == GuardPolicy::off) return fed;
-  const bool just_probed = !state.stall.probes.empty() && state.stall.probes.back().step == report.step - 1;
-  return just_probed && last_dead_share(state) < worrying_share && (fed || !state.stall.probes.back().constant_output);
+  const std::vector<ProbeSummary>& probes = state.stall.probes;
+  if (probes.empty() || probes.back().step != report.step - 1) return false;
+  // Dead units flicker, so one good probe among bad ones proves nothing.
+  const auto sound = [](const ProbeSummary& probe) { return probe.dead_share() < worrying_share; };
+  return std::ranges::all_of(probes, sound) && (fed || !probes.back().constant_output);
 }
 
 void note_peak(State& state, const StepReport& report) {

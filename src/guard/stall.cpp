@@ -90,10 +90,7 @@ std::optional<LayerHealth> sickest_layer(const ProbeSummary& probe) {
 }
 
 double last_dead_share(const State& state) {
-  double share = 0;
-  if (state.stall.probes.empty()) return share;
-  for (const LayerHealth& layer : state.stall.probes.back().layers) share = std::max(share, layer.dead_share());
-  return share;
+  return state.stall.probes.empty() ? 0 : state.stall.probes.back().dead_share();
 }
 
 std::string describe(const LayerHealth& layer) {

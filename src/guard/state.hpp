@@ -2,6 +2,7 @@
 
 // All that the guards remember. It is saved whole, and every number in it is finite.
 
+#include <algorithm>
 #include <cstdint>
 #include <set>
 #include <string>
@@ -51,6 +52,11 @@ struct ProbeSummary {
   int64_t step = 0;
   std::vector<LayerHealth> layers;
   bool constant_output = false;
+
+  /// That of the worst layer.
+  double dead_share() const {
+    return layers.empty() ? 0 : std::ranges::max_element(layers, {}, &LayerHealth::dead_share)->dead_share();
+  }
 };
 
 /// The steps since a weight last changed.

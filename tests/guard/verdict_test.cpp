@@ -1,0 +1,66 @@
+#include <cmath>
+
+#include "scripted_run.hpp"
+#include "support/catch.hpp"
+
+namespace lockstep::test {
+namespace {
+
+// Falls from ln 10 towards 0.3, with a time constant of `pace` steps.
+auto learning(double pace) {
+  return [pace](int64_t step) {
+    return Step{.loss = 0.3 + (2 * std::exp(static_cast<double>(-step) / pace)) + (0.05 * noise(step))};
+  };
+}
+
+Verdict verdict_after(int64_t steps, const std::function<Step(int64_t)>& script) {
+  ScriptedRun run({.spike = GuardPolicy::off, .stall = GuardPolicy::off});
+  run.run_to(steps, script);
+  return run.conclude().verdict;
+}
+
+TEST_CASE("a falling loss is improving, and one that is flat and low has converged") {
+  CHECK(verdict_after(1000, learning(500)) == Verdict::improving);
+  CHECK(verdict_after(1000, learning(20)) == Verdict::converged);
+  CHECK(verdict_after(10, learning(20)) == Verdict::improving);
+}
+
+TEST_CASE("a flat loss at the level of guessing has stalled") {
+  CHECK(verdict_after(1000, [](int64_t step) { return Step{.loss = ln10 + (0.05 * noise(step))}; }) ==
+        Verdict::stalled);
+}
+
+TEST_CASE("a run too short for the stall guard still ends as stalled") {
+  CHECK(verdict_after(20, [](int64_t) { return Step{.loss = ln10, .dead_units = 32}; }) == Verdict::stalled);
+  CHECK(verdict_after(20, [](int64_t) { return Step{.moves = false}; }) == Verdict::stalled);
+}
+
+TEST_CASE("a loss far above where it began has diverged") {
+  CHECK(verdict_after(100, [](int64_t step) { return Step{.loss = static_cast<double>(step)}; }) == Verdict::diverged);
+}
+
+TEST_CASE("an evaluation loss that rises while the training loss falls is overfitting") {
+  ScriptedRun run;
+  run.run_to(200, learning(300));
+  run.guards.note({.step = 200, .loss = 0.8});
+  run.run_to(1000, learning(300));
+  run.guards.note({.step = 1000, .loss = 0.81});
+  CHECK(run.conclude().verdict == Verdict::improving);
+  run.guards.note({.step = 1000, .loss = 1.1});
+  CHECK(run.conclude().verdict == Verdict::overfitting);
+  CHECK_THAT(run.conclude().summary, ContainsSubstring("lowest at step 200 (0.8), and is 1.1 at step 1000"));
+}
+
+TEST_CASE("the summary gives the losses, a sick layer and a rate that was cut") {
+  ScriptedRun run;
+  run.guards.set_history({.rollbacks = 2, .lr_scale = 0.01});
+  run.run_to(64, Step{.loss = 1.5, .dead_units = 24});
+  const EndEvent end = run.conclude();
+  CHECK(end.verdict == Verdict::stalled);
+  CHECK_THAT(end.summary, ContainsSubstring("began at 2.303 and averaged 1.5 over the last 16 steps"));
+  CHECK_THAT(end.summary, ContainsSubstring("24 of the 32 units of layer act (relu) are dead"));
+  CHECK_THAT(end.summary, ContainsSubstring("from 0.1 to 0.001"));
+}
+
+}  // namespace
+}  // namespace lockstep::test
