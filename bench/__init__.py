@@ -1,0 +1,1 @@
+"""Times lockstep beside PyTorch. docs/performance.md gives the method."""

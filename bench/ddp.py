@@ -1,0 +1,85 @@
+"""One rank of PyTorch's DistributedDataParallel, tuned for speed, on a config with synthetic classes."""
+
+import argparse
+import itertools
+import json
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from bench.peer import Section, build_loss, build_model, build_optimizer
+
+
+def ready_batches(config: Section, rank: int, ranks: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """This rank's share of an epoch, made beforehand so that no loader slows the step."""
+    data, batch = config["data"]["train"], config["train"]["global_batch"]
+    centres = torch.randn(data["classes"], *data["shape"])
+    steps = torch.randint(data["classes"], (data["samples"] // batch, batch))
+    shares = steps.tensor_split(ranks, dim=1)[rank].contiguous()
+    return [((2 * centres[labels] + torch.randn(len(labels), *data["shape"])) / 5**0.5, labels) for labels in shares]
+
+
+def tuned_model(config: Section, device: torch.device, layout: torch.memory_format, mode: str) -> nn.Module:
+    model = build_model(config, config["data"]["train"]["shape"]).to(device)
+    for layer in model:
+        if isinstance(layer, nn.ReLU):
+            layer.inplace = True
+        elif isinstance(layer, nn.Conv2d):
+            layer.weight.data = layer.weight.data.to(memory_format=layout)
+    parallel = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+    if mode != "eager":
+        parallel.compile(mode=mode)
+    return parallel
+
+
+def train(config: Section, device: torch.device, mode: str) -> None:
+    rank = dist.get_rank()
+    layout = torch.channels_last if len(config["data"]["train"]["shape"]) == 3 else torch.contiguous_format
+    model, loss_of = tuned_model(config, device, layout, mode), build_loss(config)
+    optimizer = build_optimizer(config, model.parameters(), fused=True)
+    batches = [
+        (inputs.to(device, memory_format=layout), labels.to(device))
+        for inputs, labels in ready_batches(config, rank, dist.get_world_size())
+    ]
+
+    for step, (inputs, labels) in zip(range(1, config["train"]["steps"] + 1), itertools.cycle(batches)):
+        optimizer.zero_grad()
+        loss = loss_of(model(inputs), labels)
+        loss.backward()
+        optimizer.step()
+        if rank == 0 and step % config["train"]["log_every"] == 0:
+            with Path(config["run_dir"], "metrics.jsonl").open("a") as metrics:
+                print(json.dumps({"event": "step", "step": step, "loss": loss.item()}), file=metrics)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config", type=Path)
+    parser.add_argument("--rank", type=int, required=True)
+    parser.add_argument("--ranks", type=int, required=True)
+    parser.add_argument("--mode", required=True, help='"eager", or a mode of torch.compile')
+    args = parser.parse_args()
+    config = json.loads(args.config.read_text())
+
+    torch.manual_seed(1)
+    torch.set_num_threads(config["train"]["threads"])
+    torch.set_flush_denormal(True)
+    device = torch.device("cpu")
+    if config["device"] == "cuda":
+        device = torch.device("cuda", args.rank)
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = False  # As in lockstep, fp32 means fp32.
+
+    Path(config["run_dir"]).mkdir(exist_ok=True)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    meeting_place = Path(config["run_dir"], "store").as_uri()
+    dist.init_process_group(backend, init_method=meeting_place, rank=args.rank, world_size=args.ranks)
+    train(config, device, args.mode)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

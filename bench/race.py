@@ -1,0 +1,95 @@
+"""Runs several jobs on one workload in alternating turns, so that a machine whose speed drifts slows them alike."""
+
+import contextlib
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bench.job import Job, JobError
+
+NEVER = 10**9
+
+PYTORCH_ENVIRONMENT = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": "1",
+    # Keeps freed tensors in the heap, which spares PyTorch the page faults of getting them back at each step.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    # No pool of compiler processes, which would be taken for ranks.
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+}
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    pytorch_mode: str | None = None  # None is lockstep.
+    changes: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # To the config, by section.
+    may_fail: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    step_ms: list[float]  # The mean of each turn.
+    peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Race:
+    config: Mapping[str, Any]
+    device: str
+    ranks: int
+    turns: int
+    turn_steps: int
+
+    def run(self, entrants: Sequence[Entrant]) -> dict[str, Result]:
+        if self.device == "cpu":
+            return self._interleave(entrants)
+        # A paused job can leave an all-reduce spinning on a GPU, so there they run one after another.
+        return {name: result for entrant in entrants for name, result in self._interleave([entrant]).items()}
+
+    def _interleave(self, entrants: Sequence[Entrant]) -> dict[str, Result]:
+        with tempfile.TemporaryDirectory(prefix="lockstep-bench-") as folder, contextlib.ExitStack() as stack:
+            jobs = {}
+            for entrant in entrants:
+                job = stack.enter_context(contextlib.closing(self._start(entrant, Path(folder))))
+                try:
+                    job.warm_up(self.turn_steps)
+                    jobs[entrant.name] = job
+                except JobError as error:
+                    if not entrant.may_fail:
+                        raise
+                    job.close()
+                    print(f"Left out: {error}", file=sys.stderr)
+
+            step_ms: dict[str, list[float]] = {name: [] for name in jobs}
+            for turn in range(self.turns):
+                for name in reversed(jobs) if turn % 2 else jobs:
+                    seconds = jobs[name].take_turn((turn + 2) * self.turn_steps)
+                    step_ms[name].append(1000 * seconds / self.turn_steps)
+            return {name: Result(step_ms[name], job.finish()) for name, job in jobs.items()}
+
+    def _start(self, entrant: Entrant, folder: Path) -> Job:
+        run_dir = folder / entrant.name
+        config = {**self.config, "device": self.device, "run_dir": str(run_dir)}
+        # One turn is for warming up, and one more keeps the final save out of the last that is timed.
+        length = {"steps": (self.turns + 2) * self.turn_steps, "log_every": self.turn_steps}
+        for section, options in [("train", length), ("checkpoint", {"every": NEVER}), *entrant.changes.items()]:
+            config[section] = {**config.get(section, {}), **options}
+        path = run_dir.with_suffix(".json")
+        path.write_text(json.dumps(config))
+
+        # These pin OpenBLAS to old kernels, which would slow a PyTorch that uses it.
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+        if entrant.pytorch_mode is None:
+            launch = ["scripts/lockstep-run", f"--nproc-per-node={self.ranks}", "train", str(path)]
+            return Job([launch], environment, run_dir)
+        peer = [sys.executable, "-m", "bench.ddp", str(path), f"--ranks={self.ranks}", f"--mode={entrant.pytorch_mode}"]
+        commands = [[*peer, f"--rank={rank}"] for rank in range(self.ranks)]
+        return Job(commands, environment | PYTORCH_ENVIRONMENT, run_dir)
