@@ -1,0 +1,47 @@
+"""The benchmark's machinery works. No speed is asserted."""
+
+import json
+
+import pytest
+from harness import ROOT
+
+from bench import tables
+from bench.job import JobError
+from bench.race import Entrant, Race, Result
+
+
+@pytest.fixture
+def race(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    return Race(json.loads((ROOT / "configs/bench/cnn.json").read_text()), "cpu", ranks=2, turns=2, turn_steps=3)
+
+
+def test_lockstep_and_pytorch_take_turns_and_a_peer_that_fails_is_left_out(race):
+    entrants = [Entrant("ours"), Entrant("eager", "eager"), Entrant("broken", "no-such-mode", may_fail=True)]
+    results = race.run(entrants)
+
+    assert list(results) == ["ours", "eager"]
+    assert [len(result.step_ms) for result in results.values()] == [2, 2]
+    # Weights, gradients and two moments of 421,642 parameters.
+    assert 4 * 4 * 421_642 < results["ours"].peak_bytes < results["eager"].peak_bytes / 2
+
+
+def test_a_run_whose_steps_were_skipped_is_not_timed(race):
+    with pytest.raises(JobError, match="a guard changed its steps"):
+        race.run([Entrant("wild", changes={"optimizer": {"lr": 1e30}})])
+
+
+def test_the_cost_keeps_work_done_at_one_step_and_drops_a_hiccup():
+    def timings(hiccup_turn):
+        guarded = [10.0, 10.0, 14.0, 10.0]
+        guarded[hiccup_turn] += 20
+        return {"guarded": Result(guarded, 0), "bare": Result([10.0] * 4, 0)}
+
+    assert tables.cost([timings(0), timings(1), timings(3)], "guarded", "bare") == "+10.0% (+60.0% to +60.0%)"
+
+
+def test_lockstep_is_compared_with_the_fastest_and_the_smallest_peer():
+    results = {"ours": Result([2.0, 2.0], 2**20), "a": Result([8.0, 8.0], 4 * 2**20), "b": Result([6.0, 6.0], 2**30)}
+
+    assert tables.speed_row(list(results), results)["times as fast"] == "3.00 (3.00 to 3.00)"
+    assert tables.memory_row(results)["share"] == "25%"
