@@ -1,0 +1,49 @@
+find_package(CUDAToolkit REQUIRED)
+find_package(MPI REQUIRED COMPONENTS C)
+find_package(Nccl REQUIRED)
+include(${PROJECT_SOURCE_DIR}/src/backends/cuda/Sources.cmake)
+
+# A GPU faults on a misaligned load, and AddressSanitizer does not see past the end of an array in shared memory.
+set(kernel_checks -fsanitize=alignment,bounds -fno-sanitize-recover=all)
+set(kernels ${LOCKSTEP_CUDA_SOURCES})
+list(FILTER kernels INCLUDE REGEX "\\.cu$")
+set_source_files_properties(${kernels} PROPERTIES
+  LANGUAGE CXX COMPILE_OPTIONS "-include;kernels/cuda_on_host.hpp;${kernel_checks}")
+
+# standin_folder(NAME [FLAG...])
+#
+# Fills the folder NAME with the stand-ins, the CUDA plugin built on them, and an executable that finds that plugin
+# beside it. The flags go to the compiler and the linker.
+function(standin_folder name)
+  add_library(standins_${name} SHARED
+    gpu/fault.cpp gpu/gpu.cpp gpu/memory.cpp gpu/scheduler.cpp gpu/settings.cpp
+    kernels/block.cpp kernels/fiber.cpp kernels/launch.cpp
+    libraries/cublas_lt_descriptors.cpp libraries/cublas_lt_matmul.cpp libraries/cuda_devices.cpp
+    libraries/cuda_driver.cpp libraries/cuda_graphs.cpp libraries/cuda_memory.cpp libraries/cuda_streams.cpp
+    libraries/cudnn.cpp libraries/nccl_all_reduce.cpp libraries/nccl_communicator.cpp libraries/peers.cpp)
+  target_include_directories(standins_${name} PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(standins_${name} SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${Nccl_INCLUDE_DIR})
+  target_compile_definitions(standins_${name} PRIVATE OMPI_SKIP_MPICXX)
+  target_compile_options(standins_${name} PRIVATE -O1 ${ARGN})
+  target_link_options(standins_${name} PUBLIC ${ARGN})
+  target_link_libraries(standins_${name} PRIVATE fmt::fmt MPI::MPI_C)
+  # It takes the driver's name, which the executable looks for.
+  set_target_properties(standins_${name} PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${name})
+
+endfunction()
+
+standin_folder(plain)
+
+add_library(standin_scenario STATIC tests/scenario.cpp)
+target_link_libraries(standin_scenario PUBLIC standins_plain lockstep_test_support)
+
+lockstep_test(standins
+  SOURCES tests/cublas_lt_test.cpp tests/cudnn_test.cpp tests/kernels_test.cpp tests/memory_test.cpp
+          tests/streams_test.cpp
+  LINKS standin_scenario)
+set_source_files_properties(tests/kernels_test.cpp PROPERTIES COMPILE_OPTIONS "${kernel_checks}")
+target_link_options(test_standins PRIVATE ${kernel_checks})
+
+add_executable(nccl_ranks tests/nccl_ranks.cpp)
+target_compile_definitions(nccl_ranks PRIVATE OMPI_SKIP_MPICXX)
+target_link_libraries(nccl_ranks PRIVATE standin_scenario MPI::MPI_C)

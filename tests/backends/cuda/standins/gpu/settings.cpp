@@ -1,0 +1,47 @@
+#include "gpu/settings.hpp"
+
+#include <cstdlib>
+#include <sstream>
+
+namespace lockstep::standin {
+namespace {
+
+std::string text_of(const char* variable, const char* otherwise) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : otherwise;
+}
+
+std::vector<int> split_numbers(const std::string& list) {
+  std::vector<int> numbers;
+  std::istringstream items(list);
+  for (int number = 0; items >> number; items.ignore()) numbers.push_back(number);
+  return numbers;
+}
+
+std::vector<uint8_t> visible_gpus() {
+  const std::vector<int> installed = split_numbers(text_of("STANDIN_GPUS", "1,2,3,4"));
+  const char* chosen = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (chosen == nullptr) return {installed.begin(), installed.end()};
+
+  std::vector<uint8_t> visible;
+  for (const int index : split_numbers(chosen)) {
+    // CUDA shows only the devices that come before the first invalid index.
+    if (index < 0 || index >= std::ssize(installed)) break;
+    visible.push_back(installed[index]);
+  }
+  return visible;
+}
+
+}  // namespace
+
+Settings read_settings() {
+  return {.seed = std::stoull(text_of("STANDIN_SEED", "0")),
+          .has_driver = text_of("STANDIN_DRIVER", "1") != "0",
+          .gpus = visible_gpus(),
+          .memory_bytes = std::stoull(text_of("STANDIN_MEMORY", "8000000000")),
+          .stuck_all_reduce = std::stoull(text_of("STANDIN_STUCK_ALL_REDUCE", "0")),
+          .failed_all_reduce = std::stoull(text_of("STANDIN_FAILED_ALL_REDUCE", "0")),
+          .report_folder = text_of("STANDIN_REPORT", "")};
+}
+
+}  // namespace lockstep::standin

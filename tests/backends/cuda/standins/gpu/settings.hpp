@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace lockstep::standin {
+
+/// The simulated machine. README.md lists the environment variables that set it.
+struct Settings {
+  uint64_t seed = 0;
+  bool has_driver = true;
+  /// The GPUs that CUDA_VISIBLE_DEVICES leaves, each as the byte that its UUID repeats.
+  std::vector<uint8_t> gpus;
+  size_t memory_bytes = 0;
+  /// The all-reduce, counted from 1, that never ends, and the one that ends in a network error. 0 is none.
+  uint64_t stuck_all_reduce = 0;
+  uint64_t failed_all_reduce = 0;
+  std::string report_folder;
+};
+
+Settings read_settings();
+
+}  // namespace lockstep::standin

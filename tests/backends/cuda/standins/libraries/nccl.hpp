@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nccl.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "gpu/gpu.hpp"
+#include "libraries/peers.hpp"
+
+namespace lockstep::standin {
+
+struct Communicator {
+  static constexpr const char* kind = "NCCL communicator";
+
+  /// Leaves a call unfinished, for ncclCommGetAsyncError to try again and again from its second time on.
+  ncclResult_t go_on_later(std::function<ncclResult_t(Gpu&)> rest);
+  /// Refuses a call unless all before it have succeeded.
+  ncclResult_t require_ready() const;
+  bool is_in_a_graph() const { return graph_token.use_count() > 1; }
+
+  std::optional<Peers> peers;
+  ncclResult_t state = ncclSuccess;
+  std::function<ncclResult_t(Gpu&)> unfinished_call;
+  bool asked = false;  ///< About the unfinished call.
+  bool finalised = false;
+  bool aborted = false;
+  uint64_t calls = 0;
+  uint64_t all_reduces_started = 0;
+  std::shared_ptr<void> graph_token = std::make_shared<bool>();  ///< Each captured collective holds a copy.
+};
+
+}  // namespace lockstep::standin
