@@ -93,7 +93,7 @@ GuardEvents judge_report(Run& run, const StepReport& report, double rate_share, 
   if (is_finite(report)) note_peak(run.state, report);
 
   const Level usual = outlook_for(run.state, report.step).usual;
-  const Level limit = spike_limit(run, usual, report.samples);
+  const Level limit = spike_limit(run, usual, report.step, report.samples);
   const bool over_limit = report.loss > limit.loss || report.grad_norm > limit.grad_norm;
   if (report.outcome == StepOutcome::applied && (!over_limit || run.options.spike == GuardPolicy::off)) {
     return judge_good_step(run, report, rate_share);
@@ -135,7 +135,7 @@ StepLimits Guards::limits(int64_t step, int64_t samples) const {
   const Run& run = *judge_;
   StepLimits limits{.skip_nonfinite = skips(run.options.nonfinite)};
   if (skips(run.options.spike)) {
-    const Level limit = spike_limit(run, outlook_for(run.state, step).usual, samples);
+    const Level limit = spike_limit(run, outlook_for(run.state, step).usual, step, samples);
     limits.max_loss = limit.loss;
     limits.max_grad_norm = limit.grad_norm;
   }

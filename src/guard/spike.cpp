@@ -14,7 +14,10 @@ constexpr size_t opening_places = 8;
 // In a smaller batch, one hard sample weighs more than the factor alone allows for.
 constexpr double ordinary_batch = 32;
 // Data in file order may turn from one class to the next at once, just as the model has become sure of the first.
-constexpr double unshuffled_allowance = 100;
+constexpr double unshuffled_allowance = 10;
+// Adam's first updates move every weight by the full rate. A wide layer overshoots, and then recovers by itself.
+constexpr int64_t overshoot_steps = 20;
+constexpr double overshoot_allowance = 30;
 
 double median(std::span<const Level> levels, double Level::* field) {
   std::array<double, window_steps> buffer{};
@@ -56,9 +59,11 @@ Level usual_level(const Run& run) {
           .grad_norm = std::max(state.highest_usual_grad_norm, state.opening.grad_norm * easiness)};
 }
 
-Level spike_limit(const Run& run, const Level& usual, int64_t samples) {
-  const double factor = run.options.spike_factor * std::max(ordinary_batch / static_cast<double>(samples), 1.0) *
-                        (run.facts.shuffled ? 1 : unshuffled_allowance);
+Level spike_limit(const Run& run, const Level& usual, int64_t step, int64_t samples) {
+  const bool may_overshoot = run.facts.adaptive && step <= overshoot_steps;
+  const double factor = run.options.spike_factor * std::max({ordinary_batch / static_cast<double>(samples),
+                                                             run.facts.shuffled ? 1 : unshuffled_allowance,
+                                                             may_overshoot ? overshoot_allowance : 1});
   const auto limit = [&](double level) { return level > 0 ? factor * level : std::numeric_limits<double>::infinity(); };
   return {.loss = limit(usual.loss), .grad_norm = limit(usual.grad_norm)};
 }

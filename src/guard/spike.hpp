@@ -17,6 +17,6 @@ void join_window(SpikeState& state, const StepReport& report);
 
 Level usual_level(const Run& run);
 /// Infinite while `usual` is unknown.
-Level spike_limit(const Run& run, const Level& usual, int64_t samples);
+Level spike_limit(const Run& run, const Level& usual, int64_t step, int64_t samples);
 
 }  // namespace lockstep::guard

@@ -48,13 +48,14 @@ Verdict verdict_on(const Run& run, const Ending& ending, std::optional<GuardKind
   if (never_moved(state)) return Verdict::stalled;
 
   const double loss = ending.last.mean();
-  const bool learnt = run.well_below_chance(loss);
-  if (!learnt && ending.sick_layer && ending.sick_layer->dead_share() >= collapsed_share) return Verdict::stalled;
+  // A few live units can halve the loss of guessing. It takes more than that to show that the dead ones do no harm.
+  const bool crippled = ending.sick_layer && loss > run.chance_loss() / 3;
+  if (crippled && ending.sick_layer->dead_share() >= collapsed_share) return Verdict::stalled;
   if (run.blown_up(loss)) return Verdict::diverged;
   if (overfits(state, ending)) return Verdict::overfitting;
   if (loss < 1e-3 * run.chance_loss()) return Verdict::converged;
   if (state.step < steps_to_converge || has_fallen(ending.before, ending.last)) return Verdict::improving;
-  if (loss >= 0.97 * run.chance_loss() || (ending.sick_layer && !learnt)) return Verdict::stalled;
+  if (loss >= 0.97 * run.chance_loss() || crippled) return Verdict::stalled;
   return Verdict::converged;
 }
 

@@ -132,6 +132,14 @@ TEST_CASE("a hard batch is no spike, however small the usual loss has become") {
   CHECK(run.log().empty());
 }
 
+TEST_CASE("Adam may overshoot in its first steps, but no later") {
+  RunFacts facts = classifier();
+  facts.adaptive = true;
+  ScriptedRun run({}, facts);
+  run.run_to(60, [](int64_t step) { return Step{.loss = step == 2 || step == 50 ? 1000 : 0.5}; });
+  CHECK(run.log() == Log{"skip loss 50"});
+}
+
 TEST_CASE("rare large targets are no spike, though the first batches had none") {
   RunFacts facts = classifier();
   facts.classes = 0;

@@ -23,6 +23,7 @@ struct RunFacts {
   double base_rate = 0;                      ///< The config's, before the schedule and any rollback.
   int64_t global_batch = 1;
   bool shuffled = true;
+  bool adaptive = false;  ///< The optimizer is Adam or one of its kind.
 };
 
 /// What outlives a rollback, and so is no part of the guards' saved state.
