@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <numeric>
+
+#include "lockstep/core/tensor_type.hpp"
+
+namespace lockstep::cuda {
+
+/// For each axis of a 4-D tensor, the elements between neighbours.
+inline std::array<int64_t, 4> strides_of(const Shape& shape, Layout layout) {
+  const int64_t sample = shape[1] * shape[2] * shape[3];
+  if (layout == Layout::channels_last) return {sample, 1, shape[3] * shape[1], shape[1]};
+  return {sample, shape[2] * shape[3], shape[3], 1};
+}
+
+/// A tensor's memory seen as a row-major [outer, units, inner], around one of its axes.
+struct Units {
+  int64_t outer = 1;
+  int64_t units = 1;
+  int64_t inner = 1;
+};
+
+/// In a channels-last tensor, `axis` must be the channels.
+inline Units units_of(const Shape& shape, size_t axis, Layout layout) {
+  const auto after = layout == Layout::channels_last ? shape.end() : shape.begin() + static_cast<ptrdiff_t>(axis) + 1;
+  const int64_t inner = std::accumulate(after, shape.end(), int64_t{1}, std::multiplies());
+  return {.outer = element_count(shape) / shape[axis] / inner, .units = shape[axis], .inner = inner};
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,83 @@
+#pragma once
+
+// Kernels move floats four at a time, in one 128-bit instruction. That needs an address that is a multiple of 16 bytes,
+// so quads are laid out from a tensor's start, and those at the ends of a range are only partly in it.
+
+#include "backends/cuda/launch.cuh"
+
+namespace lockstep::cuda {
+
+inline constexpr int quad_lanes = 4;
+
+template <typename T>
+struct alignas(sizeof(T) * quad_lanes < 16 ? sizeof(T) * quad_lanes : 16) Lanes {
+  T values[quad_lanes];
+
+  __device__ T& operator[](int lane) { return values[lane]; }
+  __device__ const T& operator[](int lane) const { return values[lane]; }
+};
+
+/// The elements from `begin` up to, but without, `end`.
+struct Range {
+  int64_t begin;
+  int64_t end;
+};
+
+/// Four neighbouring elements, of which only those within `range` are touched.
+struct Quad {
+  int64_t first;
+  Range range;
+
+  __device__ bool has(int lane) const { return first + lane >= range.begin && first + lane < range.end; }
+  __device__ bool is_whole() const { return has(0) && has(quad_lanes - 1); }
+
+  /// Lanes outside the range are 0.
+  template <typename T>
+  __device__ Lanes<T> load(const T* tensor) const {
+    if (is_whole()) return *reinterpret_cast<const Lanes<T>*>(tensor + first);
+    Lanes<T> lanes{};
+    for (int lane = 0; lane < quad_lanes; ++lane) {
+      if (has(lane)) lanes[lane] = tensor[first + lane];
+    }
+    return lanes;
+  }
+
+  template <typename T>
+  __device__ void store(T* tensor, const Lanes<T>& lanes) const {
+    if (is_whole()) {
+      *reinterpret_cast<Lanes<T>*>(tensor + first) = lanes;
+      return;
+    }
+    for (int lane = 0; lane < quad_lanes; ++lane) {
+      if (has(lane)) tensor[first + lane] = lanes[lane];
+    }
+  }
+};
+
+/// Deals the quads of `range` to `threads` threads in turn, and visits those of number `thread`.
+template <typename Visit>
+__device__ void for_each_quad(const Range& range, int64_t thread, int64_t threads, Visit visit) {
+  const int64_t start = ((range.begin / quad_lanes) + thread) * quad_lanes;
+  for (int64_t first = start; first < range.end; first += threads * quad_lanes) visit(Quad{first, range});
+}
+
+/// Deals a whole tensor to the grid, which `blocks_for_quads` sizes.
+template <typename Visit>
+__device__ void for_each_quad(int64_t count, Visit visit) {
+  for_each_quad(Range{0, count}, grid_thread(), grid_threads(), visit);
+}
+
+inline int64_t blocks_for_quads(int64_t count) { return blocks_for(divide_up<int64_t>(count, quad_lanes)); }
+
+/// The same dealing, for a visitor of single values: `visit(index, value)`.
+template <typename Visit>
+__device__ void for_each_value(const float* tensor, const Range& range, int64_t thread, int64_t threads, Visit visit) {
+  for_each_quad(range, thread, threads, [&](const Quad& quad) {
+    const Lanes<float> values = quad.load(tensor);
+    for (int lane = 0; lane < quad_lanes; ++lane) {
+      if (quad.has(lane)) visit(quad.first + lane, values[lane]);
+    }
+  });
+}
+
+}  // namespace lockstep::cuda
