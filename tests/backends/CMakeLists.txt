@@ -6,5 +6,11 @@ target_link_libraries(lockstep_op_test PUBLIC lockstep_compile lockstep_referenc
 # Unlike other tests, it spends its time in its own loops.
 target_compile_options(lockstep_op_test PRIVATE -O1)
 
-lockstep_test(backends SOURCES op_test_test.cpp reference_test.cpp LINKS lockstep_op_test)
+find_package(hwy 1.0 REQUIRED)
+lockstep_test(backends SOURCES cpu_test.cpp op_test_test.cpp reference_test.cpp USES cpu LINKS lockstep_op_test hwy::hwy)
 target_compile_definitions(test_backends PRIVATE LOCKSTEP_OPS_FOLDER="${PROJECT_SOURCE_DIR}/include/lockstep/ops")
+
+# oneDNN picks its instruction set once in a process, and other algorithms with it.
+add_test(NAME "backends: oneDNN's kernels agree with the reference without AVX-512"
+         COMMAND ${CMAKE_COMMAND} -E env DNNL_MAX_CPU_ISA=AVX2
+                 $<TARGET_FILE:test_backends> "the CPU's kernels agree with the reference")

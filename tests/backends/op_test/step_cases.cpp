@@ -10,6 +10,8 @@ namespace {
 using Segments = std::vector<ops::Segment>;
 
 constexpr double double_tolerance = 1e-12;
+// Exact, except that a back end may flush a denormal number to 0.
+constexpr double denormal_tolerance = std::numeric_limits<float>::min();
 
 Segments short_segments() { return {{0, 1}, {64, 64}, {128, 37}, {192, 131}, {384, 5}}; }
 Segments long_segments() { return {{0, 3}, {64, 70001}, {70080, 259}}; }
@@ -59,7 +61,8 @@ void add_fixed_point_cases(Table& table) {
     }
     table.add(ops::AddFixedPoint(segments, 0x1p60), what,
               {gradients, doubles(scales), integers(sums), records(ranges)});
-    table.add(ops::FromFixedPoint(segments), what, {integers(sums), doubles(scales), records(ranges), gradients});
+    table.add(ops::FromFixedPoint(segments), what, {integers(sums), doubles(scales), records(ranges), gradients},
+              {denormal_tolerance});
   };
   const HostTensor gradients = table.random.flat(short_segments());
   const std::vector<ops::FixedPointRange> fresh(5);

@@ -1,0 +1,80 @@
+#include "lockstep/backends/cpu/backend.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/onednn.hpp"
+#include "backends/cpu/threads.hpp"
+#include "lockstep/device/host_backend.hpp"
+
+namespace lockstep::cpu {
+namespace {
+
+struct Entry {
+  std::string_view op;
+  Kernel (*prepare)(const KernelRequest&);
+};
+
+constexpr std::array kernels{
+    Entry{"bias_gradient", prepare_bias_gradient},
+    Entry{"conv2d", prepare_conv2d},
+    Entry{"conv2d_input_gradient", prepare_conv2d_input_gradient},
+    Entry{"conv2d_weight_gradient", prepare_conv2d_weight_gradient},
+    Entry{"decide", prepare_decide},
+    Entry{"dropout", prepare_dropout},
+    Entry{"add_fixed_point", prepare_add_fixed_point},
+    Entry{"from_fixed_point", prepare_from_fixed_point},
+    Entry{"linear", prepare_linear},
+    Entry{"linear_input_gradient", prepare_linear_input_gradient},
+    Entry{"linear_weight_gradient", prepare_linear_weight_gradient},
+    Entry{"cross_entropy", prepare_cross_entropy},
+    Entry{"squared_error", prepare_squared_error},
+    Entry{"pointwise", prepare_pointwise},
+    Entry{"max_pool2d", prepare_max_pool2d},
+    Entry{"max_pool2d_gradient", prepare_max_pool2d_gradient},
+    Entry{"reorder", prepare_reorder},
+    Entry{"add_to_tally", prepare_add_to_tally},
+    Entry{"check_finite", prepare_check_finite},
+    Entry{"sum_squares", prepare_sum_squares},
+    Entry{"unit_statistics", prepare_unit_statistics},
+    Entry{"update", prepare_update},
+};
+
+class CpuBackend final : public HostBackend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads) { flush_denormals_on_workers(threads); }
+
+  std::string name() const override { return "cpu"; }
+  std::string description() const override {
+    return fmt::format("cpu ({}, {} thread{})", describe_onednn(), threads_, threads_ == 1 ? "" : "s");
+  }
+
+  Kernel prepare(const KernelRequest& request) override {
+    const auto* entry = std::ranges::find(kernels, request.op->kind(), &Entry::op);
+    expect(entry != kernels.end(), fmt::format("the CPU back end has a kernel for {}", request.op->kind()));
+    // A kernel divides its work and sizes its workspace by the count of threads.
+    const ComputeScope planning(threads_);
+    Kernel kernel = entry->prepare(request);
+    kernel.launch = [threads = threads_, launch = std::move(kernel.launch)](Stream& stream,
+                                                                            const KernelArguments& arguments) {
+      const ComputeScope running(threads);
+      launch(stream, arguments);
+    };
+    return kernel;
+  }
+
+ private:
+  int threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const BackendOptions& options) {
+  expect(options.threads >= 1, "a back end has a thread");
+  // oneDNN splits its sums among the threads, so only one thread gives the same bits for any count of ranks.
+  return std::make_unique<CpuBackend>(options.reproducible ? 1 : options.threads);
+}
+
+}  // namespace lockstep::cpu

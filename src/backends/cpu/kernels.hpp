@@ -1,0 +1,30 @@
+#pragma once
+
+#include "lockstep/device/kernel.hpp"
+
+namespace lockstep::cpu {
+
+Kernel prepare_bias_gradient(const KernelRequest& request);
+Kernel prepare_conv2d(const KernelRequest& request);
+Kernel prepare_conv2d_input_gradient(const KernelRequest& request);
+Kernel prepare_conv2d_weight_gradient(const KernelRequest& request);
+Kernel prepare_decide(const KernelRequest& request);
+Kernel prepare_dropout(const KernelRequest& request);
+Kernel prepare_add_fixed_point(const KernelRequest& request);
+Kernel prepare_from_fixed_point(const KernelRequest& request);
+Kernel prepare_linear(const KernelRequest& request);
+Kernel prepare_linear_input_gradient(const KernelRequest& request);
+Kernel prepare_linear_weight_gradient(const KernelRequest& request);
+Kernel prepare_cross_entropy(const KernelRequest& request);
+Kernel prepare_squared_error(const KernelRequest& request);
+Kernel prepare_pointwise(const KernelRequest& request);
+Kernel prepare_max_pool2d(const KernelRequest& request);
+Kernel prepare_max_pool2d_gradient(const KernelRequest& request);
+Kernel prepare_reorder(const KernelRequest& request);
+Kernel prepare_add_to_tally(const KernelRequest& request);
+Kernel prepare_check_finite(const KernelRequest& request);
+Kernel prepare_sum_squares(const KernelRequest& request);
+Kernel prepare_unit_statistics(const KernelRequest& request);
+Kernel prepare_update(const KernelRequest& request);
+
+}  // namespace lockstep::cpu

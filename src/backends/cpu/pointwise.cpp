@@ -1,0 +1,101 @@
+#include "lockstep/ops/pointwise.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/threads.hpp"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/pointwise.cpp"
+#include <hwy/foreach_target.h>
+#include "backends/cpu/functions-inl.hpp"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+namespace {
+
+// A chain runs link by link over a block that stays in the first-level cache.
+constexpr int64_t block_elements = 1024;
+
+struct Link {
+  const float* values;
+  const float* operands;
+  float* results;
+  int64_t count;
+};
+
+template <typename Function>
+void map_values(Link link, Function function) {
+  for_each_vector(link.count,
+                  [=](int64_t i, auto reach) { reach.store(function(reach.load(link.values + i)), link.results + i); });
+}
+
+template <typename Function>
+void map_pairs(Link link, Function function) {
+  for_each_vector(link.count, [=](int64_t i, auto reach) {
+    reach.store(function(reach.load(link.values + i), reach.load(link.operands + i)), link.results + i);
+  });
+}
+
+HWY_INLINE Vector gelu_slope(Vector x, Distribution normal) { return hn::MulAdd(x, normal.density, normal.cumulative); }
+
+void apply(ops::PointwiseFunction function, Link link) {
+  using enum ops::PointwiseFunction;
+  switch (function) {
+    // Not `Max`, which may drop a NaN.
+    case relu: return map_values(link, [](Vector x) { return hn::IfThenZeroElse(x < zeros(), x); });
+    case gelu: return map_values(link, [](Vector x) { return x * normal_at(x).cumulative; });
+    case gelu_tanh: return map_values(link, [](Vector x) { return x * tanh_normal_at(x).cumulative; });
+    case tanh: return map_values(link, [](Vector x) { return tanh_of(x); });
+    case sigmoid: return map_values(link, [](Vector x) { return sigmoid_of(x); });
+    case add: return map_pairs(link, [](Vector a, Vector b) { return a + b; });
+    case relu_gradient:
+      return map_pairs(link, [](Vector dy, Vector y) { return hn::IfThenZeroElse(y <= zeros(), dy); });
+    case gelu_gradient: return map_pairs(link, [](Vector dy, Vector x) { return dy * gelu_slope(x, normal_at(x)); });
+    case gelu_tanh_gradient:
+      return map_pairs(link, [](Vector dy, Vector x) { return dy * gelu_slope(x, tanh_normal_at(x)); });
+    case tanh_gradient: return map_pairs(link, [](Vector dy, Vector y) { return dy * hn::NegMulAdd(y, y, splat(1)); });
+    case sigmoid_gradient: return map_pairs(link, [](Vector dy, Vector y) { return dy * y * (splat(1) - y); });
+  }
+}
+
+void run_chain(std::span<const ops::PointwiseFunction> chain, const KernelArguments& arguments, int64_t begin,
+               int64_t count) {
+  // Only the last link writes the output, which may be the memory of an operand that is yet to be read.
+  HWY_ALIGN std::array<float, block_elements> between;
+  const float* values = arguments.input(0) + begin;
+  size_t next_input = 1;
+  for (const ops::PointwiseFunction& function : chain) {
+    const float* operands = ops::takes_operand(function) ? arguments.input(next_input++) + begin : nullptr;
+    float* results = &function == &chain.back() ? arguments.output(0) + begin : between.data();
+    apply(function, {.values = values, .operands = operands, .results = results, .count = count});
+    values = results;
+  }
+}
+
+}  // namespace
+
+Kernel prepare_pointwise(const KernelRequest& request) {
+  const int64_t count = request.inputs[0].elements();
+  const Layout layout = request.input_layouts[0];
+  return {.input_layouts = std::vector(request.inputs.size(), layout),
+          .output_layouts = {layout},
+          .may_overwrite_input = true,
+          .launch = [count, chain = request.op_as<ops::Pointwise>().chain](Stream&, const KernelArguments& arguments) {
+            parallel_for_each(divide_up(count, block_elements), block_elements, [&](int64_t block) {
+              const int64_t begin = block * block_elements;
+              run_chain(chain, arguments, begin, std::min(block_elements, count - begin));
+            });
+          }};
+}
+
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu {
+LOCKSTEP_DISPATCH(prepare_pointwise)
+}  // namespace lockstep::cpu
+#endif

@@ -1,0 +1,104 @@
+// Highway compiles a file once for each instruction set, each time in a namespace of its own, by including it again.
+// Hence this guard, which toggles, and the lines that open and close each file of vector kernels.
+#if defined(LOCKSTEP_CPU_VECTORS) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOCKSTEP_CPU_VECTORS
+#undef LOCKSTEP_CPU_VECTORS
+#else
+#define LOCKSTEP_CPU_VECTORS
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <bit>
+#include <limits>
+
+/// Defines the prepare function `name`, which calls its namesake for the best instruction set that the processor has.
+#define LOCKSTEP_DISPATCH(name) \
+  HWY_EXPORT(name);             \
+  Kernel name(const KernelRequest& request) { return HWY_DYNAMIC_DISPATCH(name)(request); }
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+using Mask = hn::Mask<Floats>;
+using Words = hn::RebindToUnsigned<Floats>;
+using Doubles = hn::ScalableTag<double>;
+
+inline constexpr int64_t lanes = hn::MaxLanes(Floats());
+inline constexpr int64_t double_lanes = hn::MaxLanes(Doubles());
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
+HWY_INLINE float sum_of(Vector values) { return hn::GetLane(hn::SumOfLanes(Floats(), values)); }
+HWY_INLINE hn::Vec<Doubles> load_as_doubles(const float* from) {
+  return hn::PromoteTo(Doubles(), hn::LoadU(hn::Rebind<float, Doubles>(), from));
+}
+
+/// Reaches all lanes of a vector in memory.
+struct AllLanes {
+  HWY_INLINE Vector load(const float* from) const { return hn::LoadU(Floats(), from); }
+  HWY_INLINE void store(Vector values, float* to) const { hn::StoreU(values, Floats(), to); }
+  HWY_INLINE Vector or_else(Vector values, float /*filler*/) const { return values; }
+};
+
+/// Reaches the first `count` lanes, and no memory past them. The others load as 0.
+struct FirstLanes {
+  HWY_INLINE Vector load(const float* from) const {
+#if HWY_MEM_OPS_MIGHT_FAULT
+    std::array<float, lanes> buffer{};
+    for (int64_t i = 0; i < lanes - 1 && i < count; ++i) buffer[i] = from[i];
+    return hn::LoadU(Floats(), buffer.data());
+#else
+    return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
+#endif
+  }
+  HWY_INLINE void store(Vector values, float* to) const {
+#if HWY_MEM_OPS_MIGHT_FAULT
+    std::array<float, lanes> buffer;
+    hn::StoreU(values, Floats(), buffer.data());
+    for (int64_t i = 0; i < lanes - 1 && i < count; ++i) to[i] = buffer[i];
+#else
+    hn::BlendedStore(values, hn::FirstN(Floats(), count), Floats(), to);
+#endif
+  }
+  /// Puts `filler` in the other lanes.
+  HWY_INLINE Vector or_else(Vector values, float filler) const {
+    return hn::IfThenElse(hn::FirstN(Floats(), count), values, splat(filler));
+  }
+
+  int64_t count;
+};
+
+/// Calls `body(index, reach)` for each vector of `count` floats, with `AllLanes` or, for a tail, `FirstLanes`.
+template <typename Body>
+HWY_INLINE HWY_FLATTEN void for_each_vector(int64_t count, Body body) {
+  int64_t index = 0;
+  for (; index + lanes <= count; index += lanes) body(index, AllLanes());
+  if (index < count) body(index, FirstLanes{count - index});
+}
+
+/// The bits of a magnitude. They order as the magnitudes do, with ∞ and then NaN above every number.
+HWY_INLINE hn::Vec<Words> magnitude_bits(Vector values) { return hn::BitCast(Words(), hn::Abs(values)); }
+
+HWY_INLINE float largest_of(hn::Vec<Words> magnitudes) {
+  return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(Words(), magnitudes)));
+}
+
+/// NaN if any value is.
+inline float largest_magnitude(const float* values, int64_t count) {
+  hn::Vec<Words> largest = hn::Zero(Words());
+  for_each_vector(count,
+                  [&](int64_t i, auto reach) { largest = hn::Max(largest, magnitude_bits(reach.load(values + i))); });
+  return largest_of(largest);
+}
+
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,87 @@
+#include <hwy/targets.h>
+
+#include "backends/op_test/table.hpp"
+#include "lockstep/backends/cpu/backend.hpp"
+#include "lockstep/ops/linear.hpp"
+#include "lockstep/ops/loss.hpp"
+#include "lockstep/ops/pointwise.hpp"
+#include "support/catch.hpp"
+#include "support/helpers.hpp"
+
+namespace lockstep::test {
+namespace {
+
+constexpr int64_t without_avx512 = HWY_AVX3;
+constexpr int64_t without_vectors = HWY_AVX3 | HWY_AVX2 | HWY_NEON;
+
+// While it lives, kernels are prepared as on a processor that lacks some instruction sets.
+class DisabledTargets {
+ public:
+  explicit DisabledTargets(int64_t targets) { hwy::DisableTargets(targets); }
+  DisabledTargets(const DisabledTargets&) = delete;
+  DisabledTargets& operator=(const DisabledTargets&) = delete;
+  ~DisabledTargets() { hwy::DisableTargets(0); }
+};
+
+void check_all_ops(const BackendOptions& options) {
+  const std::unique_ptr<Backend> backend = cpu::make_backend(options);
+  for (const OpCase& op_case : op_cases()) CHECK(faults_of(*backend, op_case) == std::vector<std::string>{});
+}
+
+bool same_bits(const std::vector<HostTensor>& a, const std::vector<HostTensor>& b) { return a == b; }
+
+}  // namespace
+
+TEST_CASE("the CPU's kernels agree with the reference") { check_all_ops({.threads = 1}); }
+
+TEST_CASE("the CPU's kernels agree with the reference on several threads") { check_all_ops({.threads = 3}); }
+
+TEST_CASE("the CPU's kernels agree with the reference on narrower vectors") {
+  const DisabledTargets disabled(GENERATE(without_avx512, without_vectors));
+  check_all_ops({.threads = 1});
+}
+
+TEST_CASE("norms and updates have the same bits for any threads and vectors, so replicas stay equal") {
+  for (const OpCase& op_case : op_cases()) {
+    if (op_case.op->kind() != "sum_squares" && op_case.op->kind() != "update") continue;
+    if (op_case.name.find("NaN") != std::string::npos) continue;  // Its sign and payload may differ.
+    CAPTURE(op_case.name);
+    const std::vector<HostTensor> expected = outputs_of(*cpu::make_backend({.threads = 1}), op_case);
+    CHECK(same_bits(outputs_of(*cpu::make_backend({.threads = 3}), op_case), expected));
+    for (const int64_t targets : {without_avx512, without_vectors}) {
+      const DisabledTargets disabled(targets);
+      CHECK(same_bits(outputs_of(*cpu::make_backend({.threads = 2}), op_case), expected));
+    }
+  }
+}
+
+TEST_CASE("in reproducible mode, no bit depends on the count of threads") {
+  const std::unique_ptr<Backend> one = cpu::make_backend({.threads = 1, .reproducible = true});
+  const std::unique_ptr<Backend> many = cpu::make_backend({.threads = 4, .reproducible = true});
+  for (const OpCase& op_case : op_cases()) {
+    CAPTURE(op_case.name);
+    CHECK(same_bits(outputs_of(*many, op_case), outputs_of(*one, op_case)));
+  }
+}
+
+TEST_CASE("denormal numbers count as 0 on every thread of a kernel, but not for its caller") {
+  const auto filled = [](const Shape& shape, float value) {
+    return floats(shape, std::vector(element_count(shape), value));
+  };
+  const HostTensor tiny = filled({300, 300}, 1e-40F);
+  const OpCase sum = make_case(ops::Pointwise(ops::PointwiseFunction::add), "", {tiny, tiny});
+  const OpCase product = make_case(ops::Linear(), "", {tiny, filled({300, 300}, 1e10F)});
+  const std::unique_ptr<Backend> backend = cpu::make_backend({.threads = 3});
+  CHECK(same_bits(outputs_of(*backend, sum), {filled({300, 300}, 0)}));
+  CHECK(same_bits(outputs_of(*backend, product), {filled({300, 300}, 0)}));
+  CHECK(tiny.values<float>()[0] * 1e10F > 0);
+}
+
+TEST_CASE("a label without a score is an error, not a stray write") {
+  const int32_t label = GENERATE(-1, 2);
+  const OpCase loss = make_case(ops::CrossEntropy(0, true), "", {floats({1, 2}, {1, 2}), labels({1}, {label})});
+  CHECK_THAT(error_of([&] { outputs_of(*cpu::make_backend({}), loss); }, ExitCode::bug),
+             ContainsSubstring("a score for each label"));
+}
+
+}  // namespace lockstep::test
