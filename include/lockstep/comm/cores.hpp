@@ -1,10 +1,13 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "lockstep/comm/world.hpp"
 
 namespace lockstep {
+
+std::string host_name();
 
 /// The cores that this process may run on.
 std::vector<int> allowed_cores();

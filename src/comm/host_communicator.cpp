@@ -1,0 +1,168 @@
+#include <list>
+
+#include "comm/reducer.hpp"
+#include "lockstep/comm/say.hpp"
+#include "lockstep/device/host_backend.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::string_view setting_up = "the set-up of the all-reduce";
+
+// What `allocate` has handed out: shared with the host's other ranks, or else private.
+struct Allocation {
+  size_t bytes = 0;
+  std::vector<SharedMemory> shared;
+  std::unique_ptr<Buffer> unshared;
+  std::vector<std::byte*> buffers;  // The team's, in rank order.
+  std::byte* mine = nullptr;
+
+  bool holds(const std::byte* start, size_t count) const {
+    return std::less_equal<>()(mine, start) && std::less_equal<>()(start + count, mine + bytes);
+  }
+};
+
+class AllocatedBuffer final : public Buffer {
+ public:
+  AllocatedBuffer(std::byte* data, std::function<void()> release) : data_(data), release_(std::move(release)) {}
+  AllocatedBuffer(const AllocatedBuffer&) = delete;
+  AllocatedBuffer& operator=(const AllocatedBuffer&) = delete;
+  ~AllocatedBuffer() override { release_(); }
+
+  std::byte* data() const override { return data_; }
+
+ private:
+  std::byte* data_;
+  std::function<void()> release_;
+};
+
+class HostCommunicator final : public Communicator {
+ public:
+  HostCommunicator(JobWorld& world, const CommunicatorOptions& options)
+      : world_(world), bf16_(options.bf16_gradients && world.has_several_hosts()) {
+    // With one rank on each host, there is nobody to share with.
+    const int hosts = std::ranges::max(world.members(), {}, &Member::host_index).host_index + 1;
+    if (hosts < world.size()) shared_scoreboard_ = share(Scoreboard::bytes_for(world.host_size()));
+    if (!shared_scoreboard_) return;
+
+    Team team{.index = world.host_rank(),
+              .size = world.host_size(),
+              .scoreboard = shared_scoreboard_->buffers.front(),
+              .is_whole_job = hosts == 1};
+    if (hosts > 1) {
+      MpiGroup peers = world.split(team.index, setting_up);
+      if (team.index == 0) team.exchange.emplace(make_exchange(std::move(peers)));
+    }
+    through_memory_.emplace(world, std::move(team));
+  }
+
+  std::unique_ptr<Buffer> allocate(size_t bytes) override {
+    std::optional<Allocation> allocation = through_memory_ ? share(bytes) : std::nullopt;
+    const auto entry =
+        allocations_.insert(allocations_.end(), allocation ? std::move(*allocation) : keep_private(bytes));
+    return std::make_unique<AllocatedBuffer>(entry->mine, [this, entry] {
+      // An error can unwind the stack in mid-step, while a thread still works on this memory.
+      join_all();
+      allocations_.erase(entry);
+    });
+  }
+
+  void start_all_reduce(Stream& /*stream*/, const Reduction& reduction) override {
+    if (world_.size() == 1 || reduction.count == 0) return;
+    const auto* start = static_cast<const std::byte*>(reduction.data);
+    const size_t bytes = reduction.count * size_of(reduction.dtype);
+    const auto found =
+        std::ranges::find_if(allocations_, [&](const Allocation& one) { return one.holds(start, bytes); });
+    expect(found != allocations_.end(), "all-reduced values lie in the communicator's memory");
+    (found->unshared ? through_mpi_ : through_memory_)
+        ->start({.buffers = found->buffers,
+                 .slice = {.offset = static_cast<size_t>(start - found->mine), .bytes = bytes},
+                 .dtype = reduction.dtype,
+                 .name = reduction.name});
+  }
+
+  void join(Stream& /*stream*/) override { join_all(); }
+
+  void wait(const Event& event) override { expect(event.has_passed(), "a host stream runs its work at once"); }
+
+ private:
+  void join_all() {
+    if (through_memory_) through_memory_->join();
+    if (through_mpi_) through_mpi_->join();
+  }
+
+  Exchange make_exchange(MpiGroup group) {
+    return {std::move(group), bf16_, [this] { world_.note_progress(); }};
+  }
+
+  // Collective: `bytes` for each rank, mapped by all on its host. If that fails on any host, no rank gets them.
+  std::optional<Allocation> share(size_t bytes) {
+    Allocation allocation{.bytes = bytes};
+    try {
+      std::optional<SharedMemory> mine;
+      world_.together(setting_up, [&] { mine.emplace(SharedMemory::reserve(std::max<size_t>(bytes, 1))); });
+      const std::vector<std::string> handles = world_.all_gather(encode(mine->handle()), setting_up);
+      allocation.mine = mine->data();
+      world_.together(setting_up, [&] { allocation.shared = map_host(std::move(*mine), handles); });
+    } catch (const SharedError& error) {
+      if (world_.is_leader() && !std::exchange(warned_, true)) {
+        say_warning(
+            fmt::format("{}\n  Gradients go through plain MPI instead, which is slower. To give /dev/shm more "
+                        "room in Docker, use --shm-size.",
+                        error.what()));
+      }
+      return std::nullopt;
+    }
+    for (const SharedMemory& memory : allocation.shared) allocation.buffers.push_back(memory.data());
+    return allocation;
+  }
+
+  std::vector<SharedMemory> map_host(SharedMemory mine, const std::vector<std::string>& handles) const {
+    std::vector<SharedMemory> mapped;
+    const auto attach = [&](int from, int to) {
+      for (int rank = from; rank < to; ++rank) {
+        if (world_.members()[rank].host_index != world_.members()[world_.rank()].host_index) continue;
+        std::string_view handle = handles[rank];
+        mapped.push_back(SharedMemory::attach(*decode<SharedMemory::Handle>(handle)));
+      }
+    };
+    attach(0, world_.rank());
+    mapped.push_back(std::move(mine));
+    attach(world_.rank() + 1, world_.size());
+    return mapped;
+  }
+
+  // Collective.
+  Allocation keep_private(size_t bytes) {
+    if (world_.size() > 1 && !through_mpi_) {
+      own_scoreboard_ = allocate_on_host(Scoreboard::bytes_for(1));
+      through_mpi_.emplace(world_, Team{.scoreboard = own_scoreboard_->data(),
+                                        .is_whole_job = false,
+                                        .exchange = make_exchange(world_.split(0, setting_up))});
+    }
+    Allocation allocation{.bytes = bytes};
+    world_.together(setting_up, [&] { allocation.unshared = allocate_on_host(bytes); });
+    allocation.mine = allocation.unshared->data();
+    allocation.buffers = {allocation.mine};
+    return allocation;
+  }
+
+  JobWorld& world_;
+  bool bf16_;
+  bool warned_ = false;
+  std::list<Allocation> allocations_;
+  std::optional<Allocation> shared_scoreboard_;
+  std::unique_ptr<Buffer> own_scoreboard_;
+  std::optional<Reducer> through_memory_;
+  std::optional<Reducer> through_mpi_;
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> make_host_communicator(World& world, const CommunicatorOptions& options) {
+  auto* job = dynamic_cast<JobWorld*>(&world);
+  expect(job != nullptr, "the host communicator's world comes from join_world");
+  return std::make_unique<HostCommunicator>(*job, options);
+}
+
+}  // namespace lockstep

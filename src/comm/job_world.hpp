@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "comm/mpi.hpp"
+#include "comm/placement.hpp"
+#include "comm/watchdog.hpp"
+#include "lockstep/comm/join.hpp"
+
+namespace lockstep {
+
+/// The `World` of a real job: MPI carries its collectives, unless there is only one rank, and a `Watchdog` guards it.
+class JobWorld final : public World {
+ public:
+  JobWorld(const Placement& placement, const WorldOptions& options);
+  ~JobWorld() override;
+
+  int rank() const override { return rank_; }
+  const std::vector<Member>& members() const override { return members_; }
+
+  void broadcast(std::span<std::byte> bytes, std::string_view purpose) override;
+  std::vector<std::string> all_gather(std::string_view mine, std::string_view purpose) override;
+
+  void advance(std::string_view activity) override;
+  void set_waiting(std::string_view what) override;
+  void set_step(int64_t step) override;
+  void set_reassurance(std::string_view sentence) override;
+  std::shared_ptr<void> on_abort(std::function<void(const Error&)> release) override;
+  bool stop_requested() const override;
+  [[noreturn]] void abort(const Error& error) override { watchdog_.abort(error); }
+
+  bool has_several_hosts() const;
+  /// How long a wait may spin before it sleeps: not at all when another rank needs the core.
+  double spin_s() const { return spin_s_; }
+  /// Collective, for several ranks: those that pass the same `label`.
+  MpiGroup split(int label, std::string_view purpose);
+  /// Any thread may call this: the rank advances, though it may go on waiting.
+  void note_progress();
+
+ private:
+  void set_busy(bool busy) override;
+  void start_mpi(const Placement& placement);
+  void start_own_monitors(double timeout_s);
+  /// Checks that all ranks are entering the same collective, and returns the `bytes` that each brings to it.
+  std::vector<size_t> meet(std::string_view purpose, size_t bytes);
+
+  int rank_;
+  std::vector<Member> members_;
+  double spin_s_ = 0;
+  Watchdog watchdog_;
+  std::optional<MpiSession> session_;
+  std::optional<MpiGroup> everyone_;
+};
+
+}  // namespace lockstep

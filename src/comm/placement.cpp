@@ -1,0 +1,95 @@
+#include "comm/placement.hpp"
+
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <map>
+#include <optional>
+#include <sstream>
+
+#include "lockstep/comm/clock.hpp"
+#include "lockstep/comm/cores.hpp"
+#include "lockstep/comm/descriptor.hpp"
+
+namespace lockstep {
+namespace {
+
+struct LauncherVariables {
+  const char* size;
+  const char* rank;
+};
+
+// The innermost launcher comes first: mpirun may run within a step of Slurm's. SLURM_NTASKS is not here, because a
+// batch script has it set even for a command that it runs once.
+constexpr std::array<LauncherVariables, 5> launchers{{
+    {.size = "OMPI_COMM_WORLD_SIZE", .rank = "OMPI_COMM_WORLD_RANK"},
+    {.size = "MV2_COMM_WORLD_SIZE", .rank = "MV2_COMM_WORLD_RANK"},
+    {.size = "PMI_SIZE", .rank = "PMI_RANK"},
+    {.size = "WORLD_SIZE", .rank = "RANK"},
+    {.size = "SLURM_STEP_NUM_TASKS", .rank = "SLURM_PROCID"},
+}};
+
+std::optional<int> number_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  const std::string_view text = value != nullptr ? value : "";
+  int number = 0;
+  const bool parsed = std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc();
+  return parsed && number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+// Cloned machines and containers can share a name, so the running kernel and the network namespace count too.
+std::string host_identity() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  std::error_code ignored;
+  return host_name() + boot + std::filesystem::read_symlink("/proc/self/ns/net", ignored).string();
+}
+
+}  // namespace
+
+Placement read_placement() {
+  const bool offers_mpi = number_in("PMIX_RANK") || number_in("PMI_FD");
+  for (const LauncherVariables& launcher : launchers) {
+    if (const std::optional<int> size = number_in(launcher.size)) {
+      return {.rank = *size > 1 ? number_in(launcher.rank).value_or(0) : 0,
+              .size = std::max(*size, 1),
+              .size_variable = launcher.size,
+              .offers_mpi = offers_mpi};
+    }
+  }
+  return {};
+}
+
+void refuse_foreign_launcher(const Placement& placement) {
+  // Most launchers end all processes when one fails, so with this head start only rank 0 gets to say it.
+  if (placement.rank > 0) sleep_seconds(1);
+  refuse(
+      "{0} says that there are {1} ranks, but MPI sees only this one, so each would train a copy of its own.\n"
+      "  Start the job with scripts/lockstep-run, Open MPI's mpirun or srun --mpi=pmix. To train alone, unset {0}.",
+      placement.size_variable, placement.size);
+}
+
+std::string introduce_self() {
+  std::string text = fmt::format("{}\n{}\n{}", host_identity(), host_name(), ::getpid());
+  for (const int core : allowed_cores()) text += fmt::format(" {}", core);
+  return text;
+}
+
+std::vector<Member> members_from(const std::vector<std::string>& introductions) {
+  std::vector<Member> members;
+  std::map<std::string, int> host_indices;
+  for (const std::string& introduction : introductions) {
+    std::istringstream text(introduction);
+    std::string identity;
+    Member& member = members.emplace_back();
+    std::getline(std::getline(text, identity), member.host) >> member.pid;
+    member.cores.assign(std::istream_iterator<int>(text), {});
+    member.host_index = host_indices.emplace(identity, host_indices.size()).first->second;
+  }
+  return members;
+}
+
+}  // namespace lockstep

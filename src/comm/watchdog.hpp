@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "comm/channel.hpp"
+#include "comm/effort.hpp"
+#include "comm/heartbeat.hpp"
+#include "lockstep/comm/monitor.hpp"
+
+namespace lockstep {
+
+struct WatchdogOptions {
+  int rank = 0;
+  std::string host;
+  double timeout_s = 300;
+};
+
+/// A rank's thread that sends its heartbeats to the job's monitors, and ends the process when one says so. While none
+/// answers, it keeps the deadline by itself. Any thread may call it.
+class Watchdog {
+ public:
+  explicit Watchdog(WatchdogOptions options);
+
+  /// Starts a monitor in this process, and returns its address.
+  std::string hold_monitor(const MonitorOptions& options);
+  void report_to(const std::string& address);
+  /// The same, but the rank does not outlive this monitor.
+  void report_to_launcher(const std::string& address);
+
+  /// Changes the status, which counts as progress.
+  template <typename Change>
+  void update(const Change& change) {
+    const std::scoped_lock lock(status_mutex_);
+    change(status_);
+    ++status_.progress;
+  }
+  RankStatus status() const;
+
+  bool stop_ordered() const { return stop_ordered_; }
+  std::shared_ptr<void> on_abort(std::function<void(const Error&)> release);
+  /// Has the error printed, by a monitor if one answers, and the job ended.
+  [[noreturn]] void abort(const Error& error);
+
+ private:
+  void run(const std::stop_token& token);
+  void send_heartbeat(bool leaving);
+  void take_orders();
+  void keep_own_deadline();
+  void note_effort();
+  [[noreturn]] void give_up(const std::string& reason);
+  [[noreturn]] void end(const Error& error);
+
+  WatchdogOptions options_;
+  SharedMemory shared_status_;
+  mutable std::mutex status_mutex_;
+  RankStatus& status_;
+  std::atomic<bool> stop_ordered_ = false;
+
+  std::mutex releases_mutex_;
+  std::list<std::function<void(const Error&)>> releases_;
+
+  std::mutex mutex_;  // For all below.
+  std::unique_ptr<Monitor> own_monitor_;
+  std::vector<Channel> monitors_;
+  bool has_launcher_ = false;
+  std::optional<Error> failure_;
+  Stopwatch since_failure_;
+  Stopwatch clock_;
+  double unanswered_s_ = 0;
+  EffortMeter effort_;
+
+  Wakeup wakeup_;
+  std::jthread thread_;
+};
+
+}  // namespace lockstep
