@@ -1,0 +1,7 @@
+lockstep_room(launch
+  SOURCES attempt.cpp gpus.cpp launch.cpp layout.cpp mpirun.cpp process.cpp rank_output.cpp signals.cpp
+  USES comm
+  PRIVATE ${CMAKE_DL_LIBS})
+
+cmake_path(GET MPIEXEC_EXECUTABLE PARENT_PATH mpi_bin)
+set_source_files_properties(mpirun.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_MPI_BIN="${mpi_bin}")

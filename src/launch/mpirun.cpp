@@ -1,0 +1,111 @@
+#include "launch/mpirun.hpp"
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+
+#include "lockstep/comm/monitor.hpp"
+
+namespace lockstep {
+namespace {
+
+// The first on the PATH may belong to another MPI, so the one beside the linked library comes before it.
+std::string find_mpirun(const Environment& environment) {
+  if (const auto chosen = environment.find("LOCKSTEP_MPIRUN"); chosen != environment.end()) return chosen->second;
+  for (const char* name : {"mpirun.openmpi", "mpirun"}) {
+    const std::filesystem::path path = std::filesystem::path(LOCKSTEP_MPI_BIN) / name;
+    if (path.is_absolute() && ::access(path.c_str(), X_OK) == 0) return path;
+  }
+  return "mpirun";
+}
+
+std::vector<std::string> placement_arguments(const JobLayout& layout) {
+  const Host& first = layout.hosts.front();
+  if (first.name.empty()) return {"--map-by", fmt::format("ppr:{}:node", first.ranks)};
+  std::string hosts;
+  for (const Host& host : layout.hosts)
+    hosts += fmt::format("{}{}:{}", hosts.empty() ? "" : ",", host.name, host.ranks);
+  return {"--host", hosts, "--map-by", "slot"};
+}
+
+// Where Open MPI 5 names a setting otherwise than 4, both are given.
+Environment local_settings(const std::filesystem::path& scratch) {
+  return {
+      // Shared memory and loopback only. Not looking for networks and accelerators also halves the time to start.
+      {"OMPI_MCA_pml", "ob1"},
+      {"OMPI_MCA_btl", "self,vader"},
+      {"OMPI_MCA_osc", "sm"},
+      {"OMPI_MCA_oob_tcp_if_include", "lo"},
+      {"HWLOC_COMPONENTS", "-opencl,-gl"},
+      // Two mpiruns race for the default folder, and one that is killed would leave its files in /dev/shm.
+      {"OMPI_MCA_orte_tmpdir_base", scratch},
+      {"PRTE_MCA_prte_tmpdir_base", scratch},
+      {"OMPI_MCA_btl_vader_backing_directory", scratch},
+  };
+}
+
+Environment interface_settings(const std::string& interface) {
+  return {{"OMPI_MCA_btl_tcp_if_include", interface},
+          {"OMPI_MCA_oob_tcp_if_include", interface},
+          {"PRTE_MCA_prte_if_include", interface},
+          {"NCCL_SOCKET_IFNAME", "=" + interface}};
+}
+
+// A rank on another host gets only the variables that mpirun is told to pass on.
+bool is_passed_on(std::string_view name) {
+  return name == "LD_LIBRARY_PATH" || name.starts_with("LOCKSTEP_") || name.starts_with("NCCL_") ||
+         name.starts_with("OMP_");
+}
+
+bool tells_of_a_rank_ending(std::string_view paragraph) {
+  constexpr std::array phrases{"terminated normally, but", "detected that one or more processes exited",
+                               "noticed that process rank", "Forwarding signal"};
+  return std::ranges::any_of(phrases, [&](const char* phrase) { return paragraph.find(phrase) != std::string::npos; });
+}
+
+}  // namespace
+
+Command mpirun_command(const LaunchOptions& options, const MpirunSetting& setting) {
+  if (std::ranges::count(options.command, ":") > 0) refuse("mpirun cannot pass on an argument that is a lone colon");
+  Command command{.environment = setting.environment};
+  auto& [arguments, environment] = command;
+
+  if (setting.layout.is_local) environment.merge(local_settings(setting.scratch));
+  if (!options.interface.empty()) {
+    for (const auto& [name, value] : interface_settings(options.interface)) environment[name] = value;
+  }
+  environment[monitor_variable] = setting.monitor_address;
+
+  // Ranks are not bound: each takes its share of the cores as threads, and the kernel places them around other jobs.
+  arguments = {find_mpirun(environment),
+               "--allow-run-as-root",
+               "--oversubscribe",
+               "--bind-to",
+               "none",
+               "--tag-output",
+               "-np",
+               std::to_string(setting.layout.ranks())};
+  std::ranges::copy(placement_arguments(setting.layout), std::back_inserter(arguments));
+  for (const auto& [name, value] : environment) {
+    if (is_passed_on(name)) arguments.insert(arguments.end(), {"-x", name});
+  }
+  std::ranges::copy(options.command, std::back_inserter(arguments));
+  return command;
+}
+
+std::string mpirun_complaints(std::string_view printed) {
+  std::string complaints;
+  std::string paragraph;
+  std::istringstream lines(std::string(printed) + "\n-----");
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("-----")) {
+      if (!tells_of_a_rank_ending(paragraph)) complaints += paragraph;
+      paragraph.clear();
+    } else if (!line.empty()) {
+      paragraph += "\n    " + line;
+    }
+  }
+  return complaints;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,135 @@
+#include "launch/process.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "lockstep/comm/clock.hpp"
+
+namespace lockstep {
+namespace {
+
+struct Pipe {
+  Descriptor from;
+  Descriptor to;
+};
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+  return {.from = Descriptor(ends[0]), .to = Descriptor(ends[1])};
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+// Runs between fork and exec, where it must not allocate. Returns only if it fails.
+void become(char* const* arguments, char* const* environment, const std::array<int, 3>& streams, pid_t parent) {
+  for (int stream = 0; stream < 3; ++stream) {
+    if (::dup2(streams[stream], stream) < 0) return;
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  if (::setsid() < 0 || ::sigprocmask(SIG_SETMASK, &none, nullptr) != 0) return;
+  if (::prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || ::getppid() != parent) return;
+  ::execvpe(arguments[0], arguments, environment);
+}
+
+std::vector<pid_t> own_children() {
+  std::vector<pid_t> children;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
+    // "PID (NAME) STATE PARENT ...", where the name may hold anything.
+    std::string line;
+    if (!std::getline(std::ifstream(entry.path() / "stat"), line, '\0')) continue;
+    char state = 0;
+    pid_t parent = 0;
+    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
+    if (parent == ::getpid()) children.push_back(std::stoi(line));
+  }
+  return children;
+}
+
+}  // namespace
+
+Environment current_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    environment.emplace(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));
+  }
+  return environment;
+}
+
+// A shell that execs this program can leave it children that are not the job's, as in `> >(tee log)`.
+ProcessTree::ProcessTree(const Command& command) : inherited_(own_children()) {
+  // Orphans then become this process's children, and so can be found.
+  checked(::prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphaned ranks");
+  std::vector<std::string> arguments = command.arguments;
+  std::vector<std::string> environment;
+  for (const auto& [name, value] : command.environment) environment.push_back(name + "=" + value);
+  const std::vector<char*> argument_pointers = pointers_to(arguments);
+  const std::vector<char*> environment_pointers = pointers_to(environment);
+
+  const Descriptor nothing(checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+  Pipe output = make_pipe();
+  Pipe errors = make_pipe();
+  Pipe failure = make_pipe();
+  for (const Pipe* pipe : {&output, &errors}) checked(::fcntl(pipe->from.number(), F_SETFL, O_NONBLOCK), "make a pipe");
+
+  const pid_t parent = ::getpid();
+  pid_ = checked(::fork(), "start a process");
+  if (pid_ == 0) {
+    become(argument_pointers.data(), environment_pointers.data(),
+           {nothing.number(), output.to.number(), errors.to.number()}, parent);
+    const int cause = errno;
+    ::_exit(::write(failure.to.number(), &cause, sizeof cause) > 0 ? 127 : 126);
+  }
+  output_ = std::move(output.from);
+  errors_ = std::move(errors.from);
+
+  failure.to = Descriptor();
+  if (int cause = 0; ::read(failure.from.number(), &cause, sizeof cause) > 0) {
+    kill_all();
+    refuse("cannot run {}: {}\n  It comes with Open MPI: on Debian and Ubuntu, in the package openmpi-bin.",
+           arguments.front(), std::generic_category().message(cause));
+  }
+}
+
+std::optional<int> ProcessTree::exit_code() {
+  if (int status = 0; !exit_code_ && ::waitpid(pid_, &status, WNOHANG) == pid_) {
+    exit_code_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+  return exit_code_;
+}
+
+void ProcessTree::signal_child(int signal) {
+  if (!exit_code()) ::kill(pid_, signal);
+}
+
+void ProcessTree::kill_all() {
+  // Generation by generation: a child's id cannot pass to another process before it is reaped, but a grandchild's can.
+  // The deadline is for a process that is stuck in a driver.
+  for (const Stopwatch waited; waited.seconds() < 10; sleep_seconds(0.002)) {
+    exit_code();
+    std::vector<pid_t> children = own_children();
+    std::erase_if(children, [&](pid_t child) { return std::ranges::count(inherited_, child) > 0; });
+    if (children.empty()) return;
+    for (const pid_t child : children) {
+      ::kill(child, SIGKILL);
+      if (child != pid_) ::waitpid(child, nullptr, WNOHANG);
+    }
+  }
+}
+
+}  // namespace lockstep

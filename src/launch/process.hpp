@@ -1,0 +1,52 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/comm/descriptor.hpp"
+
+namespace lockstep {
+
+using Environment = std::map<std::string, std::string>;
+
+Environment current_environment();
+
+struct Command {
+  std::vector<std::string> arguments;  ///< The first is looked for on the PATH.
+  Environment environment;
+};
+
+/// A child with all that descends from it, none of which outlives this object. There can be one at a time.
+///
+/// The child has a session of its own, so that a terminal's Ctrl-C does not reach it, and it gets SIGTERM if this
+/// process is killed.
+class ProcessTree {
+ public:
+  explicit ProcessTree(const Command& command);
+  ProcessTree(const ProcessTree&) = delete;
+  ProcessTree& operator=(const ProcessTree&) = delete;
+  ~ProcessTree() { kill_all(); }
+
+  /// Pipes from the child, which never block.
+  const Descriptor& output() const { return output_; }
+  const Descriptor& errors() const { return errors_; }
+
+  /// Once the child has ended: its exit code, or 128 plus the signal that killed it.
+  std::optional<int> exit_code();
+  void signal_child(int signal);
+  /// By SIGKILL, which also ends a process that is stopped.
+  void kill_all();
+
+ private:
+  pid_t pid_ = 0;
+  std::optional<int> exit_code_;
+  std::vector<pid_t> inherited_;
+  Descriptor output_;
+  Descriptor errors_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,105 @@
+#include "launch/rank_output.hpp"
+
+#include <fcntl.h>
+
+#include <charconv>
+#include <cstdio>
+
+#include "lockstep/comm/mpi_version.hpp"
+#include "lockstep/comm/say.hpp"
+
+namespace lockstep {
+namespace {
+
+struct Tag {
+  size_t start = 0;
+  size_t end = 0;
+  int rank = 0;
+};
+
+// Open MPI 4 writes "[1,3]<stdout>:", and 5 "[1,3]<stdout>: " or "[prterun-host-77@1,3]<stdout>: ".
+std::optional<Tag> find_tag(std::string_view text) {
+  for (size_t close = 0; (close = text.find("]<std", close)) != std::string_view::npos; ++close) {
+    Tag tag{.start = text.rfind('[', close), .end = text.find(">:", close)};
+    const size_t comma = text.rfind(',', close);
+    if (tag.start == std::string_view::npos || tag.end == std::string_view::npos || comma == std::string_view::npos)
+      continue;
+    const auto [end, status] = std::from_chars(text.data() + comma + 1, text.data() + close, tag.rank);
+    if (status != std::errc() || end != text.data() + close) continue;
+    tag.end += open_mpi_major_version() >= 5 && text.substr(tag.end).starts_with(">: ") ? 3 : 2;
+    return tag;
+  }
+  return std::nullopt;
+}
+
+// A terminal or a pipe that is gone must not end the job.
+void show(std::FILE* stream, std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stream);
+  std::fflush(stream);
+}
+
+}  // namespace
+
+void TagSplitter::feed(std::string_view text) {
+  pending_ += text;
+  std::string_view rest = pending_;
+  for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(end + 1)) {
+    split(rest.substr(0, end + 1));
+    speaker_.reset();
+  }
+  pending_.erase(0, pending_.size() - rest.size());
+}
+
+void TagSplitter::flush() {
+  split(pending_);
+  pending_.clear();
+}
+
+void TagSplitter::split(std::string_view line) {
+  while (const std::optional<Tag> tag = find_tag(line)) {
+    if (tag->start > 0) receiver_(speaker_, line.substr(0, tag->start));
+    speaker_ = tag->rank;
+    line.remove_prefix(tag->end);
+  }
+  if (!line.empty()) receiver_(speaker_, line);
+}
+
+RankOutput::RankOutput(const LaunchOptions& options, int ranks) : tee_(options.tee) {
+  if (options.log_dir.empty()) return;
+  std::error_code failure;
+  std::filesystem::create_directories(options.log_dir, failure);
+  if (failure) refuse("--log-dir: cannot make {}: {}", options.log_dir.string(), failure.message());
+  for (int rank = 0; rank < ranks; ++rank) {
+    logs_.emplace_back(options.log_dir / fmt::format("rank-{}.log", rank), O_WRONLY | O_CREAT | O_APPEND,
+                       ExitCode::bad_input);
+  }
+}
+
+void RankOutput::write_output(int rank, std::string_view text) {
+  log(rank, text);
+  if (!logs_.empty() && !tee_) return;
+  show(stdout, tee_ && at_line_start_ ? fmt::format("[rank {}] {}", rank, text) : text);
+  at_line_start_ = text.ends_with('\n');
+}
+
+void RankOutput::write_error(int rank, std::string_view text) {
+  constexpr size_t most_remembered = 1000;
+  log(rank, text);
+  if (first_to_say_.size() == most_remembered) first_to_say_.clear();
+  if (first_to_say_.emplace(text, rank).first->second == rank) show(stderr, text);
+}
+
+void RankOutput::note(std::string_view text) {
+  for (size_t rank = 0; rank < logs_.size(); ++rank) log(static_cast<int>(rank), text);
+}
+
+void RankOutput::log(int rank, std::string_view text) {
+  try {
+    if (static_cast<size_t>(rank) < logs_.size()) logs_[rank].write(text);
+  } catch (const Error& error) {
+    say_warning(fmt::format("{}. The job goes on without logs.", error.what()));
+    logs_.clear();
+  }
+}
+
+}  // namespace lockstep

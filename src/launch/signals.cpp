@@ -1,0 +1,27 @@
+#include "launch/signals.hpp"
+
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+namespace lockstep {
+
+SignalQueue::SignalQueue() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGTSTP, SIGCHLD, SIGPIPE}) sigaddset(&signals, signal);
+  // A hang-up asks to stop as well, except under nohup.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&signals, SIGHUP);
+  // If a parent has left SIGCHLD ignored, the kernel throws away mpirun's exit code.
+  std::signal(SIGCHLD, SIG_DFL);
+  checked(::sigprocmask(SIG_BLOCK, &signals, nullptr), "block signals");
+  queue_ = Descriptor(checked(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "receive signals"));
+}
+
+std::optional<int> SignalQueue::next() const {
+  signalfd_siginfo signal{};
+  if (::read(descriptor(), &signal, sizeof signal) != sizeof signal) return std::nullopt;
+  return static_cast<int>(signal.ssi_signo);
+}
+
+}  // namespace lockstep
