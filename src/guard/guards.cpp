@@ -30,6 +30,13 @@ const Outlook& outlook_for(const State& state, int64_t step) {
   return *found;
 }
 
+// Under "warn" the device was given no limits, so they are checked here.
+bool is_spike(const Run& run, const StepReport& report) {
+  if (run.options.spike != GuardPolicy::warn) return report.outcome == StepOutcome::over_limit;
+  const Level limit = spike_limit(run, outlook_for(run.state, report.step).usual, report.step, report.samples);
+  return report.loss > limit.loss || report.grad_norm > limit.grad_norm;
+}
+
 void update_outlook(Run& run) {
   State& state = run.state;
   Outlook outlook = state.outlooks.back();
@@ -52,7 +59,7 @@ bool proves_health(const Run& run, const StepReport& report) {
   const bool fed = std::ranges::count(report.tensor_grad_norms, 0.0) == 0;
   if (run.blown_up(report.loss) || run.blown_up(state.smooth_loss)) return false;
   if (run.well_below_chance(std::max(report.loss, state.smooth_loss))) {
-    if (fed || state.smooth_loss < 1e-3 * run.chance_loss()) return true;
+    if (fed || run.fitted(state.smooth_loss)) return true;
   }
   if (run.options.stall == GuardPolicy::off) return fed;
   const std::vector<ProbeSummary>& probes = state.stall.probes;
@@ -88,17 +95,14 @@ GuardEvents judge_good_step(Run& run, const StepReport& report, double rate_shar
 GuardEvents judge_report(Run& run, const StepReport& report, double rate_share, const Diagnosis& diagnosis) {
   if (!is_finite(report) && report.outcome != StepOutcome::over_limit) {
     if (run.state.poisoned && report.outcome == StepOutcome::applied) return {};
-    return answer_bad_step(run, run.options.nonfinite, nonfinite_finding(report, diagnosis));
+    return answer_bad_step(run, run.options.nonfinite, nonfinite_finding(run, report, diagnosis));
   }
   if (is_finite(report)) note_peak(run.state, report);
 
-  const Level usual = outlook_for(run.state, report.step).usual;
-  const Level limit = spike_limit(run, usual, report.step, report.samples);
-  const bool over_limit = report.loss > limit.loss || report.grad_norm > limit.grad_norm;
-  if (report.outcome == StepOutcome::applied && (!over_limit || run.options.spike == GuardPolicy::off)) {
-    return judge_good_step(run, report, rate_share);
-  }
+  if (!is_spike(run, report)) return judge_good_step(run, report, rate_share);
+
   if (report.outcome == StepOutcome::applied) record_update(run, report, rate_share);
+  const Level usual = outlook_for(run.state, report.step).usual;
   return answer_bad_step(run, run.options.spike, spike_finding(run, report, usual, diagnosis));
 }
 
@@ -107,8 +111,18 @@ GuardEvents judge_report(Run& run, const StepReport& report, double rate_share, 
 struct Guards::Judge : Run {
   std::optional<GuardKind> stopped_by;
 
-  GuardEvents noting_stop(GuardEvents events) {
-    if (!events.empty() && events.back().action == GuardAction::stop) stopped_by = events.back().guard;
+  // Rollbacks are left to the caller's ledger, since they rewind this state.
+  GuardEvents noted(GuardEvents events) {
+    constexpr size_t most_listed = 10;
+    for (const GuardEvent& event : events) {
+      if (event.action == GuardAction::stop) stopped_by = event.guard;
+      if (event.action == GuardAction::stop || event.action == GuardAction::rollback) continue;
+      if (state.actions.size() < most_listed) {
+        state.actions.push_back(action_line(event));
+      } else {
+        ++state.further_actions;
+      }
+    }
     return events;
   }
 };
@@ -143,8 +157,11 @@ StepLimits Guards::limits(int64_t step, int64_t samples) const {
 }
 
 bool Guards::wants_diagnosis(const StepReport& report) const {
+  const Run& run = *judge_;
   if (report.outcome != StepOutcome::applied) return true;
-  return !is_finite(report) && judge_->options.nonfinite == GuardPolicy::warn && !judge_->state.poisoned;
+  if (run.state.poisoned || run.state.skips.model_faults + run.state.skips.input_faults > 0) return false;
+  if (!is_finite(report)) return run.options.nonfinite == GuardPolicy::warn;
+  return run.options.spike == GuardPolicy::warn && is_spike(run, report);
 }
 
 GuardEvents Guards::judge(const StepReport& report, double rate_share, const Diagnosis& diagnosis) {
@@ -156,7 +173,7 @@ GuardEvents Guards::judge(const StepReport& report, double rate_share, const Dia
     events = answer_bad_weights(run);
   }
   update_outlook(run);
-  return judge_->noting_stop(std::move(events));
+  return judge_->noted(std::move(events));
 }
 
 bool Guards::probe_due(int64_t step) const { return guard::probe_due(*judge_, outlook_for(judge_->state, step), step); }
@@ -165,7 +182,7 @@ GuardEvents Guards::judge(const Probe& probe) {
   record_probe(*judge_, probe);
   // Weights that are not finite are another guard's business.
   if (judge_->state.poisoned) return {};
-  return judge_->noting_stop(judge_window(*judge_));
+  return judge_->noted(judge_window(*judge_));
 }
 
 GuardEvents Guards::judge(const ReplicaHashes& hashes) const { return compare_replicas(*judge_, hashes); }

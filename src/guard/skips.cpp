@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "guard/response.hpp"
 #include "lockstep/core/text.hpp"
@@ -22,15 +23,35 @@ std::string advice_for(const GuardEvent& finding) {
   return fmt::format("{} If such leaps are normal for this data, raise guards.spike.factor.", rate_advice);
 }
 
-std::string name_samples(const std::vector<int64_t>& ids) {
+std::string on_rank(const std::optional<int>& rank) { return rank ? fmt::format(" on rank {}", *rank) : ""; }
+
+std::string describe_bad_samples(const Diagnosis& diagnosis) {
   constexpr size_t most_named = 8;
-  std::vector<std::string> words;
-  for (size_t i = 0; i < std::min(ids.size(), most_named); ++i) words.push_back(std::to_string(ids[i]));
-  if (ids.size() > most_named) words.push_back(fmt::format("{} more", ids.size() - most_named));
-  return fmt::format("{} {}", ids.size() == 1 ? "sample" : "samples", join_words(words));
+  const std::vector<int64_t>& ids = diagnosis.sample_ids;
+  const std::string first = fmt::format(
+      "the {} of sample {}{} holds {}.", diagnosis.tensor.value_or("input"), ids[0], on_rank(diagnosis.rank),
+      std::isnan(diagnosis.bad_value) ? "a NaN" : fmt::format("{:.4g}", diagnosis.bad_value));
+  std::vector<std::string> others;
+  for (size_t i = 1; i < std::min(ids.size(), most_named); ++i) others.push_back(std::to_string(ids[i]));
+  if (ids.size() > most_named) others.push_back(fmt::format("{} more", ids.size() - most_named));
+  return others.empty() ? first : fmt::format("{} Also bad: {}.", first, join_words(others));
 }
 
-std::string on_rank(const std::optional<int>& rank) { return rank ? fmt::format(" on rank {}", *rank) : ""; }
+// The first parameter whose gradient is not finite, or else the one with the largest.
+std::string worst_gradient(const Run& run, const StepReport& report) {
+  const auto size = [](double norm) { return std::isnan(norm) ? std::numeric_limits<double>::infinity() : norm; };
+  const auto worst = std::ranges::max_element(report.tensor_grad_norms, {}, size);
+  return run.facts.parameters.at(worst - report.tensor_grad_norms.begin()).name;
+}
+
+// The rank whose loss is ten times that of every other.
+std::optional<int> rank_that_stands_out(const StepReport& report) {
+  for (int rank = 0; report.ranks.size() > 1 && rank < std::ssize(report.ranks); ++rank) {
+    const auto dwarfed = [&](const RankReport& other) { return other.loss * 10 < report.ranks[rank].loss; };
+    if (std::ranges::count_if(report.ranks, dwarfed) + 1 == std::ssize(report.ranks)) return rank;
+  }
+  return std::nullopt;
+}
 
 std::optional<int> first_nonfinite_rank(const StepReport& report) {
   const auto found = std::ranges::find_if(report.ranks, &RankReport::nonfinite);
@@ -74,20 +95,20 @@ std::optional<GuardEvent> escalate(const Run& run, const GuardEvent& finding) {
 
 }  // namespace
 
-GuardEvent nonfinite_finding(const StepReport& report, const Diagnosis& diagnosis) {
+GuardEvent nonfinite_finding(const Run& run, const StepReport& report, const Diagnosis& diagnosis) {
   GuardEvent finding = found_by(GuardKind::nonfinite, report, diagnosis);
   if (!finding.rank) finding.rank = first_nonfinite_rank(report);
+  if (!finding.tensor) finding.tensor = worst_gradient(run, report);
   const bool in_loss = !std::isfinite(report.loss);
   finding.message = fmt::format("the {} is {} at step {}.\n  Cause: ", in_loss ? "loss" : "gradient",
                                 std::isnan(in_loss ? report.loss : report.grad_norm) ? "NaN" : "infinite", report.step);
   if (diagnosis.sample_ids.empty()) {
     finding.cause = "overflow";
-    finding.message += fmt::format("the data is finite, but {} went bad{}.", finding.tensor.value_or("a value"),
-                                   on_rank(finding.rank));
+    finding.message += fmt::format("the data is sound, but {}{} went bad{}.",
+                                   diagnosis.tensor ? "" : "the gradient of ", *finding.tensor, on_rank(finding.rank));
   } else {
     finding.cause = bad_input;
-    finding.message += fmt::format("a NaN or an infinity in the {} of {}{}.", finding.tensor.value_or("input"),
-                                   name_samples(diagnosis.sample_ids), on_rank(finding.rank));
+    finding.message += describe_bad_samples(diagnosis);
   }
   return finding;
 }
@@ -101,13 +122,12 @@ GuardEvent spike_finding(const Run& run, const StepReport& report, const Level& 
                   in_loss ? report.loss : report.grad_norm, report.step, in_loss ? usual.loss : usual.grad_norm);
   if (!diagnosis.sample_ids.empty()) {
     finding.cause = bad_input;
-    finding.message +=
-        fmt::format("\n  Cause: a value far out of range in the {} of {}{}.", finding.tensor.value_or("input"),
-                    name_samples(diagnosis.sample_ids), on_rank(finding.rank));
-  } else if (!report.tensor_grad_norms.empty()) {
-    const auto largest = std::ranges::max_element(report.tensor_grad_norms);
-    finding.tensor = run.facts.parameters.at(largest - report.tensor_grad_norms.begin()).name;
-    finding.message += fmt::format(" The largest gradient is that of {}{}.", *finding.tensor, on_rank(finding.rank));
+    finding.message += "\n  Cause: " + describe_bad_samples(diagnosis);
+  } else {
+    finding.rank = rank_that_stands_out(report);
+    finding.tensor = worst_gradient(run, report);
+    if (finding.rank) finding.message += fmt::format(" The loss of rank {} stands out.", *finding.rank);
+    if (!in_loss) finding.message += fmt::format(" The largest gradient is that of {}.", *finding.tensor);
   }
   return finding;
 }

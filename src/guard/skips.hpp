@@ -8,7 +8,7 @@
 
 namespace lockstep::guard {
 
-GuardEvent nonfinite_finding(const StepReport& report, const Diagnosis& diagnosis);
+GuardEvent nonfinite_finding(const Run& run, const StepReport& report, const Diagnosis& diagnosis);
 GuardEvent spike_finding(const Run& run, const StepReport& report, const Level& usual, const Diagnosis& diagnosis);
 
 /// Counts a bad step, and answers it as `policy` says.

@@ -13,8 +13,10 @@ namespace {
 
 constexpr int64_t blocks_in_a_window = 5;
 constexpr double most_steps = 0.8;
-// A unit that fires for one probed sample in a hundred still counts as dead.
-constexpr float least_live_share = 0.01F;
+// A unit that fires for one probed sample is live. So is a channel of an image that fires about as often.
+constexpr float least_live_share = 0.5F / Probe::samples;
+// Rounding swallows a smaller change in all weights but the few that happen to lie next to 0.
+constexpr double least_move = 1e-10;
 // A probe costs a third of a step on as many samples, so this many samples between probes hold them to 0.5%.
 constexpr int64_t samples_between_probes = Probe::samples * 200 / 3;
 
@@ -31,13 +33,14 @@ void record_step(Run& run, const StepReport& report, double rate_share) {
   state.open.loss.add(report.loss);
   state.open.starved_steps.resize(report.tensor_grad_norms.size());
   // A batch that the model already fits has nothing to teach it.
-  if (report.loss > 1e-3 * run.chance_loss()) {
+  if (!run.fitted(report.loss)) {
     for (size_t i = 0; i < report.tensor_grad_norms.size(); ++i) {
       state.open.starved_steps[i] += report.tensor_grad_norms[i] == 0 ? 1 : 0;
     }
   }
 
-  if (report.weights_changed) {
+  const double reach = report.learning_rate * (run.facts.adaptive ? 1 : report.grad_norm);
+  if (report.weights_changed && reach > least_move) {
     state.still = {};
     return;
   }

@@ -118,7 +118,7 @@ GuardEvents warn_of_dead_units(Run& run) {
 
 GuardEvents warn_of_chance_level(Run& run) {
   const WindowLoss loss = window_loss(run.state.stall);
-  if (loss.falling() || loss.later.mean() < 0.97 * run.chance_loss()) return {};
+  if (loss.falling() || !run.at_chance(loss.later.mean())) return {};
   return warn_once(run,
                    stall_finding(run, "chance_level", "none is certain, since gradients flow and the weights move"),
                    "It may be a slow start. If it lasts, try another optimizer.lr, and see that the labels match the "
@@ -138,9 +138,10 @@ GuardEvents judge_updates(Run& run) {
       .step = run.state.step,
       .guard = GuardKind::stall,
       .cause = "zero_update",
-      .message = fmt::format("no weight has changed in the {} up to step {}.\n  Cause: the learning rate is {:.6g}{}.",
-                             count_of(still.grad_norm.count, "step"), run.state.step, still.full_rate,
-                             still.full_rate == 0 ? "" : ", too small for the precision of the weights")};
+      .message =
+          fmt::format("the weights have not moved in the {} up to step {}.\n  Cause: the learning rate is {:.6g}{}.",
+                      count_of(still.grad_norm.count, "step"), run.state.step, still.full_rate,
+                      still.full_rate == 0 ? "" : ", too small for the precision of the weights")};
   constexpr std::string_view advice = "Raise optimizer.lr.";
   if (run.options.stall == GuardPolicy::warn) return warn_once(run, finding, advice);
   return {stop(finding, "more steps would change nothing", advice)};

@@ -19,7 +19,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StallState, open, blocks, probes, still, warn
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outlook, step, usual, learning, starved)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossAt, step, loss)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(State, step, updates, healthy_step, smooth_loss, poisoned, peak, best_eval,
-                                   last_eval, curve, spike, skips, stall, outlooks)
+                                   last_eval, curve, spike, skips, stall, outlooks, actions, further_actions)
 
 std::string to_text(const State& state) { return nlohmann::json(state).dump(); }
 

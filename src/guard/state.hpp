@@ -3,6 +3,7 @@
 // All that the guards remember. It is saved whole, and every number in it is finite.
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <set>
 #include <string>
@@ -100,6 +101,8 @@ struct State {
   SkipState skips;
   StallState stall;
   std::vector<Outlook> outlooks;
+  std::vector<std::string> actions;  ///< The first few warnings and skips, a line each.
+  int64_t further_actions = 0;
 };
 
 std::string to_text(const State& state);
@@ -114,8 +117,13 @@ struct Run {
 
   /// The loss that a model must beat to have learnt anything. If the targets are all alike, it is the first loss.
   double chance_loss() const { return facts.guess_loss > 0 ? facts.guess_loss : state.spike.opening.loss; }
+  /// The loss with `share` of the way from guessing to perfection still to go.
+  double loss_with_left(double share) const { return std::lerp(facts.least_loss, chance_loss(), share); }
+  bool at_chance(double loss) const { return loss >= loss_with_left(0.97); }
   /// No collapsed model has such a loss.
-  bool well_below_chance(double loss) const { return loss < 0.5 * chance_loss(); }
+  bool well_below_chance(double loss) const { return loss < loss_with_left(0.5); }
+  /// Nothing is left to learn.
+  bool fitted(double loss) const { return loss <= loss_with_left(1e-3); }
   /// Clearly worse than both guessing and the untrained model.
   bool blown_up(double loss) const { return loss > 2 * chance_loss() && loss > 2 * state.spike.opening.loss; }
 };

@@ -49,13 +49,13 @@ Verdict verdict_on(const Run& run, const Ending& ending, std::optional<GuardKind
 
   const double loss = ending.last.mean();
   // A few live units can halve the loss of guessing. It takes more than that to show that the dead ones do no harm.
-  const bool crippled = ending.sick_layer && loss > run.chance_loss() / 3;
+  const bool crippled = ending.sick_layer && loss > run.loss_with_left(1.0 / 3);
   if (crippled && ending.sick_layer->dead_share() >= collapsed_share) return Verdict::stalled;
   if (run.blown_up(loss)) return Verdict::diverged;
   if (overfits(state, ending)) return Verdict::overfitting;
-  if (loss < 1e-3 * run.chance_loss()) return Verdict::converged;
+  if (run.fitted(loss)) return Verdict::converged;
   if (state.step < steps_to_converge || has_fallen(ending.before, ending.last)) return Verdict::improving;
-  if (loss >= 0.97 * run.chance_loss() || crippled) return Verdict::stalled;
+  if (run.at_chance(loss) || crippled) return Verdict::stalled;
   return Verdict::converged;
 }
 
@@ -86,6 +86,11 @@ EndEvent conclude(const Run& run, const std::optional<ProbeSummary>& probe, std:
   if (run.history.lr_scale != 1) {
     end.summary += fmt::format(" The guards cut the learning rate from {:.6g} to {:.6g}.", run.facts.base_rate,
                                run.facts.base_rate * run.history.lr_scale);
+  }
+  for (const std::string& line : run.history.lines) end.summary += "\n  " + line;
+  for (const std::string& line : run.state.actions) end.summary += "\n  " + line;
+  if (run.state.further_actions > 0) {
+    end.summary += fmt::format("\n  and {} more, which metrics.jsonl lists", run.state.further_actions);
   }
   return end;
 }

@@ -101,6 +101,14 @@ TEST_CASE("weights that do not move stop the run after exactly one window") {
   CHECK(run.log() == Log{"stop zero_update " + std::to_string(window)});
 }
 
+TEST_CASE("a rate that moves only the weights next to 0 is too small") {
+  RunFacts facts = classifier();
+  facts.base_rate = 1e-12;
+  ScriptedRun run({}, facts);
+  run.run_to(1000, Step{.loss = ln10});
+  CHECK(run.log() == Log{"stop zero_update 200"});
+}
+
 TEST_CASE("a rate that the schedule lowered is no evidence") {
   ScriptedRun run;
   run.run_to(

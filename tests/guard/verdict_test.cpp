@@ -51,6 +51,24 @@ TEST_CASE("an evaluation loss that rises while the training loss falls is overfi
   CHECK_THAT(run.conclude().summary, ContainsSubstring("lowest at step 200 (0.8), and is 1.1 at step 1000"));
 }
 
+TEST_CASE("label smoothing's floor is not mistaken for the loss of guessing") {
+  RunFacts facts = classifier();
+  facts.guess_loss = 0.209;
+  facts.least_loss = 0.2;
+  ScriptedRun run({}, facts);
+  run.run_to(1000, Step{.loss = 0.204});
+  CHECK(run.log().empty());
+  CHECK(run.conclude().verdict == Verdict::converged);
+}
+
+TEST_CASE("the summary lists rollbacks and the first skips, and counts the rest") {
+  ScriptedRun run;
+  run.guards.set_history({.rollbacks = 1, .lines = {"step 9: rollback"}});
+  run.run_to(1000, [](int64_t step) { return Step{.loss = step % 40 == 0 ? 1e9 : 0.5}; });
+  CHECK_THAT(run.conclude().summary, ContainsSubstring("\n  step 9: rollback\n  step 40: skip (spike, loss)\n"));
+  CHECK_THAT(run.conclude().summary, ContainsSubstring("step 400: skip (spike, loss)\n  and 15 more"));
+}
+
 TEST_CASE("the summary gives the losses, a sick layer and a rate that was cut") {
   ScriptedRun run;
   run.guards.set_history({.rollbacks = 2, .lr_scale = 0.01});

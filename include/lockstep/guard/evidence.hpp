@@ -20,6 +20,7 @@ struct RunFacts {
   std::vector<GuardedParameter> parameters;  ///< In the order of `StepReport::tensor_grad_norms`.
   int64_t classes = 0;                       ///< 0 for regression.
   double guess_loss = 0;                     ///< The loss of the best answer that ignores the input.
+  double least_loss = 0;                     ///< That of a perfect model, which label smoothing keeps above 0.
   double base_rate = 0;                      ///< The config's, before the schedule and any rollback.
   int64_t global_batch = 1;
   bool shuffled = true;
@@ -30,6 +31,7 @@ struct RunFacts {
 struct RollbackHistory {
   int64_t rollbacks = 0;
   double lr_scale = 1;
+  std::vector<std::string> lines;  ///< The `action_line` of each rollback.
 };
 
 /// Where a step that was not applied went wrong.
@@ -37,6 +39,7 @@ struct Diagnosis {
   std::optional<int> rank;
   std::optional<std::string> tensor;  ///< The first that is not finite; "input" or "target" for the data.
   std::vector<int64_t> sample_ids;    ///< The samples that are at fault. If there are any, the model is not.
+  double bad_value = 0;               ///< What the first of them holds.
 };
 
 /// An activation passes a gradient on only while its input lies strictly between these.

@@ -61,7 +61,8 @@ class Guards {
   /// Completes a rollback's event with the step that the run really went back to.
   GuardEvent settle_rollback(GuardEvent rollback, int64_t to_step) const;
 
-  /// The verdict on the steps judged so far, with its figures. `last` is a probe of the final weights.
+  /// The verdict on the steps judged so far, with its figures and a list of what the guards did.
+  /// `last` is a probe of the final weights.
   EndEvent conclude(RunStatus status, const std::optional<Probe>& last) const;
 
   /// JSON text, from which `restore` continues exactly. The options may have changed in between.
