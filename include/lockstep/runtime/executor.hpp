@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+
+#include "lockstep/core/step_report.hpp"
+#include "lockstep/data/batch.hpp"
+#include "lockstep/runtime/runtime.hpp"
+
+namespace lockstep {
+
+struct StepRequest {
+  double learning_rate = 0;
+  StepLimits limits;
+  /// This rank's own wishes. They travel with the step, so all ranks learn of them from the same report.
+  bool stop = false;
+  bool save = false;
+  /// Drills. Every rank must name the same one.
+  std::optional<int> nan_gradient_on_rank;
+  double added_loss = 0;
+};
+
+/// Runs training steps without waiting for them. Every rank must make the same calls.
+class Executor {
+ public:
+  explicit Executor(Runtime& runtime);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor();
+
+  /// Queues one whole step: forward, backward, all-reduce and update. At most `report_lag` may be in flight.
+  void submit(const Batch& batch, const StepRequest& request);
+  int64_t in_flight() const;
+
+  /// Waits for the oldest step in flight. If it was not applied, the steps behind it changed nothing either: they are
+  /// dropped, and must be submitted again. After a `rescale`, so must the step itself.
+  StepReport next_report();
+  /// Waits for the steps in flight, and drops their reports. For when the weights are about to be replaced or left.
+  void abandon();
+
+  /// The moments by parameter, under PyTorch's names; the count of updates; and any fixed-point scales.
+  std::vector<HostTensor> optimizer_state() const;
+  /// What is not among `tensors` starts afresh, since a resume may switch on momentum or reproducible mode.
+  void set_optimizer_state(std::span<const HostTensor> tensors);
+
+ private:
+  class Pipeline;
+  std::unique_ptr<Pipeline> pipeline_;
+};
+
+}  // namespace lockstep

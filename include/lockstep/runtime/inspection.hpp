@@ -1,0 +1,34 @@
+#pragma once
+
+// Ways to look at a model that leave its weights alone.
+
+#include <string>
+#include <vector>
+
+#include "lockstep/data/batch.hpp"
+#include "lockstep/guard/evidence.hpp"
+#include "lockstep/ops/step_records.hpp"
+#include "lockstep/runtime/runtime.hpp"
+
+namespace lockstep {
+
+/// Collective: the sums over all of `data`, which has `Workload::eval_samples`. Each sample counts exactly once.
+ops::Tally evaluate(Runtime& runtime, const Dataset& data);
+
+/// Collective: how the units respond to a global batch of `Workload::probe_samples`, given this rank's share of it.
+Probe probe(Runtime& runtime, const Batch& share);
+
+struct TensorRange {
+  std::string name;
+  std::string op;  ///< What computed it; empty for the data and the weights.
+  int64_t elements = 0;
+  int64_t nonfinite = 0;
+  double min = 0;  ///< Of the finite values. With none, `min` is +∞ and `max` is −∞.
+  double max = 0;
+};
+
+/// Runs this rank's share of a training step op by op, unfused, and returns the range of each tensor in turn: the
+/// data, the weights, the forward pass and the backward pass. It ends after the first that is not finite.
+std::vector<TensorRange> trace(Runtime& runtime, const Batch& share);
+
+}  // namespace lockstep

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "lockstep/comm/communicator.hpp"
+#include "lockstep/comm/world.hpp"
+#include "lockstep/model/model.hpp"
+#include "lockstep/runtime/workload.hpp"
+
+namespace lockstep {
+
+struct Resources;
+
+/// A model on one rank's device: its compiled plans, its weights, and all the memory that they need.
+/// An `Executor` trains it, and the functions of inspection.hpp look into it. Only `Executor::submit` may be called
+/// while steps are in flight.
+class Runtime {
+ public:
+  /// Collective. If the plans do not fit in memory, refuses before it allocates, with a micro-batch that would fit.
+  Runtime(World& world, Device& device, const Model& model, const Workload& workload);
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  ~Runtime();
+
+  /// In the model's order.
+  std::vector<HostTensor> weights() const;
+  /// Takes each parameter from its namesake, which must be there.
+  void set_weights(std::span<const HostTensor> tensors);
+
+  /// How this rank's batches must be cut.
+  Sharding sharding() const;
+
+  /// For the rest of this room.
+  Resources& resources() const { return *resources_; }
+
+ private:
+  std::unique_ptr<Resources> resources_;
+};
+
+}  // namespace lockstep

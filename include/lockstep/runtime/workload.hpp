@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/data/sampler.hpp"
+#include "lockstep/ops/update.hpp"
+
+namespace lockstep {
+
+/// All that a run will ask of the device. It is known before the first step, so everything is compiled and allocated
+/// once.
+struct Workload {
+  int64_t global_batch = 1;
+  std::optional<int64_t> micro_batch;
+  bool reproducible = false;  ///< Needs a `micro_batch`.
+
+  /// Each is 0 if the run does no such thing.
+  int64_t train_samples = 0;
+  int64_t eval_samples = 0;
+  int64_t probe_samples = 0;
+
+  ops::UpdateRule rule;
+  double clip_grad_norm = 0;  ///< 0 for no clipping.
+  size_t bucket_bytes = 1;
+  bool flag_nonfinite_ranks = false;  ///< Check each rank's gradient before the all-reduce mixes them.
+  bool capture = true;
+
+  /// Reproducible mode deals whole micro-batches, so that they are the same on any number of ranks.
+  Sharding sharding(int rank, int ranks) const {
+    return {.rank = rank, .ranks = ranks, .granule = reproducible ? micro_batch.value_or(1) : 1};
+  }
+};
+
+}  // namespace lockstep

@@ -1,0 +1,106 @@
+#pragma once
+
+// How the two buffers that cross between host and device in every step are laid out. Each is one piece, so that it
+// takes one copy, and the same view serves for the host's copy and for the device's addresses.
+
+#include <span>
+
+#include "lockstep/device/stream.hpp"
+#include "lockstep/ops/step_records.hpp"
+
+namespace lockstep {
+
+/// What one rank tells the others. It rides on the all-reduce of the tallies, with 0 in the other ranks' places.
+struct RankNote {
+  double stop;
+  double save;
+  double busy_ms;
+};
+
+/// From the device: a step's sums and their outcome.
+struct Records {
+  // The first three are all-reduced as one, before the decision.
+  std::span<ops::Tally> tallies;
+  std::span<RankNote> notes;
+  std::span<ops::FixedPointRange> ranges;
+  ops::UpdateEffect* effect;
+  ops::StepState* state;
+  std::span<double> squares;
+};
+
+struct RecordLayout {
+  size_t slots = 0;  ///< A tally for each rank, or in reproducible mode for each micro-batch.
+  size_t ranks = 0;
+  size_t tensors = 0;
+  bool has_ranges = false;
+
+  size_t ranges() const { return has_ranges ? tensors : 0; }
+  size_t summed_bytes() const {
+    return (slots * sizeof(ops::Tally)) + (ranks * sizeof(RankNote)) + (ranges() * sizeof(ops::FixedPointRange));
+  }
+  size_t bytes() const {
+    return summed_bytes() + sizeof(ops::UpdateEffect) + sizeof(ops::StepState) + (tensors * sizeof(double));
+  }
+
+  Records view(std::byte* base) const {
+    return {.tallies = take<ops::Tally>(base, slots),
+            .notes = take<RankNote>(base, ranks),
+            .ranges = take<ops::FixedPointRange>(base, ranges()),
+            .effect = take<ops::UpdateEffect>(base, 1).data(),
+            .state = take<ops::StepState>(base, 1).data(),
+            .squares = take<double>(base, tensors)};
+  }
+
+ private:
+  template <typename Record>
+  static std::span<Record> take(std::byte*& next, size_t count) {
+    const std::span records(reinterpret_cast<Record*>(next), count);
+    next += records.size_bytes();
+    return records;
+  }
+};
+
+struct InputHeader {
+  ops::StepControl* control;
+  double* scales;      ///< For each tensor, in reproducible mode.
+  std::byte* records;  ///< The first values of the summed records.
+};
+
+struct MicroBatchView {
+  std::byte* inputs;
+  std::byte* targets;
+  std::byte* keys;
+};
+
+/// To the device: a header, then each micro-batch in a slot of its own, so that each is aligned.
+struct InputLayout {
+  RecordLayout records;
+  size_t input_bytes = 0;  ///< Of one sample.
+  size_t target_bytes = 0;
+  size_t slot_samples = 0;
+  size_t slots = 0;
+
+  size_t bytes(size_t used_slots) const {
+    const size_t header = sizeof(ops::StepControl) + (records.ranges() * sizeof(double)) + records.bytes();
+    return round_up(header, buffer_alignment) +
+           (used_slots * (padded(input_bytes) + padded(target_bytes) + padded(sizeof(uint64_t))));
+  }
+
+  InputHeader header(std::byte* base) const {
+    std::byte* scales = base + sizeof(ops::StepControl);
+    return {.control = reinterpret_cast<ops::StepControl*>(base),
+            .scales = reinterpret_cast<double*>(scales),
+            .records = scales + (records.ranges() * sizeof(double))};
+  }
+
+  MicroBatchView micro_batch(std::byte* base, size_t slot) const {
+    std::byte* inputs = base + bytes(slot);
+    std::byte* targets = inputs + padded(input_bytes);
+    return {.inputs = inputs, .targets = targets, .keys = targets + padded(target_bytes)};
+  }
+
+ private:
+  size_t padded(size_t sample_bytes) const { return round_up(slot_samples * sample_bytes, buffer_alignment); }
+};
+
+}  // namespace lockstep

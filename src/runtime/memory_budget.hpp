@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/plans.hpp"
+
+namespace lockstep {
+
+/// Compiles the plans, or refuses if they need more memory than this rank has, and names a micro-batch that fits.
+Plans compile_within_memory(const Model& model, const Workload& workload, const World& world, Backend& backend);
+
+}  // namespace lockstep

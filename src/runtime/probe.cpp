@@ -1,0 +1,83 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "lockstep/ops/statistics.hpp"
+#include "lockstep/runtime/inspection.hpp"
+#include "runtime/resources.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Merging these is exact, so the result does not depend on how the samples were dealt.
+struct UnitTotal {
+  float min = std::numeric_limits<float>::infinity();
+  float max = -std::numeric_limits<float>::infinity();
+  int64_t live = 0;
+
+  void merge(const UnitTotal& other) {
+    min = std::min(min, other.min);
+    max = std::max(max, other.max);
+    live += other.live;
+  }
+};
+
+// The units of all tables, one after another.
+std::vector<UnitTotal> probe_share(Resources& resources, const Batch& share) {
+  const Plans& plans = resources.plans;
+  std::vector<void*> tables;
+  std::vector<UnitTotal> totals;
+  for (const ProbeTable& table : plans.probe_tables) {
+    tables.push_back(resources.inspected->data() + table.offset);
+    totals.resize(totals.size() + table.units);
+  }
+
+  std::vector<std::byte> results(plans.probe_bytes);
+  for (const Share part : forward_parts(resources.workload, share.samples)) {
+    resources.queue_forward(plans.probing.at(part.count), share, part, tables);
+    resources.queue.download(results, resources.inspected->data());
+    auto total = totals.begin();
+    for (const ProbeTable& table : plans.probe_tables) {
+      const auto values = static_cast<double>(table.values_per_sample * part.count);
+      const std::span units(reinterpret_cast<const ops::UnitSummary*>(results.data() + table.offset), table.units);
+      for (const ops::UnitSummary& unit : units) {
+        (total++)->merge({.min = unit.min, .max = unit.max, .live = std::llround(unit.live_share * values)});
+      }
+    }
+  }
+  return totals;
+}
+
+std::vector<UnitTotal> merge_ranks(World& world, std::vector<UnitTotal> mine) {
+  std::vector<UnitTotal> totals(mine.size());
+  const std::string_view bytes(reinterpret_cast<const char*>(mine.data()), mine.size() * sizeof(UnitTotal));
+  for (const std::string& theirs : world.all_gather(bytes, "a probe of the units")) {
+    std::memcpy(mine.data(), theirs.data(), theirs.size());
+    for (size_t unit = 0; unit < totals.size(); ++unit) totals[unit].merge(mine[unit]);
+  }
+  return totals;
+}
+
+}  // namespace
+
+Probe probe(Runtime& runtime, const Batch& share) {
+  Resources& resources = runtime.resources();
+  expect(share.global_samples == resources.workload.probe_samples, "the probe's batch size was compiled");
+  const std::vector<UnitTotal> totals = merge_ranks(resources.world, probe_share(resources, share));
+
+  Probe result;
+  auto total = totals.begin();
+  const std::span tables(resources.plans.probe_tables);
+  for (const ProbeTable& table : tables.first(tables.size() - 1)) {
+    const auto values = static_cast<double>(table.values_per_sample * share.global_samples);
+    std::vector<float> live_shares(table.units);
+    for (float& live_share : live_shares)
+      live_share = static_cast<float>(static_cast<double>((total++)->live) / values);
+    result.activations.push_back({.layer = table.layer, .type = table.type, .live_shares = std::move(live_shares)});
+  }
+  for (; total != totals.end(); ++total) result.outputs.push_back({.min = total->min, .max = total->max});
+  return result;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,27 @@
+#include "runtime/program.hpp"
+
+namespace lockstep {
+
+void Program::add(std::string activity, std::function<void(Stream&)> work) {
+  commands_.push_back({.activity = std::move(activity), .work = std::move(work)});
+}
+
+void Program::add(const Launch& launch, std::span<void* const> bound, std::byte* scratch) {
+  add(launch.origin.layer.empty() ? launch.kind : to_string(launch.origin),
+      [&kernel = launch.kernel, arguments = resolve(launch, bound, scratch)](Stream& stream) {
+        kernel.launch(stream, arguments);
+      });
+}
+
+void Program::add(const Plan& plan, std::span<void* const> bound, std::byte* scratch) {
+  for (const Launch& launch : plan.launches) add(launch, bound, scratch);
+}
+
+void Program::queue(Stream& stream, World& world) const {
+  for (const Command& command : commands_) {
+    world.advance(command.activity);
+    command.work(stream);
+  }
+}
+
+}  // namespace lockstep

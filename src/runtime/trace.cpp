@@ -1,0 +1,90 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "lockstep/compile/compile.hpp"
+#include "lockstep/ops/loss.hpp"
+#include "lockstep/ops/reshape.hpp"
+#include "lockstep/runtime/inspection.hpp"
+#include "runtime/resources.hpp"
+
+namespace lockstep {
+namespace {
+
+/// The ranges of a sequence of tensors, widened by each micro-batch that runs through it.
+class Tracer {
+ public:
+  explicit Tracer(Resources& resources) : resources_(resources) {}
+
+  /// Returns whether every tensor was finite.
+  bool run(const Batch& share, Share part) {
+    const ModelGraph model = resources_.model.build(part.count, Pass::train);
+    const std::vector<ValueId> inputs = common_bindings(model);
+    const Plan plan = compile(model.graph, inputs, *resources_.device.backend, {.fuse = false});
+    const std::vector<void*> bound = resources_.bind_model(0);
+    resources_.feeder.stage(share, {&part, 1});
+    resources_.feeder.send();
+
+    next_ = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!observe(model.graph.values()[inputs[i]], "", bound[i])) return false;
+    }
+    // Unfused, the plan may need more than was set aside.
+    const bool fits = plan.scratch_bytes <= resources_.plans.model_scratch_bytes();
+    const std::unique_ptr<Buffer> larger = fits ? nullptr : resources_.device.backend->allocate(plan.scratch_bytes);
+    for (const Launch& launch : plan.launches) {
+      const KernelArguments arguments = resolve(launch, bound, (fits ? resources_.scratch : larger)->data());
+      launch.kernel.launch(resources_.queue.stream(), arguments);
+      for (size_t i = 0; launch.kind != ops::Reorder::name && i < launch.results.size(); ++i) {
+        const bool is_loss = launch.results[i].name == model.graph.values()[model.loss_terms].name;
+        const size_t stride = is_loss ? sizeof(ops::LossTerm) / sizeof(float) : 1;
+        if (!observe(launch.results[i], launch.kind, arguments.outputs[i], stride)) return false;
+      }
+    }
+    resources_.queue.finish();
+    return true;
+  }
+
+  std::vector<TensorRange> ranges() && { return std::move(ranges_); }
+
+ private:
+  bool observe(const Value& value, const std::string& op, const void* address, size_t stride = 1) {
+    if (value.type.dtype != DType::f32) return true;
+    resources_.world.advance("tracing a step");
+    HostTensor copy = HostTensor::zeros(value.name, value.type);
+    resources_.queue.download(copy.bytes, address);
+
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    if (next_ == ranges_.size()) ranges_.push_back({.name = value.name, .op = op, .min = infinity, .max = -infinity});
+    TensorRange& range = ranges_[next_++];
+    const std::span<const float> values = copy.values<float>();
+    for (size_t i = 0; i < values.size(); i += stride) {
+      ++range.elements;
+      if (std::isfinite(values[i])) {
+        range.min = std::min<double>(range.min, values[i]);
+        range.max = std::max<double>(range.max, values[i]);
+      } else {
+        ++range.nonfinite;
+      }
+    }
+    if (range.nonfinite == 0) return true;
+    ranges_.resize(next_);
+    return false;
+  }
+
+  Resources& resources_;
+  std::vector<TensorRange> ranges_;
+  size_t next_ = 0;
+};
+
+}  // namespace
+
+std::vector<TensorRange> trace(Runtime& runtime, const Batch& share) {
+  Tracer tracer(runtime.resources());
+  for (const Share part : training_parts(runtime.resources().workload, share.samples)) {
+    if (!tracer.run(share, part)) break;
+  }
+  return std::move(tracer).ranges();
+}
+
+}  // namespace lockstep
