@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "lockstep/core/events.hpp"
+#include "lockstep/core/files.hpp"
+
+namespace lockstep {
+
+/// An event as one JSON object, with numbers in full precision and null for those that are not finite.
+/// Empty for a `Notice`.
+std::string to_json_line(const RunEvent& event);
+
+/// Appends each event to metrics.jsonl as it happens. Any thread may publish. A failure is `ExitCode::storage`.
+class MetricsFile final : public Listener {
+ public:
+  /// Cuts off a last line that a killed job left unfinished.
+  explicit MetricsFile(const std::filesystem::path& path);
+
+  void publish(const RunEvent& event) override;
+
+ private:
+  File file_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_room(observe SOURCES metrics_file.cpp terminal.cpp USES core)
