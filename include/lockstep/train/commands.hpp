@@ -1,0 +1,37 @@
+#pragma once
+
+// What the command line can ask for. Each is collective, and each failure that all ranks know of is a `SharedError`.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "lockstep/comm/communicator.hpp"
+#include "lockstep/comm/world.hpp"
+#include "lockstep/core/events.hpp"
+#include "lockstep/train/options.hpp"
+
+namespace lockstep {
+
+/// What a command is given to work with.
+struct Environment {
+  World& world;
+  /// Hears every event, on the leader alone.
+  Listener& terminal;
+  /// Collective. It is called only once the config and the data have passed their checks.
+  std::function<Device(const RunOptions&)> open_device;
+};
+
+struct TrainRequest {
+  bool fresh = false;
+  std::vector<std::string> drills;  ///< Each KIND@STEP[:RANK].
+};
+
+/// Trains, or goes on from the run folder's newest good checkpoint. Returns `done` or `preempted`.
+RunStatus train(const Environment& environment, const RunOptions& options, const TrainRequest& request);
+
+/// Scores a run folder's newest good checkpoint, or one checkpoint's folder. `overrides` apply to its config.
+EvalEvent evaluate_run(const Environment& environment, const std::filesystem::path& run,
+                       std::span<const std::string> overrides);
+
+}  // namespace lockstep

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "lockstep/checkpoint/checkpoint_store.hpp"
+#include "lockstep/comm/options.hpp"
+#include "lockstep/core/config.hpp"
+#include "lockstep/data/open_data.hpp"
+#include "lockstep/guard/options.hpp"
+#include "lockstep/model/layer.hpp"
+#include "lockstep/model/loss.hpp"
+#include "lockstep/model/optimizer.hpp"
+#include "lockstep/model/schedule.hpp"
+
+namespace lockstep {
+
+/// The config's `train` section.
+struct TrainOptions {
+  int64_t global_batch = 1;
+  std::optional<int64_t> micro_batch;
+  std::optional<int64_t> epochs;  ///< Exactly one of these two is there.
+  std::optional<int64_t> steps;
+  std::optional<double> clip_grad_norm;
+  int64_t eval_every = 0;
+  int64_t log_every = 0;
+  bool reproducible = false;
+  std::optional<int64_t> threads;
+  bool cuda_graph = true;
+};
+
+enum class DeviceChoice { automatic, cuda, cpu, reference };
+
+/// A whole config, checked.
+struct RunOptions {
+  std::string origin;    ///< The file's name, for messages.
+  std::string resolved;  ///< As JSON, with defaults and absolute paths.
+
+  uint64_t seed = 0;
+  DeviceChoice device = DeviceChoice::automatic;
+  bool tf32 = false;
+  std::filesystem::path run_dir;
+  DataOptions data;
+  ModelOptions model;
+  Loss loss;
+  OptimizerOptions optimizer;
+  ScheduleOptions schedule;
+  TrainOptions train;
+  DistributedOptions distributed;
+  GuardOptions guards;
+  CheckpointOptions checkpoint;
+};
+
+/// Refuses a config with mistakes, and lists them all.
+RunOptions read_run_options(const Config& config);
+
+}  // namespace lockstep

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lockstep/train/commands.hpp"
+
+namespace lockstep {
+
+/// Collective: the back end and the communicator that the config asks for. This is the one place that names them.
+Device open_device(World& world, const RunOptions& options, Listener& terminal);
+
+}  // namespace lockstep

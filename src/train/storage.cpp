@@ -1,0 +1,103 @@
+#include "train/storage.hpp"
+
+#include "lockstep/checkpoint/init_from.hpp"
+#include "train/sharing.hpp"
+
+namespace lockstep {
+
+Storage::Storage(World& world, Journal& journal, const Task& task, bool fresh)
+    : world_(world), journal_(journal), task_(task) {
+  const RunOptions& options = task.options;
+  on_leader(world_, "opening the run folder", [&] {
+    folder_.emplace(RunFolderOptions{.path = options.run_dir,
+                                     .fresh = fresh,
+                                     .init_from = options.model.init_from,
+                                     .checkpoints = options.checkpoint},
+                    journal_);
+  });
+}
+
+std::optional<Checkpoint> Storage::find_resume_point() {
+  std::optional<Checkpoint> saved;
+  on_leader(world_, "loading the checkpoint", [&] {
+    saved = folder_->newest_checkpoint();
+    if (saved) folder_->check_resume(saved->identity, task_.identity);
+    ledger_ = folder_->ledger();
+  });
+  share(world_, saved);
+  share(world_, ledger_);
+  return saved;
+}
+
+std::vector<HostTensor> Storage::initial_weights() {
+  std::vector<HostTensor> weights;
+  on_leader(world_, "initialising the weights", [&] {
+    weights = task_.model.initial_weights(task_.options.seed);
+    if (const auto file = folder_->initial_weights()) {
+      const InitReport report = init_from(*file, weights);
+      if (!begun_) journal_.publish(describe(report, *file));
+    }
+  });
+  share(world_, weights);
+  return weights;
+}
+
+void Storage::begin() {
+  on_leader(world_, "preparing the run folder", [&] {
+    folder_->begin(task_.identity.config);
+    journal_.open(folder_->path());
+  });
+  begun_ = true;
+  last_save_ = std::chrono::steady_clock::now();
+}
+
+void Storage::record(const Ledger& ledger) {
+  ledger_ = ledger;
+  journal_.attempt([&] { folder_->record(ledger); });
+}
+
+void Storage::save(const std::function<Checkpoint()>& snapshot, int64_t oldest_needed) {
+  finish();  // First, so that there are never two snapshots in memory.
+  on_leader(world_, "saving a checkpoint", [&] {
+    Checkpoint checkpoint = snapshot();
+    checkpoint.identity = task_.identity;
+    folder_->checkpoints().save(std::move(checkpoint), oldest_needed);
+  });
+  last_save_ = std::chrono::steady_clock::now();
+}
+
+void Storage::poll() {
+  journal_.attempt([this] { announce(folder_->checkpoints().poll()); });
+}
+
+void Storage::finish() {
+  on_leader(world_, "saving a checkpoint", [&] { announce(folder_->checkpoints().finish()); });
+  journal_.check();
+}
+
+bool Storage::timed_save_due() const {
+  const std::chrono::duration<double> interval(task_.options.checkpoint.every_s);
+  return world_.is_leader() && interval.count() > 0 && std::chrono::steady_clock::now() - last_save_ >= interval;
+}
+
+std::optional<Checkpoint> Storage::roll_back(int64_t step, const std::function<Ledger(int64_t)>& amend) {
+  finish();
+  std::optional<Checkpoint> target;
+  on_leader(world_, "loading a checkpoint", [&] { target = folder_->checkpoints().rollback_target(step); });
+  share(world_, target);
+  const int64_t to_step = target ? target->step : 0;
+  ledger_ = amend(to_step);
+  on_leader(world_, "recording the rollback", [&] { folder_->roll_back(to_step, ledger_); });
+  world_.set_reassurance("");
+  return target;
+}
+
+void Storage::announce(const std::vector<CheckpointEvent>& saves) {
+  for (const CheckpointEvent& save : saves) {
+    journal_.publish(save);
+    world_.set_reassurance(
+        fmt::format("Checkpoint {} is intact.", std::filesystem::path(save.path).filename().string()));
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "lockstep/checkpoint/run_folder.hpp"
+#include "train/journal.hpp"
+#include "train/task.hpp"
+
+namespace lockstep {
+
+/// The run folder, as all ranks see it. Only the leader touches the disk, so only its host needs the folder.
+/// Every method is collective, unless it says otherwise.
+class Storage {
+ public:
+  /// Takes the lock, and writes nothing.
+  Storage(World& world, Journal& journal, const Task& task, bool fresh);
+
+  /// The checkpoint to go on from, if any. Refuses one of another run.
+  std::optional<Checkpoint> find_resume_point();
+  /// The leader's weights for step 0.
+  std::vector<HostTensor> initial_weights();
+  /// From here on, the folder is written to.
+  void begin();
+
+  /// Local.
+  const Ledger& ledger() const { return ledger_; }
+  /// Local. Every rank passes the same.
+  void record(const Ledger& ledger);
+
+  /// Starts to save in the background. `snapshot` runs on the leader alone.
+  void save(const std::function<Checkpoint()>& snapshot, int64_t oldest_needed);
+  /// Local: announces the saves that have finished, without waiting.
+  void poll();
+  /// Waits for the save in progress, and raises any failure that the leader holds.
+  void finish();
+  /// Local, and true on the leader alone.
+  bool timed_save_due() const;
+
+  /// Gives up all that was saved after the newest target at or before `step`, and returns that target. None means
+  /// step 0. `amend` is told the target's step, and returns the ledger that is recorded with the rollback.
+  std::optional<Checkpoint> roll_back(int64_t step, const std::function<Ledger(int64_t)>& amend);
+
+ private:
+  void announce(const std::vector<CheckpointEvent>& saves);
+
+  World& world_;
+  Journal& journal_;
+  const Task& task_;
+  std::optional<RunFolder> folder_;
+  Ledger ledger_;
+  bool begun_ = false;
+  std::chrono::steady_clock::time_point last_save_;
+};
+
+}  // namespace lockstep

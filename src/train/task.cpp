@@ -1,0 +1,95 @@
+#include "train/task.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lockstep/runtime/inspection.hpp"
+#include "train/agreement.hpp"
+
+namespace lockstep {
+namespace {
+
+Model fit_model(const RunOptions& options, const DataSets& data) {
+  try {
+    return {options.model.layers, options.loss, data.train.spec().input, data.train.spec().target};
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", options.origin, error.what());
+  }
+}
+
+int64_t count_steps(const RunOptions& options, const Sampler& sampler) {
+  if (options.train.steps) return *options.train.steps;
+  int64_t steps = 0;
+  if (__builtin_mul_overflow(options.train.epochs.value_or(1), sampler.steps_per_epoch(), &steps)) {
+    refuse("{}: \"train.epochs\" comes to more steps than can be counted", options.origin);
+  }
+  return steps;
+}
+
+Task make_task(const RunOptions& options) {
+  const TargetKind targets = options.loss.takes_classes ? TargetKind::classes : TargetKind::values;
+  DataSets data = open_data(options.data, options.seed, targets);
+  Model model = fit_model(options, data);
+
+  RunIdentity identity{.config = options.resolved, .fingerprints = {{"data.train", data.train.fingerprint()}}};
+  data.train.check_labels(model.output_shape().back());
+  if (data.eval) {
+    data.eval->check_labels(model.output_shape().back());
+    identity.fingerprints["data.eval"] = data.eval->fingerprint();
+  }
+  const Sampler sampler({.samples = data.train.size(),
+                         .global_batch = options.train.global_batch,
+                         .seed = options.seed,
+                         .shuffle = options.data.shuffle});
+  return {.options = options,
+          .data = std::move(data),
+          .model = std::move(model),
+          .sampler = sampler,
+          .schedule = {.options = options.schedule,
+                       .lr = options.optimizer.lr,
+                       .total_steps = count_steps(options, sampler)},
+          .identity = std::move(identity)};
+}
+
+}  // namespace
+
+int64_t Task::probe_samples() const {
+  return options.guards.stall == GuardPolicy::off ? 0 : std::min(Probe::samples, data.train.size());
+}
+
+Workload Task::workload() const {
+  return {.global_batch = options.train.global_batch,
+          .micro_batch = options.train.micro_batch,
+          .reproducible = options.train.reproducible,
+          .train_samples = data.train.size(),
+          .eval_samples = data.eval ? data.eval->size() : 0,
+          .probe_samples = probe_samples(),
+          .rule = options.optimizer.rule,
+          .clip_grad_norm = options.train.clip_grad_norm.value_or(0),
+          .bucket_bytes = static_cast<size_t>(std::clamp(options.distributed.bucket_mb * 0x1p20, 1.0, 0x1p60)),
+          .flag_nonfinite_ranks = options.guards.nonfinite != GuardPolicy::off,
+          .capture = options.train.cuda_graph};
+}
+
+Task open_task(World& world, const RunOptions& options) {
+  require_same_config(world, options.resolved);
+  std::optional<Task> task;
+  world.together("loading the data", [&] { task.emplace(make_task(options)); });
+  require_same_data(world, task->identity.fingerprints);
+  return std::move(*task);
+}
+
+EvalEvent score(Runtime& runtime, const Dataset& data, int64_t step) {
+  const ops::Tally sums = evaluate(runtime, data);
+  EvalEvent event{.step = step,
+                  .samples = std::llround(sums.targets) / data.spec().target.elements(),
+                  .loss = sums.loss / sums.targets};
+  if (data.spec().target_kind() == TargetKind::classes) {
+    event.accuracy = sums.hits / sums.targets;
+  } else {
+    event.rmse = std::sqrt(event.loss);
+  }
+  return event;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "lockstep/checkpoint/checkpoint.hpp"
+#include "lockstep/comm/world.hpp"
+#include "lockstep/model/model.hpp"
+#include "lockstep/runtime/runtime.hpp"
+#include "lockstep/train/options.hpp"
+
+namespace lockstep {
+
+/// What a config comes to once its data is open. It is the same on every rank, and never changes.
+struct Task {
+  RunOptions options;
+  DataSets data;
+  Model model;
+  Sampler sampler;
+  Schedule schedule;
+  RunIdentity identity;
+
+  int64_t total_steps() const { return schedule.total_steps; }
+  /// The samples that the guards probe the model with; 0 if they never do.
+  int64_t probe_samples() const;
+  Workload workload() const;
+};
+
+/// Whether something that happens each `every` steps, or with 0 never, happens after `step`.
+constexpr bool is_due(int64_t step, int64_t every) { return every > 0 && step % every == 0; }
+
+/// Collective: opens the data, fits the model to it, and checks that all ranks hold the same.
+Task open_task(World& world, const RunOptions& options);
+
+/// Collective: the model's loss and metrics on `data`.
+EvalEvent score(Runtime& runtime, const Dataset& data, int64_t step);
+
+}  // namespace lockstep

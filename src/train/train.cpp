@@ -1,0 +1,66 @@
+#include <utility>
+
+#include "lockstep/core/text.hpp"
+#include "lockstep/train/commands.hpp"
+#include "train/trainer.hpp"
+
+namespace lockstep {
+namespace {
+
+// "global batch 128 = 2 ranks × 64"
+std::string describe_batch(const Task& task, const Workload& workload, int ranks) {
+  const int64_t batch = task.sampler.batch_size(1);
+  const int64_t most = share_of(batch, workload.sharding(0, ranks)).count;
+  const int64_t least = share_of(batch, workload.sharding(ranks - 1, ranks)).count;
+  std::string text = fmt::format("global batch {} = {} × {}", batch, count_of(ranks, "rank"),
+                                 most == least ? std::to_string(most) : fmt::format("{} to {}", least, most));
+  if (workload.micro_batch.value_or(most) < most)
+    text += fmt::format(", in micro-batches of {}", *workload.micro_batch);
+  return text;
+}
+
+void announce_start(World& world, Journal& journal, const Task& task, const Backend& backend, int64_t step) {
+  const std::vector<std::string> devices = world.all_gather(backend.description(), "the start-up lines");
+  for (size_t rank = 0; rank < devices.size(); ++rank) {
+    journal.publish(Notice{.text = fmt::format("rank {} on {}: {}", rank, world.members()[rank].host, devices[rank])});
+  }
+  journal.publish(Notice{.text = describe_batch(task, task.workload(), world.size())});
+  journal.publish(StartEvent{.ranks = world.size(),
+                             .device = backend.name(),
+                             .precision = task.options.tf32 && !backend.is_host() ? "tf32" : "fp32",
+                             .parameters = task.model.parameter_count(),
+                             .train_samples = task.data.train.size(),
+                             .step = step,
+                             .total_steps = task.total_steps()});
+}
+
+}  // namespace
+
+RunStatus train(const Environment& environment, const RunOptions& options, const TrainRequest& request) {
+  World& world = environment.world;
+  Journal journal(world, environment.terminal);
+  const Task task = open_task(world, options);
+  std::vector<Drill> drills = share_drills(world, request.drills, task.total_steps());
+
+  Storage storage(world, journal, task, request.fresh);
+  std::optional<Checkpoint> saved = storage.find_resume_point();
+  const int64_t first_step = saved ? saved->step : 0;
+  if (first_step >= task.total_steps()) {
+    journal.publish(Notice{.text = fmt::format("The run in {} is already finished, at step {}. To train on, make it "
+                                               "longer; to start again, add --fresh.",
+                                               options.run_dir.string(), first_step)});
+    return RunStatus::done;
+  }
+
+  Device device = environment.open_device(options);
+  Runtime runtime(world, device, task.model, task.workload());
+  Trainer trainer(world, runtime, task, storage, journal, std::move(drills));
+  trainer.restore(std::exchange(saved, std::nullopt));
+
+  // Nothing was written before this point, so a job that is refused leaves no trace.
+  storage.begin();
+  announce_start(world, journal, task, *device.backend, first_step);
+  return trainer.run();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,177 @@
+#include "train/trainer.hpp"
+
+#include <utility>
+
+namespace lockstep {
+
+Trainer::Trainer(World& world, Runtime& runtime, const Task& task, Storage& storage, Journal& journal,
+                 std::vector<Drill> drills)
+    : world_(world),
+      runtime_(runtime),
+      task_(task),
+      storage_(storage),
+      journal_(journal),
+      executor_(runtime),
+      loader_(task.data.train, task.sampler, runtime.sharding()),
+      supervisor_(world, runtime, task, storage, journal),
+      drills_(world, runtime, storage, std::move(drills)) {}
+
+RunStatus Trainer::loop() {
+  while (tended_ < task_.total_steps()) {
+    submit();
+    // The newest step stays in flight while the one before is judged, so the device never waits for the host.
+    while (executor_.in_flight() >= (must_pause() ? 1 : report_lag)) settle(executor_.next_report());
+    if (executor_.in_flight() > 0) continue;
+
+    if (tended_ < settled_) tend();
+    if (stop_requested_ && tended_ < task_.total_steps()) return RunStatus::preempted;
+  }
+  return RunStatus::done;
+}
+
+RunStatus Trainer::run() {
+  const auto last_words = world_.on_abort([this](const Error& error) {
+    journal_.write_last_words(
+        {.step = settled_, .status = RunStatus::failed, .verdict = latest_verdict_, .summary = error.what()});
+  });
+  last_log_ = std::chrono::steady_clock::now();
+  try {
+    const RunStatus status = loop();
+    storage_.finish();
+    journal_.publish(supervisor_.conclude(status, settled_));
+    journal_.check();
+    return status;
+  } catch (const SharedError& error) {
+    const RunStatus status = error.code() == ExitCode::guard_stop ? RunStatus::stopped : RunStatus::failed;
+    executor_.abandon();
+    journal_.publish(supervisor_.conclude(status, settled_));
+    throw;
+  } catch (const Error& error) {
+    world_.abort(error);  // Before unwinding, since the other ranks may be inside a collective.
+  }
+}
+
+void Trainer::restore(const std::optional<Checkpoint>& saved) {
+  const std::vector<HostTensor> initial = saved ? std::vector<HostTensor>() : storage_.initial_weights();
+  world_.together("restoring the model", [&] {
+    runtime_.set_weights(saved ? saved->model : initial);
+    executor_.set_optimizer_state(saved ? saved->optimizer : std::span<const HostTensor>());
+    supervisor_.restore(saved ? std::optional(saved->state) : std::nullopt);
+  });
+  submitted_ = settled_ = tended_ = saved ? saved->step : 0;
+}
+
+void Trainer::submit() {
+  const int64_t step = ++submitted_;
+  world_.set_step(step);
+  world_.advance("waiting for data");
+  const Batch& batch = loader_.fetch(step);
+  storage_.poll();
+  StepRequest request{.learning_rate = task_.schedule.rate(step) * storage_.ledger().lr_scale,
+                      .limits = supervisor_.guards().limits(step, batch.global_samples),
+                      .stop = world_.stop_requested() || journal_.has_failed(),
+                      .save = storage_.timed_save_due()};
+  drills_.strike(step, request);
+  executor_.submit(batch, request);
+}
+
+bool Trainer::must_pause() const {
+  return save_due(submitted_) || evaluation_due(submitted_) || supervisor_.examination_due(submitted_) ||
+         drills_.pause_due(submitted_);
+}
+
+void Trainer::settle(const StepReport& report) {
+  stop_requested_ = stop_requested_ || report.stop_requested;
+  save_requested_ = save_requested_ || report.save_requested;
+  if (report.outcome == StepOutcome::rescale) {
+    submitted_ = report.step - 1;
+    return;
+  }
+  // The steps behind a skipped one were dropped.
+  if (report.outcome != StepOutcome::applied) submitted_ = report.step;
+  settled_ = report.step;
+  drills_.retire(report.step);
+  log_step(report);
+  if (const Intervention intervention = supervisor_.review(report)) carry_out(*intervention);
+}
+
+void Trainer::log_step(const StepReport& report) {
+  ++steps_since_log_;
+  const int64_t step = report.step;
+  if (step != 1 && step != task_.total_steps() && !is_due(step, task_.options.train.log_every)) return;
+
+  const auto previous = std::exchange(last_log_, std::chrono::steady_clock::now());
+  const std::chrono::duration<double, std::milli> elapsed = last_log_ - previous;
+  StepEvent event{.step = step,
+                  .epoch = task_.sampler.epoch_of(step),
+                  .loss = report.loss,
+                  .lr = report.learning_rate,
+                  .grad_norm = report.grad_norm,
+                  .samples = report.samples,
+                  .step_ms = elapsed.count() / static_cast<double>(std::exchange(steps_since_log_, 0))};
+  for (const RankReport& rank : report.ranks) event.rank_loss.push_back(rank.loss);
+  journal_.publish(event);
+}
+
+// All that needs the weights to stand still.
+void Trainer::tend() {
+  const int64_t step = settled_;
+  if (const Intervention intervention = supervisor_.examine(step, save_due(step))) return carry_out(*intervention);
+  std::optional<double> eval_loss;
+  if (evaluation_due(step)) {
+    const EvalEvent evaluation = score(runtime_, *task_.data.eval, step);
+    journal_.publish(evaluation);
+    supervisor_.review(evaluation);
+    eval_loss = evaluation.loss;
+  }
+  if (save_due(step)) save(eval_loss);
+  tended_ = step;
+}
+
+bool Trainer::evaluation_due(int64_t step) const {
+  return task_.data.eval && (step == task_.total_steps() || is_due(step, task_.options.train.eval_every));
+}
+
+bool Trainer::save_due(int64_t step) const {
+  return stop_requested_ || save_requested_ || step == task_.total_steps() ||
+         is_due(step, task_.options.checkpoint.every);
+}
+
+void Trainer::save(std::optional<double> eval_loss) {
+  const Guards& guards = supervisor_.guards();
+  const auto snapshot = [&]() -> Checkpoint {
+    return {.step = settled_,
+            .model = runtime_.weights(),
+            .optimizer = executor_.optimizer_state(),
+            .state = supervisor_.save(),
+            // A save that a clock or a signal caused must not change where a rollback leads.
+            .rollback_target = is_due(settled_, task_.options.checkpoint.every) && guards.healthy(),
+            .eval_loss = eval_loss};
+  };
+  storage_.save(snapshot, guards.newest_healthy_step());
+  save_requested_ = false;
+  latest_verdict_ = guards.conclude(RunStatus::failed, std::nullopt).verdict;
+}
+
+void Trainer::carry_out(const GuardEvent& intervention) {
+  executor_.abandon();
+  if (intervention.action == GuardAction::rollback) return roll_back(intervention);
+  storage_.finish();
+  supervisor_.log(intervention);
+  throw SharedError(ExitCode::guard_stop, intervention.message);
+}
+
+void Trainer::roll_back(GuardEvent rollback) {
+  const std::optional<Checkpoint> target = storage_.roll_back(rollback.to_step.value_or(0), [&](int64_t to_step) {
+    rollback = supervisor_.guards().settle_rollback(rollback, to_step);
+    Ledger ledger = storage_.ledger();
+    ++ledger.rollbacks;
+    ledger.lr_scale = rollback.lr_scale.value_or(ledger.lr_scale);
+    Supervisor::list_action(ledger, rollback);
+    return ledger;
+  });
+  journal_.publish(rollback);
+  restore(target);
+}
+
+}  // namespace lockstep

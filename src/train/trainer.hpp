@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+
+#include "lockstep/data/loader.hpp"
+#include "lockstep/runtime/executor.hpp"
+#include "train/drills.hpp"
+#include "train/supervisor.hpp"
+
+namespace lockstep {
+
+/// The training loop. Every rank runs it alike, since all that it branches on was all-reduced.
+class Trainer {
+ public:
+  Trainer(World& world, Runtime& runtime, const Task& task, Storage& storage, Journal& journal,
+          std::vector<Drill> drills);
+
+  /// Puts the run at `saved`, or with none at step 0.
+  void restore(const std::optional<Checkpoint>& saved);
+  /// Trains until the last step, a request to stop, or an error. However it ends, the journal is told.
+  RunStatus run();
+
+ private:
+  RunStatus loop();
+  void submit();
+  bool must_pause() const;
+  void settle(const StepReport& report);
+  void log_step(const StepReport& report);
+  void tend();
+  bool evaluation_due(int64_t step) const;
+  bool save_due(int64_t step) const;
+  void save(std::optional<double> eval_loss);
+  void carry_out(const GuardEvent& intervention);
+  void roll_back(GuardEvent rollback);
+
+  World& world_;
+  Runtime& runtime_;
+  const Task& task_;
+  Storage& storage_;
+  Journal& journal_;
+  Executor executor_;
+  Loader loader_;
+  Supervisor supervisor_;
+  Drills drills_;
+
+  // tended_ ≤ settled_ ≤ submitted_
+  int64_t submitted_ = 0;
+  std::atomic<int64_t> settled_ = 0;  ///< The last step whose report was judged. The watchdog's thread reads it too.
+  int64_t tended_ = 0;                ///< The last step after which all that was due is done.
+  bool stop_requested_ = false;
+  bool save_requested_ = false;
+
+  std::atomic<Verdict> latest_verdict_ = Verdict::improving;  ///< For a job that is aborted.
+  int64_t steps_since_log_ = 0;
+  std::chrono::steady_clock::time_point last_log_;
+};
+
+}  // namespace lockstep
