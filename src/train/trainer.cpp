@@ -35,20 +35,21 @@ RunStatus Trainer::run() {
         {.step = settled_, .status = RunStatus::failed, .verdict = latest_verdict_, .summary = error.what()});
   });
   last_log_ = std::chrono::steady_clock::now();
+  RunStatus status = RunStatus::failed;
   try {
-    const RunStatus status = loop();
+    status = loop();
     storage_.finish();
     journal_.publish(supervisor_.conclude(status, settled_));
     journal_.check();
-    return status;
   } catch (const SharedError& error) {
-    const RunStatus status = error.code() == ExitCode::guard_stop ? RunStatus::stopped : RunStatus::failed;
+    status = error.code() == ExitCode::guard_stop ? RunStatus::stopped : RunStatus::failed;
     executor_.abandon();
     journal_.publish(supervisor_.conclude(status, settled_));
     throw;
   } catch (const Error& error) {
     world_.abort(error);  // Before unwinding, since the other ranks may be inside a collective.
   }
+  return status;
 }
 
 void Trainer::restore(const std::optional<Checkpoint>& saved) {

@@ -16,7 +16,7 @@ enum class PointwiseFunction {
   sigmoid,
   // The rest take an operand. In a gradient, the running value is dy.
   add,
-  relu_gradient,       ///< The operand is y.
+  relu_gradient,       ///< The operand is y. It is 0 where y ≤ 0, so a NaN lets dy through.
   gelu_gradient,       ///< The operand is x.
   gelu_tanh_gradient,  ///< The operand is x.
   tanh_gradient,       ///< The operand is y.

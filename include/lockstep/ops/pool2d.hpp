@@ -15,7 +15,8 @@ struct MaxPool2d : NamedOp<MaxPool2d> {
   Window window;
 };
 
-/// (dy, x) → dx. Of equal values in a window, the first in reading order gets the gradient, as in PyTorch.
+/// (dy, x) → dx. Of equal values in a window, the first in reading order gets the gradient, and of NaNs the
+/// last, as in PyTorch.
 struct MaxPool2dGradient : NamedOp<MaxPool2dGradient> {
   static constexpr std::string_view name = "max_pool2d_gradient";
   explicit MaxPool2dGradient(const Window& attributes) : window(attributes) {}
