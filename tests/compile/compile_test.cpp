@@ -1,0 +1,142 @@
+#include "lockstep/compile/compile.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "lockstep/core/random.hpp"
+#include "lockstep/device/host_backend.hpp"
+#include "lockstep/ops/linear.hpp"
+#include "lockstep/ops/pointwise.hpp"
+#include "lockstep/ops/pool2d.hpp"
+#include "lockstep/ops/reshape.hpp"
+#include "support/catch.hpp"
+
+namespace lockstep {
+namespace {
+
+using enum ops::PointwiseFunction;
+
+constexpr size_t linear_workspace = 512;
+
+// Its kernels state needs and compute nothing: pooling wants channels last, and pointwise ops take what comes.
+class PlanningBackend final : public HostBackend {
+ public:
+  std::string name() const override { return "planning"; }
+  std::string description() const override { return name(); }
+  Kernel prepare(const KernelRequest& request) override {
+    if (request.op->kind() == ops::MaxPool2d::name) {
+      return {.input_layouts = {Layout::channels_last}, .output_layouts = {Layout::channels_last}};
+    }
+    if (request.op->kind() == ops::Pointwise::name) {
+      const Layout layout = request.input_layouts.front();
+      return {.input_layouts = std::vector(request.inputs.size(), layout),
+              .output_layouts = {layout},
+              .may_overwrite_input = true};
+    }
+    return {.workspace_bytes = request.op->kind() == ops::Linear::name ? linear_workspace : 0};
+  }
+};
+
+Plan plan_of(const Graph& graph, const std::vector<ValueId>& bound, const CompileOptions& options = {}) {
+  PlanningBackend backend;
+  return compile(graph, bound, backend, options);
+}
+
+std::string kinds_of(const Plan& plan) {
+  std::string kinds;
+  for (const Launch& launch : plan.launches) kinds += (kinds.empty() ? "" : " ") + launch.kind;
+  return kinds;
+}
+
+TEST_CASE("activations stay in the back end's layout until a view or the caller needs them row-major") {
+  Graph graph;
+  const ValueId x = graph.add_input("x", {.shape = {2, 3, 4, 4}});
+  const ValueId pooled =
+      graph.add(ops::MaxPool2d({}), {graph.add(ops::Pointwise(relu), {graph.add(ops::MaxPool2d({}), {x})})});
+  const ValueId flat = graph.add(ops::Reshape({2, 48}), {pooled});
+
+  const Plan plan = plan_of(graph, {x, flat});
+  CHECK(kinds_of(plan) == "reorder max_pool2d pointwise max_pool2d reorder");
+  CHECK(plan.launches.back().outputs.front().binding == 1);
+}
+
+TEST_CASE("an image of one channel needs no reorder") {
+  Graph graph;
+  const ValueId x = graph.add_input("x", {.shape = {2, 1, 4, 4}});
+  CHECK(kinds_of(plan_of(graph, {x, graph.add(ops::MaxPool2d({}), {x})})) == "max_pool2d");
+}
+
+TEST_CASE("pointwise ops are joined unless the value between them is needed") {
+  Graph graph;
+  const ValueId x = graph.add_input("x", {.shape = {8}});
+  const ValueId sum = ops::add(graph, x, x);
+  const ValueId y = ops::add(graph, graph.add(ops::Pointwise(relu), {sum}), x);
+
+  const Plan fused = plan_of(graph, {x, y});
+  REQUIRE(fused.launches.size() == 1);
+  CHECK(fused.launches.front().inputs.size() == 3);
+  CHECK(plan_of(graph, {x, y, sum}).launches.size() == 2);
+  CHECK(plan_of(graph, {x, y}, {.fuse = false}).launches.size() == 3);
+}
+
+TEST_CASE("a chain of layers needs memory for two of them however deep it is") {
+  Graph graph;
+  const ValueId x = graph.add_input("x", {.shape = {16, 64}});
+  const ValueId weight = graph.add_input("weight", {.shape = {64, 64}});
+  ValueId y = x;
+  for (int layer = 0; layer < 20; ++layer) y = graph.add(ops::Pointwise(relu), {graph.add(ops::Linear(), {y, weight})});
+  CHECK(plan_of(graph, {x, weight, y}).scratch_bytes == (sizeof(float) * 2 * 16 * 64) + linear_workspace);
+}
+
+// Replays a plan on a map of who wrote each piece of the scratch memory.
+void check_nothing_is_overwritten(const Graph& graph, const Plan& plan) {
+  std::map<size_t, ValueId> writers;
+  const auto pieces = [](const Location& location, size_t bytes) {
+    std::vector<size_t> covered;
+    for (size_t at = 0; location.binding == Location::scratch && at < bytes; at += buffer_alignment)
+      covered.push_back(location.offset + at);
+    return covered;
+  };
+  for (size_t index = 0; index < plan.launches.size(); ++index) {
+    const Launch& launch = plan.launches[index];
+    const Node& node = graph.nodes()[index];
+    const auto write_output = [&] {
+      for (const size_t piece : pieces(launch.outputs[0], launch.results[0].type.bytes()))
+        writers[piece] = node.outputs[0];
+    };
+    if (!launch.kernel.may_overwrite_input) write_output();
+    for (const size_t piece : pieces(launch.workspace, launch.kernel.workspace_bytes)) writers.erase(piece);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      for (const size_t piece : pieces(launch.inputs[i], graph.values()[node.inputs[i]].type.bytes())) {
+        REQUIRE((piece < plan.scratch_bytes && writers.contains(piece) && writers[piece] == node.inputs[i]));
+      }
+    }
+    if (launch.kernel.may_overwrite_input) write_output();
+  }
+}
+
+TEST_CASE("in random graphs no value is overwritten before its last use") {
+  const uint64_t seed = GENERATE(range(0, 30));
+  uint64_t draws = 0;
+  const auto below = [&](size_t bound) { return random_bits(seed, draws++) % bound; };
+
+  Graph graph;
+  std::vector<ValueId> bound{graph.add_input("x", {.shape = {8, 24}})};
+  std::vector<ValueId> values = bound;
+  for (int node = 0; node < 40; ++node) {
+    const ValueId a = values[below(values.size())];
+    const ValueId b = values[below(values.size())];
+    if (graph.shape(a) == graph.shape(b)) {
+      values.push_back(ops::add(graph, a, b));
+    } else if (below(2) == 0) {
+      values.push_back(graph.add(ops::Pointwise(relu), {a}));
+    }
+    bound.push_back(
+        graph.add_input("weight", {.shape = {static_cast<int64_t>(12 * (1 + below(3))), graph.shape(b).back()}}));
+    values.push_back(graph.add(ops::Linear(), {b, bound.back()}));
+  }
+  check_nothing_is_overwritten(graph, plan_of(graph, bound, {.fuse = false}));
+}
+
+}  // namespace
+}  // namespace lockstep

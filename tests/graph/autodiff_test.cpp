@@ -1,0 +1,53 @@
+#include "lockstep/graph/autodiff.hpp"
+
+#include <algorithm>
+
+#include "lockstep/ops/linear.hpp"
+#include "lockstep/ops/pointwise.hpp"
+#include "support/catch.hpp"
+
+namespace lockstep {
+namespace {
+
+int64_t count_ops(const Graph& graph, std::string_view kind) {
+  return std::ranges::count_if(graph.nodes(), [&](const Node& node) { return node.op->kind() == kind; });
+}
+
+struct TwoLayers {
+  Graph graph;
+  ValueId x = graph.add_input("x", {.shape = {2, 3}});
+  ValueId first = graph.add_input("first", {.shape = {3, 3}});
+  ValueId second = graph.add_input("second", {.shape = {3, 3}});
+  ValueId dy = graph.add_input("dy", {.shape = {2, 3}});
+
+  std::vector<ValueId> backward(ValueId lower, ValueId upper, std::vector<ValueId> wanted) {
+    const ValueId y = graph.add(ops::Linear(), {graph.add(ops::Linear(), {x, lower}), upper});
+    return add_backward(graph,
+                        {.output = y, .output_gradient = dy, .with_respect_to = std::move(wanted), .add = ops::add});
+  }
+};
+
+TEST_CASE_METHOD(TwoLayers, "the first layer's input gradient is never computed") {
+  const std::vector<ValueId> gradients = backward(first, second, {first, second});
+  CHECK(count_ops(graph, ops::LinearWeightGradient::name) == 2);
+  CHECK(count_ops(graph, ops::LinearInputGradient::name) == 1);
+  CHECK(gradients[1] < gradients[0]);
+}
+
+TEST_CASE_METHOD(TwoLayers, "the backward pass ends at the lowest weight that is asked for") {
+  backward(first, second, {second});
+  CHECK(count_ops(graph, ops::LinearWeightGradient::name) == 1);
+  CHECK(count_ops(graph, ops::LinearInputGradient::name) == 0);
+}
+
+TEST_CASE_METHOD(TwoLayers, "a weight that is used twice gets the sum of two gradients") {
+  const ValueId gradient = backward(first, first, {first}).front();
+  const Node& sum = graph.nodes().back();
+  CHECK(sum.op->kind() == ops::Pointwise::name);
+  CHECK(sum.outputs.front() == gradient);
+  CHECK(sum.inputs[0] != sum.inputs[1]);
+  CHECK(count_ops(graph, ops::LinearWeightGradient::name) == 2);
+}
+
+}  // namespace
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_test(model SOURCES model_test.cpp schedule_test.cpp USES model)
