@@ -8,7 +8,10 @@ set(kernel_checks -fsanitize=alignment,bounds -fno-sanitize-recover=all)
 set(kernels ${LOCKSTEP_CUDA_SOURCES})
 list(FILTER kernels INCLUDE REGEX "\\.cu$")
 set_source_files_properties(${kernels} PROPERTIES
-  LANGUAGE CXX COMPILE_OPTIONS "-include;kernels/cuda_on_host.hpp;${kernel_checks}")
+  LANGUAGE CXX COMPILE_OPTIONS "-include;kernels/cuda_on_host.hpp;-fno-strict-aliasing;${kernel_checks}")
+
+# A real driver on LD_LIBRARY_PATH must not take the place of the stand-ins.
+add_link_options(LINKER:--disable-new-dtags)
 
 # standin_folder(NAME [FLAG...])
 #
@@ -30,9 +33,30 @@ function(standin_folder name)
   # It takes the driver's name, which the executable looks for.
   set_target_properties(standins_${name} PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${name})
 
+  add_library(standin_plugin_${name} SHARED ${LOCKSTEP_CUDA_SOURCES})
+  target_compile_options(standin_plugin_${name} PRIVATE -O1 ${ARGN})
+  target_link_options(standin_plugin_${name} PRIVATE ${kernel_checks} LINKER:--no-undefined)
+  target_link_libraries(standin_plugin_${name} PUBLIC standins_${name} lockstep_ops lockstep_device lockstep_comm_world)
+  set_target_properties(standin_plugin_${name} PROPERTIES OUTPUT_NAME lockstep_cuda LIBRARY_OUTPUT_DIRECTORY ${name})
+
+  if(TARGET lockstep)
+  # Linked anew rather than copied, since a sanitizer's runtime must be in the process from its start.
+  add_executable(standin_lockstep_${name} $<TARGET_OBJECTS:lockstep>)
+  target_link_libraries(standin_lockstep_${name} PRIVATE $<TARGET_PROPERTY:lockstep,LINK_LIBRARIES>)
+  target_link_options(standin_lockstep_${name} PRIVATE ${ARGN})
+  set_target_properties(standin_lockstep_${name} PROPERTIES OUTPUT_NAME lockstep RUNTIME_OUTPUT_DIRECTORY ${name})
+  endif()
+
+  lockstep_test(standins_${name}_ops SOURCES tests/ops_test.cpp LINKS standin_plugin_${name} lockstep_op_test)
 endfunction()
 
 standin_folder(plain)
+standin_folder(asan -fsanitize=address -g1)
+
+add_test(NAME "standins: every op matches the reference when cuBLASLt has no bias epilogue"
+         COMMAND test_standins_plain_ops "every op*")
+set_tests_properties("standins: every op matches the reference when cuBLASLt has no bias epilogue"
+                     PROPERTIES ENVIRONMENT "STANDIN_BIAS_EPILOGUE=0;STANDIN_SEED=1")
 
 add_library(standin_scenario STATIC tests/scenario.cpp)
 target_link_libraries(standin_scenario PUBLIC standins_plain lockstep_test_support)

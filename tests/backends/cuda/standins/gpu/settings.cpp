@@ -39,6 +39,7 @@ Settings read_settings() {
           .has_driver = text_of("STANDIN_DRIVER", "1") != "0",
           .gpus = visible_gpus(),
           .memory_bytes = std::stoull(text_of("STANDIN_MEMORY", "8000000000")),
+          .has_bias_epilogue = text_of("STANDIN_BIAS_EPILOGUE", "1") != "0",
           .stuck_all_reduce = std::stoull(text_of("STANDIN_STUCK_ALL_REDUCE", "0")),
           .failed_all_reduce = std::stoull(text_of("STANDIN_FAILED_ALL_REDUCE", "0")),
           .report_folder = text_of("STANDIN_REPORT", "")};

@@ -113,6 +113,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t library, cublasLt
   if (wanted < 1) return refuse(CUBLAS_STATUS_INVALID_VALUE, "no algorithm is asked for");
   const Problem problem = find_problem(gpu->handles, library, description, {a, b, c, d});
   if (const cublasStatus_t status = validate(problem)) return status;
+  if (problem.has_bias() && !gpu->settings.has_bias_epilogue) return CUBLAS_STATUS_NOT_SUPPORTED;
 
   const MatmulPreference& limits = *gpu->handles.find<MatmulPreference>(preference);
   const auto allows = [&](uint64_t flags) {
