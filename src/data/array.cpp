@@ -13,19 +13,21 @@ using namespace std::string_view_literals;
 
 struct Signature {
   std::string_view start;
-  std::string_view advice;
+  std::string_view finding;
 };
 
+// The last row matches every file.
 constexpr std::array signatures{
-    Signature{"\x93NUMPY", R"(It is a .npy file: set "format" to "npy".)"},
-    Signature{"\0\0\x08"sv, R"(It looks like an idx file: set "format" to "idx".)"},
+    Signature{"\x93NUMPY", "it is a .npy file.\n  Set \"format\" to \"npy\"."},
+    Signature{"\0\0\x08"sv, "it looks like an idx file.\n  Set \"format\" to \"idx\"."},
     Signature{"PK\x03\x04",
-              "It is a zip archive, as .npz and .pt files are, and reading those is not built yet. "
-              "Save each array with numpy.save."},
-    Signature{"\x80", "It looks like a Python pickle, which is never loaded. Save each array with numpy.save."},
-    Signature{"\x1f\x8b", "It was gzipped twice. Unpack it once with gunzip."},
-    Signature{"version https://git-lfs", "It is a Git LFS pointer. Fetch the data with `git lfs pull`."},
-    Signature{"<", "It looks like a web page, saved in place of the data. Download it again."},
+              "it is a zip archive, like .npz or .pt, and reading those is not built yet.\n"
+              "  Save each array with numpy.save."},
+    Signature{"\x80", "it looks like a Python pickle, which is never loaded.\n  Save each array with numpy.save."},
+    Signature{"\x1f\x8b", "it was gzipped twice.\n  Unpack it once with gunzip."},
+    Signature{"version https://git-lfs", "it is a Git LFS pointer.\n  Fetch the data with `git lfs pull`."},
+    Signature{"<", "it looks like a web page, saved in place of the data.\n  Download it again."},
+    Signature{"", "it does not start like one.\n  Save each array with numpy.save, and set \"format\" to \"npy\"."},
 };
 
 std::optional<int64_t> bytes_claimed(const ArrayHeader& header) {
@@ -104,10 +106,7 @@ void Array::gather(const std::byte* first, std::span<const Axis> axes, std::span
 void refuse_as_foreign(const FileContent& file, std::string_view format) {
   const std::string_view text = as_text(file.bytes());
   const auto* known = std::ranges::find_if(signatures, [&](const Signature& s) { return text.starts_with(s.start); });
-  refuse("{} is not an {} file.\n  {}", file.name(), format,
-         known != signatures.end()
-             ? known->advice
-             : R"(Load the data in Python, save each array with numpy.save, and use "format": "npy".)");
+  refuse("{} is not an {} file: {}", file.name(), format, known->finding);
 }
 
 void refuse_cut_header(const FileContent& file) {

@@ -114,9 +114,9 @@ void Dataset::check_labels(int64_t model_classes) const {
   if (spec().target_kind() != TargetKind::classes) return;
   const LabelledSample& suspect = targets_.lowest.label < 0 ? targets_.lowest : targets_.highest;
   if (suspect.label >= 0 && suspect.label < model_classes) return;
-  refuse("{}: sample {} has the label {}, but the model has {}, for the classes 0 to {}.\n  {}",
-         source_->info().targets_name, suspect.sample_id, suspect.label, count_of(model_classes, "output"),
-         model_classes - 1, advise_on_labels(targets_, model_classes));
+  refuse("{}: sample {} has the label {}, which is not a class of a model with {}.\n  {}", source_->info().targets_name,
+         suspect.sample_id, suspect.label, count_of(model_classes, "output"),
+         advise_on_labels(targets_, model_classes));
 }
 
 }  // namespace lockstep

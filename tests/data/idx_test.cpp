@@ -58,7 +58,7 @@ TEST_CASE("a bad idx file is refused with its name and the cause") {
       {idx_file({UINT32_MAX, 1000}, "x"), "is cut short"},
       {idx_file({1U << 16U, 1U << 16U, 1U << 16U, 1U << 16U}, ""), "which no file could hold"},
       {idx_file({2}, "xy", 0x0A), "is not an idx file"},
-      {npy_file("|u1", "(2,)", "xy"), R"(set "format" to "npy")"},
+      {npy_file("|u1", "(2,)", "xy"), R"(Set "format" to "npy")"},
       {"<!DOCTYPE html>", "looks like a web page"},
       {gzipped(images).substr(0, 20), "its gzip stream has no end"},
       {gzipped(images) + "x", "1 stray byte after its gzip stream"},

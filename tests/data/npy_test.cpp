@@ -106,7 +106,7 @@ TEST_CASE("a bad npy file is refused with its name and the cause") {
       {npy_with_dict("{}", "", 4), "version 4.0"},
       {"PK\3\4", ".npz"},
       {"\x80\4", "pickle"},
-      {idx_file({1}, "x"), R"(set "format" to "idx")"},
+      {idx_file({1}, "x"), R"(Set "format" to "idx")"},
       {"a,b\n1,2\n", "is not an npy file"},
   };
   const DataFolder folder;
