@@ -92,8 +92,8 @@ class Lockstep:
         scratch = tempfile.mkdtemp(dir=self._scratch)
         environment = {"TMPDIR": scratch, "OMPI_MCA_btl_vader_backing_directory": scratch}
         if launcher:
-            # The script knows only the default build.
-            command = [ROOT / "scripts/lockstep-run"] if command == [ROOT / "build/lockstep"] else [*command, "launch"]
+            environment["LOCKSTEP_BIN"] = command[0]
+            command = [ROOT / "scripts/lockstep-run"]
             command += ["--nproc-per-node", ranks] if ranks else []
             command += [] if launcher is True else launcher
         elif ranks:
