@@ -34,9 +34,10 @@ std::optional<std::string> why_too_old(int device) {
                      properties.name, properties.major, properties.minor, oldest_capability);
 }
 
-std::string old_driver_message() {
+std::string why_driver_fails() {
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "tell its driver's version");
+  if (driver == 0) return "no NVIDIA driver is installed";
   return fmt::format("the NVIDIA driver is too old: it runs CUDA {}.{}, and lockstep was built with {}.{}",
                      driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
 }
@@ -63,7 +64,7 @@ std::string describe_gpu(int device) {
 std::optional<std::string> why_no_usable_gpu() {
   int visible = 0;
   const cudaError_t status = cudaGetDeviceCount(&visible);
-  if (status == cudaErrorInsufficientDriver) return old_driver_message();
+  if (status == cudaErrorInsufficientDriver) return why_driver_fails();
   if (status != cudaSuccess) return fmt::format("CUDA finds no GPU ({})", cudaGetErrorString(status));
   for (int device = 0; device < visible; ++device) {
     if (!why_too_old(device)) return std::nullopt;

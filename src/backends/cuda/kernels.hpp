@@ -19,6 +19,9 @@ struct Context {
   std::map<ConvolutionGraph, std::unique_ptr<ConvolutionPlan>> convolutions;
 };
 
+/// Calls the one of the functions below that has the op's name.
+Kernel prepare_kernel(const KernelRequest& request, Context& context);
+
 Kernel prepare_bias_gradient(const KernelRequest& request, Context& context);
 Kernel prepare_conv2d(const KernelRequest& request, Context& context);
 Kernel prepare_conv2d_input_gradient(const KernelRequest& request, Context& context);

@@ -1,0 +1,175 @@
+"""Checks the CUDA back end on this machine's GPUs, and prints a report to paste into a bug. Without a GPU it fails."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMAND_LIMIT_S = 3600
+STEPS = 12
+
+# Each epoch ends on a batch of one sample, which leaves all ranks but the first empty.
+CONFIG = {
+    "data": {"train": {"format": "synthetic", "task": "classes", "samples": 97, "shape": [3, 8, 8], "classes": 5}},
+    "model": {
+        "layers": [
+            {"type": "conv2d", "out_channels": 8, "kernel_size": 3, "padding": 1},
+            {"type": "relu"},
+            {"type": "max_pool2d", "kernel_size": 2},
+            {"type": "conv2d", "out_channels": 16, "kernel_size": 3},
+            {"type": "gelu"},
+            {"type": "flatten"},
+            {"type": "dropout", "p": 0.1},
+            {"type": "linear", "out_features": 5},
+        ]
+    },
+    "optimizer": {"type": "sgd", "lr": 0.05, "momentum": 0.9},
+    "train": {"global_batch": 32, "micro_batch": 8, "steps": STEPS, "log_every": 1, "threads": 1},
+    "distributed": {"bucket_mb": 0.001, "timeout_s": 120},
+}
+
+
+class CheckFailed(Exception):
+    pass
+
+
+def run(*command: object, env: dict[str, str] | None = None) -> str:
+    """Returns the standard output of a command that must succeed."""
+    words = [str(word) for word in command]
+    environment = os.environ | (env or {})
+    with subprocess.Popen(words, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            output, errors = process.communicate(timeout=COMMAND_LIMIT_S)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            raise CheckFailed(f"{words[0]} has not ended after {COMMAND_LIMIT_S} s") from None
+    if process.returncode != 0:
+        last_lines = (output + errors).splitlines()[-15:]
+        raise CheckFailed("\n".join([f"{Path(words[0]).name} exited with {process.returncode}", *last_lines]))
+    return output.strip()
+
+
+def compare(losses: list[float], expected: list[float], tolerance: float) -> str:
+    for step, (loss, wanted) in enumerate(zip(losses, expected, strict=True), start=1):
+        if not abs(loss - wanted) <= tolerance * (1 + wanted):
+            raise CheckFailed(f"the loss of step {step} is {loss}, and should be {wanted}")
+    largest = max(abs(loss - wanted) for loss, wanted in zip(losses, expected, strict=True))
+    return f"{len(losses)} losses differ by at most {largest:.1e}"
+
+
+@dataclass
+class Checks:
+    """Each check returns its finding, or raises `CheckFailed`."""
+
+    build: Path
+    work: Path
+    gpus: int
+
+    def losses(self, *settings: str, ranks: int = 1, nccl: bool = False, device: str = "cuda") -> list[float]:
+        folder = Path(tempfile.mkdtemp(dir=self.work))
+        (folder / "config.json").write_text(json.dumps(CONFIG | {"device": device, "run_dir": str(folder / "run")}))
+        launch = ["launch", "--nproc-per-node", ranks] if ranks > 1 else []
+        overrides = [word for setting in settings for word in ("--set", setting)]
+        env = {"LOCKSTEP_FORCE_NCCL": "1"} if nccl else {}
+        run(self.build / "lockstep", *launch, "train", folder / "config.json", *overrides, env=env)
+        events = map(json.loads, (folder / "run/metrics.jsonl").read_text().splitlines())
+        losses = [event["loss"] for event in events if event["event"] == "step"]
+        if len(losses) != STEPS or None in losses:
+            raise CheckFailed(f"expected {STEPS} finite losses, but got {losses}")
+        return losses
+
+    @cached_property
+    def on_cpu(self) -> list[float]:
+        return self.losses(device="cpu")
+
+    def ops(self, precision: str) -> str:
+        return run(self.build / "cuda_op_check", precision)
+
+    def one_gpu(self, precision: str, tolerance: float) -> str:
+        return compare(self.losses(f"precision={precision}"), self.on_cpu, tolerance)
+
+    def graphs(self) -> str:
+        return compare(self.losses(), self.losses("train.cuda_graph=false"), 0)
+
+    def nccl(self, gradients: str, tolerance: float) -> str:
+        losses = self.losses(f"distributed.grad_dtype={gradients}", ranks=self.gpus, nccl=True)
+        return compare(losses, self.on_cpu, tolerance)
+
+    def reproducible(self) -> str:
+        setting = "train.reproducible=true"
+        return compare(self.losses(setting, ranks=self.gpus, nccl=True), self.losses(setting), 0)
+
+    def sanitizer(self, tool: str) -> str:
+        command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", 1, self.build / "cuda_op_check", "fp32"]
+        return run(*command).splitlines()[-1]
+
+    def benchmark(self) -> str:
+        return "\n" + run(ROOT / "scripts/bench", "--device", "cuda", "--ranks", self.gpus, "--only", "pytorch")
+
+    def basic(self) -> dict[str, Callable[[], str]]:
+        ranks = f"{self.gpus} ranks" if self.gpus > 1 else "one rank"
+        return {
+            "ops in fp32": partial(self.ops, "fp32"),
+            "ops in tf32": partial(self.ops, "tf32"),
+            "one GPU against the CPU, fp32": partial(self.one_gpu, "fp32", 1e-4),
+            "one GPU against the CPU, tf32": partial(self.one_gpu, "tf32", 2e-2),
+            "with CUDA graphs against without": self.graphs,
+            f"NCCL on {ranks} against the CPU, fp32 gradients": partial(self.nccl, "fp32", 1e-4),
+            f"NCCL on {ranks} against the CPU, bf16 gradients": partial(self.nccl, "bf16", 2e-2),
+            f"NCCL on {ranks} against no NCCL, reproducible": self.reproducible,
+        }
+
+
+def report(name: str, check: Callable[[], str]) -> bool:
+    try:
+        print(f"ok       {name}: {check()}", flush=True)
+    except CheckFailed as failure:
+        print(f"FAILED   {name}: " + str(failure).replace("\n", "\n           "), flush=True)
+        return False
+    return True
+
+
+def find_gpus(build: Path) -> list[str]:
+    for name in "lockstep", "liblockstep_cuda.so", "cuda_op_check":
+        if not (build / name).exists():
+            sys.exit(f"error: {build / name} is not built\n  Run: CMAKE_ARGS=-DLOCKSTEP_CUDA=ON scripts/build")
+    try:
+        return run(build / "cuda_op_check", "gpus").splitlines()
+    except CheckFailed as failure:
+        sys.exit(f"error: there is no GPU to check: {str(failure).splitlines()[-1].removeprefix('error: ')}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="gpu-check", description=__doc__)
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder (default: build)")
+    parser.add_argument("--quick", action="store_true", help="leave out compute-sanitizer and the benchmark")
+    options = parser.parse_args()
+
+    gpus = find_gpus(options.build.resolve())
+    print(run(options.build.resolve() / "lockstep", "--version"), *gpus, sep="\n", flush=True)
+    with tempfile.TemporaryDirectory(prefix="gpu-check-") as work:
+        checks = Checks(options.build.resolve(), Path(work), len(gpus))
+        table = checks.basic()
+        if options.quick:
+            print("not run  compute-sanitizer and the benchmark: --quick")
+        else:
+            if shutil.which("compute-sanitizer"):
+                table |= {tool: partial(checks.sanitizer, tool) for tool in ("memcheck", "racecheck", "synccheck")}
+            else:
+                print("not run  compute-sanitizer: it is not on the PATH")
+            table["benchmark"] = checks.benchmark
+        passed = sum(report(name, check) for name, check in table.items())
+    print(f"{passed} of {len(table)} checks passed")
+    sys.exit(0 if passed == len(table) else 1)
+
+
+if __name__ == "__main__":
+    main()
