@@ -7,8 +7,9 @@ include(${PROJECT_SOURCE_DIR}/src/backends/cuda/Sources.cmake)
 set(kernel_checks -fsanitize=alignment,bounds -fno-sanitize-recover=all)
 set(kernels ${LOCKSTEP_CUDA_SOURCES})
 list(FILTER kernels INCLUDE REGEX "\\.cu$")
-set_source_files_properties(${kernels} PROPERTIES
+set_source_files_properties(${kernels} tests/large_ops_test.cpp tests/kernels_test.cpp PROPERTIES
   LANGUAGE CXX COMPILE_OPTIONS "-include;kernels/cuda_on_host.hpp;-fno-strict-aliasing;${kernel_checks}")
+add_link_options(${kernel_checks})
 
 # A real driver on LD_LIBRARY_PATH must not take the place of the stand-ins.
 add_link_options(LINKER:--disable-new-dtags)
@@ -35,23 +36,24 @@ function(standin_folder name)
 
   add_library(standin_plugin_${name} SHARED ${LOCKSTEP_CUDA_SOURCES})
   target_compile_options(standin_plugin_${name} PRIVATE -O1 ${ARGN})
-  target_link_options(standin_plugin_${name} PRIVATE ${kernel_checks} LINKER:--no-undefined)
+  target_link_options(standin_plugin_${name} PRIVATE LINKER:--no-undefined)
   target_link_libraries(standin_plugin_${name} PUBLIC standins_${name} lockstep_ops lockstep_device lockstep_comm_world)
   set_target_properties(standin_plugin_${name} PROPERTIES OUTPUT_NAME lockstep_cuda LIBRARY_OUTPUT_DIRECTORY ${name})
 
-  if(TARGET lockstep)
   # Linked anew rather than copied, since a sanitizer's runtime must be in the process from its start.
   add_executable(standin_lockstep_${name} $<TARGET_OBJECTS:lockstep>)
-  target_link_libraries(standin_lockstep_${name} PRIVATE $<TARGET_PROPERTY:lockstep,LINK_LIBRARIES>)
+  target_link_libraries(standin_lockstep_${name} PRIVATE lockstep_cli)
   target_link_options(standin_lockstep_${name} PRIVATE ${ARGN})
   set_target_properties(standin_lockstep_${name} PROPERTIES OUTPUT_NAME lockstep RUNTIME_OUTPUT_DIRECTORY ${name})
-  endif()
 
   lockstep_test(standins_${name}_ops SOURCES tests/ops_test.cpp LINKS standin_plugin_${name} lockstep_op_test)
 endfunction()
 
 standin_folder(plain)
 standin_folder(asan -fsanitize=address -g1)
+
+# Under AddressSanitizer, these would take too long.
+target_sources(test_standins_plain_ops PRIVATE tests/large_ops_test.cpp)
 
 add_test(NAME "standins: every op matches the reference when cuBLASLt has no bias epilogue"
          COMMAND test_standins_plain_ops "every op*")
@@ -65,8 +67,6 @@ lockstep_test(standins
   SOURCES tests/cublas_lt_test.cpp tests/cudnn_test.cpp tests/kernels_test.cpp tests/memory_test.cpp
           tests/streams_test.cpp
   LINKS standin_scenario)
-set_source_files_properties(tests/kernels_test.cpp PROPERTIES COMPILE_OPTIONS "${kernel_checks}")
-target_link_options(test_standins PRIVATE ${kernel_checks})
 
 add_executable(nccl_ranks tests/nccl_ranks.cpp)
 target_compile_definitions(nccl_ranks PRIVATE OMPI_SKIP_MPICXX)

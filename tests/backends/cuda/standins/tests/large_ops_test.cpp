@@ -1,0 +1,42 @@
+// The shared table's tensors fit in one pass of the grid. These need a second, in which a block uses its shared memory
+// again.
+
+#include "backends/cuda/backend.hpp"
+#include "backends/cuda/launch.cuh"
+#include "backends/op_test/table.hpp"
+#include "lockstep/ops/dropout.hpp"
+#include "lockstep/ops/loss.hpp"
+#include "lockstep/ops/pointwise.hpp"
+#include "lockstep/ops/pool2d.hpp"
+#include "lockstep/ops/reshape.hpp"
+#include "lockstep/ops/update.hpp"
+#include "support/catch.hpp"
+
+using namespace lockstep;
+
+TEST_CASE("kernels go on past the largest grid") {
+  constexpr int64_t blocks = cuda::max_blocks + 3;
+  constexpr int64_t threads = blocks * cuda::block_threads;
+  constexpr int64_t wide = (4 * cuda::block_threads) + 1;
+  constexpr int64_t warps = blocks * cuda::block_warps;
+  test::Table table;
+  test::RandomTensors& random = table.random;
+  const HostTensor x = random.uniform({blocks, wide});
+  const HostTensor state = test::record(ops::StepState{.gradient_scale = 1, .learning_rate = 0.1});
+  const HostTensor flat = random.uniform({blocks * wide});
+
+  table.add(ops::Pointwise(ops::PointwiseFunction::relu), "elements", {x});
+  table.add(ops::Dropout(0.5, 0), "elements", {x, random.keys(blocks)});
+  table.add(ops::Update({}), "weights", {state, flat, flat}, {2e-6});
+  table.add(ops::MaxPool2dGradient({}), "pixels",
+            {random.uniform({1, 1, 1, threads}), random.uniform({1, 1, 1, threads})});
+  table.add(ops::Reorder(Layout::row_major, Layout::channels_last), "tiles", {random.uniform({blocks, 3, 2, 2})});
+  table.add(ops::CrossEntropy(0, true), "short rows", {random.uniform({warps, 2}), random.classes({warps}, 2)}, {1e-5});
+  table.add(ops::SquaredError(true), "long rows", {x, random.uniform({blocks, wide})}, {1e-5});
+
+  const std::unique_ptr<Backend> backend = cuda::make_backend(0, {});
+  for (const test::OpCase& op_case : table.rows) {
+    INFO(op_case.name);
+    CHECK(test::faults_of(*backend, op_case) == std::vector<std::string>{});
+  }
+}
