@@ -1,5 +1,6 @@
 #include "backends/cuda/nccl.hpp"
 
+#include <algorithm>
 #include <exception>
 #include <future>
 #include <thread>
@@ -31,9 +32,12 @@ ncclResult_t state_of(ncclComm_t communicator) {
 }  // namespace
 
 bool poll_until(const std::function<bool()>& done, double seconds) {
-  const auto start = std::chrono::steady_clock::now();
-  while (!done()) {
-    const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+  using Clock = std::chrono::steady_clock;
+  std::chrono::duration<double> waited{};
+  for (Clock::time_point last = Clock::now(); !done();) {
+    // Time for which the job was suspended does not count.
+    const Clock::time_point now = Clock::now();
+    waited += std::min<Clock::duration>(now - std::exchange(last, now), 1s);
     if (waited.count() > seconds) return false;
     // A sleep would outlast a short step, and a long one has no need of the core.
     if (waited < 2ms) {

@@ -58,7 +58,8 @@ struct Chain {
 };
 
 // All threads take the same branches, and memory is what limits, so one kernel serves every chain.
-__global__ void apply_chain(Chain chain, int64_t count, const float* x, float* y) {
+// Without `__grid_constant__`, each thread would copy the chain to its local memory in order to index it.
+__global__ void apply_chain(const __grid_constant__ Chain chain, int64_t count, const float* x, float* y) {
   for_each_quad(count, [&](const Quad& quad) {
     Lanes<float> values = quad.load(x);
     for (int i = 0; i < chain.length; ++i) {

@@ -27,8 +27,7 @@ ExitCode exit_code_for(cudaError_t status) {
 
 void check(cudaError_t status, std::string_view action) {
   if (status == cudaSuccess) return;
-  // Otherwise the next library that asks for the last error would take this one for its own.
-  static_cast<void>(cudaGetLastError());
+  clear_last_error();
   const ExitCode code = exit_code_for(status);
   fail(code, "CUDA cannot {}: {} ({})\n  {}", action, cudaGetErrorString(status), cudaGetErrorName(status),
        code == ExitCode::bug ? "Earlier work on the GPU may be the cause. Run scripts/gpu-check, and report its output."

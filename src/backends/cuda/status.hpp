@@ -11,6 +11,9 @@ namespace lockstep::cuda {
 /// Throws an `Error` that says what could not be done: `check(cudaMalloc(...), "allocate memory")`.
 void check(cudaError_t status, std::string_view action);
 
+/// After a status that was dealt with, which the next library to ask for the last error would take for its own.
+inline void clear_last_error() { static_cast<void>(cudaGetLastError()); }
+
 template <auto Destroy>
 struct Destroyer {
   // A destructor has nobody to tell, and a device that has failed fails the next checked call too.

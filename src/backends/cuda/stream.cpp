@@ -26,7 +26,7 @@ class CudaGraph final : public Recording {
 void abandon_capture(cudaStream_t stream) {
   cudaGraph_t graph = nullptr;
   if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) OwnedGraph(graph).reset();
-  static_cast<void>(cudaGetLastError());
+  clear_last_error();
 }
 
 }  // namespace
@@ -39,7 +39,10 @@ CudaEvent::CudaEvent() {
 
 bool CudaEvent::has_passed() const {
   const cudaError_t status = cudaEventQuery(handle());
-  if (status == cudaErrorNotReady) return false;
+  if (status == cudaErrorNotReady) {
+    clear_last_error();
+    return false;
+  }
   check(status, "finish the queued work");
   return true;
 }
