@@ -6,6 +6,7 @@
 #include "cli/eval.hpp"
 #include "cli/job.hpp"
 #include "cli/launch.hpp"
+#include "cli/replay.hpp"
 #include "cli/train.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/observe/terminal.hpp"
@@ -42,6 +43,12 @@ CLI::App* add_eval(CLI::App& app, EvalArguments& arguments) {
   return command;
 }
 
+CLI::App* add_replay(CLI::App& app, std::string& incident) {
+  CLI::App* command = app.add_subcommand("replay", "Run a bad step again in one process, op by op");
+  command->add_option("INCIDENT_DIR", incident, "A folder in a run's incidents/")->required();
+  return command;
+}
+
 std::string describe_misuse(const CLI::App& app, const CLI::ParseError& error, std::span<char*> words) {
   const std::string_view first = words.empty() ? "" : words.front();
   if (std::ranges::count(unbuilt_commands, first) > 0)
@@ -68,8 +75,10 @@ ExitCode run(int argc, char** argv) {
   app.require_subcommand(1);
   TrainArguments train_arguments;
   EvalArguments eval_arguments;
+  std::string incident;
   const CLI::App* train = add_train(app, train_arguments);
   add_eval(app, eval_arguments);
+  const CLI::App* replay = add_replay(app, incident);
   app.add_subcommand("launch", "Start a command on several ranks; scripts/lockstep-run calls this");
 
   try {
@@ -80,6 +89,7 @@ ExitCode run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return refuse_misuse(describe_misuse(app, error, std::span(argv, argc).subspan(1)));
   }
+  if (replay->parsed()) return run_replay(incident);
   return train->parsed() ? run_train(train_arguments) : run_eval(eval_arguments);
 }
 

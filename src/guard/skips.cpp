@@ -146,7 +146,7 @@ GuardEvents answer_bad_step(Run& run, GuardPolicy policy, const GuardEvent& find
   skips.recent_steps.push_back(finding.step);
   GuardEvents events{finding};
   events[0].action = GuardAction::skip;
-  events[0].message += "\n  All ranks skip this step.";
+  events[0].message += " The step is skipped.";
   if (const std::optional<GuardEvent> more = escalate(run, finding)) events.push_back(*more);
   return events;
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 namespace lockstep::guard {
 namespace {
@@ -18,6 +19,8 @@ constexpr double unshuffled_allowance = 10;
 // Adam's first updates move every weight by the full rate. A wide layer overshoots, and then recovers by itself.
 constexpr int64_t overshoot_steps = 20;
 constexpr double overshoot_allowance = 30;
+// A fresh model's gradient grows tenfold and more as it starts to learn, before the window has filled.
+constexpr double growth_allowance = 10;
 
 double median(std::span<const Level> levels, double Level::* field) {
   std::array<double, window_steps> buffer{};
@@ -60,12 +63,14 @@ Level usual_level(const Run& run) {
 }
 
 Level spike_limit(const Run& run, const Level& usual, int64_t step, int64_t samples) {
-  const bool may_overshoot = run.facts.adaptive && step <= overshoot_steps;
-  const double factor = run.options.spike_factor * std::max({ordinary_batch / static_cast<double>(samples),
-                                                             run.facts.shuffled ? 1 : unshuffled_allowance,
-                                                             may_overshoot ? overshoot_allowance : 1});
-  const auto limit = [&](double level) { return level > 0 ? factor * level : std::numeric_limits<double>::infinity(); };
-  return {.loss = limit(usual.loss), .grad_norm = limit(usual.grad_norm)};
+  const double allowance =
+      std::max({ordinary_batch / static_cast<double>(samples), run.facts.shuffled ? 1 : unshuffled_allowance,
+                run.facts.adaptive && step <= overshoot_steps ? overshoot_allowance : 1});
+  const double growth = std::cmp_less_equal(step, window_steps) ? growth_allowance : 1;
+  const auto limit = [&](double level) {
+    return level > 0 ? run.options.spike_factor * level : std::numeric_limits<double>::infinity();
+  };
+  return {.loss = limit(usual.loss * allowance), .grad_norm = limit(usual.grad_norm * std::max(allowance, growth))};
 }
 
 }  // namespace lockstep::guard

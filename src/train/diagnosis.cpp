@@ -1,6 +1,7 @@
 #include "train/diagnosis.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -12,49 +13,116 @@
 namespace lockstep {
 namespace {
 
-bool is_finite(std::span<const std::byte> batch, const TensorType& type, int64_t sample) {
-  if (type.dtype != DType::f32) return true;
+// The sample's value that is farthest from 0, or a NaN if it has one. A class label counts as 0.
+float extreme_of(std::span<const std::byte> batch, const TensorType& type, int64_t sample) {
+  float extreme = 0;
+  if (type.dtype != DType::f32) return extreme;
   const std::span values(reinterpret_cast<const float*>(batch.data()) + (sample * type.elements()), type.elements());
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+  for (const float value : values) {
+    if (std::isnan(value)) return value;
+    if (std::abs(value) > std::abs(extreme)) extreme = value;
+  }
+  return extreme;
 }
 
-Json examine_share(Runtime& runtime, const Task& task, int64_t step) {
-  BatchReader reader(task.data.train, task.sampler, runtime.sharding());
-  const Batch& batch = reader.read(step);
-  Json findings{{"sample_ids", Json::array()}};
-  for (int64_t sample = 0; sample < batch.samples; ++sample) {
-    if (!is_finite(batch.inputs, task.model.input(), sample) ||
-        !is_finite(batch.targets, task.model.target(), sample)) {
-      findings["sample_ids"].push_back(batch.sample_ids[sample]);
-    }
+double sane_magnitude(std::span<const std::byte> batch, const TensorType& type, int64_t samples) {
+  constexpr double anything_finite = std::numeric_limits<float>::max();
+  std::vector<double> magnitudes;
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    const float extreme = extreme_of(batch, type, sample);
+    if (std::isfinite(extreme)) magnitudes.push_back(std::abs(extreme));
   }
-  const std::vector<TensorRange> ranges = trace(runtime, batch);
-  if (!ranges.empty() && ranges.back().nonfinite > 0) findings["tensor"] = ranges.back().name;
-  return findings;
+  if (magnitudes.empty()) return anything_finite;
+  std::ranges::sort(magnitudes);
+  const double high = magnitudes[(magnitudes.size() - 1) * 9 / 10];
+  return high > 0 ? std::min(100 * high, anything_finite) : anything_finite;
+}
+
+Diagnosis examine_share(const Task& task, const StepReport& report, int rank, const SaneRange& sane,
+                        Runtime* untouched) {
+  BatchReader reader(task.data.train, task.sampler, task.workload().sharding(rank, std::ssize(report.ranks)));
+  const Batch& batch = reader.read(report.step);
+  Diagnosis found = find_bad_samples(batch, task.model, sane);
+  if (!found.sample_ids.empty() || report.ranks[rank].nonfinite) found.rank = rank;
+  if (found.rank && found.sample_ids.empty() && untouched != nullptr) {
+    const std::vector<TensorRange> ranges = trace(*untouched, batch);
+    if (!ranges.empty() && ranges.back().nonfinite > 0) found.tensor = ranges.back().name;
+  }
+  return found;
+}
+
+// The lowest rank with a bad sample speaks for all, or else the lowest that was flagged.
+void merge(Diagnosis& all, const Diagnosis& next) {
+  if (!all.rank || (all.sample_ids.empty() && !next.sample_ids.empty())) {
+    all = next;
+  } else {
+    all.sample_ids.insert(all.sample_ids.end(), next.sample_ids.begin(), next.sample_ids.end());
+  }
+}
+
+// JSON has no NaN, so the value travels as its bits.
+std::string to_text(const Diagnosis& found) {
+  if (!found.rank) return "";
+  return Json::array({found.tensor.value_or(""), found.sample_ids, std::bit_cast<uint64_t>(found.bad_value)}).dump();
+}
+
+Diagnosis from_text(const std::string& text, int rank) {
+  if (text.empty()) return {};
+  const Json fields = Json::parse(text);
+  const auto tensor = fields[0].get<std::string>();
+  return {.rank = rank,
+          .tensor = tensor.empty() ? std::nullopt : std::optional(tensor),
+          .sample_ids = fields[1].get<std::vector<int64_t>>(),
+          .bad_value = std::bit_cast<double>(fields[2].get<uint64_t>())};
 }
 
 }  // namespace
 
-Diagnosis diagnose(World& world, Runtime& runtime, const Task& task, const StepReport& report) {
-  Json mine;
-  world.together("diagnosing a step", [&] {
-    if (report.ranks[world.rank()].nonfinite) mine = examine_share(runtime, task, report.step);
-  });
+SaneRange sane_range(const Batch& typical, const Model& model) {
+  return {.input = sane_magnitude(typical.inputs, model.input(), typical.samples),
+          .target = sane_magnitude(typical.targets, model.target(), typical.samples)};
+}
 
-  Diagnosis diagnosis;
-  const std::vector<std::string> all = world.all_gather(mine.dump(), "the diagnosis of a step");
-  for (int rank = 0; rank < world.size(); ++rank) {
-    const Json findings = Json::parse(all[rank]);
-    if (findings.is_null()) continue;
-    const auto ids = findings["sample_ids"].get<std::vector<int64_t>>();
-    // The lowest rank with a bad sample speaks for all, or else the lowest that was flagged.
-    if (!diagnosis.rank || (diagnosis.sample_ids.empty() && !ids.empty())) {
-      diagnosis.rank = rank;
-      if (findings.contains("tensor")) diagnosis.tensor = findings["tensor"].get<std::string>();
+Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRange& sane) {
+  Diagnosis found;
+  for (int64_t sample = 0; sample < batch.samples; ++sample) {
+    const float input = extreme_of(batch.inputs, model.input(), sample);
+    const float target = extreme_of(batch.targets, model.target(), sample);
+    const bool input_is_sane = std::abs(input) <= sane.input;
+    if (input_is_sane && std::abs(target) <= sane.target) continue;
+    if (found.sample_ids.empty()) {
+      found.tensor = input_is_sane ? "target" : "input";
+      found.bad_value = input_is_sane ? target : input;
     }
-    diagnosis.sample_ids.insert(diagnosis.sample_ids.end(), ids.begin(), ids.end());
+    found.sample_ids.push_back(batch.sample_ids[sample]);
   }
+  return found;
+}
+
+Diagnosis diagnose(World& world, Runtime& runtime, const Task& task, const StepReport& report, const SaneRange& sane) {
+  Diagnosis diagnosis;
+  if (report.outcome == StepOutcome::applied) {
+    for (int rank = 0; rank < world.size(); ++rank) {
+      world.advance("looking for bad samples");
+      merge(diagnosis, examine_share(task, report, rank, sane, nullptr));
+    }
+    return diagnosis;
+  }
+  Diagnosis mine;
+  world.together("diagnosing a step", [&] { mine = examine_share(task, report, world.rank(), sane, &runtime); });
+  const std::vector<std::string> all = world.all_gather(to_text(mine), "the diagnosis of a step");
+  for (int rank = 0; rank < world.size(); ++rank) merge(diagnosis, from_text(all[rank], rank));
   return diagnosis;
+}
+
+StepReport measure_step(Executor& executor, const Batch& batch) {
+  StepReport report;
+  do {
+    // Every loss is over this limit, so the device applies nothing.
+    executor.submit(batch, {.limits = {.max_loss = -std::numeric_limits<double>::infinity()}});
+    report = executor.next_report();
+  } while (report.outcome == StepOutcome::rescale);
+  return report;
 }
 
 ReplicaHashes hash_replicas(World& world, const Runtime& runtime) {

@@ -1,14 +1,33 @@
 #pragma once
 
+#include <limits>
+
 #include "lockstep/core/step_report.hpp"
 #include "lockstep/guard/evidence.hpp"
-#include "lockstep/runtime/runtime.hpp"
+#include "lockstep/runtime/executor.hpp"
 #include "train/task.hpp"
 
 namespace lockstep {
 
-/// Collective: finds where a step went wrong, by running it again op by op on the weights that it left untouched.
-Diagnosis diagnose(World& world, Runtime& runtime, const Task& task, const StepReport& report);
+/// The largest magnitudes that a sample may hold and not be to blame for a bad step.
+struct SaneRange {
+  double input = std::numeric_limits<float>::max();
+  double target = std::numeric_limits<float>::max();
+};
+
+/// Far beyond what nearly all of `typical` holds.
+SaneRange sane_range(const Batch& typical, const Model& model);
+
+/// Names no rank.
+Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRange& sane);
+
+/// Finds where a step went wrong: in its samples, or else by running it again op by op.
+/// Collective for a step that was not applied. Behind one that was, the weights have moved on and another step may be
+/// in flight, so each rank looks at all the samples by itself, and at nothing else.
+Diagnosis diagnose(World& world, Runtime& runtime, const Task& task, const StepReport& report, const SaneRange& sane);
+
+/// Collective: a step's loss and gradients, without its update.
+StepReport measure_step(Executor& executor, const Batch& batch);
 
 /// Collective.
 ReplicaHashes hash_replicas(World& world, const Runtime& runtime);

@@ -1,23 +1,45 @@
 #include "train/supervisor.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "lockstep/runtime/inspection.hpp"
-#include "train/diagnosis.hpp"
+#include "train/incident.hpp"
+#include "train/sharing.hpp"
 
 namespace lockstep {
 namespace {
+
+// Smoothing lifts a perfect model's loss to the entropy of its targets, and leaves that of guessing evenly at ln C.
+void allow_for_smoothing(RunFacts& facts, double smoothing) {
+  if (smoothing == 0 || facts.classes < 2) return;
+  const auto classes = static_cast<double>(facts.classes);
+  const double wrong = smoothing / classes;
+  const double right = 1 - smoothing + wrong;
+  facts.least_loss = -(right * std::log(right)) - ((classes - 1) * wrong * std::log(wrong));
+  facts.guess_loss = std::lerp(facts.least_loss, std::log(classes), facts.guess_loss / std::log(classes));
+}
 
 RunFacts facts_of(const Task& task) {
   RunFacts facts{.classes = task.model.loss().takes_classes ? task.model.output_shape().back() : 0,
                  .guess_loss = task.data.train.targets().guess_loss,
                  .base_rate = task.options.optimizer.lr,
                  .global_batch = task.options.train.global_batch,
-                 .shuffled = task.options.data.shuffle};
+                 .shuffled = task.options.data.shuffle,
+                 .adaptive = task.options.optimizer.rule.optimizer != ops::Optimizer::sgd};
+  allow_for_smoothing(facts, task.model.loss().label_smoothing);
   for (const Parameter& parameter : task.model.parameters()) {
     facts.parameters.push_back({.name = parameter.name, .layer = parameter.layer});
   }
   return facts;
+}
+
+// Its first batch stands for the whole data set. It is shuffled whatever the config says, since a file may be sorted.
+Sampler typical_sampler(const Task& task) {
+  return Sampler({.samples = task.data.train.size(),
+                  .global_batch = std::min(Probe::samples, task.data.train.size()),
+                  .seed = task.options.seed,
+                  .shuffle = true});
 }
 
 }  // namespace
@@ -28,68 +50,96 @@ Supervisor::Supervisor(World& world, Runtime& runtime, const Task& task, Storage
       task_(task),
       storage_(storage),
       journal_(journal),
-      guards_(task.options.guards, facts_of(task)),
-      first_state_(guards_.save()) {
+      guards_(task.options.guards, facts_of(task)) {
   if (task.probe_samples() == 0) return;
-  // Shuffled whatever the config says, since a file that is sorted by class would show the units a single class.
-  const Sampler sampler({.samples = task.data.train.size(),
-                         .global_batch = task.probe_samples(),
-                         .seed = task.options.seed,
-                         .shuffle = true});
-  probe_batch_ = &probe_reader_.emplace(task.data.train, sampler, runtime.sharding()).read(1);
+  probe_batch_ = &probe_reader_.emplace(task.data.train, typical_sampler(task), runtime.sharding()).read(1);
+}
+
+void Supervisor::start(Executor& executor, Loader& loader) {
+  guards_ = Guards(task_.options.guards, facts_of(task_));
+  recall_rollbacks();
+  if (task_.options.guards.spike == GuardPolicy::off) return;
+
+  std::vector<StepReport> reports;
+  for (int64_t step = 1; step <= Guards::calibration_steps; ++step) {
+    world_.advance("waiting for data");
+    reports.push_back(measure_step(executor, loader.fetch(step)));
+  }
+  guards_.calibrate(reports);
+  executor.set_optimizer_state({});  // Measuring may have moved the fixed-point scales.
+}
+
+void Supervisor::restore(std::string_view saved) {
+  guards_.restore(saved);
+  recall_rollbacks();
 }
 
 Intervention Supervisor::review(const StepReport& report) {
   if (const std::optional<Notice> notice = stragglers_.observe(report)) journal_.publish(*notice);
-  // Behind an applied step the weights have moved on, and another step may be in flight.
-  const bool can_diagnose = report.outcome != StepOutcome::applied && guards_.wants_diagnosis(report);
-  const Diagnosis diagnosis = can_diagnose ? diagnose(world_, runtime_, task_, report) : Diagnosis{};
+  last_report_ = report;
+  const Diagnosis diagnosis =
+      guards_.wants_diagnosis(report) ? diagnose(world_, runtime_, task_, report, sane_values()) : Diagnosis{};
   const Schedule& schedule = task_.schedule;
-  return log_all(guards_.judge(report, schedule.lr > 0 ? schedule.rate(report.step) / schedule.lr : 1, diagnosis));
+  const GuardEvents events =
+      guards_.judge(report, schedule.lr > 0 ? schedule.rate(report.step) / schedule.lr : 1, diagnosis);
+  Intervention intervention = publish(events);
+  if (report.outcome != StepOutcome::applied && !events.empty()) keep_incident(events.front());
+  return intervention;
 }
 
 bool Supervisor::examination_due(int64_t step) const { return guards_.probe_due(step) || replica_check_due(step); }
 
 Intervention Supervisor::examine(int64_t step, bool before_save) {
   if (world_.size() > 1 && (before_save || replica_check_due(step))) {
-    if (Intervention intervention = log_all(guards_.judge(hash_replicas(world_, runtime_)))) return intervention;
+    if (Intervention mismatch = publish(guards_.judge(hash_replicas(world_, runtime_)))) return mismatch;
   }
-  return guards_.probe_due(step) ? log_all(guards_.judge(run_probe())) : std::nullopt;
-}
-
-void Supervisor::list_action(Ledger& ledger, const GuardEvent& event) {
-  // The steps after the last checkpoint run again on a resume, and so do their actions.
-  const std::string line = action_line(event);
-  if (std::ranges::count(ledger.actions, line) == 0) ledger.actions.push_back(line);
-}
-
-void Supervisor::log(const GuardEvent& event) {
-  journal_.publish(event);
-  if (event.action == GuardAction::warn) return;
-  Ledger ledger = storage_.ledger();
-  list_action(ledger, event);
-  storage_.record(ledger);
+  if (!guards_.probe_due(step)) return std::nullopt;
+  Intervention stall = publish(guards_.judge(run_probe()));
+  if (stall) keep_incident(*stall);
+  return stall;
 }
 
 EndEvent Supervisor::conclude(RunStatus status, int64_t step) {
   const bool can_probe = status != RunStatus::failed && probe_batch_ != nullptr;
   EndEvent end = guards_.conclude(status, can_probe ? std::optional(run_probe()) : std::nullopt);
   end.step = step;
-  for (const std::string& action : storage_.ledger().actions) end.summary += "\n  " + action;
   return end;
 }
 
-void Supervisor::restore(const std::optional<std::string>& saved) {
-  guards_.restore(saved.value_or(first_state_));
-  guards_.set_history({.rollbacks = storage_.ledger().rollbacks, .lr_scale = storage_.ledger().lr_scale});
+void Supervisor::recall_rollbacks() {
+  const Ledger& ledger = storage_.ledger();
+  guards_.set_history({.rollbacks = ledger.rollbacks, .lr_scale = ledger.lr_scale, .lines = ledger.actions});
 }
 
-Intervention Supervisor::log_all(const GuardEvents& events) {
+Intervention Supervisor::publish(const GuardEvents& events) {
   for (const GuardEvent& event : events) {
     if (event.action == GuardAction::rollback || event.action == GuardAction::stop) return event;
-    log(event);
+    journal_.publish(event);
   }
   return std::nullopt;
+}
+
+// A run can do without an incident, so failing to save one is only a warning.
+void Supervisor::keep_incident(const GuardEvent& event) {
+  on_leader(world_, "saving an incident", [&] {
+    try {
+      if (!incident_wanted(task_.options.run_dir, event)) return;
+      const std::filesystem::path folder = save_incident(task_, event, last_report_, runtime_.weights());
+      journal_.publish(Notice{.text = "To see that step op by op: lockstep replay " + folder.string()});
+    } catch (const std::runtime_error& error) {
+      journal_.publish(Notice{
+          .text = fmt::format("step {} could not be saved for replay: {}", event.step, error.what()), .warning = true});
+    }
+  });
+}
+
+const SaneRange& Supervisor::sane_values() {
+  if (!sane_values_) {
+    world_.advance("reading typical samples");
+    BatchReader reader(task_.data.train, typical_sampler(task_), Sharding{});
+    sane_values_ = sane_range(reader.read(1), task_.model);
+  }
+  return *sane_values_;
 }
 
 bool Supervisor::replica_check_due(int64_t step) const {

@@ -2,9 +2,10 @@
 
 #include <optional>
 
-#include "lockstep/data/batch.hpp"
+#include "lockstep/data/loader.hpp"
 #include "lockstep/guard/guards.hpp"
 #include "lockstep/guard/stragglers.hpp"
+#include "train/diagnosis.hpp"
 #include "train/storage.hpp"
 
 namespace lockstep {
@@ -19,6 +20,11 @@ class Supervisor {
 
   const Guards& guards() const { return guards_; }
 
+  /// At step 0, on the initial weights. It measures the first batches on them, so that even step 1 has its limits.
+  void start(Executor& executor, Loader& loader);
+  std::string save() const { return guards_.save(); }
+  void restore(std::string_view saved);
+
   Intervention review(const StepReport& report);
   void review(const EvalEvent& evaluation) { guards_.note(evaluation); }
   /// Whether `examine` has work after `step`, even if nothing is saved.
@@ -26,19 +32,15 @@ class Supervisor {
   /// Looks at the weights after `step`, with no step in flight.
   Intervention examine(int64_t step, bool before_save);
 
-  /// Puts an action in the ledger, for the closing summary.
-  static void list_action(Ledger& ledger, const GuardEvent& event);
-  /// Publishes a warning, a skip or a stop.
-  void log(const GuardEvent& event);
   /// The verdict, and the list of all that the guards did. It probes the weights unless the run has `failed`.
   EndEvent conclude(RunStatus status, int64_t step);
 
-  std::string save() const { return guards_.save(); }
-  /// With no `saved` state, goes back to step 0.
-  void restore(const std::optional<std::string>& saved);
-
  private:
-  Intervention log_all(const GuardEvents& events);
+  void recall_rollbacks();
+  /// Publishes warnings and skips. An intervention is published by whoever carries it out.
+  Intervention publish(const GuardEvents& events);
+  void keep_incident(const GuardEvent& event);
+  const SaneRange& sane_values();
   bool replica_check_due(int64_t step) const;
   Probe run_probe();
 
@@ -48,7 +50,8 @@ class Supervisor {
   Storage& storage_;
   Journal& journal_;
   Guards guards_;
-  std::string first_state_;
+  StepReport last_report_;
+  std::optional<SaneRange> sane_values_;
   StragglerWatch stragglers_;
   std::optional<BatchReader> probe_reader_;
   const Batch* probe_batch_ = nullptr;

@@ -57,8 +57,9 @@ void Trainer::restore(const std::optional<Checkpoint>& saved) {
   world_.together("restoring the model", [&] {
     runtime_.set_weights(saved ? saved->model : initial);
     executor_.set_optimizer_state(saved ? saved->optimizer : std::span<const HostTensor>());
-    supervisor_.restore(saved ? std::optional(saved->state) : std::nullopt);
+    if (saved) supervisor_.restore(saved->state);
   });
+  if (!saved) supervisor_.start(executor_, loader_);
   submitted_ = settled_ = tended_ = saved ? saved->step : 0;
 }
 
@@ -158,7 +159,7 @@ void Trainer::carry_out(const GuardEvent& intervention) {
   executor_.abandon();
   if (intervention.action == GuardAction::rollback) return roll_back(intervention);
   storage_.finish();
-  supervisor_.log(intervention);
+  journal_.publish(intervention);
   throw SharedError(ExitCode::guard_stop, intervention.message);
 }
 
@@ -168,7 +169,7 @@ void Trainer::roll_back(GuardEvent rollback) {
     Ledger ledger = storage_.ledger();
     ++ledger.rollbacks;
     ledger.lr_scale = rollback.lr_scale.value_or(ledger.lr_scale);
-    Supervisor::list_action(ledger, rollback);
+    ledger.actions.push_back(action_line(rollback));
     return ledger;
   });
   journal_.publish(rollback);

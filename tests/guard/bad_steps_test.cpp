@@ -140,6 +140,12 @@ TEST_CASE("Adam may overshoot in its first steps, but no later") {
   CHECK(run.log() == Log{"skip loss 50"});
 }
 
+TEST_CASE("a fresh model's gradient may grow faster than a settled one's") {
+  ScriptedRun run;
+  run.run_to(120, [](int64_t step) { return Step{.grad_norm = step % 100 == 10 ? 300.0 : 1.0}; });
+  CHECK(run.log() == Log{"skip grad_norm 110"});
+}
+
 TEST_CASE("rare large targets are no spike, though the first batches had none") {
   RunFacts facts = classifier();
   facts.classes = 0;

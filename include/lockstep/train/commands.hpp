@@ -34,4 +34,7 @@ RunStatus train(const Environment& environment, const RunOptions& options, const
 EvalEvent evaluate_run(const Environment& environment, const std::filesystem::path& run,
                        std::span<const std::string> overrides);
 
+/// Runs an incident's step again in one process, op by op, and tells the terminal what it finds.
+void replay(const Environment& environment, const std::filesystem::path& folder);
+
 }  // namespace lockstep

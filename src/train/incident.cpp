@@ -1,0 +1,153 @@
+#include "train/incident.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "lockstep/checkpoint/safetensors.hpp"
+#include "lockstep/core/files.hpp"
+#include "lockstep/core/json.hpp"
+#include "lockstep/observe/metrics_file.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t incidents_of_a_kind = 3;
+constexpr std::string_view record_name = "incident.json";
+
+fs::path folder_of(const fs::path& run_dir, int64_t step) {
+  return run_dir / "incidents" / fmt::format("step-{:08}", step);
+}
+
+Json read_record(const fs::path& folder) {
+  constexpr size_t largest_record = size_t{64} << 20U;
+  const fs::path file = folder / record_name;
+  return parse_json(read_file(file, largest_record, ExitCode::bad_input), file.string());
+}
+
+bool is_of_kind(const fs::path& folder, const GuardEvent& event) try {
+  const Json record = read_record(folder);
+  return record.at("guard") == name_of(event.guard) && record.at("cause") == event.cause;
+} catch (const std::exception&) {
+  return false;  // It is unfinished, or something of the user's.
+}
+
+HostTensor stacked(std::string name, const TensorType& each, int64_t samples, std::span<const std::byte> bytes) {
+  return {.name = std::move(name),
+          .type = {.shape = batched(samples, each.shape), .dtype = each.dtype},
+          .bytes = {bytes.begin(), bytes.end()}};
+}
+
+std::vector<HostTensor> global_batch(const Task& task, int64_t step) {
+  BatchReader reader(task.data.train, task.sampler, Sharding{});
+  const Batch& batch = reader.read(step);
+  return {stacked("inputs", task.model.input(), batch.samples, batch.inputs),
+          stacked("targets", task.model.target(), batch.samples, batch.targets),
+          stacked("keys", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.keys)),
+          stacked("sample_ids", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.sample_ids))};
+}
+
+// The incident brings its own samples and weights, and may be replayed on a machine without a GPU.
+RunOptions options_for_replay(Json config, const fs::path& origin) {
+  config["data"] = {{"train", {{"format", "synthetic"}}}};
+  config.at("model").erase("init_from");
+  if (config.at("device") == "cuda") config["device"] = "auto";
+  return read_run_options(Config::parse(config.dump(), origin));
+}
+
+void take_batch(Incident& incident, const fs::path& file) {
+  std::vector<HostTensor> tensors = read_safetensors(file, ExitCode::bad_input);
+  int64_t samples = 0;
+  const auto take = [&](std::string_view name, DType dtype, bool one_a_sample) {
+    const auto found = std::ranges::find(tensors, name, &HostTensor::name);
+    if (found != tensors.end() && samples == 0 && !found->type.shape.empty()) samples = found->type.shape[0];
+    if (found == tensors.end() || found->type.dtype != dtype || found->type.shape.empty() || samples == 0 ||
+        found->type.shape[0] != samples || (found->type.shape.size() == 1) != one_a_sample) {
+      refuse("{}: \"{}\" is missing or does not fit the batch, so the incident is damaged", file.string(), name);
+    }
+    return std::move(*found);
+  };
+  const bool classes = incident.options.loss.takes_classes;
+  incident.inputs = take("inputs", DType::f32, false);
+  incident.targets = take("targets", classes ? DType::i32 : DType::f32, classes);
+  incident.keys = take("keys", DType::i64, true);
+  incident.sample_ids = take("sample_ids", DType::i64, true);
+}
+
+double number_or_nan(const Json& value) {
+  return value.is_null() ? std::numeric_limits<double>::quiet_NaN() : value.get<double>();
+}
+
+}  // namespace
+
+bool incident_wanted(const fs::path& run_dir, const GuardEvent& event) {
+  const fs::path own = folder_of(run_dir, event.step);
+  std::error_code absent;
+  if (fs::exists(own / record_name, absent)) return false;
+  int64_t alike = 0;
+  for (const fs::path& folder : fs::directory_iterator(own.parent_path(), absent)) {
+    alike += is_of_kind(folder, event) ? 1 : 0;
+  }
+  return alike < incidents_of_a_kind;
+}
+
+fs::path save_incident(const Task& task, const GuardEvent& event, const StepReport& report,
+                       std::span<const HostTensor> weights) {
+  fs::path folder = folder_of(task.options.run_dir, event.step);
+  fs::create_directories(folder);
+  write_safetensors(folder / "model.safetensors", weights);
+  write_safetensors(folder / "batch.safetensors", global_batch(task, event.step));
+
+  const auto ranks = static_cast<int>(report.ranks.size());
+  const int64_t largest_share = share_of(report.samples, task.workload().sharding(0, ranks)).count;
+  Json record = Json::parse(to_json_line(event));
+  record.erase("event");
+  record["loss"] = report.loss;
+  record["grad_norm"] = report.grad_norm;
+  record["lr"] = report.learning_rate;
+  record["ranks"] = ranks;
+  record["micro_batch"] = std::min(task.options.train.micro_batch.value_or(largest_share), largest_share);
+  record["config"] = Json::parse(task.options.resolved);
+  // Last, so that a folder with this file is whole.
+  write_file_atomically(folder / record_name, record.dump(2) + "\n");
+  return folder;
+}
+
+Batch Incident::batch() const {
+  const int64_t samples = sample_ids.type.elements();
+  return {.step = step,
+          .global_samples = samples,
+          .samples = samples,
+          .inputs = inputs.bytes,
+          .targets = targets.bytes,
+          .keys = keys.values<uint64_t>(),
+          .sample_ids = sample_ids.values<int64_t>()};
+}
+
+Incident open_incident(const fs::path& folder) {
+  std::error_code absent;
+  if (!fs::exists(folder / record_name, absent)) {
+    refuse("{} is no incident: it has no {}.\n  Give a folder such as RUN/incidents/step-00000123.", folder.string(),
+           record_name);
+  }
+  const Json record = read_record(folder);
+  Incident incident;
+  try {
+    incident = {.step = record.at("step").get<int64_t>(),
+                .guard = record.at("guard").get<std::string>(),
+                .message = record.at("message").get<std::string>(),
+                .loss = number_or_nan(record.at("loss")),
+                .grad_norm = number_or_nan(record.at("grad_norm")),
+                .micro_batch = std::max<int64_t>(record.at("micro_batch").get<int64_t>(), 1),
+                .options = options_for_replay(record.at("config"), folder / record_name)};
+  } catch (const Json::exception& error) {
+    refuse("{} is damaged: {}", (folder / record_name).string(), error.what());
+  }
+  incident.weights = read_safetensors(folder / "model.safetensors", ExitCode::bad_input);
+  take_batch(incident, folder / "batch.safetensors");
+  return incident;
+}
+
+}  // namespace lockstep
