@@ -51,9 +51,8 @@ CheckpointEvent save_and_prune(const fs::path& catalog, Checkpoint snapshot, con
 CheckpointOptions read_checkpoint_options(const Section& section) {
   const CheckpointOptions defaults;
   return {
-      .every = section.integer("every", {.help = "steps between checkpoints", .fallback = defaults.every, .min = 1}),
-      .every_s = section.number(
-          "every_s", {.help = "the most seconds between checkpoints", .fallback = defaults.every_s, .above = 0}),
+      .every = section.integer("every", {.help = "steps; 0 for never", .fallback = defaults.every, .min = 0}),
+      .every_s = section.number("every_s", {.help = "seconds; 0 for never", .fallback = defaults.every_s, .min = 0}),
       .keep = section.integer("keep", {.help = "how many of the newest to keep", .fallback = defaults.keep, .min = 1}),
   };
 }

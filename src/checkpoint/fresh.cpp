@@ -23,7 +23,7 @@ bool holds_a_run(const fs::path& run) {
   return is_present(run / ledger_name) || is_half_moved(run) || !saved_steps(run / checkpoints_name).empty();
 }
 
-bool is_half_moved(const fs::path& run) { return is_present(staging_folder(run)); }
+bool is_half_moved(const fs::path& run) { return !names_in(staging_folder(run)).empty(); }
 
 std::optional<fs::path> move_run_aside(const fs::path& run) {
   if (!holds_a_run(run)) return std::nullopt;

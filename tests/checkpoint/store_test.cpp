@@ -70,18 +70,17 @@ TEST_CASE("pruning keeps the newest, the best by evaluation, and the last rollba
         Names{"step-00000001.backup", "step-00000002", "step-00000005", "step-00000007", "step-00000008"});
 }
 
-TEST_CASE("a step that the guards may need stays reachable, with few checkpoints and little lost") {
-  constexpr int64_t window = 10;
+TEST_CASE("the last healthy checkpoint outlasts any number of later ones, until a later one is known to be healthy") {
   test::Run run;
+  run.train({10, 20});
   RunFolder folder = run.start({.checkpoints = {.keep = 1}});
-  for (int64_t step = 1; step <= 4 * window; ++step) {
-    folder.checkpoints().save(checkpoint_at(step), step - window);
-    const int64_t target = folder.checkpoints().rollback_target(step - window).value_or(Checkpoint{}).step;
-    CAPTURE(step);
-    CHECK(target <= std::max<int64_t>(step - window, 0));
-    CHECK(target >= step - (2 * window));
-    CHECK(entries_of(run.checkpoints).size() <= 3);
-  }
+  for (const int64_t step : {30, 40, 50}) folder.checkpoints().save(checkpoint_at(step), 25);
+  CHECK(folder.checkpoints().rollback_target(25) == checkpoint_at(20));
+  CHECK(entries_of(run.checkpoints) == Names{"step-00000020", "step-00000050"});
+
+  folder.checkpoints().save(checkpoint_at(60), 59);
+  folder.checkpoints().finish();
+  CHECK(entries_of(run.checkpoints) == Names{"step-00000050", "step-00000060"});
 }
 
 TEST_CASE("a rollback passes over timed saves and damaged targets") {

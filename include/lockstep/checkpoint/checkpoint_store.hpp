@@ -13,8 +13,8 @@
 namespace lockstep {
 
 struct CheckpointOptions {
-  int64_t every = 500;
-  double every_s = 600;
+  int64_t every = 500;   ///< 0 for never.
+  double every_s = 600;  ///< 0 for never.
   int64_t keep = 3;
 };
 
@@ -28,8 +28,8 @@ class CheckpointStore {
   CheckpointStore(std::filesystem::path folder, int64_t keep, Listener& notices);
 
   /// Waits for the save before it, then starts this one. It replaces an earlier save of the same step.
-  /// Once it is safe, all are pruned but the `keep` newest, the best by evaluation, and the targets that a rollback to
-  /// `oldest_needed` or later would use. If no trouble can have begun earlier, pass the snapshot's own step.
+  /// Once it is safe, all are pruned but the `keep` newest, the best by evaluation, the newest rollback target, and
+  /// the newest at or before `oldest_needed`: the last step that is known to be healthy.
   void save(Checkpoint snapshot, int64_t oldest_needed);
   /// The saves that have become durable since the last call. Throws the error of one that failed. Never waits.
   std::vector<CheckpointEvent> poll();
