@@ -1,9 +1,49 @@
 #include "train/storage.hpp"
 
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
 #include "lockstep/checkpoint/init_from.hpp"
+#include "lockstep/core/text.hpp"
 #include "train/sharing.hpp"
 
 namespace lockstep {
+namespace {
+
+void add_missing_keys(Json& saved, const Json& complete) {
+  if (saved.is_array() && complete.is_array()) {
+    for (size_t i = 0; i < std::min(saved.size(), complete.size()); ++i) add_missing_keys(saved[i], complete[i]);
+  } else if (saved.is_object() && complete.is_object()) {
+    for (const auto& entry : complete.items()) {
+      if (!saved.contains(entry.key())) saved[entry.key()] = entry.value();
+      add_missing_keys(saved[entry.key()], entry.value());
+    }
+  }
+}
+
+/// An option that is newer than the checkpoint must not count as a change while it is at its default.
+RunIdentity with_todays_defaults(RunIdentity saved) {
+  const Config reread = Config::parse(saved.config, "the checkpoint's config");
+  try {
+    read_run_options(reread);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its files may have moved, but its defaults are filled in.
+  }
+  Json config = Json::parse(saved.config);
+  add_missing_keys(config, reread.resolved());
+  saved.config = config.dump();
+  return saved;
+}
+
+Notice describe_cut_rate(const Ledger& ledger, const RunOptions& options) {
+  return {.text = fmt::format("after {}, this run's learning rate is {:.3g}, not {:.3g}.\n  To undo that, set lr_scale "
+                              "to 1 in {}, or start again with --fresh.",
+                              count_of(ledger.rollbacks, "rollback"), options.optimizer.lr * ledger.lr_scale,
+                              options.optimizer.lr, (options.run_dir / "ledger.json").string()),
+          .warning = true};
+}
+
+}  // namespace
 
 Storage::Storage(World& world, Journal& journal, const Task& task, bool fresh)
     : world_(world), journal_(journal), task_(task) {
@@ -21,11 +61,12 @@ std::optional<Checkpoint> Storage::find_resume_point() {
   std::optional<Checkpoint> saved;
   on_leader(world_, "loading the checkpoint", [&] {
     saved = folder_->newest_checkpoint();
-    if (saved) folder_->check_resume(saved->identity, task_.identity);
+    if (saved) folder_->check_resume(with_todays_defaults(saved->identity), task_.identity);
     ledger_ = folder_->ledger();
   });
   share(world_, saved);
   share(world_, ledger_);
+  reassure(saved ? saved->step : 0);
   return saved;
 }
 
@@ -47,6 +88,7 @@ void Storage::begin() {
     folder_->begin(task_.identity.config);
     journal_.open(folder_->path());
   });
+  if (ledger_.lr_scale != 1) journal_.publish(describe_cut_rate(ledger_, task_.options));
   begun_ = true;
   last_save_ = std::chrono::steady_clock::now();
 }
@@ -88,16 +130,19 @@ std::optional<Checkpoint> Storage::roll_back(int64_t step, const std::function<L
   const int64_t to_step = target ? target->step : 0;
   ledger_ = amend(to_step);
   on_leader(world_, "recording the rollback", [&] { folder_->roll_back(to_step, ledger_); });
-  world_.set_reassurance("");
+  reassure(to_step);
   return target;
 }
 
 void Storage::announce(const std::vector<CheckpointEvent>& saves) {
   for (const CheckpointEvent& save : saves) {
     journal_.publish(save);
-    world_.set_reassurance(
-        fmt::format("Checkpoint {} is intact.", std::filesystem::path(save.path).filename().string()));
+    reassure(save.step);
   }
+}
+
+void Storage::reassure(int64_t step) {
+  world_.set_reassurance(step > 0 ? fmt::format("Checkpoint step-{:08} is intact.", step) : "");
 }
 
 }  // namespace lockstep

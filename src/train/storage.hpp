@@ -43,6 +43,8 @@ class Storage {
 
  private:
   void announce(const std::vector<CheckpointEvent>& saves);
+  /// Has the watchdog's messages say that the checkpoint of `step` is safe.
+  void reassure(int64_t step);
 
   World& world_;
   Journal& journal_;
