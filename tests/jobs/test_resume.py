@@ -1,0 +1,132 @@
+"""Running the same command again goes on as if nothing had happened."""
+
+import json
+import shutil
+
+import pytest
+from harness import Run
+from saved_runs import CONVOLUTIONAL, output, separable, snapshot, start_steps, tensor_bytes
+
+
+def cut_back_to(run, step):
+    """Leaves the checkpoints as a kill soon after `step` would have."""
+    for later in run.saved_steps():
+        if later > step:
+            shutil.rmtree(run.checkpoint(later))
+
+
+def trainer_state(run):
+    return json.loads((run.checkpoint() / "state.json").read_text())["trainer"]
+
+
+@pytest.mark.parametrize("optimizer", [{"type": "adamw", "lr": 0.003}, {"type": "sgd", "lr": 0.02, "momentum": 0.9}])
+def test_a_resume_in_mid_epoch_is_exact(lockstep, optimizer):
+    schedule = {"type": "cosine", "warmup_steps": 3}
+    settings = {"optimizer": optimizer, "schedule": schedule, "train.steps": 20, "checkpoint": {"every": 8, "keep": 9}}
+    run = lockstep.config(CONVOLUTIONAL | settings)
+    lockstep.train(run, ranks=2)
+    unbroken = tensor_bytes(run), run.losses(), trainer_state(run)
+
+    cut_back_to(run, 8)
+    lockstep.train(run, ranks=2)
+    assert start_steps(run) == [0, 8]
+    assert (tensor_bytes(run), run.losses(), trainer_state(run)) == unbroken
+
+
+def test_a_resume_on_more_ranks_sees_the_same_samples(lockstep):
+    # A sample's loss is its own, so a batch with other samples would miss by far more than rounding.
+    resumed, unbroken = (lockstep.config(CONVOLUTIONAL | {"train.steps": 20}, name=name) for name in ("a", "b"))
+    lockstep.train(unbroken, ranks=2)
+    lockstep.train(resumed, "--set", "train.steps=8", ranks=2)
+    lockstep.train(resumed, ranks=3)
+
+    assert [(event["step"], event["ranks"]) for event in resumed.events("start")] == [(0, 2), (8, 3)]
+    assert [line["samples"] for line in resumed.steps().values()] == ([16] * 5 + [3]) * 3 + [16] * 2
+    assert resumed.losses() == pytest.approx(unbroken.losses(), rel=1e-5)
+
+
+def test_a_longer_run_and_a_new_rate_are_listed_and_take_effect(lockstep):
+    run = lockstep.config()
+    lockstep.train(run)
+    job = lockstep.train(run, "--set", "train.steps=12", "--set", "optimizer.lr=0.002", ranks=2)
+    assert output(job).count("optimizer.lr: was 0.01, is now 0.002") == 1
+    assert "train.steps: was 10, is now 12" in output(job)
+    assert [line["lr"] for line in run.steps().values()] == pytest.approx([0.01] * 10 + [0.002] * 2)
+    assert json.loads((run.dir / "config.json").read_text())["optimizer"]["lr"] == 0.002
+
+
+def test_momentum_may_be_switched_on_and_off_on_a_resume(lockstep):
+    run = lockstep.config({"optimizer": {"type": "sgd", "lr": 0.05}})
+    for last_step, momentum in (4, 0), (8, 0.9), (12, 0):
+        lockstep.train(run, "--set", f"train.steps={last_step}", "--set", f"optimizer.momentum={momentum}")
+    assert start_steps(run) == [0, 4, 8]
+    assert run.losses()[12] < run.losses()[1]
+
+
+def test_another_run_is_refused_key_by_key_and_nothing_changes(lockstep):
+    run = lockstep.config()
+    lockstep.train(run)
+    before = snapshot(run.dir)
+    layers = [{"type": "linear", "out_features": 12}, {"type": "relu"}, {"type": "linear", "out_features": 4}]
+    lockstep.config({"seed": 2, "model.layers": layers, "optimizer.type": "adam", "train.global_batch": 8})
+
+    job = lockstep.train(run, ranks=2, exit_code=2)
+    assert len(job.errors) == 1
+    for text in "seed: was 1, is now 2", "model.layers[0].out_features: was 16, is now 12", "optimizer.type":
+        assert text in job.stderr
+    assert all(word in job.stderr for word in ("train.global_batch", "--fresh", "init_from"))
+    assert snapshot(run.dir) == before
+
+
+def test_data_and_run_may_move_but_one_changed_value_is_refused(lockstep):
+    inputs, labels = separable()
+    first = lockstep.config({"data.train": lockstep.npy(inputs, labels, name="here")}, name="first")
+    lockstep.train(first)
+    moved = lockstep.config({"data.train": lockstep.npy(inputs, labels, name="there")}, name="moved")
+    first.dir.rename(moved.dir)
+    for file in lockstep.folder.glob("here-*"):
+        file.unlink()
+
+    lockstep.train(moved, "--set", "train.steps=12")
+    assert start_steps(moved) == [0, 10]
+
+    inputs[37, 5] += 1
+    lockstep.npy(inputs, labels, name="there")
+    assert "data.train: was content" in lockstep.train(moved, "--set", "train.steps=14", exit_code=2).stderr
+
+
+@pytest.mark.parametrize("steps", [10, 7])
+def test_a_finished_run_says_so_and_changes_nothing(lockstep, steps):
+    run = lockstep.config()
+    lockstep.train(run)
+    before = snapshot(run.dir)
+    job = lockstep.train(run, "--set", f"train.steps={steps}", ranks=2)
+    assert output(job).count("already") == 1
+    assert snapshot(run.dir) == before
+
+
+def test_a_rollback_and_its_cut_rate_outlive_a_restart(lockstep):
+    settings = {
+        "optimizer": {"type": "sgd", "lr": 1e5},
+        "guards.max_skips": 2,
+        "checkpoint.every": 2,
+        "train.steps": 30,
+    }
+    run = lockstep.config(settings | {"guards.max_rollbacks": 9})
+    lockstep.train(run, ranks=2)
+    cuts = [event for event in run.events("guard") if event["action"] == "rollback"]
+    unbroken = tensor_bytes(run)
+
+    cut_back_to(run, cuts[-1]["to_step"])
+    job = lockstep.train(run, ranks=2)
+    assert f"learning rate is {1e5 * 0.1 ** len(cuts):.3g}, not 1e+05" in job.stderr
+    assert [event for event in run.events("guard") if event["action"] == "rollback"] == cuts
+    assert tensor_bytes(run) == unbroken
+
+
+def test_the_saved_config_can_be_run_again_from_anywhere(lockstep):
+    run = lockstep.config()
+    lockstep.train(run)
+    again = Run(run.dir / "config.json", lockstep.folder / "again")
+    lockstep.train(again, "--run-dir", again.dir)
+    assert tensor_bytes(again) == tensor_bytes(run)
