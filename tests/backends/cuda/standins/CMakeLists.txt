@@ -28,7 +28,7 @@ function(standin_folder name)
   target_include_directories(standins_${name} PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(standins_${name} SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${Nccl_INCLUDE_DIR})
   target_compile_definitions(standins_${name} PRIVATE OMPI_SKIP_MPICXX)
-  target_compile_options(standins_${name} PRIVATE -O1 ${ARGN})
+  target_compile_options(standins_${name} PRIVATE -O2 -fno-semantic-interposition ${ARGN})
   target_link_options(standins_${name} PUBLIC ${ARGN})
   target_link_libraries(standins_${name} PRIVATE fmt::fmt MPI::MPI_C)
   # It takes the driver's name, which the executable looks for.
@@ -55,10 +55,13 @@ standin_folder(asan -fsanitize=address -g1)
 # Under AddressSanitizer, these would take too long.
 target_sources(test_standins_plain_ops PRIVATE tests/large_ops_test.cpp)
 
-add_test(NAME "standins: every op matches the reference when cuBLASLt has no bias epilogue"
-         COMMAND test_standins_plain_ops "every op*")
-set_tests_properties("standins: every op matches the reference when cuBLASLt has no bias epilogue"
-                     PROPERTIES ENVIRONMENT "STANDIN_BIAS_EPILOGUE=0;STANDIN_SEED=1")
+add_test(NAME "standins: a linear layer adds its bias itself where cuBLASLt cannot"
+         COMMAND ${CMAKE_COMMAND} -E env STANDIN_BIAS_EPILOGUE=0 $<TARGET_FILE:test_standins_asan_ops> [linear])
+
+# With it beside the executable and the plugin, scripts/gpu-check can be tried on this folder.
+add_executable(standin_op_check ../op_check.cpp)
+target_link_libraries(standin_op_check PRIVATE standin_plugin_plain lockstep_op_test)
+set_target_properties(standin_op_check PROPERTIES OUTPUT_NAME cuda_op_check RUNTIME_OUTPUT_DIRECTORY plain)
 
 add_library(standin_scenario STATIC tests/scenario.cpp)
 target_link_libraries(standin_scenario PUBLIC standins_plain lockstep_test_support)

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "gpu/fault.hpp"
+#include "lockstep/core/random.hpp"
 
 // Null unless AddressSanitizer is in the process.
 #pragma weak __sanitizer_start_switch_fiber
@@ -53,8 +54,10 @@ Fiber::Fiber() {
     fault("cannot make a fiber");
   }
   mapping_.reset(static_cast<std::byte*>(mapping));
-  first.uc_stack = {.ss_sp = mapping_.get() + guard_bytes, .ss_size = stack_bytes};
-  inside_ = {.stack = first.uc_stack.ss_sp, .stack_bytes = stack_bytes};
+  // If all stacks began at one offset in their pages, they would fight over a few of the cache's sets.
+  const size_t stagger = 64 * (random_bits(0, reinterpret_cast<uintptr_t>(mapping)) % 1024);
+  first.uc_stack = {.ss_sp = mapping_.get() + guard_bytes, .ss_size = stack_bytes - stagger};
+  inside_ = {.stack = first.uc_stack.ss_sp, .stack_bytes = first.uc_stack.ss_size};
 
   // makecontext passes only ints.
   const auto self = reinterpret_cast<uintptr_t>(this);

@@ -4,24 +4,33 @@
 
 using namespace lockstep;
 
-TEST_CASE("every op of the CUDA back end matches the reference") {
-  const std::unique_ptr<Backend> backend = cuda::make_backend(0, {});
-  for (const test::OpCase& op_case : test::op_cases()) {
-    INFO(op_case.name);
-    CHECK(test::faults_of(*backend, op_case, {.tf32 = false}) == std::vector<std::string>{});
+namespace {
+
+using Faults = std::vector<std::string>;
+
+/// What the shared op test finds in the rows whose names start with `prefix`.
+Faults faults_in(std::string_view prefix, const BackendOptions& options = {}, const test::CheckOptions& checks = {}) {
+  const std::unique_ptr<Backend> backend = cuda::make_backend(0, options);
+  std::vector<test::OpCase> rows = test::op_cases();
+  std::erase_if(rows, [&](const test::OpCase& row) { return !row.name.starts_with(prefix); });
+  REQUIRE(!rows.empty());
+  Faults faults;
+  for (const test::OpCase& row : rows) {
+    for (const std::string& fault : test::faults_of(*backend, row, checks)) faults.push_back(fault);
   }
+  return faults;
 }
 
+}  // namespace
+
+TEST_CASE("every op of the CUDA back end matches the reference") { CHECK(faults_in("") == Faults{}); }
+
 TEST_CASE("with TF32, matmuls and convolutions lose bits, but no more than TF32 does") {
-  const std::unique_ptr<Backend> backend = cuda::make_backend(0, {.tf32 = true});
-  for (const std::string_view kind : {"linear", "conv2d"}) {
-    size_t inexact = 0;
-    for (const test::OpCase& op_case : test::op_cases()) {
-      if (!op_case.op->kind().starts_with(kind)) continue;
-      INFO(op_case.name);
-      CHECK(test::faults_of(*backend, op_case, {.tf32 = true}) == std::vector<std::string>{});
-      if (inexact == 0) inexact = test::faults_of(*backend, op_case, {.tf32 = false}).size();
-    }
-    CHECK(inexact > 0);
-  }
+  CHECK(faults_in("linear", {.tf32 = true}, {.tf32 = true}) == Faults{});
+  CHECK(faults_in("conv2d", {.tf32 = true}, {.tf32 = true}) == Faults{});
+  CHECK(faults_in("linear, primes", {.tf32 = true}) != Faults{});
+  CHECK(faults_in("conv2d, channel tails", {.tf32 = true}) != Faults{});
 }
+
+// Hidden: CTest runs it on a cuBLASLt that has no bias epilogue.
+TEST_CASE("linear layers match the reference", "[.][linear]") { CHECK(faults_in("linear,") == Faults{}); }
