@@ -32,8 +32,10 @@ void add_scaled(const float* gradients, int64_t count, double scale, int64_t* su
 void unscale(const int64_t* sums, int64_t count, double scale, float* gradients) {
   const hn::Rebind<float, Doubles> narrow;
   const double inverse = 1 / scale;  // Exact, for a power of two.
+  // Without vector instructions, Highway narrows to the largest float what must become infinite.
+  constexpr bool vectorised = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
   int64_t i = 0;
-  for (; i + double_lanes <= count; i += double_lanes) {
+  for (; vectorised && i + double_lanes <= count; i += double_lanes) {
     const auto values = hn::ConvertTo(Doubles(), hn::LoadU(Integers(), sums + i)) * hn::Set(Doubles(), inverse);
     hn::StoreU(hn::DemoteTo(narrow, values), narrow, gradients + i);
   }
@@ -82,7 +84,7 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_add_fixed_point)
-LOCKSTEP_DISPATCH(prepare_from_fixed_point)
+LOCKSTEP_DISPATCH(prepare_add_fixed_point, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_from_fixed_point, KernelRequest)
 }  // namespace lockstep::cpu
 #endif
