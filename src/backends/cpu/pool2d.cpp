@@ -1,5 +1,7 @@
 #include "lockstep/ops/pool2d.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 
 #include "backends/cpu/kernels.hpp"
@@ -89,6 +91,8 @@ void add_patch_gradient(Patch patch, const float* x, const float* dy, float* dx)
     hn::Vec<Words> winner = tag(patch.rows.begin + patch.columns.begin);
     patch.for_each_pixel([&](int64_t pixel) {
       const Vector value = reach.load(x + pixel + channel);
+      // x has left the cache since the forward pass, and the processor does not foresee this order.
+      hwy::Prefetch(x + pixel + channel + (2 * patch.row_step));
       const Mask wins = beats(value, best);
       best = hn::IfThenElse(wins, value, best);
       winner = hn::IfThenElse(hn::RebindMask(Words(), wins), tag(pixel), winner);
@@ -157,7 +161,7 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_max_pool2d)
-LOCKSTEP_DISPATCH(prepare_max_pool2d_gradient)
+LOCKSTEP_DISPATCH(prepare_max_pool2d, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_max_pool2d_gradient, KernelRequest)
 }  // namespace lockstep::cpu
 #endif
