@@ -4,7 +4,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 lockstep_room(cpu
   SOURCES backend.cpp bias.cpp conv2d.cpp decide.cpp dropout.cpp fixed_point.cpp linear.cpp loss.cpp onednn.cpp
-          pointwise.cpp pool2d.cpp reshape.cpp statistics.cpp threads.cpp update.cpp
+          pointwise.cpp pool2d.cpp reshape.cpp statistics.cpp threads.cpp update.cpp winograd/winograd.cpp
   USES core graph ops device
   PRIVATE OneDNN::OneDNN hwy::hwy OpenMP::OpenMP_CXX)
 

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/onednn.hpp"
+#include "backends/cpu/winograd/winograd.hpp"
 
 namespace lockstep::cpu {
 namespace {
@@ -10,13 +11,12 @@ using enum Layout;
 
 // A convolution in oneDNN's terms.
 struct Problem {
-  Problem(const ops::Convolution& convolution, const Shape& x_shape, const Shape& y_shape)
-      : x(floats(x_shape, Tag::nhwc)), y(floats(y_shape, Tag::nhwc)) {
-    const auto& [window, groups] = convolution;
-    Shape shape{y_shape[1] / groups, x_shape[1] / groups, window.size[0], window.size[1]};
-    if (groups > 1) shape = batched(groups, shape);
-    weight = floats(shape, groups > 1 ? Tag::goihw : Tag::oihw);
-    any_weight = floats(shape, Tag::any);
+  explicit Problem(const ConvolutionShape& shape) : x(floats(shape.x, Tag::nhwc)), y(floats(shape.y, Tag::nhwc)) {
+    const auto& [window, groups] = shape.convolution;
+    Shape weight_shape{shape.y[1] / groups, shape.x[1] / groups, window.size[0], window.size[1]};
+    if (groups > 1) weight_shape = batched(groups, weight_shape);
+    weight = floats(weight_shape, groups > 1 ? Tag::goihw : Tag::oihw);
+    any_weight = floats(weight_shape, Tag::any);
     stride = {window.stride[0], window.stride[1]};
     gaps = {window.dilation[0] - 1, window.dilation[1] - 1};
     padding = {window.padding[0], window.padding[1]};
@@ -42,6 +42,28 @@ struct Problem {
   Shape padding;
 };
 
+Kernel direct_forward(const ConvolutionShape& shape, bool with_bias) {
+  const Problem problem(shape);
+  std::vector<Operand> inputs{{DNNL_ARG_SRC, problem.x}, {DNNL_ARG_WEIGHTS, problem.weight}};
+  const dnnl::memory::desc bias = with_bias ? floats({shape.y[1]}, Tag::a) : dnnl::memory::desc();
+  if (with_bias) inputs.push_back({DNNL_ARG_BIAS, bias});
+  return primitive_kernel(problem.forward(bias), inputs, {DNNL_ARG_DST, problem.y});
+}
+
+Kernel direct_input_gradient(const ConvolutionShape& shape) {
+  const Problem problem(shape);
+  return primitive_kernel(problem.backward<dnnl::convolution_backward_data>(),
+                          {{DNNL_ARG_DIFF_DST, problem.y}, {DNNL_ARG_WEIGHTS, problem.weight}},
+                          {DNNL_ARG_DIFF_SRC, problem.x});
+}
+
+Kernel direct_weight_gradient(const ConvolutionShape& shape) {
+  const Problem problem(shape);
+  return primitive_kernel(problem.backward<dnnl::convolution_backward_weights>(),
+                          {{DNNL_ARG_DIFF_DST, problem.y}, {DNNL_ARG_SRC, problem.x}},
+                          {DNNL_ARG_DIFF_WEIGHTS, problem.weight});
+}
+
 Kernel with_layouts(Kernel kernel, std::vector<Layout> inputs, Layout output) {
   kernel.input_layouts = std::move(inputs);
   kernel.output_layouts = {output};
@@ -51,32 +73,23 @@ Kernel with_layouts(Kernel kernel, std::vector<Layout> inputs, Layout output) {
 }  // namespace
 
 Kernel prepare_conv2d(const KernelRequest& request) {
-  const Problem problem(request.op_as<ops::Conv2d>().convolution, request.inputs[0].shape, request.outputs[0].shape);
-  std::vector<Operand> inputs{{DNNL_ARG_SRC, problem.x}, {DNNL_ARG_WEIGHTS, problem.weight}};
-  dnnl::memory::desc bias;
-  if (request.inputs.size() > 2) {
-    bias = floats(request.inputs[2].shape, Tag::a);
-    inputs.push_back({DNNL_ARG_BIAS, bias});
-  }
-  return with_layouts(primitive_kernel(problem.forward(bias), inputs, {DNNL_ARG_DST, problem.y}), {channels_last},
-                      channels_last);
+  const ConvolutionShape shape{request.op_as<ops::Conv2d>().convolution, request.inputs[0].shape,
+                               request.outputs[0].shape};
+  return with_layouts(winograd_pays(shape) ? winograd_forward(shape) : direct_forward(shape, request.inputs.size() > 2),
+                      {channels_last}, channels_last);
 }
 
 Kernel prepare_conv2d_input_gradient(const KernelRequest& request) {
   const auto& op = request.op_as<ops::Conv2dInputGradient>();
-  const Problem problem(op.convolution, op.input_shape, request.inputs[0].shape);
-  return with_layouts(primitive_kernel(problem.backward<dnnl::convolution_backward_data>(),
-                                       {{DNNL_ARG_DIFF_DST, problem.y}, {DNNL_ARG_WEIGHTS, problem.weight}},
-                                       {DNNL_ARG_DIFF_SRC, problem.x}),
+  const ConvolutionShape shape{op.convolution, op.input_shape, request.inputs[0].shape};
+  return with_layouts(winograd_pays(shape) ? winograd_input_gradient(shape) : direct_input_gradient(shape),
                       {channels_last}, channels_last);
 }
 
 Kernel prepare_conv2d_weight_gradient(const KernelRequest& request) {
   const auto& op = request.op_as<ops::Conv2dWeightGradient>();
-  const Problem problem(op.convolution, request.inputs[1].shape, request.inputs[0].shape);
-  return with_layouts(primitive_kernel(problem.backward<dnnl::convolution_backward_weights>(),
-                                       {{DNNL_ARG_DIFF_DST, problem.y}, {DNNL_ARG_SRC, problem.x}},
-                                       {DNNL_ARG_DIFF_WEIGHTS, problem.weight}),
+  const ConvolutionShape shape{op.convolution, request.inputs[1].shape, request.inputs[0].shape};
+  return with_layouts(winograd_pays(shape) ? winograd_weight_gradient(shape) : direct_weight_gradient(shape),
                       {channels_last, channels_last}, row_major);
 }
 

@@ -96,6 +96,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_pointwise)
+LOCKSTEP_DISPATCH(prepare_pointwise, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

@@ -140,9 +140,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_add_to_tally)
-LOCKSTEP_DISPATCH(prepare_check_finite)
-LOCKSTEP_DISPATCH(prepare_sum_squares)
-LOCKSTEP_DISPATCH(prepare_unit_statistics)
+LOCKSTEP_DISPATCH(prepare_add_to_tally, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_check_finite, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_sum_squares, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_unit_statistics, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

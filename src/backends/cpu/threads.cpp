@@ -49,11 +49,13 @@ void flush_denormals_on_workers(int threads) {
   set_float_mode(float_mode() | flush_denormals);
 }
 
+int thread_count() { return omp_get_max_threads(); }
+
 void run_chunks(int64_t count, int64_t chunk, const std::function<void(int64_t, int64_t)>& body) {
   const int64_t chunks = divide_up(count, chunk);
   const auto run = [&](int64_t index) { body(index * chunk, std::min((index + 1) * chunk, count)); };
   // Even a team of one is allocated.
-  if (chunks == 1 || omp_get_max_threads() == 1) {
+  if (chunks == 1 || thread_count() == 1) {
     for (int64_t index = 0; index < chunks; ++index) run(index);
     return;
   }

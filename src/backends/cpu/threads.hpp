@@ -24,6 +24,9 @@ class ComputeScope {
 /// For the workers that OpenMP has already. Those that it starts in a `ComputeScope` inherit its mode.
 void flush_denormals_on_workers(int threads);
 
+/// Of the innermost `ComputeScope`.
+int thread_count();
+
 /// Elements that are worth a thread's waking.
 inline constexpr int64_t chunk_elements = 16384;
 

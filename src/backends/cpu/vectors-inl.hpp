@@ -13,10 +13,10 @@
 #include <bit>
 #include <limits>
 
-/// Defines the prepare function `name`, which calls its namesake for the best instruction set that the processor has.
-#define LOCKSTEP_DISPATCH(name) \
-  HWY_EXPORT(name);             \
-  Kernel name(const KernelRequest& request) { return HWY_DYNAMIC_DISPATCH(name)(request); }
+/// Defines the function `name`, which calls its namesake for the best instruction set that the processor has.
+#define LOCKSTEP_DISPATCH(name, Request) \
+  HWY_EXPORT(name);                      \
+  Kernel name(const Request& request) { return HWY_DYNAMIC_DISPATCH(name)(request); }
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {

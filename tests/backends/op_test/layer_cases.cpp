@@ -77,6 +77,8 @@ void add_linear_cases(Table& table) {
   add_linear(table, "many inputs", {.x = {9, 1100}, .outputs = 70});
   add_linear(table, "many outputs", {.x = {70, 9}, .outputs = 1100});
   add_linear(table, "many rows", {.x = {1100, 70}, .outputs = 9});
+  add_linear(table, "rows of a power of two in", {.x = {33, 512}, .outputs = 35});
+  add_linear(table, "rows of a power of two out", {.x = {33, 35}, .outputs = 512});
   add_linear(table, "a NaN", {.x = {5, 19}, .outputs = 7, .nan_in_x = true});
 }
 
@@ -106,6 +108,10 @@ void add_conv2d_cases(Table& table) {
   add_conv2d(table, "wide groups", {.x = {2, 32, 5, 5}, .outputs = 32, .window = same, .groups = 2});
   add_conv2d(table, "depthwise", {.x = {2, 19, 6, 5}, .outputs = 19, .window = same, .groups = 19});
   add_conv2d(table, "many pixels", {.x = {5, 2, 29, 31}, .outputs = 6, .window = same});
+  add_conv2d(table, "many tiles with tails", {.x = {7, 33, 7, 8}, .outputs = 35, .window = same});
+  add_conv2d(table, "many tiles, padded unevenly, no bias",
+             {.x = {2, 40, 13, 17}, .outputs = 32, .window = {.size = {3, 3}, .padding = {0, 2}}, .bias = false});
+  add_conv2d(table, "a NaN among many tiles", {.x = {3, 33, 7, 7}, .outputs = 32, .window = same, .nan_in_x = true});
   add_conv2d(table, "a NaN", {.x = {3, 3, 5, 5}, .outputs = 4, .window = same, .nan_in_x = true});
   add_conv2d(table, "a NaN among many channels", {.x = {3, 17, 5, 5}, .outputs = 16, .window = same, .nan_in_x = true});
 }
