@@ -132,8 +132,10 @@ Checkpoint open_checkpoint(const fs::path& run, Listener& notices) {
   Found found = find_checkpoint(catalog, {}, notices);
   require_survivor(found, catalog);
   if (!found.checkpoint) {
-    refuse("{} holds no checkpoint.\n  Name a run folder that has saved one, or one checkpoint's folder.",
-           run.string());
+    refuse(
+        "{} is no checkpoint, and there is none in {}.\n  Name a run folder that has saved one, or one checkpoint's "
+        "folder.",
+        run.string(), catalog.string());
   }
   return std::move(*found.checkpoint);
 }

@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -102,7 +104,9 @@ Checkpoint from_state(const Json& state) {
 }  // namespace
 
 bool is_checkpoint(const fs::path& folder) {
-  return is_present(folder / state_file) || is_present(folder / optimizer_file);
+  // Two, since a damaged one may lack any file, and since other programs use these names too.
+  const auto is_there = [&](const char* name) { return is_present(folder / name); };
+  return std::ranges::count_if(std::array{model_file, optimizer_file, state_file}, is_there) >= 2;
 }
 
 void write_checkpoint(const fs::path& folder, Checkpoint checkpoint) {

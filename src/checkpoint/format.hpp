@@ -16,7 +16,7 @@ class Damage : public Error {
   explicit Damage(const std::string& problem) : Error(ExitCode::storage, problem) {}
 };
 
-/// Whether `folder` holds any of a checkpoint's own files.
+/// Whether `folder` looks like one, good or damaged.
 bool is_checkpoint(const std::filesystem::path& folder);
 
 /// `folder` must exist. All is on the disk when this returns.

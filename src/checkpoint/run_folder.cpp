@@ -5,6 +5,7 @@
 #include "checkpoint/catalog.hpp"
 #include "checkpoint/changes.hpp"
 #include "checkpoint/disk.hpp"
+#include "checkpoint/format.hpp"
 #include "checkpoint/fresh.hpp"
 #include "checkpoint/ledger_file.hpp"
 #include "checkpoint/lock.hpp"
@@ -36,7 +37,14 @@ void refuse_foreign_folder(const fs::path& run) {
   if (is_present(run) && !fs::is_directory(run, unknown)) {
     refuse("the run folder {} is a file.\n  Choose another \"run_dir\" or --run-dir.", run.string());
   }
-  if (is_present(run / config_name) && !holds_a_run(run)) {
+  if (holds_a_run(run)) return;
+  if (is_checkpoint(run)) {
+    refuse(
+        "{} is a checkpoint, not a run folder.\n  To resume from it, name its run's folder, and move any later "
+        "checkpoints out of that.",
+        run.string());
+  }
+  if (is_present(run / config_name)) {
     refuse(
         "{} is not from a run, and a run in that folder would overwrite it.\n  Rename it, or choose another "
         "\"run_dir\" or --run-dir.",

@@ -101,6 +101,13 @@ TEST_CASE("a config.json that is the user's is never overwritten") {
   CHECK(entries_of(run.path) == Names{"config.json"});
 }
 
+TEST_CASE("a checkpoint's folder is not taken for an empty run folder") {
+  test::Run run;
+  run.train({1});
+  CHECK_THAT(error_of([&] { RunFolder({.path = run.checkpoints / "step-00000001"}, run.notices); }),
+             ContainsSubstring("is a checkpoint, not a run folder"));
+}
+
 TEST_CASE("a fresh run can start from the weights of the run that it moves aside, and can restart") {
   test::Run run;
   run.train({1});
