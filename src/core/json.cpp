@@ -20,7 +20,9 @@ size_t line_at(std::string_view text, size_t offset) {
 
 // The library's message, without its own numbering and position.
 std::string cause_of(const Json::exception& error) {
-  const std::string message = error.what();
+  std::string message = error.what();
+  // It quotes what it last read, which may be any bytes.
+  std::ranges::replace_if(message, [](unsigned char byte) { return byte < 0x20 || byte > 0x7E; }, '?');
   const size_t dash = message.find(" - ");
   return dash != std::string::npos ? message.substr(dash + 3) : message.substr(message.find("] ") + 2);
 }

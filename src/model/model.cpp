@@ -33,6 +33,12 @@ Model::Model(std::vector<Layer> layers, Loss loss, TensorType input, TensorType 
   if (parameters_.empty()) refuse("model.layers has no weights to train\n  Add a linear or a conv2d layer.");
   output_shape_ = single.graph.shape(single.output);
   output_shape_.erase(output_shape_.begin());
+  if (loss_.takes_classes && output_shape_.back() < 2) {
+    refuse(
+        "loss ({}) needs a score for each of two or more classes, but the model gives one\n"
+        "  Widen the last layer, or for regression set \"loss\": {{\"type\": \"mse\"}}.",
+        loss_.type);
+  }
 }
 
 ModelGraph Model::build(int64_t batch, Pass pass) const {

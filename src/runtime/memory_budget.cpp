@@ -6,10 +6,14 @@
 #include <fstream>
 
 #include "lockstep/core/text.hpp"
+#include "lockstep/data/loader.hpp"
 #include "runtime/feeder.hpp"
 
 namespace lockstep {
 namespace {
+
+// A step is laid out in full, so its size grows with its micro-batches.
+constexpr int64_t max_micro_batches = 1 << 16;
 
 struct MemoryNeeds {
   size_t weights = 0;
@@ -61,10 +65,33 @@ size_t host_memory() {
          join_words(parts), advice);
 }
 
+// The batches that are read ahead lie in host memory, whole, whatever the device and the micro-batch.
+size_t check_read_ahead(const Model& model, int64_t share, size_t host_budget) {
+  const size_t sample = model.input().bytes() + model.target().bytes() + (2 * sizeof(uint64_t));
+  const double bytes = static_cast<double>(sample) * static_cast<double>(share * Loader::ring_size);
+  if (bytes > static_cast<double>(host_budget)) {
+    refuse(
+        "the plan does not fit in memory: a rank has {}, too little to read ahead {} batches of {}\n"
+        "  Make train.global_batch smaller.",
+        format_bytes(host_budget), Loader::ring_size, count_of(share, "sample"));
+  }
+  return static_cast<size_t>(bytes);
+}
+
 }  // namespace
 
 Plans compile_within_memory(const Model& model, const Workload& workload, const World& world, Backend& backend) {
-  const size_t budget = backend.free_memory().value_or(host_memory() / world.host_size());
+  const int64_t batch = std::min(workload.global_batch, std::max(workload.train_samples, workload.eval_samples));
+  const int64_t share = share_of(batch, workload.sharding(0, world.size())).count;
+  const size_t host_budget = host_memory() / world.host_size();
+  const size_t read_ahead = check_read_ahead(model, share, host_budget);
+  const size_t budget = backend.free_memory().value_or(host_budget - read_ahead);
+  const int64_t least_micro_batch = divide_up(share, max_micro_batches);
+  if (workload.micro_batch.value_or(share) < least_micro_batch) {
+    refuse("a rank can take at most {} micro-batches in a step\n  Raise train.micro_batch to {}.", max_micro_batches,
+           least_micro_batch);
+  }
+
   // First what no batch size changes, so that no library is asked to prepare an absurd model.
   const MemoryNeeds least = needs_of_parameters(model.parameter_count(), workload);
   if (least.total() > budget) refuse_needs(least, budget, backend, "Make the model smaller.");
@@ -74,7 +101,7 @@ Plans compile_within_memory(const Model& model, const Workload& workload, const 
   if (needs.total() <= budget) return plans;
 
   Workload smaller = workload;
-  for (auto size = static_cast<int64_t>(plans.input.slot_samples / 2); size > 0; size /= 2) {
+  for (auto size = static_cast<int64_t>(plans.input.slot_samples / 2); size >= least_micro_batch; size /= 2) {
     smaller.micro_batch = size;
     if (needs_of(compile_plans(model, smaller, world, backend), smaller, backend).total() <= budget) {
       refuse_needs(
