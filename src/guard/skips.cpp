@@ -78,6 +78,10 @@ std::optional<GuardEvent> escalate(const Run& run, const GuardEvent& finding) {
                   "No weight has been updated yet, so the learning rate is not to blame. Look at the scale of the data "
                   "and of the initial weights.");
     }
+    // Weights on which every step fails have stalled too.
+    if (run.options.stall == GuardPolicy::stop) {
+      return stop(finding, in_a_row + R"(, so it has stalled, and guards.stall.action is "stop")", advice_for(finding));
+    }
     GuardEvent lasting = finding;
     lasting.message += fmt::format("\n  {}.", in_a_row);
     return roll_back(run, lasting, advice_for(finding));

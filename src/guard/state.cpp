@@ -6,20 +6,31 @@
 
 namespace lockstep::guard {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Moments, count, sum, squares)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossCurve, width, bins)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Level, loss, grad_norm)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SpikeState, opening, recent, highest_usual_grad_norm)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SkipState, model_faults, input_faults, recent_steps)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Block, last_step, loss, starved_steps)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerHealth, layer, type, dead, units)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeSummary, step, layers, constant_output)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stillness, grad_norm, full_rate)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StallState, open, blocks, probes, still, warned)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outlook, step, usual, learning, starved)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossAt, step, loss)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(State, step, updates, healthy_step, smooth_loss, poisoned, peak, best_eval,
-                                   last_eval, curve, spike, skips, stall, outlooks, actions, further_actions)
+// A field that a checkpoint lacks keeps its default, so fields may be added. None may be renamed or change its type.
+// nlohmann/json has a macro for this only from 3.11 on.
+#define LOCKSTEP_READ_FIELD(field) \
+  if (json.contains(#field)) json.at(#field).get_to(record.field);
+#define LOCKSTEP_WRITE_FIELD(field) json[#field] = record.field;
+// NOLINTBEGIN(bugprone-macro-parentheses): `Record` is a type.
+#define LOCKSTEP_SAVED_FIELDS(Record, ...)                                                                             \
+  void from_json(const nlohmann::json& json, Record& record) { NLOHMANN_JSON_PASTE(LOCKSTEP_READ_FIELD, __VA_ARGS__) } \
+  void to_json(nlohmann::json& json, const Record& record) { NLOHMANN_JSON_PASTE(LOCKSTEP_WRITE_FIELD, __VA_ARGS__) }
+// NOLINTEND(bugprone-macro-parentheses)
+
+LOCKSTEP_SAVED_FIELDS(Moments, count, sum, squares)
+LOCKSTEP_SAVED_FIELDS(LossCurve, width, bins)
+LOCKSTEP_SAVED_FIELDS(Level, loss, grad_norm)
+LOCKSTEP_SAVED_FIELDS(SpikeState, opening, recent, highest_usual_grad_norm)
+LOCKSTEP_SAVED_FIELDS(SkipState, model_faults, input_faults, recent_steps)
+LOCKSTEP_SAVED_FIELDS(Block, last_step, loss, starved_steps)
+LOCKSTEP_SAVED_FIELDS(LayerHealth, layer, type, dead, units)
+LOCKSTEP_SAVED_FIELDS(ProbeSummary, step, layers, constant_output)
+LOCKSTEP_SAVED_FIELDS(Stillness, grad_norm, full_rate)
+LOCKSTEP_SAVED_FIELDS(StallState, open, blocks, probes, still, warned)
+LOCKSTEP_SAVED_FIELDS(Outlook, step, usual, learning, starved)
+LOCKSTEP_SAVED_FIELDS(LossAt, step, loss)
+LOCKSTEP_SAVED_FIELDS(State, step, updates, healthy_step, smooth_loss, poisoned, peak, best_eval, last_eval, curve,
+                      spike, skips, stall, outlooks, actions, further_actions)
 
 std::string to_text(const State& state) { return nlohmann::json(state).dump(); }
 

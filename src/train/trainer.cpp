@@ -83,12 +83,12 @@ bool Trainer::must_pause() const {
 }
 
 void Trainer::settle(const StepReport& report) {
-  stop_requested_ = stop_requested_ || report.stop_requested;
-  save_requested_ = save_requested_ || report.save_requested;
   if (report.outcome == StepOutcome::rescale) {
-    submitted_ = report.step - 1;
+    submitted_ = report.step - 1;  // It runs again, and brings the ranks' requests again.
     return;
   }
+  stop_requested_ = stop_requested_ || report.stop_requested;
+  save_requested_ = save_requested_ || report.save_requested;
   // The steps behind a skipped one were dropped.
   if (report.outcome != StepOutcome::applied) submitted_ = report.step;
   settled_ = report.step;

@@ -61,6 +61,12 @@ TEST_CASE("when the rollbacks are used up, the run stops with advice") {
   CHECK(run.conclude().verdict == Verdict::diverged);
 }
 
+TEST_CASE("a run that is to stop when it stalls is not rolled back for lasting spikes either") {
+  ScriptedRun run({.stall = GuardPolicy::stop, .max_skips = 2});
+  run.run_to(50, [](int64_t step) { return Step{.loss = step < 10 ? 0.5 : 1e8}; });
+  CHECK(run.log() == Log{"skip loss 10", "skip loss 11", "stop loss 11"});
+}
+
 TEST_CASE("overflow before any update is not blamed on the rate") {
   ScriptedRun run;
   run.run_to(50, overflow);

@@ -59,9 +59,17 @@ TEST_CASE("the saved state stays small in a long run") {
   CHECK(run.guards.save().size() < 16'000);
 }
 
+TEST_CASE("a state from before some of its fields existed still resumes") {
+  ScriptedRun run;
+  run.guards.restore(R"({"spike": {"opening": {"loss": 2}}, "outlooks": [{"step": 0}]})");
+  run.run_to(20, [](int64_t step) { return Step{.loss = step == 10 ? 1e9 : 0.5}; });
+  CHECK(run.log() == Log{"skip loss 10"});
+}
+
 TEST_CASE("a state that cannot be read is the run folder's fault") {
   Guards guards({}, classifier());
-  CHECK_THAT(error_of([&] { guards.restore(R"({"step": 3})"); }, ExitCode::storage), ContainsSubstring("--fresh"));
+  CHECK_THAT(error_of([&] { guards.restore(R"({"step": "three"})"); }, ExitCode::storage),
+             ContainsSubstring("--fresh"));
 }
 
 }  // namespace
