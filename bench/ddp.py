@@ -75,7 +75,7 @@ def main() -> None:
 
     Path(config["run_dir"]).mkdir(exist_ok=True)
     backend = "nccl" if device.type == "cuda" else "gloo"
-    meeting_place = Path(config["run_dir"], "store").as_uri()
+    meeting_place = f"file://{config['run_dir']}/store"
     dist.init_process_group(backend, init_method=meeting_place, rank=args.rank, world_size=args.ranks)
     train(config, device, args.mode)
     dist.destroy_process_group()

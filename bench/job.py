@@ -62,7 +62,10 @@ class Job:
         return time.perf_counter() - start
 
     def finish(self) -> int:
-        """Runs to the end, and returns the peak resident bytes of the job's largest process."""
+        """Runs to the end, and returns the peak resident bytes of the job's largest process.
+
+        A child's count starts from its parent's size, which is why the benchmark itself does not import PyTorch.
+        """
         self._signal_ranks(signal.SIGCONT)
         peak = 0
         for process in self._processes:

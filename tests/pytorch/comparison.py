@@ -3,7 +3,6 @@
 import json
 import math
 
-import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -50,9 +49,9 @@ def for_pytorch(config, inputs, labels):
     return inputs, labels.double() if labels.is_floating_point() else labels
 
 
-def train_in_pytorch(config, model, inputs, labels):
+def train_in_pytorch(config, model, optimizer, inputs, labels):
     """Yields the `step` line that each step should have, with the outputs and labels of its batch."""
-    loss_of, optimizer = build_loss(config), build_optimizer(config, model.parameters())
+    loss_of = build_loss(config)
     batches = torch.arange(len(inputs)).split(config["train"]["global_batch"])
     for step in range(1, STEPS + 1):
         epoch, position = divmod(step - 1, len(batches))
@@ -94,6 +93,19 @@ def assert_has(line, expected):
     assert {key: line[key] for key in expected} == expected
 
 
+def assert_checkpoint_holds(folder, model, optimizer):
+    def assert_close(ours, theirs):
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-4, check_dtype=False)
+
+    assert_close(load_file(folder / "model.safetensors"), model.state_dict())
+    saved = load_file(folder / "optimizer.safetensors")
+    assert saved.pop("step").item() == STEPS
+    states = {name: optimizer.state[weight] for name, weight in model.named_parameters()}
+    assert_close(
+        saved, {f"{name}.{key}": states[name][key] for name in states for key in states[name] if key != "step"}
+    )
+
+
 def assert_matches_pytorch(lockstep, changes, *, ranks, samples=43, shape=(8,), targets=4):
     """Both start from PyTorch's initial weights. Returns lockstep's run."""
     torch.manual_seed(0)
@@ -114,15 +126,13 @@ def assert_matches_pytorch(lockstep, changes, *, ranks, samples=43, shape=(8,), 
 
     lines = run.steps()
     assert list(lines) == list(range(1, STEPS + 1))
-    for expected, outputs, labels in train_in_pytorch(config, model.double(), *for_pytorch(config, *training)):
+    optimizer = build_optimizer(config, model.double().parameters())
+    for expected, outputs, labels in train_in_pytorch(config, model, optimizer, *for_pytorch(config, *training)):
         # Reproducible mode deals out whole micro-batches, so there the shares differ.
         if not config["train"].get("reproducible"):
             expected["rank_loss"] = rank_losses(config, ranks, outputs, labels)
         assert_has(lines[expected["step"]], expected)
 
-    weights = load_file(run.checkpoint(STEPS) / "model.safetensors")
-    assert weights.keys() == model.state_dict().keys()
-    for name, tensor in model.state_dict().items():
-        np.testing.assert_allclose(weights[name], tensor.float(), atol=1e-4, err_msg=name, strict=True)
+    assert_checkpoint_holds(run.checkpoint(STEPS), model, optimizer)
     assert_has(run.events("eval")[-1], evaluate_in_pytorch(config, model, *for_pytorch(config, *held_out)))
     return run

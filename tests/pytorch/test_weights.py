@@ -66,5 +66,3 @@ def test_pytorch_loads_a_checkpoint_and_agrees_with_its_evaluation(lockstep):
 
     model.load_state_dict(load_file(run.checkpoint() / "model.safetensors"))
     assert_has(json.loads(lockstep.run("eval", run.dir).stdout), evaluate_in_pytorch(config, model, *held_out))
-    moments = load_file(run.checkpoint() / "optimizer.safetensors").values()
-    assert sum(moment.numel() for moment in moments) == 2 * sum(weight.numel() for weight in model.parameters())
