@@ -54,7 +54,7 @@ class Listener {
   std::vector<Channel> strangers_;
 };
 
-/// Connects to a `Listener`, or refuses after about `timeout_s`.
+/// Connects to a `Listener`, or refuses within `timeout_s`.
 Channel connect_to(const std::string& address, double timeout_s);
 
 /// Ends another thread's `wait_for_input` early.

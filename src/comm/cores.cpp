@@ -55,21 +55,22 @@ std::vector<int> allowed_cores() { return cores_of(0); }
 
 int usable_cores() { return whole_cores(std::min(static_cast<double>(allowed_cores().size()), cpu_quota())); }
 
-double core_share(const World& world) {
-  const Member& me = world.members()[world.rank()];
+double core_share(const std::vector<Member>& members, int rank, double quota) {
+  const Member& me = members[rank];
   double share = 0;
   for (const int core : me.cores) {
-    const auto users = std::ranges::count_if(world.members(), [&](const Member& member) {
+    const auto users = std::ranges::count_if(members, [&](const Member& member) {
       return member.host_index == me.host_index && std::ranges::binary_search(member.cores, core);
     });
     share += 1.0 / static_cast<double>(users);
   }
-  return std::min(share, cpu_quota() / world.host_size());
+  const auto neighbours = std::ranges::count(members, me.host_index, &Member::host_index);
+  return std::min(share, quota / static_cast<double>(neighbours));
 }
 
 int threads_for_rank(const World& world) {
   if (world.is_leader()) warn_of_narrow_binding(world);
-  return whole_cores(core_share(world));
+  return whole_cores(core_share(world.members(), world.rank(), cpu_quota()));
 }
 
 }  // namespace lockstep

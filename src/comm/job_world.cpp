@@ -5,14 +5,19 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "comm/cpu_quota.hpp"
 #include "comm/roll_call.hpp"
 #include "comm/stop_signals.hpp"
+#include "comm/stranded_daemon.hpp"
 #include "lockstep/comm/cores.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr std::string_view roll_call = "the start-up roll call";
+
+// A few times what it takes to wake a sleeping rank.
+constexpr double brief_spin_s = 0.0002;
 
 struct Entry {
   ShortText<127> purpose;
@@ -54,8 +59,13 @@ void JobWorld::start_mpi(const Placement& placement) {
   if (everyone_->size() == 1) refuse_foreign_launcher(placement);
   rank_ = everyone_->rank();
   members_ = members_from(all_gather(introduce_self(), roll_call));
-  spin_s_ = core_share(*this) > 0.999 ? 0.0005 : 0;
+  spin_s_ = core_share(members_, rank_, cpu_quota()) > 0.999 ? brief_spin_s : 0;
   everyone_->set_spin(spin_s_);
+  if (has_several_hosts()) {
+    daemon_guard_ = on_abort([](const Error& error) {
+      if (error.code() == ExitCode::rank_lost) end_daemon_if_stranded();
+    });
+  }
 }
 
 void JobWorld::start_own_monitors(double timeout_s) {

@@ -48,6 +48,7 @@ class JobWorld final : public World {
   std::vector<Member> members_;
   double spin_s_ = 0;
   Watchdog watchdog_;
+  std::shared_ptr<void> daemon_guard_;
   std::optional<MpiSession> session_;
   std::optional<MpiGroup> everyone_;
 };

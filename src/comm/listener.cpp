@@ -150,10 +150,11 @@ Channel connect_to(const std::string& address, double timeout_s) {
   std::optional<Channel> channel = call(local_endpoint(greeting), greeting, timeout_s);
   if (!channel && ips.empty()) refuse("the process that watches over this job is gone, or does not answer");
   // Some of the addresses may lead nowhere from here, so try each briefly before any at length.
+  const double limit_s = std::min(timeout_s / 2, 30.0);
   const Stopwatch waited;
-  for (double patience_s = 0.5; !channel && waited.seconds() < timeout_s; patience_s *= 2) {
+  for (double patience_s = 0.5; !channel && waited.seconds() < limit_s; patience_s *= 2) {
     for (size_t i = 0; i < ips.size() && !channel; ++i) {
-      channel = call(tcp_endpoint(ips[i], port), greeting, std::min(patience_s, timeout_s - waited.seconds()));
+      channel = call(tcp_endpoint(ips[i], port), greeting, std::min(patience_s, limit_s - waited.seconds()));
     }
     if (!channel) sleep_seconds(0.2);
   }

@@ -110,6 +110,7 @@ class MonitorThread final : public Monitor {
     }
     if (!connection.rank) return;
     Attendance& rank = roll_[*connection.rank];
+    if (rank.presence == Presence::left) connection.channel.close();
     if (rank.presence == Presence::present && !connection.channel.is_open()) rank.presence = Presence::dead;
     // The last heartbeat is a moment older than the stop. A rank that stands still does not write while this reads.
     if (connection.shared_status && !answers(rank)) {

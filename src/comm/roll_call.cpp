@@ -148,8 +148,9 @@ std::optional<std::string> find_trouble(Roll roll, double limit_s) {
   const Ranks stuck =
       present_and([&](const Attendance& rank) { return rank.idle_s >= limit_s && !rank.status.waits(); });
   if (!stuck.empty()) return describe_stuck(roll, stuck, limit_s);
+  // A rank that has just left counts as advancing: those who waited for it may not have said yet that they go on.
   const Ranks present = ranks_that_are(roll, Presence::present);
-  if (!present.empty() && present == present_and([&](const Attendance& rank) { return rank.idle_s >= limit_s; })) {
+  if (!present.empty() && std::ranges::all_of(roll, [&](const Attendance& rank) { return rank.idle_s >= limit_s; })) {
     return describe_deadlock(roll, present, limit_s);
   }
   return std::nullopt;

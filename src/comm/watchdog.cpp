@@ -1,5 +1,6 @@
 #include "comm/watchdog.hpp"
 
+#include <array>
 #include <cstdio>
 #include <future>
 
@@ -91,7 +92,7 @@ void Watchdog::run(const std::stop_token& token) {
       send_heartbeat(false);
     }
   }
-  send_heartbeat(true);
+  take_leave();
 }
 
 void Watchdog::send_heartbeat(bool leaving) {
@@ -108,6 +109,17 @@ void Watchdog::take_orders() {
       unanswered_s_ = 0;
       if (order.stop) stop_ordered_ = true;
       if (order.end != ExitCode::done) end({order.end, std::string(text)});
+    }
+  }
+}
+
+// The monitors hang up first. Were this side to, TCP could drop its last message, and the rank would pass for dead.
+void Watchdog::take_leave() {
+  send_heartbeat(true);
+  const Stopwatch waited;
+  for (Channel& monitor : monitors_) {
+    while (monitor.is_open() && waited.seconds() < 0.5) {
+      if (!monitor.receive() && monitor.is_open()) wait_for_input(std::array{monitor.descriptor()}, 0.05);
     }
   }
 }
@@ -138,14 +150,19 @@ void Watchdog::note_effort() {
   if (effort_.has_worked(watching_cpu_s)) update([](RankStatus&) {});
 }
 
+bool Watchdog::is_spokesman() const {
+  // A launcher that hears rank 0 names the others by itself.
+  if (has_launcher_) return options_.rank == 0;
+  // The ranks cannot agree, so they take turns. Within a second of the first one's end, mpirun signals the others.
+  const bool signalled_before = stop_signal_received();
+  sleep_seconds(1.5 * std::min(options_.rank, 3));
+  return stop_signal_received() == signalled_before;
+}
+
 void Watchdog::give_up(const std::string& reason) {
   const Error error(ExitCode::rank_lost,
                     fmt::format("rank {} ({}, pid {}) {}", options_.rank, options_.host, ::getpid(), reason));
-  // The ranks cannot agree on who speaks, so they take turns. A second after the first has ended, mpirun sends the
-  // others SIGTERM.
-  const bool signalled_before = stop_signal_received();
-  sleep_seconds(1.5 * std::min(options_.rank, 3));
-  if (stop_signal_received() == signalled_before) say_error(error.what());
+  if (is_spokesman()) say_error(error.what());
   end(error);
 }
 
@@ -158,9 +175,9 @@ void Watchdog::end(const Error& error) {
     std::fflush(stdout);
   });
   released.wait_for(std::chrono::duration<double>(grace_s));
-  send_heartbeat(true);
+  take_leave();
   // This process's monitor may still be telling the others.
-  for (const Stopwatch waited; own_monitor_ && own_monitor_->state().answering > 0 && waited.seconds() < 1;) {
+  for (const Stopwatch waited; own_monitor_ && own_monitor_->state().answering > 0 && waited.seconds() < 0.5;) {
     sleep_seconds(0.005);
   }
   std::_Exit(static_cast<int>(error.code()));

@@ -52,8 +52,11 @@ class Watchdog {
   void run(const std::stop_token& token);
   void send_heartbeat(bool leaving);
   void take_orders();
+  void take_leave();
   void keep_own_deadline();
   void note_effort();
+  /// Without a monitor, whether this rank is the one to print the error.
+  bool is_spokesman() const;
   [[noreturn]] void give_up(const std::string& reason);
   [[noreturn]] void end(const Error& error);
 

@@ -44,17 +44,17 @@ class Relay {
   /// -1 once the stream has ended.
   int descriptor() const { return pipe_; }
 
-  void pass_on() {
+  /// Returns whether there was any text.
+  bool pass_on() {
     std::array<char, 1 << 16> text{};
     const ssize_t count = pipe_ < 0 ? 0 : ::read(pipe_, text.data(), text.size());
     if (count == 0) pipe_ = -1;
-    // The pipe is empty after a whole round of waiting, so mpirun is not in the middle of a tag.
-    if (count <= 0) return splitter_.flush();
-    splitter_.feed({text.data(), static_cast<size_t>(count)});
-  }
-
-  void pass_on_the_rest() {
-    for (int round = 0; round < 32; ++round) pass_on();
+    if (count > 0) {
+      splitter_.feed({text.data(), static_cast<size_t>(count)});
+    } else {
+      splitter_.flush();  // The pipe is empty, so mpirun is not in the middle of a tag.
+    }
+    return count > 0;
   }
 
  private:
@@ -84,8 +84,8 @@ class Attempt {
     // Before the kill, whose victims are not the cause of anything.
     const JobState state = monitor_->finish();
     mpirun_.kill_all();
-    output_.pass_on_the_rest();
-    errors_.pass_on_the_rest();
+    while (output_.pass_on() || errors_.pass_on()) {
+    }
 
     Outcome outcome = conclude(state);
     outcome.asked_to_stop = asked_to_stop_;
@@ -146,12 +146,14 @@ class Attempt {
       return {.exit_code = static_cast<int>(code),
               .error = with_complaints && !complaints.empty() ? message + "\n  mpirun said:" + complaints : message};
     };
+    const int code = mpirun_.exit_code().value_or(killed_by(SIGKILL));
+    // A rank that refuses to join says why, and mpirun then kills those that have.
+    if (code == static_cast<int>(ExitCode::bad_input) && state.arrived < ranks_) return {.exit_code = code};
     if (state.verdict) {
       return failure(state.verdict->code(), state.verdict->what(),
                      state.verdict->code() == ExitCode::rank_lost && state.step == 0);
     }
 
-    const int code = mpirun_.exit_code().value_or(killed_by(SIGKILL));
     // mpirun's own failures come out as 1 too, but then no rank has arrived.
     const bool is_locksteps = code == static_cast<int>(ExitCode::preempted) ||
                               (code <= static_cast<int>(ExitCode::storage) && (code != 1 || state.arrived > 0));

@@ -31,13 +31,16 @@ struct Scene {
 }
 
 void outlast_timeout(const Scene& scene, const std::function<void()>& slice_of_work) {
-  scene.world.together("loading the data", [&] {
+  scene.world.together("the loading of the data", [&] {
     for (const Stopwatch watch; scene.is_odd && watch.seconds() < 1.25 * scene.timeout_s;) slice_of_work();
   });
 }
 
-void work_slowly(const Scene& scene) {
+void compute_slowly(const Scene& scene) {
   outlast_timeout(scene, [] {});
+}
+
+void read_slowly(const Scene& scene) {
   const File zeros("/dev/zero", O_RDONLY, ExitCode::bug);
   std::vector<std::byte> block(4096);
   outlast_timeout(scene, [&] {
@@ -95,10 +98,15 @@ int play(const std::string& scenario, double timeout_s, const std::string& odd_r
   const bool is_odd = odd_rank == (rank != nullptr ? rank : "0");
   if (is_odd && scenario == "never-arrive") sleep_for_ever();
 
-  const std::map<std::string, void (*)(const Scene&)> scenarios{
-      {"never-arrive", print_lines},    {"print", print_lines},    {"work-slowly", work_slowly},
-      {"block", block_while_loading},   {"abort", abort_job},      {"other-collective", enter_another_collective},
-      {"fail-together", fail_together}, {"wait", wait_for_sleeper}};
+  const std::map<std::string, void (*)(const Scene&)> scenarios{{"never-arrive", print_lines},
+                                                                {"print", print_lines},
+                                                                {"compute-slowly", compute_slowly},
+                                                                {"read-slowly", read_slowly},
+                                                                {"block", block_while_loading},
+                                                                {"abort", abort_job},
+                                                                {"other-collective", enter_another_collective},
+                                                                {"fail-together", fail_together},
+                                                                {"wait", wait_for_sleeper}};
   const std::unique_ptr<World> world = join_world({.timeout_s = timeout_s});
   try {
     scenarios.at(scenario)({.world = *world, .timeout_s = timeout_s, .is_odd = is_odd});

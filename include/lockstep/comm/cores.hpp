@@ -15,9 +15,9 @@ std::vector<int> allowed_cores();
 /// How many cores this process can keep busy: its affinity and its control group's quota both count.
 int usable_cores();
 
-/// This rank's part of the cores that it may use, when each is divided among the host's ranks that share it.
-/// It is below 1 when ranks outnumber cores.
-double core_share(const World& world);
+/// A rank's part of the cores that it may use, when each is divided among the host's ranks that share it, and so is
+/// the host's `quota` of cores. It is below 1 when ranks outnumber cores.
+double core_share(const std::vector<Member>& members, int rank, double quota);
 
 /// What `train.threads: "auto"` means: `core_share`, rounded down, and at least 1. The leader warns if `mpirun` has
 /// bound the ranks so that most of the host would idle.

@@ -1,0 +1,44 @@
+#include "lockstep/comm/cores.hpp"
+
+#include <cmath>
+
+#include "comm/cpu_quota.hpp"
+#include "support/catch.hpp"
+#include "support/helpers.hpp"
+
+namespace lockstep {
+namespace {
+
+TEST_CASE("a core is divided among the ranks of its host that may use it") {
+  const std::vector<Member> members{{.host_index = 0, .cores = {0, 1, 2, 3}},
+                                    {.host_index = 0, .cores = {2, 3}},
+                                    {.host_index = 0, .cores = {3}},
+                                    {.host_index = 1, .cores = {0, 1, 2, 3}}};
+  CHECK(core_share(members, 0, INFINITY) == Approx(1 + 1 + 1.0 / 2 + 1.0 / 3));
+  CHECK(core_share(members, 2, INFINITY) == Approx(1.0 / 3));
+  CHECK(core_share(members, 3, INFINITY) == 4);
+  CHECK(core_share(members, 0, 1.5) == 0.5);
+  CHECK(core_share(members, 3, 1.5) == 1.5);
+}
+
+TEST_CASE("the quota is the least of a control group and those above it") {
+  const test::TemporaryFolder root;
+  CHECK(std::isinf(cpu_quota(root.path())));
+  SECTION("version 2") {
+    root.write("proc/self/cgroup", "0::/jobs/mine\n");
+    root.write("sys/fs/cgroup/jobs/mine/cpu.max", "max 100000\n");
+    CHECK(std::isinf(cpu_quota(root.path())));
+    root.write("sys/fs/cgroup/jobs/cpu.max", "250000 100000\n");
+  }
+  SECTION("version 1, in a container") {
+    root.write("proc/self/cgroup", "3:cpuset:/\n2:cpu,cpuacct:/docker/1f2e\n");
+    root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+    root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+    CHECK(std::isinf(cpu_quota(root.path())));
+    root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "250000\n");
+  }
+  CHECK(cpu_quota(root.path()) == 2.5);
+}
+
+}  // namespace
+}  // namespace lockstep

@@ -1,0 +1,87 @@
+"""A signal to the launcher, or to any one rank, makes all ranks save at one step and exit 75."""
+
+import os
+import signal
+from subprocess import TimeoutExpired
+
+import pytest
+from harness import ROOT
+from ranks import endless, start_training
+
+STOP_SIGNALS = pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1], ids=lambda s: s.name)
+
+
+def check_saved_and_stopped(job, run):
+    job.finish(75)
+    end = run.events("end")[-1]
+    assert end["status"] == "preempted"
+    assert run.saved_steps()[-1] == end["step"]
+    assert not job.errors
+
+
+@STOP_SIGNALS
+def test_a_signal_to_the_launchers_process_group(lockstep, sent):
+    run = endless(lockstep)
+    job = start_training(lockstep, run, ranks=2, launcher=["--max-restarts", 1])
+    os.killpg(job.process.pid, sent)
+    check_saved_and_stopped(job, run)
+    assert "mpirun" not in job.stderr
+
+
+@STOP_SIGNALS
+def test_a_signal_to_one_rank(lockstep, sent):
+    run = endless(lockstep)
+    job = start_training(lockstep, run, ranks=2, launcher=None if sent == signal.SIGTERM else True)
+    os.kill(job.rank_pids()[1], sent)
+    check_saved_and_stopped(job, run)
+
+
+def test_a_signal_to_a_rank_that_runs_alone(lockstep):
+    run = endless(lockstep)
+    job = start_training(lockstep, run)
+    job.process.terminate()
+    check_saved_and_stopped(job, run)
+
+
+def test_a_signal_that_comes_before_the_ranks_is_kept_for_them(lockstep):
+    run = endless(lockstep)
+    job = lockstep.start("train", run.config, ranks=2, launcher=True)
+    job.wait_until(job.rank_pids, "a rank")
+    job.process.terminate()
+    job.finish(75)
+
+
+def test_ranks_get_longer_to_save_than_mpirun_would_give_them(lockstep):
+    run = endless(lockstep, {"distributed.timeout_s": 600})
+    job = start_training(lockstep, run, ranks=2, launcher=True)
+    slow = job.rank_pids()[0]
+    os.kill(slow, signal.SIGSTOP)
+    job.process.terminate()
+    with pytest.raises(TimeoutExpired):
+        job.process.wait(timeout=2.5)
+    os.kill(slow, signal.SIGCONT)
+    check_saved_and_stopped(job, run)
+
+
+def test_a_second_ctrl_c_ends_a_job_that_cannot_save(lockstep):
+    job = start_training(lockstep, endless(lockstep), ranks=2, launcher=True)
+    os.kill(job.rank_pids()[1], signal.SIGSTOP)
+    os.killpg(job.process.pid, signal.SIGINT)
+    job.wait_until(lambda: "Ctrl-C again" in job.stderr, "the first to be answered")
+    os.killpg(job.process.pid, signal.SIGINT)
+    job.finish(130, timeout=30)
+
+
+def test_the_slurm_script_requeues_a_job_that_was_told_of_its_end(lockstep):
+    scontrol = lockstep.folder / "scontrol"
+    scontrol.write_text('#!/bin/sh\necho "$@" > requeued\n')
+    scontrol.chmod(0o755)
+    slurm = {"SLURM_JOB_ID": 77, "SLURM_JOB_NUM_NODES": 1, "SLURM_NTASKS_PER_NODE": 2}
+    paths = {"PATH": f"{lockstep.folder}:{ROOT / 'scripts'}:{os.environ['PATH']}", "LOCKSTEP_BIN": lockstep.executable}
+    run = endless(lockstep)
+    job = lockstep.start(run.config, executable=ROOT / "scripts/train.sbatch", env=slurm | paths)
+    job.wait_until(run.steps, "a step")
+    job.process.send_signal(signal.SIGUSR1)
+    check_saved_and_stopped(job, run)
+    assert run.events("start")[0]["ranks"] == 2
+    assert (lockstep.folder / "requeued").read_text() == "requeue 77\n"
