@@ -42,18 +42,19 @@ double apply(ops::PointwiseFunction function, double value, double operand) {
 
 Kernel prepare_pointwise(const KernelRequest& request) {
   const int64_t count = request.inputs[0].elements();
-  return {.launch = [count, chain = request.op_as<ops::Pointwise>().chain](Stream&, const KernelArguments& arguments) {
-    for (int64_t i = 0; i < count; ++i) {
-      float value = arguments.input(0)[i];
-      size_t next_input = 1;
-      for (const ops::PointwiseFunction function : chain) {
-        const float operand = ops::takes_operand(function) ? arguments.input(next_input++)[i] : 0;
-        // Rounded at each link, so that joining a chain changes no bit.
-        value = static_cast<float>(apply(function, value, operand));
-      }
-      arguments.output(0)[i] = value;
-    }
-  }};
+  return {.may_overwrite_input = true,
+          .launch = [count, chain = request.op_as<ops::Pointwise>().chain](Stream&, const KernelArguments& arguments) {
+            for (int64_t i = 0; i < count; ++i) {
+              float value = arguments.input(0)[i];
+              size_t next_input = 1;
+              for (const ops::PointwiseFunction function : chain) {
+                const float operand = ops::takes_operand(function) ? arguments.input(next_input++)[i] : 0;
+                // Rounded at each link, so that joining a chain changes no bit.
+                value = static_cast<float>(apply(function, value, operand));
+              }
+              arguments.output(0)[i] = value;
+            }
+          }};
 }
 
 }  // namespace lockstep::reference

@@ -8,6 +8,8 @@
 #include "backends/op_test/finite_differences.hpp"
 #include "backends/op_test/run.hpp"
 #include "lockstep/backends/reference/backend.hpp"
+#include "lockstep/compile/compile.hpp"
+#include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/reshape.hpp"
 
 namespace lockstep::test {
@@ -69,6 +71,11 @@ void compare(const std::vector<HostTensor>& actual, const std::vector<HostTensor
   }
 }
 
+void require_in_place(Backend& backend, const OpCase& op_case) {
+  const Plan plan = compile_op(op_case.op, std::vector(op_case.inputs.size(), op_case.inputs[0].type), backend);
+  if (!plan.launches.at(0).kernel.may_overwrite_input) throw std::runtime_error("the kernel cannot work in place");
+}
+
 }  // namespace
 
 std::vector<HostTensor> outputs_of(Backend& backend, const OpCase& op_case) {
@@ -109,6 +116,7 @@ std::vector<std::string> faults_of(Backend& backend, const OpCase& op_case, cons
     if (outputs_of(backend, op_case) != actual) throw std::runtime_error("a second run gave other bits");
   });
   attempt_between_copies("free to overwrite", op_case.inputs.size());
+  if (op_case.op->kind() == ops::Pointwise::name) attempt("in place", [&] { require_in_place(backend, op_case); });
   if (is_image(0)) attempt_between_copies("channels last", 0);
   if (is_image(1)) attempt_between_copies("mixed layouts", 1);
   if (op_case.differentiable > 0) {
