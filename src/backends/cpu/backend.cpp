@@ -42,6 +42,14 @@ constexpr std::array kernels{
     Entry{"update", prepare_update},
 };
 
+// A small op is done before other threads would have woken, and on a busy machine they may take milliseconds.
+bool is_worth_threads(const KernelRequest& request) {
+  int64_t elements = 0;
+  for (const TensorType& input : request.inputs) elements += input.elements();
+  for (const TensorType& output : request.outputs) elements += output.elements();
+  return elements >= 2 * chunk_elements;
+}
+
 class CpuBackend final : public HostBackend {
  public:
   explicit CpuBackend(int threads) : threads_(threads) { flush_denormals_on_workers(threads); }
@@ -54,11 +62,12 @@ class CpuBackend final : public HostBackend {
   Kernel prepare(const KernelRequest& request) override {
     const auto* entry = std::ranges::find(kernels, request.op->kind(), &Entry::op);
     expect(entry != kernels.end(), fmt::format("the CPU back end has a kernel for {}", request.op->kind()));
+    // All or one, since OpenMP ends and starts threads whenever a team has another size.
+    const int threads = is_worth_threads(request) ? threads_ : 1;
     // A kernel divides its work and sizes its workspace by the count of threads.
-    const ComputeScope planning(threads_);
+    const ComputeScope planning(threads);
     Kernel kernel = entry->prepare(request);
-    kernel.launch = [threads = threads_, launch = std::move(kernel.launch)](Stream& stream,
-                                                                            const KernelArguments& arguments) {
+    kernel.launch = [threads, launch = std::move(kernel.launch)](Stream& stream, const KernelArguments& arguments) {
       const ComputeScope running(threads);
       launch(stream, arguments);
     };
