@@ -41,13 +41,16 @@ def memory_row(results: Mapping[str, Result]) -> dict[str, str]:
     return row
 
 
-def cost(races: Sequence[Mapping[str, Result]], name: str, baseline: str) -> str:
-    """How much longer `name` takes than `baseline`, and the range of that over the races.
-
-    A turn covers the same steps in every race. So its median over the races drops the machine's hiccups, but keeps work
-    that is done at only a few steps, which a median over the turns would lose.
+def typical_total(turns_by_race: Sequence[Sequence[float]]) -> float:
+    """A turn covers the same steps in every race. So its median over the races drops the machine's hiccups, but keeps
+    work that is done at only a few steps, which a median over the turns would lose.
     """
-    ratios = [[a / b for a, b in zip(race[name].step_ms, race[baseline].step_ms, strict=True)] for race in races]
-    typical = statistics.mean(statistics.median(turn) for turn in zip(*ratios, strict=True))
+    return sum(statistics.median(turn) for turn in zip(*turns_by_race, strict=True))
+
+
+def cost(races: Sequence[Mapping[str, Result]], name: str, baseline: str) -> str:
+    """How much longer `name` takes than `baseline`, and the range of that over the races."""
+    added = [[a - b for a, b in zip(race[name].step_ms, race[baseline].step_ms, strict=True)] for race in races]
+    typical = typical_total(added) / typical_total([race[baseline].step_ms for race in races])
     totals = [sum(race[name].step_ms) / sum(race[baseline].step_ms) for race in races]
-    return f"{typical - 1:+.1%} ({min(totals) - 1:+.1%} to {max(totals) - 1:+.1%})"
+    return f"{typical:+.1%} ({min(totals) - 1:+.1%} to {max(totals) - 1:+.1%})"

@@ -123,7 +123,7 @@ fetch_cuda_headers() {
 configure() {
   local more
   read -ra more <<<"${CMAKE_ARGS:-}"
-  CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S . -B build --log-level NOTICE "$@" "${more[@]}"
+  CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S . -B build "$@" "${more[@]}"
 }
 
 # Builds the given target, or all.
