@@ -35,6 +35,7 @@ struct Hello {
 struct Heartbeat {
   RankStatus status;
   ExitCode failure = ExitCode::done;
+  bool ending = false;  ///< The job's error has been reported, by whomever.
   bool leaving = false;
 };
 

@@ -140,10 +140,8 @@ class MonitorThread final : public Monitor {
     rank.silent_s = 0;
     rank.status = beat->status;
     if (beat->leaving) rank.presence = Presence::left;
-    if (beat->failure == ExitCode::done) return;
-    // A rank that leaves with a failure does so because the error has been reported.
-    if (beat->leaving) ending_ = true;
-    if (!failure_) failure_.emplace(beat->failure, std::string(message));
+    if (beat->ending) ending_ = true;
+    if (beat->failure != ExitCode::done && !failure_) failure_.emplace(beat->failure, std::string(message));
   }
 
   void judge() {
@@ -159,10 +157,6 @@ class MonitorThread final : public Monitor {
     // The suspect may drop out of sight for a while, as an idle rank turns out to be silent too.
     warned_ = early || (warned_ && std::ranges::any_of(
                                        roll_, [&](const Attendance& rank) { return rank.idle_s >= warn_after_s(); }));
-    if (since_sample_.seconds() >= seconds_between_beats(timeout_s_) && !warned_) {
-      since_sample_ = {};
-      if (const auto slow = pace_.sample(roll_)) say_warning(*slow);
-    }
   }
 
   void end_job(const Error& error) {
@@ -191,10 +185,7 @@ class MonitorThread final : public Monitor {
   std::optional<Error> failure_;  // The first that a rank has sent.
   std::optional<Error> verdict_;
   bool ending_ = false;
-
   bool warned_ = false;
-  PaceSampler pace_;
-  Stopwatch since_sample_;
 
   std::jthread thread_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <vector>
 
 #include "lockstep/core/text.hpp"
 
@@ -163,28 +164,6 @@ std::string describe_disagreement(Roll roll) {
       groups, {}, [](const auto& group) { return std::pair(group.second.size(), -group.second.front()); });
   return report(roll, odd, fmt::format("{} entered a different collective: {}.", names(roll, odd), collective),
                 "Check that all ranks run the same build and command. If they do, please report this as a bug.");
-}
-
-std::optional<std::string> PaceSampler::sample(Roll roll) {
-  constexpr int window = 200;
-  held_up_all_.resize(roll.size());
-  named_.resize(roll.size());
-  if (roll.size() < 2 || std::ranges::any_of(roll, [](const Attendance& rank) { return rank.status.busy; })) return {};
-
-  const Ranks working = ranks_where(roll, [](const Attendance& rank) { return !rank.status.waits(); });
-  if (working.size() == 1) ++held_up_all_[working.front()];
-  if (++samples_ < window) return {};
-
-  const auto slowest = static_cast<int>(std::ranges::max_element(held_up_all_) - held_up_all_.begin());
-  const int percent = 100 * held_up_all_[slowest] / window;
-  samples_ = 0;
-  held_up_all_.clear();
-  if (percent < 40 || named_[slowest]) return {};
-  named_[slowest] = true;
-  return fmt::format(
-      "{} is slow: the other ranks spend about {}% of their time waiting for it.\n"
-      "  See what else runs on its host, and how fast it reads its data.",
-      names(roll, {slowest}), percent);
 }
 
 }  // namespace lockstep

@@ -5,7 +5,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "comm/heartbeat.hpp"
 
@@ -28,17 +27,5 @@ std::optional<std::string> find_trouble(std::span<const Attendance> roll, double
 
 /// For ranks that all wait, but not in the same collective.
 std::string describe_disagreement(std::span<const Attendance> roll);
-
-/// Samples who waits, to find a rank that works while all the others wait for it.
-class PaceSampler {
- public:
-  /// Takes one sample. Returns a warning for a rank that has been slow throughout the last few hundred, once a rank.
-  std::optional<std::string> sample(std::span<const Attendance> roll);
-
- private:
-  int samples_ = 0;
-  std::vector<int> held_up_all_;
-  std::vector<bool> named_;
-};
 
 }  // namespace lockstep

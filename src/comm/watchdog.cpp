@@ -96,7 +96,10 @@ void Watchdog::run(const std::stop_token& token) {
 }
 
 void Watchdog::send_heartbeat(bool leaving) {
-  const Heartbeat beat{.status = status(), .failure = failure_ ? failure_->code() : ExitCode::done, .leaving = leaving};
+  const Heartbeat beat{.status = status(),
+                       .failure = failure_ ? failure_->code() : ExitCode::done,
+                       .ending = ending_,
+                       .leaving = leaving};
   const std::string message = encode(beat, failure_ ? failure_->what() : "");
   for (Channel& monitor : monitors_) monitor.send(message);
 }
@@ -167,14 +170,19 @@ void Watchdog::give_up(const std::string& reason) {
 }
 
 void Watchdog::end(const Error& error) {
-  failure_ = error;
+  ending_ = true;
   // On a thread of their own, since they may block on whatever has stopped the job.
   const std::future<void> released = std::async(std::launch::async, [&] {
     const std::scoped_lock lock(releases_mutex_);
     for (const auto& release : releases_) release(error);
     std::fflush(stdout);
   });
-  released.wait_for(std::chrono::duration<double>(grace_s));
+  // The beats go on, or another monitor would take this rank for lost, and report that too.
+  const std::chrono::duration<double> beat(seconds_between_beats(options_.timeout_s));
+  for (const Stopwatch waited; waited.seconds() < grace_s;) {
+    send_heartbeat(false);
+    if (released.wait_for(beat) == std::future_status::ready) break;
+  }
   take_leave();
   // This process's monitor may still be telling the others.
   for (const Stopwatch waited; own_monitor_ && own_monitor_->state().answering > 0 && waited.seconds() < 0.5;) {

@@ -75,6 +75,7 @@ class Watchdog {
   bool has_launcher_ = false;
   std::optional<Error> failure_;
   Stopwatch since_failure_;
+  bool ending_ = false;
   Stopwatch clock_;
   double unanswered_s_ = 0;
   EffortMeter effort_;

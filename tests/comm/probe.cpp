@@ -56,6 +56,12 @@ void block_while_loading(const Scene& scene) {
   outlast_timeout(scene, sleep_for_ever);
 }
 
+void stall_with_stuck_release(const Scene& scene) {
+  const auto token = scene.world.on_abort([](const Error&) { sleep_for_ever(); });
+  const Waiting waiting(scene.world, "the all-reduce");
+  sleep_for_ever();
+}
+
 void enter_another_collective(const Scene& scene) {
   scene.world.share("text", scene.is_odd ? "the evaluation" : "the replica check");
 }
@@ -98,15 +104,12 @@ int play(const std::string& scenario, double timeout_s, const std::string& odd_r
   const bool is_odd = odd_rank == (rank != nullptr ? rank : "0");
   if (is_odd && scenario == "never-arrive") sleep_for_ever();
 
-  const std::map<std::string, void (*)(const Scene&)> scenarios{{"never-arrive", print_lines},
-                                                                {"print", print_lines},
-                                                                {"compute-slowly", compute_slowly},
-                                                                {"read-slowly", read_slowly},
-                                                                {"block", block_while_loading},
-                                                                {"abort", abort_job},
-                                                                {"other-collective", enter_another_collective},
-                                                                {"fail-together", fail_together},
-                                                                {"wait", wait_for_sleeper}};
+  const std::map<std::string, void (*)(const Scene&)> scenarios{
+      {"never-arrive", print_lines},       {"print", print_lines},
+      {"compute-slowly", compute_slowly},  {"read-slowly", read_slowly},
+      {"block", block_while_loading},      {"abort", abort_job},
+      {"stall", stall_with_stuck_release}, {"other-collective", enter_another_collective},
+      {"fail-together", fail_together},    {"wait", wait_for_sleeper}};
   const std::unique_ptr<World> world = join_world({.timeout_s = timeout_s});
   try {
     scenarios.at(scenario)({.world = *world, .timeout_s = timeout_s, .is_odd = is_odd});

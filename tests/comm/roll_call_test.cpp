@@ -87,24 +87,5 @@ TEST_CASE("a message about a large job stays short") {
   CHECK_THAT(trouble_in(roll), ContainsSubstring("Ranks 0, 1, 2, 3, 4, 5, 6, 7 and 991 more wait"));
 }
 
-TEST_CASE("a rank is called slow, once, only if it is always the same one and not for loading or saving") {
-  const auto warnings = [](const auto& worker_at, bool busy) {
-    PaceSampler sampler;
-    std::vector<std::string> said;
-    for (int sample = 0; sample < 1000; ++sample) {
-      auto roll = waiting_job();
-      roll[worker_at(sample)].status = {.busy = busy};
-      if (const auto warning = sampler.sample(roll)) said.push_back(*warning);
-    }
-    return said;
-  };
-  const auto always_two = [](int) { return 2; };
-  const std::vector<std::string> said = warnings(always_two, false);
-  REQUIRE(said.size() == 1);
-  CHECK_THAT(said.front(), ContainsSubstring("rank 2 (node-b, pid 7731) is slow"));
-  CHECK(warnings(always_two, true).empty());
-  CHECK(warnings([](int sample) { return sample % 4; }, false).empty());
-}
-
 }  // namespace
 }  // namespace lockstep

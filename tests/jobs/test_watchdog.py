@@ -57,6 +57,11 @@ def blocks_in_a_long_phase(lockstep):
     assert sorted(job.stdout.splitlines()) == ["rank 0 released", "rank 1 released"]
 
 
+def all_wait_and_cannot_release_their_devices(lockstep):
+    job = lockstep.run("stall", TIMEOUT_S, 0, executable=PROBE, ranks=2, exit_code=4)
+    assert f"have waited in the all-reduce for {TIMEOUT_S} s, though no rank is missing" in the_error(job)
+
+
 def works_for_longer_than_the_timeout(scenario):
     def case(lockstep):
         assert not lockstep.run(scenario, TIMEOUT_S, 1, executable=PROBE, ranks=2).errors
@@ -83,6 +88,7 @@ SLOW_CASES = {
     "a rank never arrives under the launcher": never_arrives_under_the_launcher,
     "a rank never arrives under mpirun": never_arrives_under_mpirun,
     "a rank blocks in a long phase": blocks_in_a_long_phase,
+    "all ranks wait and cannot release their devices": all_wait_and_cannot_release_their_devices,
     "long computing is no hang": works_for_longer_than_the_timeout("compute-slowly"),
     "long reading is no hang": works_for_longer_than_the_timeout("read-slowly"),
     "a suspension of the whole job is no hang": whole_job_is_suspended,

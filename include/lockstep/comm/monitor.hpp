@@ -32,7 +32,7 @@ struct JobState {
   int answering = 0;  ///< The ranks that have neither left nor fallen silent.
 };
 
-/// A thread that hears the heartbeats of a job's ranks, outside MPI. It warns of a rank that is late or slow, and
+/// A thread that hears the heartbeats of a job's ranks, outside MPI. It warns of a rank that is late, and
 /// tells all to end when one is lost, is stuck, or has failed.
 class Monitor {
  public:
