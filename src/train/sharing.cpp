@@ -23,12 +23,14 @@ void share(World& world, std::vector<HostTensor>& tensors) {
   Json index = Json::array();
   for (const HostTensor& tensor : tensors) index.push_back({tensor.name, tensor.type.shape, tensor.type.dtype});
   index = share_json(world, index);
-  if (!world.is_leader()) {
+  // For a large model this is slow, or fails, and the watchdog must take neither for a hang.
+  world.together("making room for rank 0's state", [&] {
+    if (world.is_leader()) return;
     tensors.clear();
     for (const Json& entry : index) {
       tensors.push_back(HostTensor::zeros(entry[0], {.shape = entry[1].get<Shape>(), .dtype = entry[2].get<DType>()}));
     }
-  }
+  });
   for (HostTensor& tensor : tensors) world.broadcast(tensor.bytes, hand_out);
 }
 
