@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from harness import Run
+from harness import ROOT, Run
 from saved_runs import CONVOLUTIONAL, output, separable, snapshot, start_steps, tensor_bytes
 
 
@@ -130,3 +130,14 @@ def test_the_saved_config_can_be_run_again_from_anywhere(lockstep):
     again = Run(run.dir / "config.json", lockstep.folder / "again")
     lockstep.train(again, "--run-dir", again.dir)
     assert tensor_bytes(again) == tensor_bytes(run)
+
+
+def test_a_checkpoint_of_format_1_still_resumes(lockstep):
+    fixture = ROOT / "tests/checkpoint/format-1"
+    run = Run(fixture / "config.json", lockstep.folder / "run")
+    shutil.copytree(fixture / "step-00000006", run.dir / "checkpoints/step-00000006")
+    lockstep.train(run, "--run-dir", run.dir)
+
+    recorded = json.loads((fixture / "losses.json").read_text())
+    assert start_steps(run) == [6]
+    assert list(run.losses().values()) == pytest.approx(recorded, rel=1e-5)
