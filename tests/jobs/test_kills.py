@@ -12,10 +12,21 @@ from saved_runs import CONVOLUTIONAL, ENDLESS, output, start_steps, tensor_bytes
 KILLS = 30
 
 
+def newest_step(run):
+    return max(run.saved_steps(), default=0)
+
+
 def partial_saves(run):
     """Folders that are being written. Pruning uses the same name, but for an older step."""
-    newest = max(run.saved_steps(), default=0)
-    return [path for path in run.dir.glob("checkpoints/partial-step-*") if int(path.name[-8:]) > newest]
+    return [path for path in run.dir.glob("checkpoints/partial-step-*") if int(path.name[-8:]) > newest_step(run)]
+
+
+def has_stopped(pid):
+    """A thread inside a system call, such as the rename that completes a save, stops only when that returns."""
+    try:
+        return all("State:\tT" in (task / "status").read_text() for task in Path(f"/proc/{pid}/task").iterdir())
+    except (FileNotFoundError, ProcessLookupError):
+        return False
 
 
 def freeze_during_save(job, run):
@@ -32,22 +43,15 @@ def freeze_during_save(job, run):
     job.wait_until(is_frozen_in_save, "a save in progress")
 
 
-def has_stopped(pid):
-    """A thread inside a system call, such as the rename that completes a save, stops only when that returns."""
-    try:
-        return all("State:\tT" in (task / "status").read_text() for task in Path(f"/proc/{pid}/task").iterdir())
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
 def kill_once(lockstep, run, moment, dice):
-    starts = len(start_steps(run))
+    before = newest_step(run)
     job = lockstep.start("train", run.config, "--set", ENDLESS, ranks=2)
     job.wait_until(lambda: len(job.rank_pids()) == 2, "both ranks")
     if moment == "starting":
-        time.sleep(dice.uniform(0, 0.1))
+        time.sleep(dice.uniform(0, 0.15))
     else:
-        job.wait_until(lambda: len(start_steps(run)) > starts, "the start")
+        # However slow the disk is, the run moves on between kills.
+        job.wait_until(lambda: newest_step(run) > before, "a new checkpoint")
         time.sleep(dice.uniform(0, 0.03))
     if moment == "saving":
         freeze_during_save(job, run)
@@ -66,12 +70,12 @@ def test_thirty_kills_end_with_the_bytes_of_an_unbroken_run(lockstep):
     for moment in dice.sample(moments, KILLS):
         kill_once(lockstep, killed, moment, dice)
 
-    length = f"train.steps={killed.saved_steps()[-1] + 23}"
+    length = f"train.steps={newest_step(killed) + 23}"
     lockstep.train(killed, "--set", length, ranks=2)
-    lockstep.train(unbroken, "--set", length, "--set", "checkpoint.every=100000000", ranks=2)
+    lockstep.train(unbroken, "--set", length, "--set", "checkpoint.every=0", ranks=2)
 
     assert start_steps(killed) == sorted(start_steps(killed))
-    assert len(set(start_steps(killed))) > 2
+    assert len(set(start_steps(killed))) > 25
     assert tensor_bytes(killed) == tensor_bytes(unbroken)
     assert killed.losses() == unbroken.losses()
     assert len(list((killed.dir / "checkpoints").iterdir())) == len(killed.saved_steps())

@@ -46,7 +46,7 @@ def test_the_working_folder_can_be_the_run_folder(lockstep):
 
 
 def test_timed_saves_do_not_change_the_run_and_are_no_rollback_targets(lockstep):
-    settings = {"checkpoint": {"every": 100_000_000, "keep": 100_000}, "train.log_every": 1000}
+    settings = {"checkpoint": {"every": 0, "keep": 100_000}, "train.log_every": 1000}
     timed, plain = (lockstep.config(settings, name=name) for name in ("timed", "plain"))
     job = lockstep.start("train", timed.config, "--set", ENDLESS, "--set", "checkpoint.every_s=0.02", ranks=2)
     job.wait_until(lambda: len(timed.saved_steps()) >= 3, "three timed saves")
