@@ -9,6 +9,7 @@
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/pool2d.hpp"
 #include "lockstep/ops/reshape.hpp"
+#include "lockstep/ops/statistics.hpp"
 #include "lockstep/ops/update.hpp"
 #include "support/catch.hpp"
 
@@ -33,6 +34,9 @@ TEST_CASE("kernels go on past the largest grid") {
   table.add(ops::Reorder(Layout::row_major, Layout::channels_last), "tiles", {random.uniform({blocks, 3, 2, 2})});
   table.add(ops::CrossEntropy(0, true), "short rows", {random.uniform({warps, 2}), random.classes({warps}, 2)}, {1e-5});
   table.add(ops::SquaredError(true), "long rows", {x, random.uniform({blocks, wide})}, {1e-5});
+  table.add(ops::SumSquares({{0, blocks * wide}}), "more pieces than a warp has lanes", {flat}, {1e-6});
+  table.add(ops::UnitStatistics(0, 1), "a block to a unit", {random.uniform({9, 3, 40, 40})}, {1e-6});
+  table.add(ops::UnitStatistics(0, 1), "columns", {random.uniform({1, 1, 1, threads + 1})}, {1e-6});
 
   const std::unique_ptr<Backend> backend = cuda::make_backend(0, {});
   for (const test::OpCase& op_case : table.rows) {
