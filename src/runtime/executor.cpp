@@ -117,9 +117,9 @@ class Executor::Pipeline {
     const Records first_values = layout_.view(header.records);
     first_values.notes[resources_.world.rank()] = {
         .stop = request.stop ? 1.0 : 0.0, .save = request.save ? 1.0 : 0.0, .busy_ms = lap_busy_ms()};
-    if (resources_.world.is_leader()) {
-      first_values.tallies[0].loss = request.added_loss * static_cast<double>(batch.global_samples);
-    }
+    const Share slots = tally_slots(resources_.workload, resources_.sharding, batch.global_samples);
+    first_values.tallies[slots.count > 0 ? slots.first : 0].loss =
+        request.added_loss * static_cast<double>(batch.global_samples);
   }
 
   double lap_busy_ms() {

@@ -189,6 +189,12 @@ std::vector<Share> forward_parts(const Workload& workload, int64_t samples) {
   return cut(samples, workload.micro_batch.value_or(std::max(workload.global_batch, least)));
 }
 
+Share tally_slots(const Workload& workload, const Sharding& sharding, int64_t global_samples) {
+  if (!workload.reproducible) return {.first = sharding.rank, .count = 1};
+  const Share share = share_of(global_samples, sharding);
+  return {.first = share.first / sharding.granule, .count = divide_up(share.count, sharding.granule)};
+}
+
 std::vector<ValueId> common_bindings(const ModelGraph& model) {
   std::vector<ValueId> bound{model.inputs, model.targets, model.keys};
   bound.insert(bound.end(), model.parameters.begin(), model.parameters.end());

@@ -18,6 +18,10 @@ std::vector<Share> training_parts(const Workload& workload, int64_t samples);
 /// The same for a pass without gradients.
 std::vector<Share> forward_parts(const Workload& workload, int64_t samples);
 
+/// Which tallies a rank fills. In reproducible mode each micro-batch has its own, so that the losses are summed in
+/// one order on any number of ranks.
+Share tally_slots(const Workload& workload, const Sharding& sharding, int64_t global_samples);
+
 /// What every plan of the model binds first: inputs, targets, keys, and each parameter.
 std::vector<ValueId> common_bindings(const ModelGraph& model);
 

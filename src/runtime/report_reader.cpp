@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/plans.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -11,11 +13,7 @@ std::vector<RankReport> report_ranks(const Records& records, const Workload& wor
   std::vector<RankReport> reports;
   reports.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    const Sharding sharding = workload.sharding(rank, ranks);
-    const Share share = share_of(samples, sharding);
-    const Share slots = workload.reproducible ? Share{.first = share.first / sharding.granule,
-                                                      .count = divide_up(share.count, sharding.granule)}
-                                              : Share{.first = rank, .count = 1};
+    const Share slots = tally_slots(workload, workload.sharding(rank, ranks), samples);
     ops::Tally sum{};
     for (const ops::Tally& tally : records.tallies.subspan(slots.first, slots.count)) {
       sum.loss += tally.loss;

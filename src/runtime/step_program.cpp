@@ -13,8 +13,8 @@ class StepBuilder {
         buffers_(buffers),
         records_(buffers.records),
         header_(plans_.input.header(resources.feeder.on_device())),
-        share_(share_of(shape.global_samples, resources.sharding)),
-        parts_(training_parts(resources.workload, share_.count)),
+        slots_(tally_slots(resources.workload, resources.sharding, shape.global_samples)),
+        parts_(training_parts(resources.workload, share_of(shape.global_samples, resources.sharding).count)),
         poison_(shape.poison),
         waited_(waited) {}
 
@@ -111,12 +111,7 @@ class StepBuilder {
     return store.data() + plans_.flat.buckets[bucket].slice.offset;
   }
 
-  // With a tally for each micro-batch, the losses are summed in one order on any number of ranks.
-  ops::Tally* tally_of(size_t part) const {
-    const Sharding& sharding = resources_.sharding;
-    return &records_
-                .tallies[resources_.workload.reproducible ? (share_.first / sharding.granule) + part : sharding.rank];
-  }
+  ops::Tally* tally_of(size_t part) const { return &records_.tallies[slots_.first + (slots_.count > 1 ? part : 0)]; }
 
   std::vector<void*> bind(size_t part, const ParameterStore& gradients) const {
     std::vector<void*> bound = resources_.bind_model(part);
@@ -168,7 +163,7 @@ class StepBuilder {
   TrainingBuffers& buffers_;
   Records records_;
   InputHeader header_;
-  Share share_;
+  Share slots_;
   std::vector<Share> parts_;
   const float* poison_;
   Clock::duration& waited_;

@@ -40,10 +40,10 @@ void Drills::strike(int64_t step, StepRequest& request) {
     const bool is_first = !has_fired(storage_.ledger(), drill);
     if (is_first) announce(drill);
     if (drill.kind == DrillKind::nan_grad) request.nan_gradient_on_rank = drill.rank;
-    if (drill.kind == DrillKind::spike) request.added_loss = spike_loss;
     if (drill.rank != world_.rank()) continue;
 
     if (drill.kind == DrillKind::bitflip && is_first) flip_a_bit();
+    if (drill.kind == DrillKind::spike) request.added_loss = spike_loss;
     if (drill.kind == DrillKind::preempt) request.stop = true;
     if (drill.kind == DrillKind::crash) (void)std::raise(SIGKILL);
     if (drill.kind == DrillKind::hang) {

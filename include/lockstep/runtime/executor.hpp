@@ -14,9 +14,9 @@ struct StepRequest {
   /// This rank's own wishes. They travel with the step, so all ranks learn of them from the same report.
   bool stop = false;
   bool save = false;
-  /// Drills. Every rank must name the same one.
+  /// For drills. Every rank must name the same rank here, since such a step is not replayed from a capture.
   std::optional<int> nan_gradient_on_rank;
-  double added_loss = 0;
+  double added_loss = 0;  ///< On this rank alone.
 };
 
 /// Runs training steps without waiting for them. Every rank must make the same calls.
