@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "guard/health.hpp"
 #include "guard/replicas.hpp"
 #include "guard/response.hpp"
 #include "guard/skips.hpp"
@@ -50,23 +51,6 @@ void update_outlook(Run& run) {
   }
   if (std::ssize(state.outlooks) > report_lag) state.outlooks.erase(state.outlooks.begin());
   state.outlooks.push_back(outlook);
-}
-
-// A step's report speaks for the weights that it started from. It proves them healthy if they score far better than
-// guessing, or if they score tolerably and were just probed.
-bool proves_health(const Run& run, const StepReport& report) {
-  const State& state = run.state;
-  const bool fed = std::ranges::count(report.tensor_grad_norms, 0.0) == 0;
-  if (run.blown_up(report.loss) || run.blown_up(state.smooth_loss)) return false;
-  if (run.well_below_chance(std::max(report.loss, state.smooth_loss))) {
-    if (fed || run.fitted(state.smooth_loss)) return true;
-  }
-  if (run.options.stall == GuardPolicy::off) return fed;
-  const std::vector<ProbeSummary>& probes = state.stall.probes;
-  if (probes.empty() || probes.back().step != report.step - 1) return false;
-  // Dead units flicker, so one good probe among bad ones proves nothing.
-  const auto sound = [](const ProbeSummary& probe) { return probe.dead_share() < worrying_share; };
-  return std::ranges::all_of(probes, sound) && (fed || !probes.back().constant_output);
 }
 
 void note_peak(State& state, const StepReport& report) {
@@ -194,12 +178,7 @@ void Guards::note(const EvalEvent& evaluation) {
   if (state.best_eval.step == 0 || evaluation.loss <= state.best_eval.loss) state.best_eval = state.last_eval;
 }
 
-bool Guards::healthy() const {
-  const Run& run = *judge_;
-  const State& state = run.state;
-  if (state.poisoned || state.skips.model_faults > 0 || run.blown_up(state.smooth_loss)) return false;
-  return run.well_below_chance(state.smooth_loss) || last_dead_share(state) < collapsed_share;
-}
+bool Guards::healthy() const { return seems_healthy(*judge_); }
 
 int64_t Guards::newest_healthy_step() const { return judge_->state.healthy_step; }
 

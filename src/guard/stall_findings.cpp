@@ -75,7 +75,7 @@ std::vector<std::string> starved_layers(const RunFacts& facts, const std::vector
 std::optional<GuardEvent> find_collapse(const Run& run) {
   const StallState& state = run.state.stall;
   const WindowLoss loss = window_loss(state);
-  if (run.well_below_chance(loss.later.mean())) return std::nullopt;
+  if (run.well_below_chance(loss.later.lowest_mean())) return std::nullopt;
   const std::vector<size_t> starved = starved_parameters(state.blocks);
   const auto constant_probes = std::ranges::count_if(state.probes, &ProbeSummary::constant_output);
   const bool constant = !starved.empty() && 2 * constant_probes > std::ssize(state.probes);
@@ -118,7 +118,7 @@ GuardEvents warn_of_dead_units(Run& run) {
 
 GuardEvents warn_of_chance_level(Run& run) {
   const WindowLoss loss = window_loss(run.state.stall);
-  if (loss.falling() || !run.at_chance(loss.later.mean())) return {};
+  if (loss.falling() || !run.at_chance(loss.later)) return {};
   return warn_once(run,
                    stall_finding(run, "chance_level", "none is certain, since gradients flow and the weights move"),
                    "It may be a slow start. If it lasts, try another optimizer.lr, and see that the labels match the "

@@ -119,9 +119,13 @@ struct Run {
   double chance_loss() const { return facts.guess_loss > 0 ? facts.guess_loss : state.spike.opening.loss; }
   /// The loss with `share` of the way from guessing to perfection still to go.
   double loss_with_left(double share) const { return std::lerp(facts.least_loss, chance_loss(), share); }
-  bool at_chance(double loss) const { return loss >= loss_with_left(0.97); }
+  bool at_chance(const Moments& loss) const {
+    return loss.mean() >= loss_with_left(0.97) && !well_below_chance(loss.lowest_mean());
+  }
   /// No collapsed model has such a loss.
   bool well_below_chance(double loss) const { return loss < loss_with_left(0.5); }
+  /// A few live units can halve the loss of guessing. It takes this to show that the dead ones do no harm.
+  bool thriving(double loss) const { return loss < loss_with_left(0.25); }
   /// Nothing is left to learn.
   bool fitted(double loss) const { return loss <= loss_with_left(1e-3); }
   /// Clearly worse than both guessing and the untrained model.

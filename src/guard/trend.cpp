@@ -8,6 +8,7 @@ namespace lockstep::guard {
 namespace {
 
 constexpr int64_t max_bins = 64;
+constexpr double noise_widths = 2.5;  // Standard errors: chance exceeds this in under 1% of trials.
 
 double variance_of_mean(const Moments& moments) {
   const auto count = static_cast<double>(moments.count);
@@ -25,10 +26,14 @@ Moments& Moments::operator+=(const Moments& other) {
 
 double Moments::mean() const { return count == 0 ? 0 : sum / static_cast<double>(count); }
 
+double Moments::lowest_mean() const {
+  return count == 0 ? 0 : mean() - (noise_widths * std::sqrt(variance_of_mean(*this)));
+}
+
 bool has_fallen(const Moments& earlier, const Moments& later) {
   if (earlier.count == 0 || later.count == 0) return false;
   const double noise = std::sqrt(variance_of_mean(earlier) + variance_of_mean(later));
-  return earlier.mean() - later.mean() > std::max(2.5 * noise, 0.005 * earlier.mean());
+  return earlier.mean() - later.mean() > std::max(noise_widths * noise, 0.005 * earlier.mean());
 }
 
 void LossCurve::add(int64_t step, double loss) {

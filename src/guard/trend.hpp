@@ -15,6 +15,8 @@ struct Moments {
   Moments& operator+=(const Moments& other);
   /// 0 if there are none.
   double mean() const;
+  /// How low the true mean may be, given the noise between batches. A few hard batches can make up most of a mean.
+  double lowest_mean() const;
 };
 
 /// Whether `later` is lower by more than the noise between batches explains, and by enough to matter.

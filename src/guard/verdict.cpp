@@ -48,14 +48,13 @@ Verdict verdict_on(const Run& run, const Ending& ending, std::optional<GuardKind
   if (never_moved(state)) return Verdict::stalled;
 
   const double loss = ending.last.mean();
-  // A few live units can halve the loss of guessing. It takes more than that to show that the dead ones do no harm.
-  const bool crippled = ending.sick_layer && loss > run.loss_with_left(1.0 / 3);
+  const bool crippled = ending.sick_layer && !run.thriving(ending.last.lowest_mean());
   if (crippled && ending.sick_layer->dead_share() >= collapsed_share) return Verdict::stalled;
   if (run.blown_up(loss)) return Verdict::diverged;
   if (overfits(state, ending)) return Verdict::overfitting;
   if (run.fitted(loss)) return Verdict::converged;
   if (state.step < steps_to_converge || has_fallen(ending.before, ending.last)) return Verdict::improving;
-  if (run.at_chance(loss) || crippled) return Verdict::stalled;
+  if (run.at_chance(ending.last) || crippled) return Verdict::stalled;
   return Verdict::converged;
 }
 

@@ -52,6 +52,15 @@ TEST_CASE("on a hard task, probes show which steps were healthy") {
   CHECK(run.guards.newest_healthy_step() == 1000);
 }
 
+TEST_CASE("a half-dead model is no state to go back to, unless the run has long lived with it") {
+  const auto half_dead = [](int64_t step) { return Step{.loss = step < 200 ? 2.0 : 1.0, .dead_units = 25}; };
+  ScriptedRun run;
+  run.run_to(1000, half_dead);
+  CHECK(run.guards.newest_healthy_step() == 0);
+  run.run_to(5000, half_dead);
+  CHECK(run.guards.newest_healthy_step() == 4999);
+}
+
 TEST_CASE("a mostly dead layer draws one warning, and no rollback while the model does well") {
   const int64_t dead_units = GENERATE(23, 31);
   ScriptedRun run;
@@ -83,6 +92,16 @@ TEST_CASE("a slow starter that looks constant is only warned of, whatever the ac
   ScriptedRun run({.stall = GENERATE(GuardPolicy::recover, GuardPolicy::stop)});
   run.run_to(2000, Step{.loss = ln10, .grad_norm = 3e-7, .constant_output = true});
   CHECK(run.log() == Log{"warn chance_level 200"});
+}
+
+TEST_CASE("units that wait for a rare class are not rolled back for a few hard batches") {
+  RunFacts facts = classifier();
+  facts.classes = 2;
+  facts.guess_loss = 0.0144;
+  ScriptedRun run({}, facts, {.loss = 0.69});
+  run.run_to(2000, [](int64_t step) { return Step{.loss = step % 70 == 0 ? 1 : 1e-4, .dead_units = 31}; });
+  REQUIRE(run.events.size() == 1);
+  CHECK(run.events[0].action == GuardAction::warn);
 }
 
 TEST_CASE("a flat loss well below chance is no stall, even with no gradient left") {
