@@ -100,6 +100,7 @@ def assert_checkpoint_holds(folder, model, optimizer):
     assert_close(load_file(folder / "model.safetensors"), model.state_dict())
     saved = load_file(folder / "optimizer.safetensors")
     assert saved.pop("step").item() == STEPS
+    saved.pop("fixed_point_exponents", None)  # Reproducible mode's scales have no counterpart.
     states = {name: optimizer.state[weight] for name, weight in model.named_parameters()}
     assert_close(
         saved, {f"{name}.{key}": states[name][key] for name in states for key in states[name] if key != "step"}
