@@ -39,15 +39,23 @@ def portable(text: str) -> str:
     return text.replace(f"{Path.cwd()}/", "")
 
 
+@functools.cache
+def own_headers(compiler: str) -> str:
+    return subprocess.check_output([compiler, "-print-file-name=include"], text=True).strip()
+
+
 def parsing_flags(command: str) -> list[str]:
     """The flags that change what the code means. The others may be GCC's alone, and need not spoil the cache."""
     flags = ["-xc++"]
     words = iter(shlex.split(command))
+    compiler = next(words)
     for word in words:
         if word in FLAGS_WITH_VALUE:
             flags += [word, next(words)]
         elif word.startswith(FLAG_PREFIXES):
             flags.append(word)
+    if "-fopenmp" in flags:
+        flags += ["-idirafter", own_headers(compiler)]  # clang-tidy comes without an omp.h.
     return flags
 
 
