@@ -67,7 +67,7 @@ void record_update(Run& run, const StepReport& report, double rate_share) {
 GuardEvents judge_good_step(Run& run, const StepReport& report, double rate_share) {
   State& state = run.state;
   state.skips.model_faults = state.skips.input_faults = 0;
-  join_window(state.spike, report);
+  join_window(run, report);
   record_update(run, report, rate_share);
   if (proves_health(run, report)) {
     state.healthy_step = report.step - 1;

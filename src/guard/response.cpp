@@ -47,7 +47,12 @@ GuardEvent stop_as_told(GuardEvent finding, std::string_view advice) {
 }
 
 GuardEvent roll_back(const Run& run, GuardEvent finding, std::string_view advice) {
-  if (run.history.rollbacks >= run.options.max_rollbacks) return stop(std::move(finding), why_no_rollback(run), advice);
+  if (run.history.rollbacks >= run.options.max_rollbacks) {
+    finding = stop(std::move(finding), why_no_rollback(run), advice);
+    if (run.history.rollbacks > 0)
+      finding.message += "\n  Add --fresh, or this run folder's rollbacks and cuts will still count.";
+    return finding;
+  }
   finding.action = GuardAction::rollback;
   // Replicas are compared before each save, so after a mismatch every target is still sound.
   finding.to_step = cuts_rate(finding) ? run.state.healthy_step : run.state.step;

@@ -119,7 +119,7 @@ GuardEvent nonfinite_finding(const Run& run, const StepReport& report, const Dia
 
 GuardEvent spike_finding(const Run& run, const StepReport& report, const Level& usual, const Diagnosis& diagnosis) {
   GuardEvent finding = found_by(GuardKind::spike, report, diagnosis);
-  const bool in_loss = report.loss * usual.grad_norm >= report.grad_norm * usual.loss;
+  const bool in_loss = std::isinf(report.loss) || report.loss * usual.grad_norm >= report.grad_norm * usual.loss;
   finding.cause = in_loss ? "loss" : "grad_norm";
   finding.message =
       fmt::format("the {} leapt to {:.4g} at step {}, from a usual {:.4g} or less.", in_loss ? "loss" : "gradient norm",

@@ -45,8 +45,10 @@ void open_window(SpikeState& state, std::span<const StepReport> reports) {
   state.highest_usual_grad_norm = state.opening.grad_norm;
 }
 
-void join_window(SpikeState& state, const StepReport& report) {
+void join_window(Run& run, const StepReport& report) {
+  SpikeState& state = run.state.spike;
   if (state.recent.empty()) open_window(state, std::span(&report, 1));
+  if (run.blown_up(report.loss)) return;  // Or the level would follow a slow blow-up all the way.
   if (state.recent.size() >= window_steps) state.recent.erase(state.recent.begin());
   state.recent.push_back({.loss = report.loss, .grad_norm = report.grad_norm});
   state.highest_usual_grad_norm = std::max(state.highest_usual_grad_norm, median(state.recent, &Level::grad_norm));

@@ -13,7 +13,7 @@ namespace lockstep::guard {
 /// Sets the opening level from steps on the initial weights, if any of them is finite.
 void open_window(SpikeState& state, std::span<const StepReport> reports);
 /// For a finite step that was no spike.
-void join_window(SpikeState& state, const StepReport& report);
+void join_window(Run& run, const StepReport& report);
 
 Level usual_level(const Run& run);
 /// Infinite while `usual` is unknown.

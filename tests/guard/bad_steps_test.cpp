@@ -130,6 +130,13 @@ TEST_CASE("a loss that doubles at every step is caught, and its climb is not cal
   CHECK(run.events.back().to_step <= 100);
 }
 
+TEST_CASE("the level does not follow a slow blow-up") {
+  ScriptedRun run;
+  run.run_to(2000, [](int64_t step) { return Step{.loss = std::pow(1.03, step)}; });
+  CHECK(run.events.back().action == GuardAction::rollback);
+  CHECK(run.events.back().step < 220);  // 1.03 to the 220th is 667.
+}
+
 TEST_CASE("a hard batch is no spike, however small the usual loss has become") {
   ScriptedRun run;
   run.run_to(1000, Step{.loss = 1e-9, .grad_norm = 1e-9});
