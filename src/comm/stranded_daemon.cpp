@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <fstream>
 
 #include "lockstep/comm/descriptor.hpp"
@@ -13,9 +14,11 @@
 namespace lockstep {
 namespace {
 
-// Those that serve one job only. Open MPI 5's prted may serve several.
 bool is_daemon_of_this_job(pid_t pid) {
-  constexpr std::array names{"mpirun", "mpiexec", "orterun", "orted", "prterun"};
+  // Open MPI 5's daemons can also be a lasting service for many jobs, whose names then start otherwise.
+  const char* job = std::getenv("PMIX_NAMESPACE");
+  if (job != nullptr && std::string_view(job).starts_with("prte-")) return false;
+  constexpr std::array names{"mpirun", "mpiexec", "orterun", "orted", "prterun", "prted"};
   std::string name;
   std::ifstream(fmt::format("/proc/{}/comm", pid)) >> name;
   return std::ranges::any_of(names, [&](const char* known) { return name.starts_with(known); });

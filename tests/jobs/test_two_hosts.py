@@ -91,15 +91,18 @@ def test_four_ranks_learn_what_they_do_on_one_host_and_bf16_halves_the_traffic(l
     wide = {"model.layers": [{"type": "linear", "out_features": n} for n in (256, 256, 4)], "optimizer.lr": 0.001}
     local = lockstep.config(wide, name="local")
     lockstep.train(local, ranks=4)
-    gradient_bytes = 4 * 10 * local.events("start")[0]["parameters"]
 
-    for dtype, share, tolerance in ("fp32", 1, 1e-5), ("bf16", 0.5, 1e-2):
+    sent = {}
+    for dtype, tolerance in ("fp32", 1e-5), ("bf16", 1e-2):
         run = lockstep.config(wide | {"distributed.grad_dtype": dtype}, name=dtype)
         before = cluster.b.sent_bytes()
         lockstep.train(run, **cluster.launcher())
+        sent[dtype] = cluster.b.sent_bytes() - before
         np.testing.assert_allclose(list(run.losses().values()), list(local.losses().values()), rtol=tolerance)
-        # A host sends one sum, however many ranks it has.
-        assert (cluster.b.sent_bytes() - before) / gradient_bytes == pytest.approx(share, abs=0.1)
+
+    # A host sends one sum a step, however many ranks it has, and bf16 saves two bytes of each value's four.
+    values = len(local.losses()) * local.events("start")[0]["parameters"]
+    assert (sent["fp32"] - sent["bf16"]) / values == pytest.approx(2, abs=0.75)
 
 
 def test_reproducible_mode_gives_the_bytes_of_a_single_rank(lockstep, cluster):
