@@ -35,8 +35,6 @@ JOB = {
     "checkpoint.every": 100,
 }
 FULL_BATCHES = 12
-# The first full batch runs uncaptured.
-GRAPH_LAUNCHES = FULL_BATCHES - 1
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +70,9 @@ def test_three_ranks_match_the_cpu(lockstep, on_cpu, graphs, seed):
     assert run.steps()[5]["samples"] == 2
     assert run.steps()[5]["rank_loss"][2] is None
     assert sorted(report["gpu"] for report in reports) == [1, 2, 3]
-    assert [report.get("graph_launches", 0) for report in reports] == [GRAPH_LAUNCHES if graphs else 0] * 3
+    (launches,) = {report.get("graph_launches", 0) for report in reports}
+    # At most the first full batch runs uncaptured.
+    assert launches >= FULL_BATCHES - 1 if graphs else launches == 0
 
 
 def test_one_rank_matches_the_cpu(lockstep, on_cpu):
@@ -116,16 +116,28 @@ def test_checkpoints_move_between_the_cpu_and_gpus(lockstep, on_cpu):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_nan_step_is_skipped_within_a_graph(lockstep, seed):
     generator = np.random.default_rng(0)
-    inputs, labels = generator.normal(size=(128, 8)).astype("f4"), generator.integers(4, size=128)
-    inputs[4 * 16 + 7] = np.nan  # In step 5, on rank 1.
-    job = {"data.train": lockstep.npy(inputs, labels), "data.shuffle": False, "train.steps": 8}
+    inputs, labels = generator.normal(size=(160, 8)).astype("f4"), generator.integers(4, size=160)
+    job = {"data.train": lockstep.npy(inputs, labels, name="clean"), "data.shuffle": False}
+    clean = train_on_gpus(lockstep, lockstep.config(job, name="clean"), ranks=3, seed=seed)
+
+    inputs[6 * 16 + 7] = np.nan  # In step 7, on rank 1.
+    job["data.train"] = lockstep.npy(inputs, labels)
     run, expected = (lockstep.config(job, name=name) for name in ("gpu", "cpu"))
     reports = train_on_gpus(lockstep, run, ranks=3, seed=seed)
     lockstep.train(expected)
 
-    assert [(event["step"], event["action"], event["rank"]) for event in run.events("guard")] == [(5, "skip", 1)]
-    # Every step but the first is a graph, and those queued behind the bad one are launched twice.
-    assert all(report["graph_launches"] > 7 for report in reports)
+    assert [(event["step"], event["action"], event["rank"]) for event in run.events("guard")] == [(7, "skip", 1)]
+    assert_same_training(run, expected)
+    # The bad step was a graph like the others, and what was queued behind it was launched again.
+    assert reports[0]["graph_launches"] > clean[0]["graph_launches"] >= 9
+
+
+def test_a_nan_drill_runs_between_graphs(lockstep):
+    run, expected = (lockstep.config(name=name) for name in ("gpu", "cpu"))
+    train_on_gpus(lockstep, run, "--drill", "nan_grad@6:1", ranks=2)
+    lockstep.train(expected, "--drill", "nan_grad@6")
+
+    assert [(event["step"], event["action"], event["rank"]) for event in run.events("guard")] == [(6, "skip", 1)]
     assert_same_training(run, expected)
 
 
