@@ -24,8 +24,8 @@ cudaError_t release(Space space, void* start) {
   if (start == nullptr) return cudaSuccess;
   LockedGpu gpu;
   if (const cudaError_t error = gpu->forbid_in_capture("freeing memory")) return error;
-  // The real one waits for the device too, and so hangs behind a collective that is stuck.
-  gpu.wait_for(gpu->scheduler.last_tasks());
+  // The real one "may" wait for the device. So it may hang behind a collective, and nothing may count on its waiting.
+  if (gpu->settings.seed % 2 == 1) gpu.wait_for(gpu->scheduler.last_tasks());
   // A status would go unseen, since destructors make this call.
   if (!gpu->memory.release(space, start)) fault("memory is freed twice, or not by the call that fits its allocation");
   return cudaSuccess;

@@ -46,6 +46,18 @@ TEST_CASE("memory and handles cannot be used once they are freed") {
              ContainsSubstring("event was destroyed"));
 }
 
+TEST_CASE("freeing memory waits for the work that uses it under one seed, and not under another") {
+  const auto free_early = [] {
+    float* values = on_device(1);
+    cudaStream_t stream = new_stream();
+    must(cudaMemsetAsync(values, 0, sizeof(float), stream));
+    must(cudaFree(values));
+    return numbers(cudaStreamSynchronize(stream));
+  };
+  CHECK_THAT(outcome_of(free_early, seeded(0)).complaints, ContainsSubstring("touched memory that was freed"));
+  CHECK(numbers_of(free_early, seeded(1)) == numbers(cudaSuccess));
+}
+
 TEST_CASE("what is not freed by the end of the process is a leak") {
   CHECK_THAT(fault_of([] {
                new_stream();
