@@ -38,16 +38,16 @@ double sane_magnitude(std::span<const std::byte> batch, const TensorType& type, 
   return high > 0 ? std::min(100 * high, anything_finite) : anything_finite;
 }
 
-Diagnosis examine_share(const Task& task, const StepReport& report, int rank, const SaneRange& sane,
-                        Runtime* untouched) {
+Diagnosis examine_share(Runtime& runtime, const Task& task, const StepReport& report, int rank, const SaneRange& sane) {
   BatchReader reader(task.data.train, task.sampler, task.workload().sharding(rank, std::ssize(report.ranks)));
   const Batch& batch = reader.read(report.step);
   Diagnosis found = find_bad_samples(batch, task.model, sane);
-  if (!found.sample_ids.empty() || report.ranks[rank].nonfinite) found.rank = rank;
-  if (found.rank && found.sample_ids.empty() && untouched != nullptr) {
-    const std::vector<TensorRange> ranges = trace(*untouched, batch);
+  // A rank's own flag may miss a few bad values in a large gradient, so every rank looks again.
+  if (found.sample_ids.empty() && report.outcome == StepOutcome::nonfinite) {
+    const std::vector<TensorRange> ranges = trace(runtime, batch);
     if (!ranges.empty() && ranges.back().nonfinite > 0) found.tensor = ranges.back().name;
   }
+  if (found.tensor || report.ranks[rank].nonfinite) found.rank = rank;
   return found;
 }
 
@@ -104,12 +104,12 @@ Diagnosis diagnose(World& world, Runtime& runtime, const Task& task, const StepR
   if (report.outcome == StepOutcome::applied) {
     for (int rank = 0; rank < world.size(); ++rank) {
       world.advance("looking for bad samples");
-      merge(diagnosis, examine_share(task, report, rank, sane, nullptr));
+      merge(diagnosis, examine_share(runtime, task, report, rank, sane));
     }
     return diagnosis;
   }
   Diagnosis mine;
-  world.together("diagnosing a step", [&] { mine = examine_share(task, report, world.rank(), sane, &runtime); });
+  world.together("diagnosing a step", [&] { mine = examine_share(runtime, task, report, world.rank(), sane); });
   const std::vector<std::string> all = world.all_gather(to_text(mine), "the diagnosis of a step");
   for (int rank = 0; rank < world.size(); ++rank) merge(diagnosis, from_text(all[rank], rank));
   return diagnosis;
