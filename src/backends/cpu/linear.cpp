@@ -27,9 +27,9 @@ struct Matrix {
 // oneDNN's sgemm often reads a factor where it lies. Steps along the sum of a large power of two then fall into a few
 // cache sets, which can halve the speed. A copy with longer steps pays if each element is used often enough.
 Matrix spread_over_cache_sets(Matrix factor, size_t summed_axis, int64_t uses) {
+  constexpr int64_t half_page_floats = 512;
   constexpr int64_t line_floats = 16;
-
-  if (factor.strides[summed_axis] % 512 == 0 && uses >= 32) factor.strides[summed_axis] += line_floats;
+  if (factor.strides[summed_axis] % half_page_floats == 0 && uses >= 32) factor.strides[summed_axis] += line_floats;
   return factor;
 }
 

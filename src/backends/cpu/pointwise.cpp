@@ -79,7 +79,9 @@ void run_chain(std::span<const ops::PointwiseFunction> chain, const KernelArgume
 
 Kernel prepare_pointwise(const KernelRequest& request) {
   const int64_t count = request.inputs[0].elements();
-  const Layout layout = request.input_layouts[0];
+  // Of two layouts, channels-last is the one that the next convolution or pooling will want.
+  const bool channels_last = std::ranges::count(request.input_layouts, Layout::channels_last) > 0;
+  const Layout layout = channels_last ? Layout::channels_last : Layout::row_major;
   return {.input_layouts = std::vector(request.inputs.size(), layout),
           .output_layouts = {layout},
           .may_overwrite_input = true,

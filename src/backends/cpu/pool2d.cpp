@@ -70,36 +70,40 @@ struct Patch {
   int64_t column_step;
 };
 
-HWY_INLINE Mask beats(Vector value, Vector best) { return hn::Or(value > best, hn::IsNaN(value)); }
+HWY_INLINE hn::Vec<Words> tag_of(int64_t pixel) { return hn::Set(Words(), static_cast<uint32_t>(pixel)); }
+
+struct Winners {
+  Vector values;
+  hn::Vec<Words> tags;
+};
+
+// For the vector of channels that `x` points at.
+template <typename Reach>
+HWY_INLINE Winners find_winners(Patch patch, const float* x, Reach reach) {
+  Winners best{.values = splat(-infinity), .tags = tag_of(patch.rows.begin + patch.columns.begin)};
+  patch.for_each_pixel([&](int64_t pixel) {
+    // The processor does not foresee this order.
+    hwy::Prefetch(x + pixel + (2 * patch.row_step));
+    const Vector values = reach.load(x + pixel);
+    const Mask wins = hn::Or(values > best.values, hn::IsNaN(values));
+    best.values = hn::IfThenElse(wins, values, best.values);
+    best.tags = hn::IfThenElse(hn::RebindMask(Words(), wins), tag_of(pixel), best.tags);
+  });
+  return best;
+}
 
 void pool_patch(Patch patch, const float* x, float* y) {
   for_each_vector(patch.column_step, [=](int64_t channel, auto reach) {
-    Vector best = splat(-infinity);
-    patch.for_each_pixel([&](int64_t pixel) {
-      const Vector value = reach.load(x + pixel + channel);
-      best = hn::IfThenElse(beats(value, best), value, best);
-    });
-    reach.store(best, y + channel);
+    reach.store(find_winners(patch, x + channel, reach).values, y + channel);
   });
 }
 
-// Finds the winners again: to store them would cost as much memory traffic as it saves.
 void add_patch_gradient(Patch patch, const float* x, const float* dy, float* dx) {
-  const auto tag = [](int64_t pixel) { return hn::Set(Words(), static_cast<uint32_t>(pixel)); };
   for_each_vector(patch.column_step, [=](int64_t channel, auto reach) {
-    Vector best = splat(-infinity);
-    hn::Vec<Words> winner = tag(patch.rows.begin + patch.columns.begin);
-    patch.for_each_pixel([&](int64_t pixel) {
-      const Vector value = reach.load(x + pixel + channel);
-      // x has left the cache since the forward pass, and the processor does not foresee this order.
-      hwy::Prefetch(x + pixel + channel + (2 * patch.row_step));
-      const Mask wins = beats(value, best);
-      best = hn::IfThenElse(wins, value, best);
-      winner = hn::IfThenElse(hn::RebindMask(Words(), wins), tag(pixel), winner);
-    });
+    const hn::Vec<Words> winners = find_winners(patch, x + channel, reach).tags;
     const Vector gradient = reach.load(dy + channel);
     patch.for_each_pixel([&](int64_t pixel) {
-      const Vector share = hn::IfThenElseZero(hn::RebindMask(Floats(), winner == tag(pixel)), gradient);
+      const Vector share = hn::IfThenElseZero(hn::RebindMask(Floats(), winners == tag_of(pixel)), gradient);
       reach.store(reach.load(dx + pixel + channel) + share, dx + pixel + channel);
     });
   });
@@ -118,14 +122,14 @@ void pool_sample_gradient(const Pooling& pooling, const float* x, const float* d
   int64_t cleared = 0;
   for (const Range rows : pooling.rows) {
     // Just ahead of the window, so that the rows are still in the cache when it adds to them.
-    std::fill(dx + cleared, dx + rows.end, 0);
+    std::fill(dx + cleared, dx + rows.end, 0.0F);
     cleared = rows.end;
     for (const Range columns : pooling.columns) {
       add_patch_gradient({rows, columns, pooling.x_row, pooling.channels}, x, dy, dx);
       dy += pooling.channels;
     }
   }
-  std::fill(dx + cleared, dx + pooling.x_sample, 0);
+  std::fill(dx + cleared, dx + pooling.x_sample, 0.0F);
 }
 
 }  // namespace

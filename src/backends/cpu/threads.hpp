@@ -27,7 +27,7 @@ void flush_denormals_on_workers(int threads);
 /// Of the innermost `ComputeScope`.
 int thread_count();
 
-/// Elements that are worth a thread's waking.
+/// The least work, in elements, that is worth handing to a thread.
 inline constexpr int64_t chunk_elements = 16384;
 
 /// How many items of `width` elements make a chunk.

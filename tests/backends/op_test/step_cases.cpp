@@ -40,7 +40,7 @@ void add_statistics_cases(Table& table) {
             {1e-6});
   table.add(ops::SumSquares(long_segments()), "a long tensor", {random.flat(long_segments())}, {1e-6});
 
-  for (const Shape& shape : {Shape{1, 1}, {37, 10}, {3, 5, 67}, {3, 19, 5, 7}, {4, 32, 15, 17}}) {
+  for (const Shape& shape : {Shape{1, 1}, {37, 10}, {3, 5, 67}, {3, 19, 5, 7}, {5, 32, 15, 17}}) {
     table.add(ops::UnitStatistics(-0.5F, 0.7F), to_string(shape), {random.uniform(shape)}, {1e-6});
   }
   table.add(ops::UnitStatistics(0, infinity), "values on the bounds", {random.ties({9, 21})}, {1e-6});

@@ -7,7 +7,7 @@
 namespace lockstep::cpu {
 
 /// oneDNN for matrix products and convolutions, and vector loops for the rest, on `options.threads` threads.
-/// Its kernels take denormal numbers for 0.
+/// Denormal numbers count as 0 in its kernels. In reproducible mode it uses one thread.
 std::unique_ptr<Backend> make_backend(const BackendOptions& options);
 
 }  // namespace lockstep::cpu
