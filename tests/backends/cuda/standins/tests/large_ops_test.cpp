@@ -40,7 +40,8 @@ TEST_CASE("kernels go on past the largest grid") {
 
   const std::unique_ptr<Backend> backend = cuda::make_backend(0, {});
   for (const test::OpCase& op_case : table.rows) {
-    INFO(op_case.name);
-    CHECK(test::faults_of(*backend, op_case) == std::vector<std::string>{});
+    const std::vector<std::string> faults = test::faults_of(*backend, op_case);
+    CAPTURE(faults);
+    CHECK(faults.empty());
   }
 }

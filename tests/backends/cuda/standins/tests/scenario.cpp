@@ -18,6 +18,7 @@
 namespace lockstep::test {
 namespace {
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it must end the child, which would otherwise go on with the other tests.
 [[noreturn]] void play(const std::function<Numbers()>& scenario, const Environment& environment,
                        const std::filesystem::path& folder) noexcept {
   unsetenv("CUDA_VISIBLE_DEVICES");
