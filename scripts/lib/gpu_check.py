@@ -151,6 +151,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="gpu-check", description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder (default: build)")
     parser.add_argument("--quick", action="store_true", help="leave out compute-sanitizer and the benchmark")
+    parser.add_argument("--only", default="", metavar="TEXT", help="run only the checks whose names hold this text")
     options = parser.parse_args()
 
     gpus = find_gpus(options.build.resolve())
@@ -166,6 +167,9 @@ def main() -> None:
             else:
                 print("not run  compute-sanitizer: it is not on the PATH")
             table["benchmark"] = checks.benchmark
+        table = {name: check for name, check in table.items() if options.only in name}
+        if not table:
+            sys.exit(f"error: no check has {options.only!r} in its name")
         passed = sum(report(name, check) for name, check in table.items())
     print(f"{passed} of {len(table)} checks passed")
     sys.exit(0 if passed == len(table) else 1)

@@ -69,3 +69,11 @@ add_library(lockstep_cuda MODULE)
 target_link_libraries(lockstep_cuda PRIVATE lockstep_cuda_objects)
 target_link_options(lockstep_cuda PRIVATE LINKER:--no-undefined)
 set_target_properties(lockstep_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# The op test on a real GPU, for scripts/gpu-check. Users run that, so it is built even without the tests.
+if(NOT LOCKSTEP_TESTS)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/backends/op_test op_test)
+endif()
+add_executable(cuda_op_check ${PROJECT_SOURCE_DIR}/tests/backends/cuda/op_check.cpp)
+target_link_libraries(cuda_op_check PRIVATE lockstep_cuda_objects lockstep_op_test)
+set_target_properties(cuda_op_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -104,7 +104,7 @@ Kernel prepare_sum_squares(const KernelRequest& request, Context& /*context*/) {
 }
 
 Kernel prepare_unit_statistics(const KernelRequest& request, Context& /*context*/) {
-  const ops::UnitStatistics op = request.op_as<ops::UnitStatistics>();
+  const auto& op = request.op_as<ops::UnitStatistics>();
   const Shape& x = request.inputs[0].shape;
   const Layout layout = request.input_layouts[0];
   const Units units = units_of(x, x.size() == 4 ? 1 : x.size() - 1, layout);

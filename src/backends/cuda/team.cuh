@@ -19,10 +19,11 @@ struct Sum {
 /// The value of the lane whose number differs from this one's by the bits of `mask`.
 template <typename T>
 __device__ T shuffle(T value, int mask) {
-  static_assert(sizeof(T) % sizeof(unsigned) == 0);
-  unsigned words[sizeof(T) / sizeof(unsigned)];
+  constexpr size_t word_bytes = 4;
+  static_assert(sizeof(T) % word_bytes == 0);
+  uint32_t words[sizeof(T) / word_bytes];
   memcpy(words, &value, sizeof(T));
-  for (unsigned& word : words) word = __shfl_xor_sync(0xFFFFFFFFU, word, mask);
+  for (uint32_t& word : words) word = __shfl_xor_sync(0xFFFFFFFFU, word, mask);
   memcpy(&value, words, sizeof(T));
   return value;
 }

@@ -1,7 +1,9 @@
 // The real cuDNN plans for an H100 that is not there. A plan that builds shows that the graph is supported, with the
 // engines that lockstep allows. It does not show that its results are right.
 
+#include <algorithm>
 #include <filesystem>
+#include <iterator>
 #include <map>
 
 #include "backends/cuda/kernels.hpp"
@@ -51,7 +53,8 @@ void prepare(const Op& op, const std::vector<TensorType>& inputs, Context& conte
 void prepare(const Graph& graph, Context& context) {
   for (const Node& node : graph.nodes()) {
     std::vector<TensorType> inputs;
-    for (const ValueId input : node.inputs) inputs.push_back(graph.values()[input].type);
+    std::ranges::transform(node.inputs, std::back_inserter(inputs),
+                           [&](ValueId id) { return graph.values()[id].type; });
     prepare(*node.op, inputs, context);
   }
 }
@@ -102,7 +105,7 @@ TEST_CASE("cuDNN has an H100 plan for every convolution of the op test") {
     if (!op_case.name.starts_with("conv2d")) continue;
     CAPTURE(op_case.name, context.tf32);
     std::vector<TensorType> inputs;
-    for (const HostTensor& input : op_case.inputs) inputs.push_back(input.type);
+    std::ranges::transform(op_case.inputs, std::back_inserter(inputs), &HostTensor::type);
     CHECK_NOTHROW(prepare(*op_case.op, inputs, context));
   }
   CHECK(!context.convolutions.empty());
