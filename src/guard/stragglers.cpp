@@ -9,12 +9,17 @@ namespace lockstep {
 namespace {
 
 constexpr int64_t round_steps = 100;
-constexpr int64_t slow_steps_in_a_round = 90;
+// A starved rank is slow in bursts, but a few long pauses are not yet a slow rank.
+constexpr int64_t slow_steps_in_a_round = 40;
 constexpr double slow_ratio = 1.5;
 constexpr double least_delay_ms = 1;  // Less than this is the scheduler's noise.
 
+bool is_slow(double own_ms, double usual_ms) {
+  return own_ms > std::max(slow_ratio * usual_ms, usual_ms + least_delay_ms);
+}
+
 // The time of the middle rank among those that had samples. Of two, it is the faster.
-double usual_ms(const std::vector<RankReport>& ranks) {
+double middle_ms(const std::vector<RankReport>& ranks) {
   std::vector<double> times;
   for (const RankReport& rank : ranks) {
     if (!std::isnan(rank.loss)) times.push_back(rank.busy_ms);
@@ -30,10 +35,10 @@ double usual_ms(const std::vector<RankReport>& ranks) {
 std::optional<Notice> StragglerWatch::observe(const StepReport& report) {
   if (report.ranks.size() < 2 || report.outcome != StepOutcome::applied) return std::nullopt;
   ranks_.resize(report.ranks.size());
-  const double usual = usual_ms(report.ranks);
+  const double usual = middle_ms(report.ranks);
   for (size_t rank = 0; rank < ranks_.size(); ++rank) {
     const double own = report.ranks[rank].busy_ms;
-    ranks_[rank].slow_steps += own > std::max(slow_ratio * usual, usual + least_delay_ms) ? 1 : 0;
+    ranks_[rank].slow_steps += is_slow(own, usual) ? 1 : 0;
     ranks_[rank].own_ms += own;
     ranks_[rank].others_ms += usual;
   }
@@ -44,7 +49,8 @@ std::optional<Notice> StragglerWatch::close_round() {
   std::optional<Notice> notice;
   for (size_t rank = 0; rank < ranks_.size(); ++rank) {
     Pace& pace = ranks_[rank];
-    if (!notice && !pace.named && pace.slow_steps >= slow_steps_in_a_round) {
+    if (!notice && !pace.named && pace.slow_steps >= slow_steps_in_a_round &&
+        is_slow(pace.own_ms / round_steps, pace.others_ms / round_steps)) {
       pace.named = true;
       notice = {
           .text = fmt::format("rank {} is slow: over the last {} steps it took {:.1f} ms a step, where the others "

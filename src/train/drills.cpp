@@ -3,12 +3,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 
 namespace lockstep {
 namespace {
 
-constexpr double spike_loss = 1e8;
+double loss_beyond(const StepLimits& limits) {
+  return std::max(1e8, std::isfinite(limits.max_loss) ? 10 * limits.max_loss : 0);
+}
 
 bool has_fired(const Ledger& ledger, const Drill& drill) {
   return std::ranges::count(ledger.drills, to_string(drill)) > 0;
@@ -32,6 +35,15 @@ Drills::Drills(World& world, Runtime& runtime, Storage& storage, std::vector<Dri
   std::erase_if(waiting_, [&](const Drill& drill) { return has_fired(storage.ledger(), drill); });
 }
 
+void Drills::warn_of_missed(int64_t resumed_step, Listener& notices) const {
+  for (const Drill& drill : waiting_) {
+    if (drill.step > resumed_step) continue;
+    notices.publish(Notice{.text = fmt::format("the drill {} will not fire, since the run resumes after step {}",
+                                               to_string(drill), resumed_step),
+                           .warning = true});
+  }
+}
+
 bool Drills::pause_due(int64_t step) const { return std::ranges::count(waiting_, step + 1, &Drill::step) > 0; }
 
 void Drills::strike(int64_t step, StepRequest& request) {
@@ -43,7 +55,7 @@ void Drills::strike(int64_t step, StepRequest& request) {
     if (drill.rank != world_.rank()) continue;
 
     if (drill.kind == DrillKind::bitflip && is_first) flip_a_bit();
-    if (drill.kind == DrillKind::spike) request.added_loss = spike_loss;
+    if (drill.kind == DrillKind::spike) request.added_loss = loss_beyond(request.limits);
     if (drill.kind == DrillKind::preempt) request.stop = true;
     if (drill.kind == DrillKind::crash) (void)std::raise(SIGKILL);
     if (drill.kind == DrillKind::hang) {

@@ -16,6 +16,7 @@ class Drills {
  public:
   Drills(World& world, Runtime& runtime, Storage& storage, std::vector<Drill> drills);
 
+  void warn_of_missed(int64_t resumed_step, Listener& notices) const;
   /// Whether the pipeline must be empty after `step`, since a drill comes next.
   bool pause_due(int64_t step) const;
   /// Before `step` is submitted.

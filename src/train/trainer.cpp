@@ -35,6 +35,7 @@ RunStatus Trainer::run() {
         {.step = settled_, .status = RunStatus::failed, .verdict = latest_verdict_, .summary = error.what()});
   });
   last_log_ = std::chrono::steady_clock::now();
+  drills_.warn_of_missed(settled_, journal_);
   RunStatus status = RunStatus::failed;
   try {
     status = loop();

@@ -50,6 +50,13 @@ TEST_CASE("a rank that is always slow is named once") {
   CHECK_THAT(texts[0], ContainsSubstring("25.0 ms"));
 }
 
+TEST_CASE("a rank that is slow in frequent bursts is named") {
+  const auto bursts = [](int64_t step) {
+    return std::vector<RankReport>{{.busy_ms = 8}, {.busy_ms = step % 2 == 0 ? 160.0 : 8.0}};
+  };
+  CHECK(notices_over(100, bursts).size() == 1);
+}
+
 TEST_CASE("hiccups, and peers with nothing to do, make no rank slow") {
   const auto hiccups = [](int64_t step) {
     return std::vector<RankReport>{{.busy_ms = 10}, {.busy_ms = step % 4 == 0 ? 900.0 : 10.0}};

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from guard_cases import actions, blobs, ending, events_with, mlp, same_weights, sgd
+from harness import read_safetensors, write_safetensors
 
 
 def spoilt(lockstep, sample, value, changes=None):
@@ -124,7 +125,7 @@ def test_an_overflow_names_the_first_bad_tensor_and_replay_ends_there(lockstep):
     run = lockstep.config(changes)
     lockstep.train(run, ranks=2, exit_code=3)
 
-    # After one update each layer's weights are near 1e29, so the first layer's output fits a float and the second's not.
+    # After one update the weights are near 1e29, so the first layer's output fits a float and the second's does not.
     [event] = run.events("guard")
     assert (event["step"], event["cause"]) == (2, "overflow")
     assert "fc2" in event["tensor"]
@@ -151,8 +152,36 @@ def test_the_nan_drill_names_its_rank_and_a_clean_replay_blames_the_hardware(loc
 
 def test_the_spike_drill_is_skipped_even_right_behind_another_skip(lockstep):
     run = lockstep.config()
-    lockstep.train(run, "--drill", "nan_grad@1", "--drill", "spike@2", ranks=2)
+    lockstep.train(run, "--drill", "nan_grad@1", "--drill", "spike@2:1", ranks=2)
     assert [action[:3] for action in actions(run)] == [(1, "nonfinite", "skip"), (2, "spike", "skip")]
+    assert run.events("guard")[1]["rank"] == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "tensor", "damage"),
+    [
+        ("batch", "targets", lambda labels: labels + 1000),
+        ("batch", "keys", lambda keys: keys[:3]),
+        ("model", "0.weight", np.transpose),
+    ],
+)
+def test_replay_refuses_a_damaged_incident(lockstep, file, tensor, damage):
+    run = lockstep.config()
+    lockstep.train(run, "--drill", "spike@2")
+    path = run.dir / f"incidents/step-00000002/{file}.safetensors"
+    tensors = read_safetensors(path)
+    write_safetensors(path, tensors | {tensor: damage(tensors[tensor])})
+    assert "damaged" in lockstep.run("replay", path.parent, exit_code=2).stderr
+
+
+def test_a_run_goes_on_when_it_cannot_save_an_incident(lockstep):
+    run = lockstep.config()
+    lockstep.train(run, "--set", "train.steps=2")
+    (run.dir / "incidents").write_text("in the way")
+    job = lockstep.train(run, "--drill", "spike@5", "--drill", "spike@1", ranks=2)
+    assert "step 5 could not be saved for replay" in job.stderr
+    assert "spike@1:1 will not fire" in job.stderr
+    assert ending(run)[0] == "done"
 
 
 def test_replay_refuses_what_is_no_incident(lockstep):

@@ -75,6 +75,9 @@ def test_an_output_that_ignores_the_input_is_named(lockstep):
     run = stuck(lockstep, mlp(16, 4, activation="tanh"), zeros)
     lockstep.train(run, ranks=2, exit_code=3)
     assert actions(run) == [(20, "stall", "stop", "constant_output")]
+    replay = lockstep.run("replay", run.dir / "incidents/step-00000020").stdout
+    assert ["act1.output", "pointwise", "0", "0"] in [line.split() for line in replay.splitlines()]
+    assert "hardware" not in replay
 
 
 def test_layers_that_no_gradient_reaches_are_named(lockstep):
@@ -99,6 +102,14 @@ def test_with_the_stall_guard_off_only_the_verdict_tells(lockstep):
     lockstep.train(run, ranks=2)
     assert actions(run) == []
     assert ending(run) == ("done", "stalled")
+
+
+def test_a_smoothed_loss_at_its_floor_has_converged(lockstep):
+    run = lockstep.config({"loss.label_smoothing": 0.9, "train.steps": 1500})
+    lockstep.train(run, ranks=2)
+    assert run.losses()[1500] > 0.97 * np.log(4)
+    assert actions(run) == []
+    assert ending(run) == ("done", "converged")
 
 
 def test_targets_that_cannot_be_learnt_draw_one_warning(lockstep):
