@@ -1,7 +1,6 @@
 #include "gpu/memory.hpp"
 
 #include <fmt/format.h>
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <cstring>
 
 #include "gpu/fault.hpp"
+#include "gpu/sanitizer.hpp"
 
 namespace lockstep::standin {
 namespace {
@@ -59,7 +59,7 @@ void* Memory::allocate(Space space, size_t bytes) {
   std::memset(allocation.data.data(), poison, bytes);
   for (const std::span margin : {allocation.before(), allocation.after()}) {
     std::memset(margin.data(), margin_pattern, margin.size());
-    ASAN_POISON_MEMORY_REGION(margin.data(), margin.size());
+    if (__asan_poison_memory_region != nullptr) __asan_poison_memory_region(margin.data(), margin.size());
   }
   if (space == Space::device) protect(pages, PROT_NONE);
   live_.emplace(mapping, allocation);

@@ -1,17 +1,13 @@
 #include "kernels/fiber.hpp"
 
-#include <sanitizer/common_interface_defs.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
 #include <cstdint>
 
 #include "gpu/fault.hpp"
+#include "gpu/sanitizer.hpp"
 #include "lockstep/core/random.hpp"
-
-// Null unless AddressSanitizer is in the process.
-#pragma weak __sanitizer_start_switch_fiber
-#pragma weak __sanitizer_finish_switch_fiber
 
 namespace lockstep::standin {
 namespace {
