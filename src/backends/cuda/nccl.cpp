@@ -1,10 +1,11 @@
 #include "backends/cuda/nccl.hpp"
 
-#include <algorithm>
 #include <exception>
 #include <future>
 #include <thread>
 #include <utility>
+
+#include "lockstep/comm/clock.hpp"
 
 namespace lockstep::cuda {
 namespace {
@@ -32,15 +33,13 @@ ncclResult_t state_of(ncclComm_t communicator) {
 }  // namespace
 
 bool poll_until(const std::function<bool()>& done, double seconds) {
-  using Clock = std::chrono::steady_clock;
-  std::chrono::duration<double> waited{};
-  for (Clock::time_point last = Clock::now(); !done();) {
-    // Time for which the job was suspended does not count.
-    const Clock::time_point now = Clock::now();
-    waited += std::min<Clock::duration>(now - std::exchange(last, now), 1s);
-    if (waited.count() > seconds) return false;
+  Stopwatch stopwatch;
+  double waited_s = 0;
+  while (!done()) {
+    waited_s += stopwatch.lap(1);
+    if (waited_s > seconds) return false;
     // A sleep would outlast a short step, and a long one has no need of the core.
-    if (waited < 2ms) {
+    if (waited_s < 0.002) {
       std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(100us);
