@@ -58,10 +58,10 @@ Level usual_level(const Run& run) {
   const SpikeState& state = run.state.spike;
   if (state.recent.empty()) return {};
   const double ignorance = run.facts.classes > 0 ? std::log(static_cast<double>(run.facts.classes)) : run.chance_loss();
-  // If the first batches were easier than the data is on average, so were their gradients, which go as the error.
-  const double easiness = state.opening.loss > 0 ? std::sqrt(std::max(ignorance / state.opening.loss, 1.0)) : 1;
+  // What one wrong answer sends back from the loss. A model that starts at rest has shown no gradient to go by.
+  const double one_mistake = run.facts.classes > 0 ? 1 : 2 * std::sqrt(ignorance);
   return {.loss = std::max({median(state.recent, &Level::loss), ignorance, 0.01 * state.opening.loss}),
-          .grad_norm = std::max(state.highest_usual_grad_norm, state.opening.grad_norm * easiness)};
+          .grad_norm = std::max(state.highest_usual_grad_norm, one_mistake)};
 }
 
 Level spike_limit(const Run& run, const Level& usual, int64_t step, int64_t samples) {

@@ -39,13 +39,15 @@ void record_step(Run& run, const StepReport& report, double rate_share) {
     }
   }
 
+  const bool at_full_rate = rate_share >= 0.9;
+  state.warmed_up = state.warmed_up || at_full_rate;
   const double reach = report.learning_rate * (run.facts.adaptive ? 1 : report.grad_norm);
   if (report.weights_changed && reach > least_move) {
     state.still = {};
     return;
   }
   state.still.grad_norm.add(report.grad_norm);
-  if (rate_share >= 0.9 || run.facts.base_rate == 0) state.still.full_rate = report.learning_rate;
+  if (at_full_rate || run.facts.base_rate == 0) state.still.full_rate = report.learning_rate;
 }
 
 bool close_block(Run& run) {

@@ -118,7 +118,7 @@ GuardEvents warn_of_dead_units(Run& run) {
 
 GuardEvents warn_of_chance_level(Run& run) {
   const WindowLoss loss = window_loss(run.state.stall);
-  if (loss.falling() || !run.at_chance(loss.later)) return {};
+  if (!run.state.stall.warmed_up || loss.falling() || !run.at_chance(loss.later)) return {};
   if (run.blown_up(loss.later.mean())) {
     return warn_once(run, stall_finding(run, "chance_level", "the updates overshoot, since it began far lower"),
                      "Lower optimizer.lr.");

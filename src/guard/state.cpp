@@ -26,7 +26,7 @@ LOCKSTEP_SAVED_FIELDS(Block, last_step, loss, starved_steps)
 LOCKSTEP_SAVED_FIELDS(LayerHealth, layer, type, dead, units)
 LOCKSTEP_SAVED_FIELDS(ProbeSummary, step, layers, constant_output)
 LOCKSTEP_SAVED_FIELDS(Stillness, grad_norm, full_rate)
-LOCKSTEP_SAVED_FIELDS(StallState, open, blocks, probes, still, warned)
+LOCKSTEP_SAVED_FIELDS(StallState, open, blocks, probes, still, warmed_up, warned)
 LOCKSTEP_SAVED_FIELDS(Outlook, step, usual, learning, starved)
 LOCKSTEP_SAVED_FIELDS(LossAt, step, loss)
 LOCKSTEP_SAVED_FIELDS(State, step, updates, healthy_step, smooth_loss, poisoned, peak, best_eval, last_eval, curve,

@@ -71,6 +71,7 @@ struct StallState {
   std::vector<Block> blocks;         ///< Those of the last window.
   std::vector<ProbeSummary> probes;  ///< Those of the last window, and always the last.
   Stillness still;
+  bool warmed_up = false;  ///< The schedule has been at its full rate.
   std::set<std::string> warned;
 };
 

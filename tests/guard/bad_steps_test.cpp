@@ -159,6 +159,13 @@ TEST_CASE("a fresh model's gradient may grow faster than a settled one's") {
   CHECK(run.log() == Log{"skip grad_norm 110"});
 }
 
+TEST_CASE("a model that starts out fitted may still meet a hard batch") {
+  const Step at_rest{.loss = 1e-7, .grad_norm = 1e-6};
+  ScriptedRun run({}, classifier(), at_rest);
+  run.run_to(200, [&](int64_t step) { return step % 80 != 0 ? at_rest : Step{.loss = 1, .grad_norm = 30}; });
+  CHECK(run.log().empty());
+}
+
 TEST_CASE("rare large targets are no spike, though the first batches had none") {
   RunFacts facts = classifier();
   facts.classes = 0;

@@ -135,6 +135,12 @@ TEST_CASE("a rate that the schedule lowered is no evidence") {
   CHECK(run.log().empty());
 }
 
+TEST_CASE("a loss at chance draws no warning until the warm-up is over") {
+  ScriptedRun run;
+  run.run_to(2000, [](int64_t step) { return Step{.loss = ln10, .rate_share = step < 1000 ? 0.01 : 1}; });
+  CHECK(run.log() == Log{"warn chance_level 1000"});
+}
+
 TEST_CASE("the stall guard's other actions stop, warn once, or stay silent") {
   const auto log_under = [](GuardPolicy policy) {
     ScriptedRun run({.stall = policy});

@@ -1,12 +1,18 @@
 """Models and data that the guards' tests share."""
 
 import gzip
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def seeds(default):
+    """LOCKSTEP_GUARD_SEEDS sets how many."""
+    return range(1, 1 + int(os.environ.get("LOCKSTEP_GUARD_SEEDS", default)))
 
 
 def mlp(*widths, activation="relu"):

@@ -1,13 +1,10 @@
-"""Healthy runs that look ill, none of which may be touched. LOCKSTEP_GUARD_SEEDS sets how many seeds of each run."""
-
-import os
+"""Healthy runs that look ill, none of which may be touched."""
 
 import numpy as np
 import pytest
-from guard_cases import actions, blobs, fashion_data, mlp, sgd
+from guard_cases import actions, blobs, fashion_data, mlp, seeds, sgd
 from harness import ROOT, Run
 
-SEEDS = range(1, 1 + int(os.environ.get("LOCKSTEP_GUARD_SEEDS", "2")))
 ADAM = {"type": "adam", "lr": 0.001}
 
 
@@ -16,7 +13,7 @@ def fashion(tmp_path_factory):
     return {"data.train": fashion_data(tmp_path_factory.mktemp("fashion"))["train"], "model.layers": mlp(64, 32, 10)}
 
 
-@pytest.fixture(params=SEEDS)
+@pytest.fixture(params=seeds(2))
 def seed(request):
     return request.param
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from guard_cases import actions, blobs, ending, events_with, fashion_data, mlp, sgd
+from guard_cases import actions, blobs, ending, events_with, fashion_data, mlp, seeds, sgd
 from harness import write_safetensors
 
 
@@ -15,8 +15,9 @@ def fashion(tmp_path_factory):
     }
 
 
-def test_a_rate_of_10_is_caught_rolled_back_and_ends_well(lockstep, fashion):
-    run = lockstep.config(fashion | {"optimizer": sgd(10), "checkpoint.every": 100})
+@pytest.mark.parametrize("seed", seeds(1))
+def test_a_rate_of_10_is_caught_rolled_back_and_ends_well(lockstep, fashion, seed):
+    run = lockstep.config(fashion | {"seed": seed, "optimizer": sgd(10), "checkpoint.every": 100})
     job = lockstep.train(run, ranks=2)
     rollbacks = events_with(run, "rollback")
     assert [(event["to_step"], event["lr_scale"]) for event in rollbacks] == [(0, 0.1), (0, 0.01)]
@@ -25,8 +26,9 @@ def test_a_rate_of_10_is_caught_rolled_back_and_ends_well(lockstep, fashion):
     assert "from 10 to 0.1" in job.stdout
 
 
-def test_from_a_rate_of_3_the_half_dead_net_is_recovered_or_warned_of(lockstep, fashion):
-    run = lockstep.config(fashion | {"optimizer": sgd(3)})
+@pytest.mark.parametrize("seed", seeds(1))
+def test_from_a_rate_of_3_the_half_dead_net_is_recovered_or_warned_of(lockstep, fashion, seed):
+    run = lockstep.config(fashion | {"seed": seed, "optimizer": sgd(3)})
     job = lockstep.train(run, ranks=2)
     if run.events("eval")[-1]["accuracy"] > 0.75:
         assert "The guards cut the learning rate from 3" in job.stdout
