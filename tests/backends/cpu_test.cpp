@@ -25,7 +25,11 @@ class DisabledTargets {
 
 void check_all_ops(const BackendOptions& options) {
   const std::unique_ptr<Backend> backend = cpu::make_backend(options);
-  for (const OpCase& op_case : op_cases()) CHECK(faults_of(*backend, op_case) == std::vector<std::string>{});
+  for (const OpCase& op_case : op_cases()) {
+    const std::vector<std::string> faults = faults_of(*backend, op_case);
+    CAPTURE(faults);
+    CHECK(faults.empty());
+  }
 }
 
 bool same_bits(const std::vector<HostTensor>& a, const std::vector<HostTensor>& b) { return a == b; }

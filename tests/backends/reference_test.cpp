@@ -40,7 +40,11 @@ void check_values(const HostTensor& tensor, const std::vector<double>& expected)
 
 TEST_CASE("the reference's gradients agree with finite differences, and its results do not depend on layouts") {
   const std::unique_ptr<Backend> backend = reference::make_backend();
-  for (const OpCase& op_case : op_cases()) CHECK(faults_of(*backend, op_case) == std::vector<std::string>{});
+  for (const OpCase& op_case : op_cases()) {
+    const std::vector<std::string> faults = faults_of(*backend, op_case);
+    CAPTURE(faults);
+    CHECK(faults.empty());
+  }
 }
 
 TEST_CASE("the reference multiplies by the transposed weight, and accumulates in double precision") {

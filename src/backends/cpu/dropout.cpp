@@ -48,7 +48,7 @@ void drop(const ops::Dropout& op, Run run, const float* x, float* y) {
 }  // namespace
 
 Kernel prepare_dropout(const KernelRequest& request) {
-  const ops::Dropout op = request.op_as<ops::Dropout>();
+  const auto& op = request.op_as<ops::Dropout>();
   const Shape& shape = request.inputs[0].shape;
   const Layout layout = request.input_layouts[0];
   const int64_t runs_per_sample = layout == Layout::channels_last ? shape[2] * shape[3] : 1;
@@ -73,6 +73,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_dropout, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_dropout, KernelRequest, request)
 }  // namespace lockstep::cpu
 #endif

@@ -123,7 +123,7 @@ Kernel prepare_sum_squares(const KernelRequest& request) {
 }
 
 Kernel prepare_unit_statistics(const KernelRequest& request) {
-  const ops::UnitStatistics op = request.op_as<ops::UnitStatistics>();
+  const auto& op = request.op_as<ops::UnitStatistics>();
   const int64_t units = request.outputs[0].shape[0];
   const int64_t rows = request.inputs[0].elements() / units;
   return {.input_layouts = {request.inputs[0].shape.size() == 4 ? Layout::channels_last : Layout::row_major},
@@ -140,9 +140,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_add_to_tally, KernelRequest)
-LOCKSTEP_DISPATCH(prepare_check_finite, KernelRequest)
-LOCKSTEP_DISPATCH(prepare_sum_squares, KernelRequest)
-LOCKSTEP_DISPATCH(prepare_unit_statistics, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_add_to_tally, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_check_finite, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_sum_squares, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_unit_statistics, KernelRequest, request)
 }  // namespace lockstep::cpu
 #endif

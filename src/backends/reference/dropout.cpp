@@ -5,7 +5,7 @@
 namespace lockstep::reference {
 
 Kernel prepare_dropout(const KernelRequest& request) {
-  const ops::Dropout op = request.op_as<ops::Dropout>();
+  const auto& op = request.op_as<ops::Dropout>();
   const int64_t count = request.inputs[0].elements();
   const int64_t width = count / request.inputs[0].shape[0];
   return {.launch = [=](Stream&, const KernelArguments& arguments) {

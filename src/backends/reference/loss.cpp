@@ -30,7 +30,7 @@ ops::LossTerm cross_entropy(std::span<const float> logits, int64_t label, double
 }  // namespace
 
 Kernel prepare_cross_entropy(const KernelRequest& request) {
-  const ops::CrossEntropy op = request.op_as<ops::CrossEntropy>();
+  const auto& op = request.op_as<ops::CrossEntropy>();
   const int64_t rows = request.inputs[1].elements();
   const int64_t classes = request.inputs[0].shape.back();
   return {.launch = [=](Stream&, const KernelArguments& arguments) {

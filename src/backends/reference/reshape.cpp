@@ -17,7 +17,7 @@ int64_t place(Layout layout, const Shape& shape, int64_t index) {
 }  // namespace
 
 Kernel prepare_reorder(const KernelRequest& request) {
-  const ops::Reorder op = request.op_as<ops::Reorder>();
+  const auto& op = request.op_as<ops::Reorder>();
   const TensorType type = request.inputs[0];
   return {.input_layouts = {op.from},
           .output_layouts = {op.to},

@@ -66,7 +66,7 @@ Kernel prepare_sum_squares(const KernelRequest& request) {
 }
 
 Kernel prepare_unit_statistics(const KernelRequest& request) {
-  const ops::UnitStatistics op = request.op_as<ops::UnitStatistics>();
+  const auto& op = request.op_as<ops::UnitStatistics>();
   const Shape& x = request.inputs[0].shape;
   const int64_t units = request.outputs[0].shape[0];
   const int64_t pixels = x.size() == 4 ? x[2] * x[3] : 1;

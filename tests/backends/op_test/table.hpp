@@ -15,11 +15,10 @@ struct Checks {
 
 template <typename ConcreteOp>
 OpCase make_case(ConcreteOp op, std::string_view what, std::vector<HostTensor> inputs, const Checks& checks = {}) {
-  return {.name = fmt::format("{}, {}", ConcreteOp::name, what),
-          .op = std::make_shared<const ConcreteOp>(std::move(op)),
-          .inputs = std::move(inputs),
-          .tolerance = checks.tolerance,
-          .differentiable = checks.differentiable};
+  OpCase row{.inputs = std::move(inputs), .tolerance = checks.tolerance, .differentiable = checks.differentiable};
+  row.name = fmt::format("{}, {}", op.kind(), what);
+  row.op = std::make_shared<const ConcreteOp>(std::move(op));
+  return row;
 }
 
 struct Table {
