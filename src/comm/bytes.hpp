@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,7 +22,7 @@ template <typename Plain>
 std::optional<Plain> decode(std::string_view& bytes) {
   if (bytes.size() < sizeof(Plain)) return std::nullopt;
   Plain value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }

@@ -1,11 +1,9 @@
 #include "comm/channel.hpp"
 
-#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <array>
-#include <cmath>
 
 #include "comm/bytes.hpp"
 
@@ -60,14 +58,6 @@ void Wakeup::ring() const { ::eventfd_write(descriptor(), 1); }
 void Wakeup::clear() const {
   eventfd_t ignored = 0;
   ::eventfd_read(descriptor(), &ignored);
-}
-
-void wait_for_input(std::span<const int> descriptors, double seconds) {
-  std::vector<pollfd> watched;
-  watched.reserve(descriptors.size());
-  for (const int descriptor : descriptors) watched.push_back({.fd = descriptor, .events = POLLIN});
-  // Callers look for themselves what has come, so an interrupted or failed wait is only a short one.
-  ::poll(watched.data(), watched.size(), static_cast<int>(std::ceil(std::max(seconds, 0.0) * 1000)));
 }
 
 }  // namespace lockstep

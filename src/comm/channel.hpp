@@ -33,12 +33,12 @@ class Channel {
   std::string received_;
 };
 
-/// Lets in those who know its address. The address holds a random token in two halves: the listener proves itself
+/// Lets in those who know its address. The address holds a random token in two halves: the acceptor proves itself
 /// with the first, so that a caller gives the second to no stranger.
-class Listener {
+class Acceptor {
  public:
   /// Listens on TCP only for `several_hosts`: on `interface`, or without one on all.
-  Listener(bool several_hosts, const std::string& interface);
+  Acceptor(bool several_hosts, const std::string& interface);
 
   const std::string& address() const { return address_; }
   /// The callers that have shown the token since the last call.
@@ -54,7 +54,7 @@ class Listener {
   std::vector<Channel> strangers_;
 };
 
-/// Connects to a `Listener`, or refuses within `timeout_s`.
+/// Connects to an `Acceptor`, or refuses within `timeout_s`.
 Channel connect_to(const std::string& address, double timeout_s);
 
 /// Ends another thread's `wait_for_input` early.

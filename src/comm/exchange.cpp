@@ -86,7 +86,7 @@ std::span<std::byte> Exchange::collect_terms(std::span<std::byte> chunk) {
     outgoing_.push_back({.peer = peer, .bytes = part_of(chunk, peer, group_.size())});
     incoming_.push_back({.peer = peer, .bytes = {terms_[peer], mine.size()}});
   }
-  group_.swap(outgoing_, incoming_);
+  group_.trade(outgoing_, incoming_);
   return mine;
 }
 
@@ -94,7 +94,7 @@ void Exchange::share_parts(std::span<std::byte> chunk) {
   // The sums come back into the places from which the terms were sent.
   std::swap(outgoing_, incoming_);
   for (Parcel& parcel : outgoing_) parcel.bytes = part_of(chunk, group_.rank(), group_.size());
-  group_.swap(outgoing_, incoming_);
+  group_.trade(outgoing_, incoming_);
 }
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #include "lockstep/comm/monitor.hpp"
 
+#include <cstring>
 #include <mutex>
 #include <thread>
 
@@ -31,11 +32,11 @@ class MonitorThread final : public Monitor {
   explicit MonitorThread(const MonitorOptions& options)
       : own_rank_(options.rank),
         timeout_s_(options.start_timeout_s),
-        listener_(options.several_hosts, options.interface),
+        acceptor_(options.several_hosts, options.interface),
         roll_(options.ranks),
         thread_([this](const std::stop_token& token) { run(token); }) {}
 
-  std::string address() const override { return listener_.address(); }
+  std::string address() const override { return acceptor_.address(); }
   double cpu_seconds() override { return thread_cpu_seconds(thread_.native_handle()); }
 
   void request_stop() override {
@@ -76,7 +77,7 @@ class MonitorThread final : public Monitor {
   void run(const std::stop_token& token) {
     const std::stop_callback on_stop(token, [this] { wakeup_.ring(); });
     while (!token.stop_requested()) {
-      std::vector<int> descriptors = listener_.descriptors();
+      std::vector<int> descriptors = acceptor_.descriptors();
       descriptors.push_back(wakeup_.descriptor());
       for (const Connection& connection : connections_) descriptors.push_back(connection.channel.descriptor());
       wait_for_input(descriptors, seconds_between_beats(timeout_s_));
@@ -93,7 +94,7 @@ class MonitorThread final : public Monitor {
       rank.silent_s += passed_s;
       rank.idle_s += passed_s;
     }
-    for (Channel& channel : listener_.admit()) connections_.push_back({.channel = std::move(channel)});
+    for (Channel& channel : acceptor_.admit()) connections_.push_back({.channel = std::move(channel)});
     for (Connection& connection : connections_) hear(connection);
     std::erase_if(connections_, [](const Connection& connection) { return !connection.channel.is_open(); });
     if (may_speak()) judge();
@@ -174,7 +175,7 @@ class MonitorThread final : public Monitor {
 
   std::optional<int> own_rank_;
   double timeout_s_;
-  Listener listener_;
+  Acceptor acceptor_;
   Wakeup wakeup_;
 
   mutable std::mutex mutex_;

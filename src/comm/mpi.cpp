@@ -78,7 +78,7 @@ void MpiGroup::all_gather(std::span<const std::byte> mine, std::span<const int> 
   finish_requests();
 }
 
-void MpiGroup::swap(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) const {
+void MpiGroup::trade(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) const {
   for (const auto& [peer, bytes] : incoming) {
     check(MPI_Irecv(bytes.data(), count_of(bytes), MPI_BYTE, peer, 0, handles_->communicator, handles_->new_request()),
           "MPI_Irecv");

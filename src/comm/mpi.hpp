@@ -44,8 +44,8 @@ class MpiGroup {
   void broadcast(std::span<std::byte> bytes) const;
   /// Joins the members' bytes in `all`, where member `i` gives `sizes[i]` of them.
   void all_gather(std::span<const std::byte> mine, std::span<const int> sizes, std::span<std::byte> all) const;
-  /// Does not allocate once it has seen as many parcels.
-  void swap(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) const;
+  /// Sends and receives all at once. It does not allocate once it has seen as many parcels.
+  void trade(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) const;
 
  private:
   struct Handles;

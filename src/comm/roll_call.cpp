@@ -91,7 +91,8 @@ std::string describe_dead(Roll roll, const Ranks& dead) {
   if (const Ranks absent = ranks_that_are(roll, Presence::absent); !absent.empty()) {
     return fmt::format("{} never arrived, and {} died during start-up.", names(roll, absent), names(roll, dead));
   }
-  return report(roll, dead,
+  // Where the others wait is left out: this comes at once, before their next heartbeats could tell.
+  return report(roll, ranks_that_are(roll, Presence::present),
                 fmt::format("{} {} died. {}", names(roll, dead), agree(dead, "has", "have"), last_seen(roll, dead)),
                 "If nobody killed it, see whether its host ran out of memory (dmesg).");
 }

@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 // The first on the PATH may belong to another MPI, so the one beside the linked library comes before it.
-std::string find_mpirun(const Environment& environment) {
+std::string find_mpirun(const Variables& environment) {
   if (const auto chosen = environment.find("LOCKSTEP_MPIRUN"); chosen != environment.end()) return chosen->second;
   for (const char* name : {"mpirun.openmpi", "mpirun"}) {
     const std::filesystem::path path = std::filesystem::path(LOCKSTEP_MPI_BIN) / name;
@@ -29,7 +29,7 @@ std::vector<std::string> placement_arguments(const JobLayout& layout) {
 }
 
 // Where Open MPI 5 names a setting otherwise than 4, both are given.
-Environment local_settings(const std::filesystem::path& scratch) {
+Variables local_settings(const std::filesystem::path& scratch) {
   return {
       // Shared memory and loopback only. Not looking for networks and accelerators also halves the time to start.
       {"OMPI_MCA_pml", "ob1"},
@@ -44,7 +44,7 @@ Environment local_settings(const std::filesystem::path& scratch) {
   };
 }
 
-Environment interface_settings(const std::string& interface) {
+Variables interface_settings(const std::string& interface) {
   return {{"OMPI_MCA_btl_tcp_if_include", interface},
           {"OMPI_MCA_oob_tcp_if_include", interface},
           {"PRTE_MCA_prte_if_include", interface},
@@ -53,8 +53,8 @@ Environment interface_settings(const std::string& interface) {
 
 // A rank on another host gets only the variables that mpirun is told to pass on.
 bool is_passed_on(std::string_view name) {
-  return name == "LD_LIBRARY_PATH" || name.starts_with("LOCKSTEP_") || name.starts_with("NCCL_") ||
-         name.starts_with("OMP_");
+  constexpr std::array starts{"LD_LIBRARY_PATH", "LOCKSTEP_", "NCCL_", "OMP_", "GOMP_"};
+  return std::ranges::any_of(starts, [&](const char* start) { return name.starts_with(start); });
 }
 
 bool tells_of_a_rank_ending(std::string_view paragraph) {
@@ -74,6 +74,8 @@ Command mpirun_command(const LaunchOptions& options, const MpirunSetting& settin
   if (!options.interface.empty()) {
     for (const auto& [name, value] : interface_settings(options.interface)) environment[name] = value;
   }
+  // By default, OpenMP's idle threads spin for milliseconds, on cores that other ranks may need.
+  if (!environment.contains("OMP_WAIT_POLICY")) environment.emplace("GOMP_SPINCOUNT", "10000");
   environment[monitor_variable] = setting.monitor_address;
 
   // Ranks are not bound: each takes its share of the cores as threads, and the kernel places them around other jobs.

@@ -14,7 +14,7 @@ struct MpirunSetting {
   JobLayout layout;
   std::string monitor_address;
   std::filesystem::path scratch;  ///< A folder for a local job's temporary files.
-  Environment environment;        ///< The user's. What it sets for Open MPI wins over the launcher's defaults.
+  Variables environment;          ///< The user's. What it sets for Open MPI wins over the launcher's defaults.
 };
 
 /// The command has mpirun tag each rank's output, for `RankOutput`.

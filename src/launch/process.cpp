@@ -62,8 +62,8 @@ std::vector<pid_t> own_children() {
 
 }  // namespace
 
-Environment current_environment() {
-  Environment environment;
+Variables current_environment() {
+  Variables environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
     environment.emplace(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));

@@ -11,13 +11,13 @@
 
 namespace lockstep {
 
-using Environment = std::map<std::string, std::string>;
+using Variables = std::map<std::string, std::string>;
 
-Environment current_environment();
+Variables current_environment();
 
 struct Command {
   std::vector<std::string> arguments;  ///< The first is looked for on the PATH.
-  Environment environment;
+  Variables environment;
 };
 
 /// A child with all that descends from it, none of which outlives this object. There can be one at a time.

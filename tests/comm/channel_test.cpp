@@ -13,19 +13,19 @@ struct Call {
   std::vector<Channel> admitted;
 };
 
-Call call(Listener& listener, const std::string& address) {
+Call call(Acceptor& acceptor, const std::string& address) {
   auto caller = std::async(std::launch::async, connect_to, address, 60);
   std::vector<Channel> admitted;
   for (bool done = false; !done;) {
     done = caller.wait_for(std::chrono::milliseconds(1)) == std::future_status::ready;
-    for (Channel& channel : listener.admit()) admitted.push_back(std::move(channel));
+    for (Channel& channel : acceptor.admit()) admitted.push_back(std::move(channel));
   }
   return {.caller = caller.get(), .admitted = std::move(admitted)};
 }
 
 TEST_CASE("messages arrive whole and in order, even after their sender has gone") {
-  Listener listener(false, "");
-  auto [caller, admitted] = call(listener, listener.address());
+  Acceptor acceptor(false, "");
+  auto [caller, admitted] = call(acceptor, acceptor.address());
   REQUIRE(admitted.size() == 1);
   const std::vector<std::string> messages{"first", "", std::string(20'000, 'x')};
   for (const std::string& message : messages) caller.send(message);
@@ -36,15 +36,15 @@ TEST_CASE("messages arrive whole and in order, even after their sender has gone"
 }
 
 TEST_CASE("a caller with a wrong token is turned away") {
-  Listener listener(false, "");
-  auto [caller, admitted] = call(listener, listener.address() + "0");
+  Acceptor acceptor(false, "");
+  auto [caller, admitted] = call(acceptor, acceptor.address() + "0");
   CHECK(admitted.empty());
   CHECK_FALSE(caller.receive());
   CHECK_FALSE(caller.is_open());
 }
 
-TEST_CASE("a listener that is gone is refused at once") {
-  const std::string address = Listener(false, "").address();
+TEST_CASE("an acceptor that is gone is refused at once") {
+  const std::string address = Acceptor(false, "").address();
   CHECK_THAT(test::error_of([&] { connect_to(address, 600); }), ContainsSubstring("is gone"));
 }
 

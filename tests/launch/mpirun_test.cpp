@@ -19,12 +19,23 @@ TEST_CASE("a local job keeps to shared memory, unless the user has set otherwise
   CHECK(command.environment.at("OMPI_MCA_pml") == "ucx");
 }
 
+TEST_CASE("OpenMP spins only briefly, unless the user has chosen how it waits") {
+  const auto spin_count = [](const Variables& user) {
+    return mpirun_command({}, {.layout = {.hosts = {{.ranks = 2}}}, .environment = user}).environment["GOMP_SPINCOUNT"];
+  };
+  CHECK(spin_count({}) == "10000");
+  CHECK(spin_count({{"GOMP_SPINCOUNT", "5"}}) == "5");
+  CHECK(spin_count({{"OMP_WAIT_POLICY", "active"}}).empty());
+}
+
 TEST_CASE("ranks on a scheduler's hosts get the job's token, which stays off the command line") {
   const JobLayout layout{.hosts = {{.ranks = 4}, {.ranks = 4}}, .is_local = false};
   const Command command = mpirun_command({.command = {"lockstep", "train"}, .interface = "ib0"},
                                          {.layout = layout, .monitor_address = "secret"});
-  CHECK_THAT(line_of(command),
-             ContainsSubstring("-np 8 --map-by ppr:4:node -x LOCKSTEP_MONITOR -x NCCL_SOCKET_IFNAME lockstep train"));
+  CHECK_THAT(
+      line_of(command),
+      ContainsSubstring(
+          "-np 8 --map-by ppr:4:node -x GOMP_SPINCOUNT -x LOCKSTEP_MONITOR -x NCCL_SOCKET_IFNAME lockstep train"));
   CHECK_THAT(line_of(command), !ContainsSubstring("secret"));
   CHECK(command.environment.at("LOCKSTEP_MONITOR") == "secret");
   CHECK(command.environment.at("OMPI_MCA_btl_tcp_if_include") == "ib0");

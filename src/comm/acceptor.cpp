@@ -1,4 +1,4 @@
-// An address reads "GREETING PASSWORD PORT IP...", and ends after the password if the listener serves one host.
+// An address reads "GREETING PASSWORD PORT IP...", and ends after the password if the acceptor serves one host.
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
@@ -83,7 +83,7 @@ uint16_t port_of(const Descriptor& socket) {
   return ntohs(endpoint.sin_port);
 }
 
-// An open channel, if the listener is there and greets in time.
+// An open channel, if the acceptor is there and greets in time.
 template <typename Endpoint>
 std::optional<Channel> call(const Endpoint& endpoint, const std::string& greeting, double patience_s) {
   const auto* address = reinterpret_cast<const sockaddr*>(&endpoint);
@@ -100,7 +100,7 @@ std::optional<Channel> call(const Endpoint& endpoint, const std::string& greetin
 
 }  // namespace
 
-Listener::Listener(bool several_hosts, const std::string& interface)
+Acceptor::Acceptor(bool several_hosts, const std::string& interface)
     : greeting_(random_word()), password_(random_word()), address_(greeting_ + " " + password_) {
   sockets_.push_back(listen_on(local_endpoint(greeting_)));
   if (!several_hosts) return;
@@ -114,7 +114,7 @@ Listener::Listener(bool several_hosts, const std::string& interface)
   for (const std::string& ip : ips) address_ += " " + ip;
 }
 
-std::vector<Channel> Listener::admit() {
+std::vector<Channel> Acceptor::admit() {
   for (const Descriptor& socket : sockets_) {
     for (int caller = 0; (caller = ::accept4(socket.number(), nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
       if (strangers_.size() == most_strangers) strangers_.erase(strangers_.begin());
@@ -132,7 +132,7 @@ std::vector<Channel> Listener::admit() {
   return admitted;
 }
 
-std::vector<int> Listener::descriptors() const {
+std::vector<int> Acceptor::descriptors() const {
   std::vector<int> descriptors;
   std::ranges::transform(sockets_, std::back_inserter(descriptors), &Descriptor::number);
   std::ranges::transform(strangers_, std::back_inserter(descriptors), &Channel::descriptor);
