@@ -131,6 +131,26 @@ class Planner {
   TensorType per_tensor() const { return {.shape = {std::ssize(plans_.flat.segments)}, .dtype = DType::f64}; }
   TensorType ranges() const { return ops::records_type<ops::FixedPointRange>(std::ssize(plans_.flat.segments)); }
 
+  // These only say which rank was at fault; the summed gradient is always checked whole. On a CPU, one more pass
+  // would cost up to 3% of a step. A bad activation spoils whole rows, so each tensor's start will do there.
+  std::vector<FiniteCheck> finite_checks(const Bucket& bucket) {
+    constexpr int64_t most_on_a_host = 16384;
+    std::vector<FiniteCheck> checks;
+    if (!workload_.flag_nonfinite_ranks || sharding_.ranks == 1) return checks;
+    const auto add = [&](int64_t offset, int64_t size) {
+      checks.push_back({offset, plan_of(ops::CheckFinite(), {{.shape = {size}}, ops::record_type<ops::Tally>()})});
+    };
+    if (!backend_.is_host()) {
+      add(bucket.slice.offset, bucket.slice.size);
+      return checks;
+    }
+    for (const size_t parameter : bucket.parameters) {
+      const ops::Segment& tensor = plans_.flat.segments[parameter];
+      add(tensor.offset, std::min(tensor.size, most_on_a_host));
+    }
+    return checks;
+  }
+
   void compile_sums() {
     const GradientLayout& flat = plans_.flat;
     for (const Bucket& bucket : flat.buckets) {
@@ -139,9 +159,7 @@ class Planner {
         plans_.accumulate.push_back(plan_of(ops::Pointwise(ops::PointwiseFunction::add), {slice, slice}));
         expect(plans_.accumulate.back().launches.front().kernel.may_overwrite_input, "an addition works in place");
       }
-      if (workload_.flag_nonfinite_ranks && sharding_.ranks > 1) {
-        plans_.check_finite.push_back(plan_of(ops::CheckFinite(), {slice, ops::record_type<ops::Tally>()}));
-      }
+      plans_.check_finite.push_back(finite_checks(bucket));
     }
     if (!workload_.reproducible) return;
     const TensorType sums = flat.flat_type(DType::i64);
@@ -214,8 +232,9 @@ size_t Plans::flat_scratch_bytes() const {
   for (const Plan* plan : {&add_fixed_point, &from_fixed_point, &sum_squares, &decide, &update}) {
     bytes = std::max(bytes, plan->scratch_bytes);
   }
-  for (const auto* by_bucket : {&accumulate, &check_finite}) {
-    for (const Plan& plan : *by_bucket) bytes = std::max(bytes, plan.scratch_bytes);
+  for (const Plan& plan : accumulate) bytes = std::max(bytes, plan.scratch_bytes);
+  for (const std::vector<FiniteCheck>& checks : check_finite) {
+    for (const FiniteCheck& check : checks) bytes = std::max(bytes, check.plan.scratch_bytes);
   }
   return bytes;
 }

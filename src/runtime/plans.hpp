@@ -34,6 +34,11 @@ struct ProbeTable {
   int64_t values_per_sample = 0;  ///< For each unit.
 };
 
+struct FiniteCheck {
+  int64_t offset = 0;  ///< In the flat gradients.
+  Plan plan;
+};
+
 /// Everything that one rank will ever run, compiled.
 struct Plans {
   GradientLayout flat;
@@ -47,8 +52,8 @@ struct Plans {
   std::map<int64_t, Plan> probing;     ///< each table.
 
   // Over the flat buffers. These run in the midst of a training plan, so they have scratch memory of their own.
-  std::vector<Plan> accumulate;    ///< By bucket, if a step has several micro-batches.
-  std::vector<Plan> check_finite;  ///< By bucket, if ranks are flagged.
+  std::vector<Plan> accumulate;                        ///< By bucket, if a step has several micro-batches.
+  std::vector<std::vector<FiniteCheck>> check_finite;  ///< By bucket. Each is empty unless ranks are flagged.
   Plan add_fixed_point;
   Plan from_fixed_point;
   Plan sum_squares;

@@ -130,8 +130,9 @@ class StepBuilder {
 
   void add_check(size_t bucket, ops::Tally* tally) {
     if (poison_ != nullptr && bucket == 0) add_copy(buffers_.gradients.data(), poison_, sizeof(float));
-    if (!plans_.check_finite.empty())
-      add_flat(plans_.check_finite[bucket], {slice_of(buffers_.gradients, bucket), tally});
+    for (const FiniteCheck& check : plans_.check_finite[bucket]) {
+      add_flat(check.plan, {buffers_.gradients.data() + check.offset, tally});
+    }
   }
 
   void add_copy(void* to, const void* from, size_t bytes) {
