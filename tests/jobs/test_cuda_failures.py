@@ -74,7 +74,8 @@ def without_driver(folder):
     [
         (without_plugin, "plugin is missing"),
         (without_driver, "no NVIDIA driver"),
-        (lambda _: on_standins(driver=0), "driver is too old"),
+        (lambda _: on_standins(driver=0), "no NVIDIA driver"),
+        (lambda _: on_standins(driver=11080), "driver is too old: it runs CUDA 11.8"),
         (lambda _: on_standins(gpus=""), "finds no GPU"),
         (lambda _: on_standins(env={"CUDA_VISIBLE_DEVICES": "-1"}), "CUDA_VISIBLE_DEVICES"),
     ],

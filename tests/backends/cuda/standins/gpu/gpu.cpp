@@ -67,7 +67,7 @@ cudaError_t Gpu::forbid_in_capture(std::string_view call) {
 
 void Gpu::use_current_device() {
   const int device = current_device();
-  if (!settings.has_driver || settings.gpus.empty()) fault("a GPU is used, though there is none");
+  if (settings.gpus.empty()) fault("a GPU is used, though there is none");
   if (device_in_use.value_or(device) != device) {
     fault(fmt::format("a process that uses GPU {} takes memory on GPU {} too", *device_in_use, device));
   }

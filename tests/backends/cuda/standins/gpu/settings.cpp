@@ -1,12 +1,14 @@
 #include "gpu/settings.hpp"
 
+#include <cuda_runtime_api.h>
+
 #include <cstdlib>
 #include <sstream>
 
 namespace lockstep::standin {
 namespace {
 
-std::string text_of(const char* variable, const char* otherwise) {
+std::string text_of(const char* variable, const std::string& otherwise) {
   const char* value = std::getenv(variable);
   return value != nullptr ? value : otherwise;
 }
@@ -36,7 +38,7 @@ std::vector<uint8_t> visible_gpus() {
 
 Settings read_settings() {
   return {.seed = std::stoull(text_of("STANDIN_SEED", "0")),
-          .has_driver = text_of("STANDIN_DRIVER", "1") != "0",
+          .driver_version = std::stoi(text_of("STANDIN_DRIVER", std::to_string(CUDART_VERSION))),
           .gpus = visible_gpus(),
           .memory_bytes = std::stoull(text_of("STANDIN_MEMORY", "8000000000")),
           .has_bias_epilogue = text_of("STANDIN_BIAS_EPILOGUE", "1") != "0",

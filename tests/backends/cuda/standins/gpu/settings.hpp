@@ -10,7 +10,8 @@ namespace lockstep::standin {
 /// The simulated machine. README.md lists the environment variables that set it.
 struct Settings {
   uint64_t seed = 0;
-  bool has_driver = true;
+  /// The newest CUDA that the driver runs, as 1000 times its major and 10 times its minor version. 0 is no driver.
+  int driver_version = 0;
   /// The GPUs that CUDA_VISIBLE_DEVICES leaves, each as the byte that its UUID repeats.
   std::vector<uint8_t> gpus;
   size_t memory_bytes = 0;

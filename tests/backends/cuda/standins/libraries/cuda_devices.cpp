@@ -12,7 +12,8 @@ using namespace lockstep::standin;
 namespace {
 
 cudaError_t find_any_device(Gpu& gpu) {
-  if (!gpu.settings.has_driver) return gpu.last_error = cudaErrorInsufficientDriver;
+  // A runtime works with any driver of its own major version, or a later one.
+  if (gpu.settings.driver_version / 1000 < CUDART_VERSION / 1000) return gpu.last_error = cudaErrorInsufficientDriver;
   if (gpu.settings.gpus.empty()) return gpu.last_error = cudaErrorNoDevice;
   return cudaSuccess;
 }
@@ -73,7 +74,7 @@ cudaError_t cudaRuntimeGetVersion(int* version) {
 }
 
 cudaError_t cudaDriverGetVersion(int* version) {
-  *version = LockedGpu()->settings.has_driver ? CUDART_VERSION : 0;
+  *version = LockedGpu()->settings.driver_version;
   return cudaSuccess;
 }
 
