@@ -63,6 +63,7 @@ std::optional<LayerHealth> sickest_over(const std::vector<ProbeSummary>& probes)
 // The layers none of whose parameters get a gradient.
 std::vector<std::string> starved_layers(const RunFacts& facts, const std::vector<size_t>& starved) {
   std::vector<std::string> layers;
+  layers.reserve(starved.size());
   for (const size_t index : starved) layers.push_back(facts.parameters.at(index).layer);
   for (size_t index = 0; index < facts.parameters.size(); ++index) {
     if (!std::ranges::binary_search(starved, index)) std::erase(layers, facts.parameters[index].layer);
