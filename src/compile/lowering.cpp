@@ -27,11 +27,11 @@ class Lowering {
       for (const ValueId output : node.outputs) computed[output] = true;
     }
     for (const auto& [value, binding] : bindings_) {
-      if (!computed[value]) homes_[value] = {.storage = new_storage(values_[value].type.bytes(), binding)};
+      if (!computed[value]) homes_[value] = {.region = new_region(values_[value].type.bytes(), binding)};
     }
     for (const Node& node : nodes) {
       if (node.op->is_view()) {
-        homes_[node.outputs.front()] = {.storage = in_layout(node.inputs.front(), Layout::row_major, node.origin)};
+        homes_[node.outputs.front()] = {.region = in_layout(node.inputs.front(), Layout::row_major, node.origin)};
       } else {
         add_launch(node);
       }
@@ -42,14 +42,14 @@ class Lowering {
 
  private:
   struct Home {
-    StorageId storage = 0;
+    RegionId region = 0;
     Layout layout = Layout::row_major;
-    std::optional<StorageId> reordered;  ///< A copy in the other layout, made once for all who want it.
+    std::optional<RegionId> reordered;  ///< A copy in the other layout, made once for all who want it.
   };
 
-  StorageId new_storage(size_t bytes, size_t binding = Location::scratch) {
-    lowered_.storages.push_back({.bytes = bytes, .binding = binding});
-    return lowered_.storages.size() - 1;
+  RegionId new_region(size_t bytes, size_t binding = Location::scratch) {
+    lowered_.regions.push_back({.bytes = bytes, .binding = binding});
+    return lowered_.regions.size() - 1;
   }
 
   Home& home_of(ValueId value) {
@@ -58,21 +58,21 @@ class Lowering {
   }
 
   void push(Draft draft) {
-    draft.workspace = new_storage(draft.launch.kernel.workspace_bytes);
+    draft.workspace = new_region(draft.launch.kernel.workspace_bytes);
     lowered_.drafts.push_back(std::move(draft));
   }
 
-  StorageId copy_of(ValueId value, Layout layout, const Origin& origin, size_t binding = Location::scratch) {
+  RegionId copy_of(ValueId value, Layout layout, const Origin& origin, size_t binding = Location::scratch) {
     const Home& home = home_of(value);
     const TensorType& type = values_[value].type;
     const ops::Reorder op(home.layout, layout);
     Kernel kernel = backend_.prepare({.op = &op, .inputs = {type}, .outputs = {type}, .input_layouts = {home.layout}});
-    const StorageId copy = new_storage(type.bytes(), binding);
+    const RegionId copy = new_region(type.bytes(), binding);
     push({.launch = {.kernel = std::move(kernel),
                      .kind = std::string(op.kind()),
                      .origin = origin,
                      .results = {values_[value]}},
-          .inputs = {home.storage},
+          .inputs = {home.region},
           .outputs = {copy}});
     return copy;
   }
@@ -81,9 +81,9 @@ class Lowering {
     return home_of(value).layout == layout || !layout_matters(values_[value].type.shape);
   }
 
-  StorageId in_layout(ValueId value, Layout layout, const Origin& origin) {
+  RegionId in_layout(ValueId value, Layout layout, const Origin& origin) {
     Home& home = home_of(value);
-    if (lies_in(value, layout)) return home.storage;
+    if (lies_in(value, layout)) return home.region;
     if (!home.reordered) home.reordered = copy_of(value, layout, origin);
     return *home.reordered;
   }
@@ -104,9 +104,9 @@ class Lowering {
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const std::optional<size_t> aliased = node.op->aliased_input(i);
-      draft.outputs.push_back(aliased ? draft.inputs[*aliased] : new_storage(request.outputs[i].bytes()));
+      draft.outputs.push_back(aliased ? draft.inputs[*aliased] : new_region(request.outputs[i].bytes()));
       draft.launch.results.push_back(values_[node.outputs[i]]);
-      homes_[node.outputs[i]] = {.storage = draft.outputs.back(), .layout = layout_at(kernel.output_layouts, i)};
+      homes_[node.outputs[i]] = {.region = draft.outputs.back(), .layout = layout_at(kernel.output_layouts, i)};
     }
     push(std::move(draft));
   }
@@ -115,9 +115,9 @@ class Lowering {
   void deliver(ValueId value, const Origin& origin) {
     const auto [first, last] = bindings_.equal_range(value);
     for (auto entry = first; entry != last; ++entry) {
-      Storage& storage = lowered_.storages[home_of(value).storage];
-      if (storage.binding == Location::scratch && lies_in(value, Layout::row_major)) {
-        storage.binding = entry->second;
+      Region& region = lowered_.regions[home_of(value).region];
+      if (region.binding == Location::scratch && lies_in(value, Layout::row_major)) {
+        region.binding = entry->second;
       } else {
         copy_of(value, Layout::row_major, origin, entry->second);
       }

@@ -8,26 +8,26 @@
 
 namespace lockstep {
 
-/// An index into `Lowered::storages`.
-using StorageId = size_t;
+/// An index into `Lowered::regions`.
+using RegionId = size_t;
 
 /// The memory of a value and its views, or of a workspace.
-struct Storage {
+struct Region {
   size_t bytes = 0;
   size_t binding = Location::scratch;
 };
 
-/// A launch that knows its storages, but not yet where they lie.
+/// A launch that knows its regions, but not yet where they lie.
 struct Draft {
   Launch launch;
-  std::vector<StorageId> inputs;
-  std::vector<StorageId> outputs;
-  StorageId workspace = 0;
+  std::vector<RegionId> inputs;
+  std::vector<RegionId> outputs;
+  RegionId workspace = 0;
 };
 
 struct Lowered {
   std::vector<Draft> drafts;
-  std::vector<Storage> storages;
+  std::vector<Region> regions;
 };
 
 /// Prepares a kernel for each node, with a reorder wherever a kernel or the caller wants another layout.

@@ -16,15 +16,15 @@ struct Block {
 
 struct Blocks {
   std::vector<Block> list;
-  std::map<StorageId, size_t> of_storage;
+  std::map<RegionId, size_t> of_region;
 };
 
 std::vector<size_t> last_uses(const Lowered& lowered) {
-  std::vector<size_t> last(lowered.storages.size());
+  std::vector<size_t> last(lowered.regions.size());
   for (size_t index = 0; index < lowered.drafts.size(); ++index) {
     const Draft& draft = lowered.drafts[index];
-    for (const StorageId storage : draft.inputs) last[storage] = index;
-    for (const StorageId storage : draft.outputs) last[storage] = index;
+    for (const RegionId region : draft.inputs) last[region] = index;
+    for (const RegionId region : draft.outputs) last[region] = index;
     last[draft.workspace] = index;
   }
   return last;
@@ -35,22 +35,21 @@ Blocks find_blocks(const Lowered& lowered) {
   Blocks blocks;
   for (size_t index = 0; index < lowered.drafts.size(); ++index) {
     const Draft& draft = lowered.drafts[index];
-    const auto may_take_over_input = [&](StorageId output) {
+    const auto may_take_over_input = [&](RegionId output) {
       if (!draft.launch.kernel.may_overwrite_input || output != draft.outputs.front()) return false;
-      const StorageId input = draft.inputs.front();
-      return blocks.of_storage.contains(input) && last[input] == index &&
-             std::ranges::count(draft.inputs, input) == 1 &&
-             lowered.storages[input].bytes == lowered.storages[output].bytes;
+      const RegionId input = draft.inputs.front();
+      return blocks.of_region.contains(input) && last[input] == index && std::ranges::count(draft.inputs, input) == 1 &&
+             lowered.regions[input].bytes == lowered.regions[output].bytes;
     };
-    const auto claim = [&](StorageId storage) {
-      if (lowered.storages[storage].binding != Location::scratch || blocks.of_storage.contains(storage)) return;
-      if (may_take_over_input(storage)) {
-        blocks.of_storage[storage] = blocks.of_storage.at(draft.inputs.front());
+    const auto claim = [&](RegionId region) {
+      if (lowered.regions[region].binding != Location::scratch || blocks.of_region.contains(region)) return;
+      if (may_take_over_input(region)) {
+        blocks.of_region[region] = blocks.of_region.at(draft.inputs.front());
       } else {
-        blocks.of_storage[storage] = blocks.list.size();
-        blocks.list.push_back({.bytes = round_up(lowered.storages[storage].bytes, buffer_alignment), .first = index});
+        blocks.of_region[region] = blocks.list.size();
+        blocks.list.push_back({.bytes = round_up(lowered.regions[region].bytes, buffer_alignment), .first = index});
       }
-      blocks.list[blocks.of_storage[storage]].last = last[storage];
+      blocks.list[blocks.of_region[region]].last = last[region];
     };
     std::ranges::for_each(draft.outputs, claim);
     claim(draft.workspace);
@@ -84,14 +83,14 @@ size_t assign_offsets(std::vector<Block>& blocks) {
 Plan place_in_memory(Lowered lowered) {
   Blocks blocks = find_blocks(lowered);
   Plan plan{.scratch_bytes = assign_offsets(blocks.list)};
-  const auto locate = [&](StorageId storage) -> Location {
-    const size_t binding = lowered.storages[storage].binding;
+  const auto locate = [&](RegionId region) -> Location {
+    const size_t binding = lowered.regions[region].binding;
     if (binding != Location::scratch) return {.binding = binding};
-    return {.offset = blocks.list[blocks.of_storage.at(storage)].offset};
+    return {.offset = blocks.list[blocks.of_region.at(region)].offset};
   };
   for (Draft& draft : lowered.drafts) {
-    for (const StorageId storage : draft.inputs) draft.launch.inputs.push_back(locate(storage));
-    for (const StorageId storage : draft.outputs) draft.launch.outputs.push_back(locate(storage));
+    for (const RegionId region : draft.inputs) draft.launch.inputs.push_back(locate(region));
+    for (const RegionId region : draft.outputs) draft.launch.outputs.push_back(locate(region));
     draft.launch.workspace = locate(draft.workspace);
     plan.launches.push_back(std::move(draft.launch));
   }

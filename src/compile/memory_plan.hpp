@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// Gives each unbound storage an offset in the scratch memory, such that two overlap only if their lifetimes do not.
+/// Gives each unbound region an offset in the scratch memory, such that two overlap only if their lifetimes do not.
 Plan place_in_memory(Lowered lowered);
 
 }  // namespace lockstep
