@@ -51,9 +51,9 @@ def test_a_file_that_is_not_json_is_refused_with_its_line(lockstep):
 
 
 def train_each_rank_on_its_own_config(lockstep, first, second, exit_code):
-    # After a colon, mpirun takes another command for the next rank.
-    next_rank = [":", "-np", 1, lockstep.executable, "train", second.config]
-    return lockstep.train(first, *next_rank, ranks=1, exit_code=exit_code)
+    pick = 'shift "$OMPI_COMM_WORLD_RANK" && exec "$0" train "$1"'
+    words = ["-c", pick, lockstep.executable, first.config, second.config]
+    return lockstep.run(*words, executable="sh", ranks=2, exit_code=exit_code)
 
 
 def test_ranks_with_different_configs_are_refused(lockstep):
