@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <iterator>
 #include <nlohmann/json.hpp>
 
 #include "lockstep/core/hash.hpp"
@@ -56,7 +57,7 @@ void merge(Diagnosis& all, const Diagnosis& next) {
   if (!all.rank || (all.sample_ids.empty() && !next.sample_ids.empty())) {
     all = next;
   } else {
-    all.sample_ids.insert(all.sample_ids.end(), next.sample_ids.begin(), next.sample_ids.end());
+    std::ranges::copy(next.sample_ids, std::back_inserter(all.sample_ids));
   }
 }
 
