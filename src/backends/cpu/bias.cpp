@@ -64,6 +64,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_bias_gradient, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_bias_gradient, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

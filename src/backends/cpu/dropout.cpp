@@ -73,6 +73,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_dropout, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_dropout, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

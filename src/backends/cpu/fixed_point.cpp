@@ -84,7 +84,7 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_add_fixed_point, KernelRequest, request)
-LOCKSTEP_DISPATCH(prepare_from_fixed_point, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_add_fixed_point, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_from_fixed_point, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

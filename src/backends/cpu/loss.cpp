@@ -102,7 +102,7 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_cross_entropy, KernelRequest, request)
-LOCKSTEP_DISPATCH(prepare_squared_error, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_cross_entropy, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_squared_error, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

@@ -98,6 +98,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_pointwise, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_pointwise, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

@@ -165,7 +165,7 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_max_pool2d, KernelRequest, request)
-LOCKSTEP_DISPATCH(prepare_max_pool2d_gradient, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_max_pool2d, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_max_pool2d_gradient, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

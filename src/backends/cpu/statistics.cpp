@@ -140,9 +140,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_add_to_tally, KernelRequest, request)
-LOCKSTEP_DISPATCH(prepare_check_finite, KernelRequest, request)
-LOCKSTEP_DISPATCH(prepare_sum_squares, KernelRequest, request)
-LOCKSTEP_DISPATCH(prepare_unit_statistics, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_add_to_tally, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_check_finite, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_sum_squares, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_unit_statistics, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

@@ -116,6 +116,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_update, KernelRequest, request)
+LOCKSTEP_DISPATCH(prepare_update, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

@@ -14,9 +14,9 @@
 #include <limits>
 
 /// Defines the function `name`, which calls its namesake for the best instruction set that the processor has.
-#define LOCKSTEP_DISPATCH(name, Parameter, parameter) \
-  HWY_EXPORT(name);                                   \
-  Kernel name(const Parameter& parameter) { return HWY_DYNAMIC_DISPATCH(name)(parameter); }
+#define LOCKSTEP_DISPATCH(name, Request) \
+  HWY_EXPORT(name);                      \
+  Kernel name(const Request& request) { return HWY_DYNAMIC_DISPATCH(name)(request); }
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {

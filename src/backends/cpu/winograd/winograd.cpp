@@ -197,9 +197,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(winograd_forward, ConvolutionShape, shape)
-LOCKSTEP_DISPATCH(winograd_input_gradient, ConvolutionShape, shape)
-LOCKSTEP_DISPATCH(winograd_weight_gradient, ConvolutionShape, shape)
+LOCKSTEP_DISPATCH(winograd_forward, ConvolutionShape)
+LOCKSTEP_DISPATCH(winograd_input_gradient, ConvolutionShape)
+LOCKSTEP_DISPATCH(winograd_weight_gradient, ConvolutionShape)
 
 bool winograd_pays(const ConvolutionShape& shape) {
   const auto& [window, groups] = shape.convolution;

@@ -23,8 +23,8 @@ inline int64_t tile_count(const Shape& image) {
 bool winograd_pays(const ConvolutionShape& shape);
 
 /// Kernels for the three ops, on channels-last images.
-Kernel winograd_forward(const ConvolutionShape& shape);
-Kernel winograd_input_gradient(const ConvolutionShape& shape);
-Kernel winograd_weight_gradient(const ConvolutionShape& shape);
+Kernel winograd_forward(const ConvolutionShape&);
+Kernel winograd_input_gradient(const ConvolutionShape&);
+Kernel winograd_weight_gradient(const ConvolutionShape&);
 
 }  // namespace lockstep::cpu
