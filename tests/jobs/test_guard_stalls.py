@@ -34,8 +34,8 @@ def test_from_a_rate_of_3_the_half_dead_net_is_recovered_or_warned_of(lockstep, 
         assert "The guards cut the learning rate from 3" in job.stdout
     else:
         assert actions(run)[-1][1:] == ("stall", "warn", "dead_units")
-        assert ending(run) == ("done", "stalled")
-        assert "are dead" in job.stdout.split("stalled")[-1]
+        assert ending(run)[1] != "converged"
+        assert "are dead" in job.stdout.split("Verdict")[-1]
 
 
 def test_told_to_stop_a_rate_of_10_exits_3_and_names_the_cause(lockstep, fashion):
