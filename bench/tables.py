@@ -1,5 +1,6 @@
 """From timings to the rows of Markdown tables."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 
@@ -45,7 +46,7 @@ def typical_total(turns_by_race: Sequence[Sequence[float]]) -> float:
     """A turn covers the same steps in every race. So its median over the races drops the machine's hiccups, but keeps
     work that is done at only a few steps, which a median over the turns would lose.
     """
-    return sum(statistics.median(turn) for turn in zip(*turns_by_race, strict=True))
+    return math.fsum(statistics.median(turn) for turn in zip(*turns_by_race, strict=True))
 
 
 def cost(races: Sequence[Mapping[str, Result]], name: str, baseline: str) -> str:
