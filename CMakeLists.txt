@@ -16,9 +16,7 @@ set(LOCKSTEP_ROOMS
     runtime observe train launch cli)
 
 foreach(room IN LISTS LOCKSTEP_ROOMS)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
-    add_subdirectory(src/${room})
-  endif()
+  add_subdirectory(src/${room})
 endforeach()
 
 if(LOCKSTEP_TESTS)

@@ -18,6 +18,7 @@ function(lockstep_test name)
   catch_discover_tests(test_${name} TEST_PREFIX "${name}: " PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "SKIPPED:")
 endfunction()
 
+# The shared op test in backends/ covers ops and device. The whole-program tests in jobs/ cover the rooms from runtime on.
 foreach(folder IN LISTS LOCKSTEP_ROOMS ITEMS backends jobs)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

@@ -56,8 +56,18 @@ std::string describe_misuse(const CLI::App& app, const CLI::ParseError& error, s
   for (const std::string_view word : words) {
     if (std::ranges::count(unbuilt_flags, word) > 0) return fmt::format("{} is not built yet\n  Leave it out.", word);
   }
-  if (!app.get_subcommands().empty()) return fmt::format("{}\n  See lockstep {} --help.", error.what(), first);
-  return (words.empty() ? "no command was given" : quote(first) + " is not a command") + "\n  See lockstep --help.";
+  if (words.empty()) return "no command was given\n  See lockstep --help.";
+  if (app.get_subcommands().empty()) {
+    std::vector<std::string> commands;
+    for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+    return fmt::format("{} is not a command\n  The commands are {}.", quote(first), join_words(commands));
+  }
+  const CLI::App& command = *app.get_subcommands().front();
+  const std::vector<std::string> extras = command.remaining();
+  if (extras.empty()) return fmt::format("{}\n  See lockstep {} --help.", error.what(), first);
+  const bool takes_set = command.get_option_no_throw("--set") != nullptr;
+  return fmt::format("lockstep {0} does not take {1}\n  {2}See lockstep {0} --help.", first, quote(extras.front()),
+                     takes_set ? "A value of the config is changed as in --set optimizer.lr=0.1. " : "");
 }
 
 // Through a job, so that it is printed once however many ranks were started.

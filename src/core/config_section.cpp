@@ -149,7 +149,10 @@ std::string describe_wrong_choice(const Json& given, const ChoiceOption& option)
   if (std::ranges::count(option.unbuilt, word) > 0) {
     return fmt::format("is {}, which is not built yet. Use {}.", show(given), choices);
   }
-  const std::optional<std::string> meant = word.empty() ? std::nullopt : closest_word(word, option.choices);
+  std::optional<std::string> meant = word.empty() ? std::nullopt : closest_word(word, option.choices);
+  for (const auto& [misnomer, choice] : option.misnomers) {
+    if (word == misnomer) meant = choice;
+  }
   return fmt::format("must be {}, but is {}.{}", choices, show(given),
                      meant ? " Did you mean " + quote(*meant) + "?" : "");
 }
@@ -305,10 +308,9 @@ std::vector<Section> Section::sections(const std::string& key, std::string_view 
   return opened;
 }
 
-void Section::unbuilt(const std::string& key) const {
-  // Declared only when it is there, so that it is never suggested.
+void Section::forbid(const std::string& key, const std::string& problem) const {
   const Json* given = state_->sections[index_].given;
-  if (given != nullptr && given->contains(key) && has(key)) reject(key, "is not built yet. Remove it.");
+  if (given != nullptr && given->contains(key) && has(key)) reject(key, problem);
 }
 
 void Section::reject(const std::string& key, const std::string& problem) const {

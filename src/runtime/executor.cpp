@@ -44,12 +44,16 @@ class Executor::Pipeline {
     flight.samples = batch.global_samples;
     stream().copy(flight.records->data(), buffers_.record_memory->data(), layout_.bytes());
     stream().record(*flight.done);
+    flight.finish = resources_.device.backend->is_host() ? std::optional(Clock::now()) : std::nullopt;
   }
 
   int64_t in_flight() const { return submitted_ - landed_; }
 
+  Clock::time_point last_finish() const { return last_finish_; }
+
   StepReport next_report() {
     const Flight& flight = land();
+    last_finish_ = flight.finish.value_or(Clock::now());
     const Records records = layout_.view(flight.records->data());
     StepReport report = read_report(records, resources_.workload, flight.step, flight.samples);
     if (report.outcome == StepOutcome::rescale) scales_.adapt(records.ranges);
@@ -93,6 +97,7 @@ class Executor::Pipeline {
     std::unique_ptr<Event> done;
     int64_t step = 0;
     int64_t samples = 0;
+    std::optional<Clock::time_point> finish;  ///< Known at once on a host back end, which runs work as it is queued.
   };
 
   Stream& stream() const { return resources_.queue.stream(); }
@@ -170,6 +175,7 @@ class Executor::Pipeline {
   int64_t submitted_ = 0;
   int64_t landed_ = 0;
   Clock::time_point last_submit_ = Clock::now();
+  Clock::time_point last_finish_;
   Clock::duration waited_{};
 };
 
@@ -179,6 +185,7 @@ Executor::~Executor() = default;
 void Executor::submit(const Batch& batch, const StepRequest& request) { pipeline_->submit(batch, request); }
 int64_t Executor::in_flight() const { return pipeline_->in_flight(); }
 StepReport Executor::next_report() { return pipeline_->next_report(); }
+Clock::time_point Executor::last_finish() const { return pipeline_->last_finish(); }
 void Executor::abandon() { pipeline_->abandon(); }
 std::vector<HostTensor> Executor::optimizer_state() const { return pipeline_->optimizer_state(); }
 void Executor::set_optimizer_state(std::span<const HostTensor> tensors) { pipeline_->set_optimizer_state(tensors); }

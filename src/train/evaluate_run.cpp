@@ -1,5 +1,6 @@
 #include "lockstep/train/commands.hpp"
 #include "train/journal.hpp"
+#include "train/scoring.hpp"
 #include "train/sharing.hpp"
 #include "train/task.hpp"
 
@@ -29,14 +30,13 @@ EvalEvent evaluate_run(const Environment& environment, const std::filesystem::pa
     journal.publish(Notice{.text = key + " has changed since the checkpoint was saved", .warning = true});
   }
 
-  const Dataset& data = task.data.eval ? *task.data.eval : task.data.train;
   Workload workload = task.workload();
   workload.train_samples = workload.probe_samples = 0;
-  workload.eval_samples = data.size();
+  workload.eval_samples = task.scored_data().size();
   Device device = environment.open_device(options);
   Runtime runtime(world, device, task.model, workload);
   world.together("restoring the model", [&] { runtime.set_weights(saved->model); });
-  return score(runtime, data, saved->step);
+  return score(world, runtime, task, saved->step, journal);
 }
 
 }  // namespace lockstep

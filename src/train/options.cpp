@@ -37,6 +37,7 @@ TrainOptions read_train_options(const Section& train) {
   options.threads = train.integer_or_auto("threads", {.help = "for each rank", .min = 1, .max = 1024});
   options.cuda_graph = train.flag("cuda_graph", true, "whether a GPU replays the step as one graph");
   train.unbuilt("patience");
+  train.forbid("batch_size", "is called \"global_batch\" here, since it counts the samples on all ranks together.");
   if (options.reproducible && !options.micro_batch) {
     train.reject("reproducible", "needs a \"train.micro_batch\", which must not depend on the number of ranks.");
   }
@@ -51,8 +52,9 @@ RunOptions read_run_options(const Config& config) {
   RunOptions options{
       .origin = config.origin(),
       .seed = static_cast<uint64_t>(root.integer("seed", {.help = "of all random numbers", .fallback = 1, .min = 0})),
-      .device = static_cast<DeviceChoice>(
-          root.choice("device", {.fallback = "auto", .choices = {"auto", "cuda", "cpu", "reference"}})),
+      .device = static_cast<DeviceChoice>(root.choice(
+          "device",
+          {.fallback = "auto", .choices = {"auto", "cuda", "cpu", "reference"}, .misnomers = {{"gpu", "cuda"}}})),
       .tf32 =
           root.choice("precision", {.fallback = "fp32", .choices = {"fp32", "tf32"}, .unbuilt = {"bf16", "auto"}}) == 1,
       .run_dir = root.output_path("run_dir", "runs/" + name, "where metrics and checkpoints go"),

@@ -1,9 +1,8 @@
 #include "train/task.hpp"
 
 #include <algorithm>
-#include <cmath>
 
-#include "lockstep/runtime/inspection.hpp"
+#include "lockstep/guard/evidence.hpp"
 #include "train/agreement.hpp"
 
 namespace lockstep {
@@ -77,19 +76,6 @@ Task open_task(World& world, const RunOptions& options) {
   world.together("loading the data", [&] { task.emplace(make_task(options)); });
   require_same_data(world, task->identity.fingerprints);
   return std::move(*task);
-}
-
-EvalEvent score(Runtime& runtime, const Dataset& data, int64_t step) {
-  const ops::Tally sums = evaluate(runtime, data);
-  EvalEvent event{.step = step,
-                  .samples = std::llround(sums.targets) / data.spec().target.elements(),
-                  .loss = sums.loss / sums.targets};
-  if (data.spec().target_kind() == TargetKind::classes) {
-    event.accuracy = sums.hits / sums.targets;
-  } else {
-    event.rmse = std::sqrt(event.loss);
-  }
-  return event;
 }
 
 }  // namespace lockstep

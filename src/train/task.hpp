@@ -3,7 +3,7 @@
 #include "lockstep/checkpoint/checkpoint.hpp"
 #include "lockstep/comm/world.hpp"
 #include "lockstep/model/model.hpp"
-#include "lockstep/runtime/runtime.hpp"
+#include "lockstep/runtime/workload.hpp"
 #include "lockstep/train/options.hpp"
 
 namespace lockstep {
@@ -20,6 +20,8 @@ struct Task {
   int64_t total_steps() const { return schedule.total_steps; }
   /// The samples that the guards probe the model with; 0 if they never do.
   int64_t probe_samples() const;
+  /// What a model is scored on: the evaluation data, or for `lockstep eval` without any, the training data.
+  const Dataset& scored_data() const { return data.eval ? *data.eval : data.train; }
   Workload workload() const;
 };
 
@@ -28,8 +30,5 @@ constexpr bool is_due(int64_t step, int64_t every) { return every > 0 && step % 
 
 /// Collective: opens the data, fits the model to it, and checks that all ranks hold the same.
 Task open_task(World& world, const RunOptions& options);
-
-/// Collective: the model's loss and metrics on `data`.
-EvalEvent score(Runtime& runtime, const Dataset& data, int64_t step);
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include "lockstep/core/text.hpp"
 #include "lockstep/train/commands.hpp"
 #include "train/trainer.hpp"
+#include "train/warnings.hpp"
 
 namespace lockstep {
 namespace {
@@ -25,6 +26,7 @@ void announce_start(World& world, Journal& journal, const Task& task, const Back
     journal.publish(Notice{.text = fmt::format("rank {} on {}: {}", rank, world.members()[rank].host, devices[rank])});
   }
   journal.publish(Notice{.text = describe_batch(task, task.workload(), world.size())});
+  for (const std::string& warning : warnings_about(task)) journal.publish(Notice{.text = warning, .warning = true});
   journal.publish(StartEvent{.ranks = world.size(),
                              .device = backend.name(),
                              .precision = task.options.tf32 && !backend.is_host() ? "tf32" : "fp32",

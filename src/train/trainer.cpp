@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "train/scoring.hpp"
+
 namespace lockstep {
 
 Trainer::Trainer(World& world, Runtime& runtime, const Task& task, Storage& storage, Journal& journal,
@@ -103,7 +105,7 @@ void Trainer::log_step(const StepReport& report) {
   const int64_t step = report.step;
   if (step != 1 && step != task_.total_steps() && !is_due(step, task_.options.train.log_every)) return;
 
-  const auto previous = std::exchange(last_log_, std::chrono::steady_clock::now());
+  const auto previous = std::exchange(last_log_, executor_.last_finish());
   const std::chrono::duration<double, std::milli> elapsed = last_log_ - previous;
   StepEvent event{.step = step,
                   .epoch = task_.sampler.epoch_of(step),
@@ -122,7 +124,7 @@ void Trainer::tend() {
   if (const Intervention intervention = supervisor_.examine(step, save_due(step))) return carry_out(*intervention);
   std::optional<double> eval_loss;
   if (evaluation_due(step)) {
-    const EvalEvent evaluation = score(runtime_, *task_.data.eval, step);
+    const EvalEvent evaluation = score(world_, runtime_, task_, step, journal_);
     journal_.publish(evaluation);
     supervisor_.review(evaluation);
     eval_loss = evaluation.loss;

@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "lockstep/core/json.hpp"
@@ -46,6 +47,8 @@ struct ChoiceOption {
   std::vector<std::string> choices;
   /// Names that are reserved but not built, and are refused as such.
   std::vector<std::string> unbuilt;
+  /// Names that people try, each with the choice that they mean.
+  std::vector<std::pair<std::string, std::string>> misnomers;
   /// The section's other keys depend on this one, so they are not judged when it is wrong.
   bool selects_keys = false;
 };
@@ -93,8 +96,10 @@ class Section {
   /// A required list of one or more objects.
   std::vector<Section> sections(const std::string& key, std::string_view help) const;
 
-  /// Refuses `key` by name if it is there: it is reserved for a feature that is not built.
-  void unbuilt(const std::string& key) const;
+  /// Refuses `key` if it is there, as `"<full key>" <problem>`. It is never suggested for a misspelt key.
+  void forbid(const std::string& key, const std::string& problem) const;
+  /// Forbids a key that is reserved for a feature that is not built.
+  void unbuilt(const std::string& key) const { forbid(key, "is not built yet. Remove it."); }
   /// Records a mistake that no single declaration can see, as `"<full key>" <problem>`.
   void reject(const std::string& key, const std::string& problem) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 
 #include "lockstep/core/step_report.hpp"
@@ -34,6 +35,8 @@ class Executor {
   /// Waits for the oldest step in flight. If it was not applied, the steps behind it changed nothing either: they are
   /// dropped, and must be submitted again. After a `rescale`, so must the step itself.
   StepReport next_report();
+  /// When the step of the last report was done, by this rank's clock. Its report is read later than that.
+  std::chrono::steady_clock::time_point last_finish() const;
   /// Waits for the steps in flight, and drops their reports. For when the weights are about to be replaced or left.
   void abandon();
 

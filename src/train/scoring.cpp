@@ -1,0 +1,55 @@
+#include "train/scoring.hpp"
+
+#include <cmath>
+
+#include "lockstep/core/text.hpp"
+#include "lockstep/runtime/inspection.hpp"
+#include "train/diagnosis.hpp"
+#include "train/sharing.hpp"
+
+namespace lockstep {
+namespace {
+
+std::string explain_nonfinite_loss(const Task& task) {
+  constexpr size_t most_named = 8;
+  const Dataset& data = task.scored_data();
+  const Sampler sampler({.samples = data.size(), .global_batch = Probe::samples, .shuffle = false});
+  BatchReader reader(data, sampler, Sharding{});
+  std::vector<std::string> ids;
+  for (int64_t step = 1; step <= sampler.steps_per_epoch() && ids.size() <= most_named; ++step) {
+    for (const int64_t id : find_bad_samples(reader.read(step), task.model, {}).sample_ids)
+      ids.push_back(std::to_string(id));
+  }
+  if (ids.empty()) return "Its samples are finite, so the model overflows on them.";
+  if (ids.size() > most_named) {
+    ids.resize(most_named);
+    ids.emplace_back("more");
+  }
+  return fmt::format("There is a NaN or an infinity in {} {} of {}.", ids.size() == 1 ? "sample" : "samples",
+                     join_words(ids), data.source().info().inputs_name);
+}
+
+}  // namespace
+
+EvalEvent score(World& world, Runtime& runtime, const Task& task, int64_t step, Listener& notices) {
+  const Dataset& data = task.scored_data();
+  const ops::Tally sums = evaluate(runtime, data);
+  EvalEvent event{.step = step,
+                  .samples = std::llround(sums.targets) / data.spec().target.elements(),
+                  .loss = sums.loss / sums.targets};
+  if (data.spec().target_kind() == TargetKind::classes) {
+    event.accuracy = sums.hits / sums.targets;
+  } else {
+    event.rmse = std::sqrt(event.loss);
+  }
+  if (!std::isfinite(event.loss)) {
+    on_leader(world, "looking for bad evaluation samples", [&] {
+      const std::string text =
+          fmt::format("the evaluation at step {} has no finite loss. {}", step, explain_nonfinite_loss(task));
+      notices.publish(Notice{.text = text, .warning = true});
+    });
+  }
+  return event;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,36 @@
+#include "train/warnings.hpp"
+
+#include "lockstep/core/text.hpp"
+
+namespace lockstep {
+namespace {
+
+bool convolves_channels_last_images(const Task& task) {
+  const Shape& image = task.model.input().shape;
+  return task.options.model.layers.front().type == "conv2d" && image.front() > 4 && image.back() <= 4 &&
+         image.back() != 2;
+}
+
+}  // namespace
+
+std::vector<std::string> warnings_about(const Task& task) {
+  std::vector<std::string> warnings;
+  if (convolves_channels_last_images(task)) {
+    warnings.push_back(
+        fmt::format("each sample is {}, which conv2d takes for {} channels\n"
+                    "  If the channels are the last axis, save images.transpose(0, 3, 1, 2) instead.",
+                    to_string(task.model.input().shape), task.model.input().shape.front()));
+  }
+  const TargetSummary& targets = task.data.train.targets();
+  if (task.model.loss().takes_classes && targets.lowest.label == targets.highest.label) {
+    warnings.push_back(
+        fmt::format("every training sample has the label {}, so there is nothing to tell apart", targets.lowest.label));
+  }
+  if (task.options.schedule.warmup_steps > task.total_steps()) {
+    warnings.push_back(fmt::format("the run ends after {}, within its warm-up of {}, and never reaches optimizer.lr",
+                                   count_of(task.total_steps(), "step"), task.options.schedule.warmup_steps));
+  }
+  return warnings;
+}
+
+}  // namespace lockstep

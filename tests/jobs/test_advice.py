@@ -1,0 +1,73 @@
+"""Mistakes that would otherwise pass in silence, or be met with no help."""
+
+import numpy as np
+import pytest
+
+CONVOLUTION = [
+    {"type": "conv2d", "out_channels": 2, "kernel_size": 3},
+    {"type": "flatten"},
+    {"type": "linear", "out_features": 4},
+]
+
+
+def labelled(lockstep, shape, *, name="train", classes=4, spoil=()):
+    inputs = np.random.default_rng(0).normal(size=(300, *shape)).astype(np.float32)
+    inputs[list(spoil)] = np.nan
+    return lockstep.npy(inputs, np.arange(300) % classes, name=name)
+
+
+def test_an_ordinary_run_has_no_warning(lockstep):
+    run = lockstep.config({"data.train": labelled(lockstep, (3, 8, 8)), "model.layers": CONVOLUTION})
+    assert lockstep.train(run).stderr == ""
+
+
+def test_bad_evaluation_samples_are_named(lockstep):
+    bad = labelled(lockstep, (8,), name="eval", spoil=(7, 299))
+    run = lockstep.config({"data.train": labelled(lockstep, (8,)), "data.eval": bad})
+    for job in lockstep.train(run, ranks=2), lockstep.run("eval", run.dir):
+        assert job.stderr.count("a NaN or an infinity in samples 7 and 299 of") == 1
+    assert run.events("eval")[0]["loss"] is None
+
+
+def test_images_with_their_channels_last_are_warned_of(lockstep):
+    run = lockstep.config({"data.train": labelled(lockstep, (8, 8, 3)), "model.layers": CONVOLUTION})
+    assert "transpose(0, 3, 1, 2)" in lockstep.train(run).stderr
+
+
+def test_a_single_class_and_an_endless_warm_up_are_warned_of(lockstep):
+    run = lockstep.config({"data.train": labelled(lockstep, (8,), classes=1), "schedule.warmup_steps": 11})
+    warnings = lockstep.train(run).stderr
+    assert "every training sample has the label 0" in warnings
+    assert "never reaches optimizer.lr" in warnings
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["--set", "device=gpu"], 'Did you mean "cuda"?'),
+        (["--set", "train.batch_size=8"], 'is called "global_batch" here'),
+        (["--set", "model.layers[2].out_features=1"], "two or more classes"),
+        (
+            [
+                "--set",
+                "data.train.samples=1e12",
+                "--set",
+                "train.global_batch=1e9",
+                "--set",
+                "data.train.shape=[10000]",
+            ],
+            "train.global_batch smaller",
+        ),
+        (["--set", "model.layers[0].out_features=1e9", "--set", "data.train.shape=[10000]"], "Make the model smaller"),
+        (["--lr", "1"], 'does not take "--lr"\n  A value of the config is changed as in --set'),
+        (["--profile"], "--profile is not built yet"),
+    ],
+)
+def test_a_refusal_says_what_to_do(lockstep, arguments, advice):
+    run = lockstep.config()
+    assert advice in lockstep.train(run, *arguments, exit_code=2).stderr
+    assert not run.dir.exists()
+
+
+def test_an_unknown_command_lists_the_commands(lockstep):
+    assert "The commands are train, eval, replay and launch" in lockstep.run("trian", exit_code=2).stderr
