@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+import os
 from pathlib import Path
 
 import torch
@@ -78,7 +79,9 @@ def main() -> None:
     meeting_place = f"file://{config['run_dir']}/store"
     dist.init_process_group(backend, init_method=meeting_place, rank=args.rank, world_size=args.ranks)
     train(config, device, args.mode)
-    dist.destroy_process_group()
+    dist.barrier()
+    # Gloo's threads race with the interpreter's shutdown, which then aborts.
+    os._exit(0)
 
 
 if __name__ == "__main__":
