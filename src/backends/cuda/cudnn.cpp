@@ -90,6 +90,11 @@ struct Target {
   int sm_version = 0;
 };
 
+/// cudnn-frontend shows the plan that it chose only to its subclasses.
+struct PlannedGraph : Graph {
+  const frontend::ExecutionPlan& chosen() const { return *plans.execution_plans.at(plans.candidate); }
+};
+
 class FrontendPlan final : public ConvolutionPlan {
  public:
   FrontendPlan(const Target& target, const ConvolutionGraph& convolution) : handle_(target.handle.get()) {
@@ -107,6 +112,14 @@ class FrontendPlan final : public ConvolutionPlan {
     check(graph_.check_support(), ExitCode::bad_input, action);
     check(graph_.build_plans(frontend::BuildPlanPolicy_t::HEURISTICS_CHOICE), ExitCode::bad_input, action);
     check(graph_.get_workspace_size(workspace_bytes_), ExitCode::bug, action);
+    running_ = "run a convolution with " + engine();
+  }
+
+  std::string engine() const override {
+    std::string text;
+    check(graph_.get_plan_name(text), ExitCode::bug, "name an engine");
+    for (const auto note : graph_.chosen().getAllNumericNotes()) text += " " + frontend::to_string(note);
+    return text;
   }
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
@@ -114,13 +127,14 @@ class FrontendPlan final : public ConvolutionPlan {
   void execute(cudaStream_t stream, const ConvolutionAddresses& addresses) const override {
     std::unordered_map<int64_t, void*> tensors{{x_id, addresses.x}, {weight_id, addresses.weight}, {y_id, addresses.y}};
     check(cudnnSetStream(handle_, stream), ExitCode::bug, "take a stream");
-    check(graph_.execute(handle_, tensors, addresses.workspace), ExitCode::bug, "run a convolution");
+    check(graph_.execute(handle_, tensors, addresses.workspace), ExitCode::bug, running_);
   }
 
  private:
   cudnnHandle_t handle_;
-  Graph graph_;
+  PlannedGraph graph_;
   int64_t workspace_bytes_ = 0;
+  std::string running_;
 };
 
 class Frontend final : public Cudnn {

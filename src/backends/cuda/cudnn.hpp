@@ -50,6 +50,8 @@ struct ConvolutionAddresses {
 class ConvolutionPlan {
  public:
   virtual ~ConvolutionPlan() = default;
+  /// cuDNN's name for it, and its notes on how it computes: "eng67_k2=3 CUDNN_NUMERICAL_NOTE_TENSOR_CORE".
+  virtual std::string engine() const = 0;
   virtual size_t workspace_bytes() const = 0;
   /// Queues the pass, which overwrites its result.
   virtual void execute(cudaStream_t stream, const ConvolutionAddresses& addresses) const = 0;

@@ -75,6 +75,28 @@ size_t plan_config(const fs::path& file, bool tf32) {
   return context.convolutions.size();
 }
 
+using Engines = std::vector<std::string>;
+
+Engines op_test_engines(bool tf32) {
+  const std::unique_ptr<Cudnn> cudnn = open_h100();
+  Context context{.tf32 = tf32, .cudnn = cudnn.get()};
+  for (const test::OpCase& op_case : test::op_cases()) {
+    if (!op_case.name.starts_with("conv2d")) continue;
+    CAPTURE(op_case.name, tf32);
+    std::vector<TensorType> inputs;
+    std::ranges::transform(op_case.inputs, std::back_inserter(inputs), &HostTensor::type);
+    CHECK_NOTHROW(prepare(*op_case.op, inputs, context));
+  }
+  Engines engines;
+  for (const auto& [graph, plan] : context.convolutions) engines.push_back(plan->engine());
+  return engines;
+}
+
+Engines with_note(Engines engines, std::string_view note) {
+  std::erase_if(engines, [&](const std::string& engine) { return engine.find(note) == std::string::npos; });
+  return engines;
+}
+
 // The weight gradient of a 3×3 convolution from 32 channels to 64, on 64 images of 14×14.
 ConvolutionGraph weight_gradient() {
   return {.pass = ConvolutionPass::weight_gradient,
@@ -99,16 +121,16 @@ TEST_CASE("cuDNN has an H100 plan for every graph of every shipped config, at ev
 }
 
 TEST_CASE("cuDNN has an H100 plan for every convolution of the op test") {
-  const std::unique_ptr<Cudnn> cudnn = open_h100();
-  Context context{.tf32 = GENERATE(false, true), .cudnn = cudnn.get()};
-  for (const test::OpCase& op_case : test::op_cases()) {
-    if (!op_case.name.starts_with("conv2d")) continue;
-    CAPTURE(op_case.name, context.tf32);
-    std::vector<TensorType> inputs;
-    std::ranges::transform(op_case.inputs, std::back_inserter(inputs), &HostTensor::type);
-    CHECK_NOTHROW(prepare(*op_case.op, inputs, context));
-  }
-  CHECK(!context.convolutions.empty());
+  CHECK(!op_test_engines(GENERATE(false, true)).empty());
+}
+
+TEST_CASE("every engine is deterministic") {
+  CHECK(with_note(op_test_engines(GENERATE(false, true)), "NONDETERMINISTIC") == Engines{});
+}
+
+TEST_CASE("only tf32 uses tensor cores") {
+  CHECK(with_note(op_test_engines(false), "TENSOR_CORE") == Engines{});
+  CHECK(with_note(op_test_engines(true), "TENSOR_CORE") != Engines{});
 }
 
 TEST_CASE("a plan keeps within its limit of workspace") {

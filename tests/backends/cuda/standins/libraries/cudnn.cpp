@@ -129,6 +129,8 @@ class Plan final : public cuda::ConvolutionPlan {
  public:
   Plan(const ConvolutionGraph& graph, std::weak_ptr<void> library) : graph_(graph), library_(std::move(library)) {}
 
+  std::string engine() const override { return "stand-in"; }
+
   size_t workspace_bytes() const override {
     return std::min(graph_.max_workspace_bytes, elements_of(graph_.x) * sizeof(float));
   }
