@@ -108,8 +108,10 @@ class Checks:
         return compare(self.losses(setting, ranks=self.gpus, nccl=True), self.losses(setting), 0)
 
     def sanitizer(self, tool: str) -> str:
-        command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", 1, self.build / "cuda_op_check", "fp32"]
-        return run(*command).splitlines()[-1]
+        # NVIDIA's libraries probe with calls that fail, and their kernels synchronise in ways that look like races.
+        scope = ["--report-api-errors", "no"] + ([] if tool == "memcheck" else ["--kernel-name", "kns=lockstep"])
+        command = ["compute-sanitizer", "--tool", tool, *scope, "--error-exitcode", 1]
+        return run(*command, self.build / "cuda_op_check", "fp32").splitlines()[-1]
 
     def benchmark(self) -> str:
         return "\n" + run(ROOT / "scripts/bench", "--device", "cuda", "--ranks", self.gpus, "--only", "pytorch")
