@@ -30,6 +30,12 @@ def test_an_error_within_nccl_gives_exit_4_without_waiting_for_the_deadline(lock
     assert "ncclCommAbort was called" in job.stderr
 
 
+def test_a_guard_that_stops_the_run_lets_a_slow_nccl_finish_aborting(lockstep):
+    run = lockstep.config(ON_GPU | {"guards.nonfinite.action": "stop"})
+    job = lockstep.train(run, "--drill", "nan_grad@5", ranks=2, exit_code=3, **on_standins(abort_s=3))
+    assert "leaked" not in job.stderr
+
+
 @pytest.mark.parametrize(("gpus", "ranks"), [("1,7,7", "ranks 1 and 2"), ("7,2", "ranks 0 and 2")])
 def test_two_ranks_on_one_gpu_are_both_named(lockstep, gpus, ranks):
     (error,) = lockstep.train(lockstep.config(ON_GPU), ranks=3, exit_code=2, **on_standins(gpus=gpus)).errors

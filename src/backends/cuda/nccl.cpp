@@ -12,6 +12,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// ncclCommAbort stops the kernels at once, but then waits until every CUDA graph that captured one is destroyed. When
+// the watchdog ends the process, that is never.
+constexpr auto last_moment = 1s;
+// By a destructor's time the graphs are gone, and the abort should finish: exit handlers would unload CUDA under it.
+constexpr auto time_to_finish = 15s;
+
 ncclUniqueId share_unique_id(World& world) {
   ncclUniqueId id{};
   world.together("starting NCCL", [&] {
@@ -49,7 +55,9 @@ bool poll_until(const std::function<bool()>& done, double seconds) {
 }
 
 Nccl::Nccl(World& world, double deadline_s)
-    : world_(world), deadline_s_(deadline_s), abort_hook_(world.on_abort([this](const Error&) { abort(); })) {
+    : world_(world),
+      deadline_s_(deadline_s),
+      abort_hook_(world.on_abort([this](const Error&) { abort(last_moment); })) {
   const ncclUniqueId id = share_unique_id(world);
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
@@ -64,12 +72,12 @@ Nccl::Nccl(World& world, double deadline_s)
 Nccl::~Nccl() {
   // After an error, other ranks may never come to finalise.
   if (std::uncaught_exceptions() > 0) {
-    abort();
+    abort(time_to_finish);
     return;
   }
   const Waiting waiting(world_, "NCCL's shutdown");
   if (settle(call(ncclCommFinalize)) != ncclSuccess) {
-    abort();
+    abort(time_to_finish);
     return;
   }
   const std::scoped_lock lock(mutex_);
@@ -112,16 +120,15 @@ void Nccl::require_success(ncclResult_t status, std::string_view purpose) {
             fmt::format("NCCL failed in {}: {}\n  Run again with NCCL_DEBUG=WARN to see why.", purpose, cause)));
 }
 
-// ncclCommAbort stops the kernels at once, but then waits until every CUDA graph that captured one is destroyed, which
-// in a process that is ending is never. So it gets a thread, and a moment.
-void Nccl::abort() {
+// ncclCommAbort has no deadline, so it gets a thread.
+void Nccl::abort(std::chrono::seconds patience) {
   const std::unique_lock lock(mutex_, 500ms);
   if (!lock.owns_lock() || communicator_ == nullptr) return;
   std::packaged_task task(
       [communicator = std::exchange(communicator_, nullptr)] { return ncclCommAbort(communicator); });
   const std::future<ncclResult_t> aborted = task.get_future();
   std::thread(std::move(task)).detach();
-  aborted.wait_for(1s);
+  aborted.wait_for(patience);
 }
 
 }  // namespace lockstep::cuda

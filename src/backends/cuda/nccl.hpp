@@ -34,7 +34,7 @@ class Nccl {
   ncclResult_t call(const Call& function);
   ncclResult_t settle(ncclResult_t status);
   void require_success(ncclResult_t status, std::string_view purpose);
-  void abort();
+  void abort(std::chrono::seconds patience);
 
   World& world_;
   double deadline_s_;

@@ -80,7 +80,7 @@ class NcclCommunicator final : public Communicator {
   }
 
  private:
-  // NCCL opens its links and takes its memory at the first collective. That should come before memory is planned.
+  // NCCL opens links and takes memory when a collective first needs them. Some of that can come before the plan.
   void connect() {
     const std::unique_ptr<Buffer> value = allocate_on_device(sizeof(double));
     nccl_->all_reduce(value->data(), 1, ncclFloat64, stream_.handle(), "the first all-reduce");

@@ -44,6 +44,7 @@ Settings read_settings() {
           .has_bias_epilogue = text_of("STANDIN_BIAS_EPILOGUE", "1") != "0",
           .stuck_all_reduce = std::stoull(text_of("STANDIN_STUCK_ALL_REDUCE", "0")),
           .failed_all_reduce = std::stoull(text_of("STANDIN_FAILED_ALL_REDUCE", "0")),
+          .abort_s = std::stod(text_of("STANDIN_ABORT_S", "0")),
           .report_folder = text_of("STANDIN_REPORT", "")};
 }
 

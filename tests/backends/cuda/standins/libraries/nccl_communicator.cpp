@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "libraries/nccl.hpp"
+#include "lockstep/comm/clock.hpp"
 
 using namespace lockstep::standin;
 
@@ -125,8 +126,9 @@ ncclResult_t ncclCommAbort(ncclComm_t handle) {
   complain("ncclCommAbort was called");
   communicator->aborted = true;
   communicator->unfinished_call = nullptr;
-  gpu->handles.destroy<Communicator>(handle);
   // As the real one does, it frees the device at once, but returns only when no graph holds a collective.
-  while (communicator->is_in_a_graph()) gpu.rest();
+  const lockstep::Stopwatch aborting;
+  while (communicator->is_in_a_graph() || aborting.seconds() < gpu->settings.abort_s) gpu.rest();
+  gpu->handles.destroy<Communicator>(handle);
   return ncclSuccess;
 }
