@@ -3,7 +3,7 @@ find_package(CLI11 2 REQUIRED)
 lockstep_room(cli
   SOURCES cuda_plugin.cpp devices.cpp eval.cpp job.cpp launch.cpp replay.cpp train.cpp
   USES core device comm reference cpu observe train launch
-  PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
+  PRIVATE lockstep_cuda_fingerprint CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 add_executable(lockstep main.cpp)
 target_include_directories(lockstep PRIVATE ${PROJECT_SOURCE_DIR}/src)

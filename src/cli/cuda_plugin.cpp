@@ -61,6 +61,10 @@ const CudaPlugin& load_plugin() {
   require_gpu();
 
   const Library library(file, "the CUDA plugin does not load");
+  const std::string_view theirs = library.function<decltype(lockstep_cuda_fingerprint)>(CudaPlugin::fingerprint_name)();
+  if (theirs != lockstep_cuda_fingerprint()) {
+    refuse("the CUDA plugin is from another version of lockstep (run scripts/build to rebuild {})", file.string());
+  }
   const CudaPlugin& plugin = *library.function<decltype(lockstep_cuda_plugin)>(CudaPlugin::entry_name)();
   if (const auto reason = plugin.why_unusable()) refuse("{}", *reason);
   return plugin;

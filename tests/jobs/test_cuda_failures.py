@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import BUILD
-from standins import needs_standins, on_standins, train_on_gpus
+from standins import STANDINS, needs_standins, on_standins, train_on_gpus
 
 pytestmark = needs_standins
 
@@ -69,6 +69,14 @@ def without_plugin(folder):
     return on_standins() | {"executable": shutil.copy(BUILD / "lockstep", folder)}
 
 
+def with_stale_plugin(folder):
+    # As if a header had changed, and only the executable had been built since.
+    plugin = (STANDINS / "plain/liblockstep_cuda.so").read_bytes()
+    (fingerprint,) = re.findall(rb"(?<![0-9a-f])[0-9a-f]{64}\0", plugin)
+    (folder / "liblockstep_cuda.so").write_bytes(plugin.replace(fingerprint, b"0" * 64 + b"\0"))
+    return without_plugin(folder)
+
+
 def without_driver(folder):
     # It does not load, and hides any driver that this machine has.
     (folder / "libcuda.so.1").touch()
@@ -79,6 +87,7 @@ def without_driver(folder):
     ("machine", "cause"),
     [
         (without_plugin, "plugin is missing"),
+        (with_stale_plugin, "plugin is from another version"),
         (without_driver, "no NVIDIA driver"),
         (lambda _: on_standins(driver=0), "no NVIDIA driver"),
         (lambda _: on_standins(driver=11080), "driver is too old: it runs CUDA 11.8"),

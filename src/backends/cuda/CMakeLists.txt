@@ -1,3 +1,5 @@
+include(Fingerprint.cmake)
+
 set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA plugin: AUTO (if its tools are found), ON or OFF")
 if(NOT LOCKSTEP_CUDA)
   return()
@@ -66,9 +68,10 @@ set_target_properties(lockstep_cuda_objects PROPERTIES CXX_VISIBILITY_PRESET hid
 set_source_files_properties(cudnn.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_library(lockstep_cuda MODULE)
-target_link_libraries(lockstep_cuda PRIVATE lockstep_cuda_objects)
-target_link_options(lockstep_cuda PRIVATE LINKER:--no-undefined)
-set_target_properties(lockstep_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(lockstep_cuda PRIVATE lockstep_cuda_objects lockstep_cuda_fingerprint)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(lockstep_cuda PRIVATE LINKER:--no-undefined LINKER:--version-script=${exports})
+set_target_properties(lockstep_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} LINK_DEPENDS ${exports})
 
 # The op test on a real GPU, for scripts/gpu-check. Users run that, so it is built even without the tests.
 if(NOT LOCKSTEP_TESTS)

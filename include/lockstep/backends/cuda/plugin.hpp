@@ -14,6 +14,7 @@ namespace lockstep {
 struct CudaPlugin {
   static constexpr const char* file_name = "liblockstep_cuda.so";
   static constexpr const char* entry_name = "lockstep_cuda_plugin";
+  static constexpr const char* fingerprint_name = "lockstep_cuda_fingerprint";
 
   /// Local: why this process cannot use its GPUs, if it cannot.
   std::optional<std::string> (*why_unusable)();
@@ -23,5 +24,8 @@ struct CudaPlugin {
 
 }  // namespace lockstep
 
-/// The plugin's one exported symbol.
+/// A hash of the headers that the executable and the plugin share. Each has its own copy of this function, and unless
+/// the two agree, nothing else in the plugin is safe to call.
+extern "C" [[gnu::visibility("default")]] const char* lockstep_cuda_fingerprint();
+
 extern "C" [[gnu::visibility("default")]] const lockstep::CudaPlugin* lockstep_cuda_plugin();

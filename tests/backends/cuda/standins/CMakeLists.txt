@@ -37,7 +37,8 @@ function(standin_folder name)
   add_library(standin_plugin_${name} SHARED ${LOCKSTEP_CUDA_SOURCES})
   target_compile_options(standin_plugin_${name} PRIVATE -O1 ${ARGN})
   target_link_options(standin_plugin_${name} PRIVATE LINKER:--no-undefined)
-  target_link_libraries(standin_plugin_${name} PUBLIC standins_${name} lockstep_ops lockstep_device lockstep_comm_world)
+  target_link_libraries(standin_plugin_${name} PUBLIC standins_${name} lockstep_ops lockstep_device lockstep_comm_world
+                                               PRIVATE lockstep_cuda_fingerprint)
   set_target_properties(standin_plugin_${name} PROPERTIES OUTPUT_NAME lockstep_cuda LIBRARY_OUTPUT_DIRECTORY ${name})
 
   # Linked anew rather than copied, since a sanitizer's runtime must be in the process from its start.
