@@ -51,14 +51,17 @@ std::string host_identity() {
 }  // namespace
 
 Placement read_placement() {
-  const bool offers_mpi = number_in("PMIX_RANK") || number_in("PMI_FD");
+  bool offers_mpi = number_in("PMIX_RANK") || number_in("PMI_FD");
   for (const LauncherVariables& launcher : launchers) {
-    if (const std::optional<int> size = number_in(launcher.size)) {
-      return {.rank = *size > 1 ? number_in(launcher.rank).value_or(0) : 0,
-              .size = std::max(*size, 1),
+    const std::optional<int> size = number_in(launcher.size);
+    if (size > 1) {
+      return {.rank = number_in(launcher.rank).value_or(0),
+              .size = *size,
               .size_variable = launcher.size,
               .offers_mpi = offers_mpi};
     }
+    // MPI will see this launcher's one rank, however many copies of the launcher an outer one has started.
+    if (size) offers_mpi = false;
   }
   return {};
 }

@@ -59,6 +59,12 @@ def test_a_foreign_launcher_is_refused(lockstep, variable):
     assert not run.dir.exists()
 
 
+@pytest.mark.parametrize("launcher", [True, None], ids=["launcher", "mpirun"])
+def test_a_foreign_launcher_is_refused_around_a_job_of_one_rank_too(lockstep, launcher):
+    job = lockstep.train(lockstep.config(), ranks=1, launcher=launcher, env={"WORLD_SIZE": 4, "RANK": 2}, exit_code=2)
+    assert "WORLD_SIZE says that there are 4 ranks" in the_error(job)
+
+
 def test_a_launcher_whose_count_mpi_contradicts_is_refused(lockstep):
     args = ["OMPI_COMM_WORLD_SIZE=2", lockstep.executable, "train", lockstep.config().config]
     job = lockstep.run(*args, executable="env", ranks=1, exit_code=2)
