@@ -163,6 +163,22 @@ std::string header_for(std::span<const HostTensor> tensors, std::span<const Host
   return text;
 }
 
+/// The watchdog sees no progress within an fsync, so none may have much to flush, however large the model.
+void write_durably(const File& out, std::span<const HostTensor* const> tensors) {
+  constexpr size_t most_unflushed = 32 << 20;
+  size_t written = 0;
+  for (const HostTensor* tensor : tensors) {
+    for (std::span<const std::byte> rest = tensor->bytes; !rest.empty();) {
+      const size_t count = std::min(rest.size(), most_unflushed - (written % most_unflushed));
+      out.write(rest.first(count));
+      rest = rest.subspan(count);
+      written += count;
+      if (written % most_unflushed == 0) out.sync();
+    }
+  }
+  out.sync();
+}
+
 }  // namespace
 
 void write_safetensors(const std::filesystem::path& file, std::span<const HostTensor> tensors) {
@@ -176,8 +192,7 @@ void write_safetensors(const std::filesystem::path& file, std::span<const HostTe
   const File out(file, O_WRONLY | O_CREAT | O_TRUNC, ExitCode::storage);
   out.write(std::as_bytes(std::span(&length, 1)));
   out.write(header);
-  for (const HostTensor* tensor : data_order) out.write(tensor->bytes);
-  out.sync();
+  write_durably(out, data_order);
 }
 
 std::vector<HostTensor> read_safetensors(const std::filesystem::path& file, ExitCode on_failure) {

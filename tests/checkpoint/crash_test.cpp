@@ -12,6 +12,7 @@
 #include <set>
 
 #include "fixtures.hpp"
+#include "lockstep/checkpoint/safetensors.hpp"
 #include "support/catch.hpp"
 
 namespace {
@@ -133,6 +134,18 @@ TEST_CASE("a save whose files or folder do not reach the disk is an error, prune
   CHECK_THAT(test::error_of([&] { folder.checkpoints().finish(); }, ExitCode::storage),
              ContainsSubstring("step 30 could not be saved") && ContainsSubstring("No space left"));
   CHECK(entries_of(run.checkpoints) == Names{"step-00000010", "step-00000020"});
+}
+
+TEST_CASE("a large tensor reaches the disk in parts, so that no single fsync looks like a hang") {
+  const test::TemporaryFolder folder;
+  std::vector tensors{test::floats("small", {1}, {1}), HostTensor::zeros("large", {.shape = {10 << 20}})};
+  tensors.back().values<float>().back() = 2;
+  syncs_until_fault = 1;
+  test::error_of([&] { write_safetensors(folder.path() / "cut", tensors); }, ExitCode::storage);
+  CHECK(file_size(folder.path() / "cut") < tensors.back().bytes.size());
+
+  write_safetensors(folder.path() / "whole", tensors);
+  CHECK((read_safetensors(folder.path() / "whole", ExitCode::storage) == tensors));
 }
 
 }  // namespace
