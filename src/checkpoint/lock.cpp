@@ -18,8 +18,8 @@ namespace fs = std::filesystem;
 using std::chrono::milliseconds;
 
 constexpr const char* lock_name = "lockstep.lock";
-// A killed job keeps its lock until the kernel has taken it down, which a prompt restart can outrun.
-constexpr milliseconds patience{1000};
+// A prompt restart can outrun the end of a killed job, whose ranks outlive their mpirun by a second.
+constexpr milliseconds patience{2500};
 constexpr milliseconds retry_interval{20};
 
 [[noreturn]] void refuse_as_locked(const fs::path& run) {

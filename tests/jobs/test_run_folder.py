@@ -23,6 +23,14 @@ def test_a_lock_keeps_a_second_job_out_and_dies_with_its_job(lockstep):
     assert start_steps(run) == [0, last]
 
 
+def test_a_restart_waits_for_the_ranks_that_a_killed_mpirun_leaves_behind(lockstep):
+    run = lockstep.config({"checkpoint.every": 50, "train.log_every": 1000})
+    killed = lockstep.start("train", run.config, "--set", ENDLESS, ranks=2)
+    killed.wait_until(run.saved_steps, "a checkpoint")
+    killed.process.kill()
+    assert "already finished" in lockstep.train(run).stdout
+
+
 def test_fresh_moves_the_old_run_aside_and_deletes_nothing(lockstep):
     run = lockstep.config()
     lockstep.train(run)
