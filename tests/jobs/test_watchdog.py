@@ -1,6 +1,7 @@
 """A rank that never arrives, freezes, hangs, dies or goes astray ends the job, and is named."""
 
 import os
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -21,9 +22,10 @@ def frozen(rank, launcher):
         os.kill(pid, signal.SIGSTOP)
         job.finish(4, DEADLINE_S)
         name = f"rank {rank} ({HOST}, pid {pid})"
-        others = " and ".join(str(other) for other in range(3) if other != rank)
         assert f"{name} has not answered for {TIMEOUT_S} s. It was last in: " in the_error(job)
-        assert f"Ranks {others} wait for it in" in the_error(job)
+        # They need not wait in the same place: the frozen rank may have sent its part of a collective to only one.
+        waiting = " ".join(re.findall(r"Ranks? (.*) waits? for it in", the_error(job)))
+        assert sorted(map(int, re.findall(r"\d", waiting))) == [other for other in range(3) if other != rank]
         assert any(line.startswith("warning:") and name in line for line in job.stderr.splitlines())
 
     return case
