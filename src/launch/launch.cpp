@@ -1,13 +1,30 @@
 #include "lockstep/launch/launch.hpp"
 
+#include <sys/resource.h>
+
 #include "launch/attempt.hpp"
 #include "lockstep/comm/say.hpp"
+#include "lockstep/core/text.hpp"
 
 namespace lockstep {
+namespace {
+
+// Open MPI keeps its shared memory in files, and without them hangs or crashes while it starts.
+void require_room_for_mpi() {
+  constexpr rlim_t mpi_file_bytes = 4 << 20;
+  rlimit limit{};
+  checked(::getrlimit(RLIMIT_FSIZE, &limit), "read the limit on a file's size");
+  if (limit.rlim_cur > mpi_file_bytes) return;
+  refuse("the limit on a file's size is {}, but Open MPI needs more than {} to start\n  Raise it with ulimit -f.",
+         format_bytes(limit.rlim_cur), format_bytes(mpi_file_bytes));
+}
+
+}  // namespace
 
 int launch(const LaunchOptions& options) {
   const SignalQueue signals;
   const JobLayout layout = plan_layout(options);
+  if (layout.ranks() > 1) require_room_for_mpi();
   RankOutput output(options, layout.ranks());
 
   LaunchOptions next = options;

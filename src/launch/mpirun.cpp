@@ -36,6 +36,7 @@ Variables local_settings(const std::filesystem::path& scratch) {
       {"OMPI_MCA_btl", "self,vader"},
       {"OMPI_MCA_osc", "sm"},
       {"OMPI_MCA_oob_tcp_if_include", "lo"},
+      {"PMIX_MCA_ptl_base_if_include", "lo"},
       {"HWLOC_COMPONENTS", "-opencl,-gl"},
       // Two mpiruns race for the default folder, and one that is killed would leave its files in /dev/shm.
       {"OMPI_MCA_orte_tmpdir_base", scratch},

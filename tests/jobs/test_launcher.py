@@ -1,5 +1,6 @@
 """scripts/lockstep-run: its flags, its output, its exit codes, restarts, and the processes that it must not leave."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -13,7 +14,11 @@ SCRIPT = ROOT / "scripts/lockstep-run"
 
 
 def sockets_of(pid):
-    return {link.readlink().name for link in Path(f"/proc/{pid}/fd").iterdir()}
+    targets = set()
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # A checkpoint's file, closed since the listing.
+            targets.add(link.readlink().name)
+    return targets
 
 
 def fake_mpirun(lockstep, body):
@@ -104,6 +109,11 @@ def test_when_mpirun_starts_nothing_its_words_are_shown(lockstep, body, exit_cod
 def test_a_missing_mpirun_is_named(lockstep):
     job = lockstep.train(lockstep.config(), launcher=True, env={"LOCKSTEP_MPIRUN": "./none"}, exit_code=2)
     assert "openmpi-bin" in the_error(job)
+
+
+def test_a_file_size_limit_under_which_mpi_cannot_start_is_named(lockstep):
+    job = lockstep.train(lockstep.config(), ranks=2, launcher=True, prefix=["prlimit", "--fsize=100000"], exit_code=2)
+    assert "ulimit -f" in the_error(job)
 
 
 @pytest.mark.parametrize("tee", [[], ["--tee"], ["--tee", 3]])
