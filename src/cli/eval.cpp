@@ -8,7 +8,7 @@ namespace lockstep {
 
 ExitCode run_eval(const EvalArguments& arguments) {
   Terminal terminal(stderr);  // Standard output is for the result alone.
-  return run_job({}, terminal, [&](const Environment& environment) {
+  return run_job({.has_nothing_to_save = true}, terminal, [&](const Environment& environment) {
     const EvalEvent result = evaluate_run(environment, arguments.run, arguments.overrides);
     environment.world.together("printing the result", [&] {
       if (!environment.world.is_leader()) return;

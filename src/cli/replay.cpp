@@ -7,7 +7,7 @@ namespace lockstep {
 
 ExitCode run_replay(const std::string& incident) {
   Terminal terminal;
-  return run_job({}, terminal, [&](const Environment& environment) {
+  return run_job({.has_nothing_to_save = true}, terminal, [&](const Environment& environment) {
     replay(environment, incident);
     return ExitCode::done;
   });

@@ -41,7 +41,10 @@ std::unique_ptr<World> join_world(const WorldOptions& options) {
 JobWorld::JobWorld(const Placement& placement, const WorldOptions& options)
     : rank_(placement.rank),
       members_(members_from({introduce_self()})),
-      watchdog_({.rank = rank_, .host = host_name(), .timeout_s = options.timeout_s}) {
+      watchdog_({.rank = rank_,
+                 .host = host_name(),
+                 .timeout_s = options.timeout_s,
+                 .ends_when_asked_to_stop = options.has_nothing_to_save}) {
   catch_stop_signals();
   // A launcher's monitor can be reached before MPI starts, and so can name a rank that never gets that far.
   const char* launcher = std::getenv(monitor_variable);
@@ -181,6 +184,6 @@ std::shared_ptr<void> JobWorld::on_abort(std::function<void(const Error&)> relea
   return watchdog_.on_abort(std::move(release));
 }
 
-bool JobWorld::stop_requested() const { return stop_signal_received() || watchdog_.stop_ordered(); }
+bool JobWorld::stop_requested() const { return watchdog_.asked_to_stop(); }
 
 }  // namespace lockstep

@@ -19,6 +19,8 @@ void catch_stop_signals() {
     action.sa_flags = static_cast<int>(signal == SIGINT ? SA_RESTART | SA_RESETHAND : SA_RESTART);
     checked(::sigaction(signal, &action, nullptr), "catch signals");
   }
+  // In `lockstep train | tee log`, Ctrl-C ends tee as well, and the next line of output must not end the save.
+  (void)std::signal(SIGPIPE, SIG_IGN);
 }
 
 bool stop_signal_received() { return received; }

@@ -49,6 +49,8 @@ RankStatus Watchdog::status() const {
   return status_;
 }
 
+bool Watchdog::asked_to_stop() const { return stop_ordered_ || stop_signal_received(); }
+
 std::shared_ptr<void> Watchdog::on_abort(std::function<void(const Error&)> release) {
   const std::scoped_lock lock(releases_mutex_);
   const auto entry = releases_.insert(releases_.end(), std::move(release));
@@ -61,11 +63,7 @@ std::shared_ptr<void> Watchdog::on_abort(std::function<void(const Error&)> relea
 void Watchdog::abort(const Error& error) {
   {
     const std::scoped_lock lock(mutex_);
-    if (!failure_) {
-      failure_ = error;
-      since_failure_ = {};
-    }
-    send_heartbeat(false);
+    report_failure(error);
   }
   wakeup_.ring();
   while (true) sleep_seconds(grace_s);
@@ -85,6 +83,9 @@ void Watchdog::run(const std::stop_token& token) {
 
     unanswered_s_ += clock_.lap(2 * beat_s);
     take_orders();
+    if (options_.ends_when_asked_to_stop && asked_to_stop()) {
+      report_failure({ExitCode::preempted, "asked to stop before there was a result"});
+    }
     keep_own_deadline();
     if (since_beat.seconds() >= beat_s) {
       since_beat = {};
@@ -102,6 +103,13 @@ void Watchdog::send_heartbeat(bool leaving) {
                        .leaving = leaving};
   const std::string message = encode(beat, failure_ ? failure_->what() : "");
   for (Channel& monitor : monitors_) monitor.send(message);
+}
+
+void Watchdog::report_failure(const Error& error) {
+  if (failure_) return;
+  failure_ = error;
+  since_failure_ = {};
+  send_heartbeat(false);
 }
 
 void Watchdog::take_orders() {

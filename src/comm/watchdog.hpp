@@ -20,6 +20,7 @@ struct WatchdogOptions {
   int rank = 0;
   std::string host;
   double timeout_s = 300;
+  bool ends_when_asked_to_stop = false;
 };
 
 /// A rank's thread that sends its heartbeats to the job's monitors, and ends the process when one says so. While none
@@ -43,7 +44,8 @@ class Watchdog {
   }
   RankStatus status() const;
 
-  bool stop_ordered() const { return stop_ordered_; }
+  /// By a signal to this process, or by the launcher.
+  bool asked_to_stop() const;
   std::shared_ptr<void> on_abort(std::function<void(const Error&)> release);
   /// Has the error printed, by a monitor if one answers, and the job ended.
   [[noreturn]] void abort(const Error& error);
@@ -51,6 +53,7 @@ class Watchdog {
  private:
   void run(const std::stop_token& token);
   void send_heartbeat(bool leaving);
+  void report_failure(const Error& error);
   void take_orders();
   void take_leave();
   void keep_own_deadline();

@@ -113,6 +113,7 @@ class Attempt {
       output_.pass_on();
       errors_.pass_on();
       while (const std::optional<int> signal = signals_.next()) act_on(*signal);
+      if (!asked_to_stop_ && mpirun_.holds_sigterm()) act_on(SIGTERM);
     }
   }
 

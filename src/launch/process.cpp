@@ -38,10 +38,13 @@ void become(char* const* arguments, char* const* environment, const std::array<i
   for (int stream = 0; stream < 3; ++stream) {
     if (::dup2(streams[stream], stream) < 0) return;
   }
-  sigset_t none;
-  sigemptyset(&none);
-  if (::setsid() < 0 || ::sigprocmask(SIG_SETMASK, &none, nullptr) != 0) return;
-  if (::prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || ::getppid() != parent) return;
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGTERM);
+  // A shell starts its background jobs with SIGINT ignored.
+  if (::setsid() < 0 || std::signal(SIGINT, SIG_DFL) == SIG_ERR) return;
+  if (::sigprocmask(SIG_SETMASK, &blocked, nullptr) != 0) return;
+  if (::prctl(PR_SET_PDEATHSIG, SIGINT) != 0 || ::getppid() != parent) return;
   ::execvpe(arguments[0], arguments, environment);
 }
 
@@ -111,6 +114,16 @@ std::optional<int> ProcessTree::exit_code() {
     exit_code_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   }
   return exit_code_;
+}
+
+bool ProcessTree::holds_sigterm() {
+  if (exit_code()) return false;
+  std::ifstream status(fmt::format("/proc/{}/status", pid_));
+  uint64_t pending = 0;
+  for (std::string word; status >> word;) {
+    if (word == "ShdPnd:") status >> std::hex >> pending;
+  }
+  return (pending & (uint64_t{1} << (SIGTERM - 1))) != 0;
 }
 
 void ProcessTree::signal_child(int signal) {

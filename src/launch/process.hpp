@@ -22,8 +22,8 @@ struct Command {
 
 /// A child with all that descends from it, none of which outlives this object. There can be one at a time.
 ///
-/// The child has a session of its own, so that a terminal's Ctrl-C does not reach it, and it gets SIGTERM if this
-/// process is killed.
+/// Signals that are meant for the whole job must not end the child early. So it has a session of its own, out of the
+/// reach of a terminal's Ctrl-C, and starts with SIGTERM blocked. It gets SIGINT if this process is killed.
 class ProcessTree {
  public:
   explicit ProcessTree(const Command& command);
@@ -37,6 +37,8 @@ class ProcessTree {
 
   /// Once the child has ended: its exit code, or 128 plus the signal that killed it.
   std::optional<int> exit_code();
+  /// Whether someone has sent the child a SIGTERM, which it holds but does not see.
+  bool holds_sigterm();
   void signal_child(int signal);
   /// By SIGKILL, which also ends a process that is stopped.
   void kill_all();

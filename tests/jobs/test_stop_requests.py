@@ -6,7 +6,7 @@ from subprocess import TimeoutExpired
 
 import pytest
 from harness import ROOT
-from ranks import endless, start_training
+from ranks import endless, start_training, the_error
 
 STOP_SIGNALS = pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1], ids=lambda s: s.name)
 
@@ -43,6 +43,26 @@ def test_a_signal_to_a_rank_that_runs_alone(lockstep):
     check_saved_and_stopped(job, run)
 
 
+def test_a_reader_of_the_output_that_ends_first_does_not_end_the_run(lockstep):
+    run = endless(lockstep)
+    into_head = ["bash", "-c", 'exec "$@" > >(head -n 1)', "bash"]
+    job = start_training(lockstep, run, prefix=into_head)
+    job.wait_until(lambda: job.pids() == [job.process.pid], "head to end")
+    job.process.terminate()
+    check_saved_and_stopped(job, run)
+
+
+@pytest.mark.parametrize("options", [{}, {"ranks": 2, "launcher": True}], ids=["alone", "launcher"])
+def test_a_signal_ends_an_evaluation_at_once(lockstep, options):
+    run = lockstep.config()
+    lockstep.train(run)
+    job = lockstep.start("eval", run.dir, "--set", f"data.train.samples={10**12}", **options)
+    job.wait_until(lambda: "scores its training data" in job.stderr, "the evaluation to begin")
+    job.process.terminate()
+    assert "asked to stop" in the_error(job.finish(75, timeout=30))
+    assert not job.stdout
+
+
 def test_a_signal_that_comes_before_the_ranks_is_kept_for_them(lockstep):
     run = endless(lockstep)
     job = lockstep.start("train", run.config, ranks=2, launcher=True)
@@ -51,12 +71,16 @@ def test_a_signal_that_comes_before_the_ranks_is_kept_for_them(lockstep):
     job.finish(75)
 
 
-def test_ranks_get_longer_to_save_than_mpirun_would_give_them(lockstep):
+@pytest.mark.parametrize("to", ["the launcher", "mpirun", "every process"])
+def test_ranks_get_longer_to_save_than_mpirun_would_give_them(lockstep, to):
     run = endless(lockstep, {"distributed.timeout_s": 600})
     job = start_training(lockstep, run, ranks=2, launcher=True)
     slow = job.rank_pids()[0]
     os.kill(slow, signal.SIGSTOP)
-    job.process.terminate()
+    launcher, everyone = {job.process.pid}, set(job.pids())
+    mpirun = everyone - launcher - set(job.rank_pids().values())
+    for pid in {"the launcher": launcher, "mpirun": mpirun, "every process": everyone}[to]:
+        os.kill(pid, signal.SIGTERM)
     with pytest.raises(TimeoutExpired):
         job.process.wait(timeout=2.5)
     os.kill(slow, signal.SIGCONT)

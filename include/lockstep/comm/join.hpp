@@ -9,6 +9,8 @@ namespace lockstep {
 
 struct WorldOptions {
   double timeout_s = 300;
+  /// Whether a request to stop ends the job at once, with exit 75, since its command would never look for one.
+  bool has_nothing_to_save = false;
 };
 
 /// Collective, once in a process: meets the job's other ranks, starts the watchdog, and from then on takes SIGTERM,
