@@ -4,19 +4,28 @@
 #include <csignal>
 
 #include "lockstep/comm/descriptor.hpp"
+#include "lockstep/comm/interrupts.hpp"
 
 namespace lockstep {
 namespace {
 
 std::atomic<bool> received = false;
+constinit Interrupts interrupts;
+
+void on_stop_signal(int signal) {
+  received = true;
+  if (signal != SIGINT || interrupts.note() != Interrupts::Kind::second) return;
+  (void)std::signal(SIGINT, SIG_DFL);
+  (void)std::raise(SIGINT);
+}
 
 }  // namespace
 
 void catch_stop_signals() {
   for (const int signal : {SIGTERM, SIGINT, SIGUSR1}) {
     struct sigaction action{};
-    action.sa_handler = [](int) { received = true; };
-    action.sa_flags = static_cast<int>(signal == SIGINT ? SA_RESTART | SA_RESETHAND : SA_RESTART);
+    action.sa_handler = on_stop_signal;
+    action.sa_flags = SA_RESTART;
     checked(::sigaction(signal, &action, nullptr), "catch signals");
   }
   // In `lockstep train | tee log`, Ctrl-C ends tee as well, and the next line of output must not end the save.

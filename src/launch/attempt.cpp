@@ -7,6 +7,7 @@
 
 #include "launch/mpirun.hpp"
 #include "lockstep/comm/clock.hpp"
+#include "lockstep/comm/interrupts.hpp"
 #include "lockstep/comm/monitor.hpp"
 
 namespace lockstep {
@@ -108,7 +109,7 @@ class Attempt {
   // Also ends when mpirun does, or the user's patience.
   template <typename Condition>
   void attend_while(const Condition& holds) {
-    while (!mpirun_.exit_code() && interrupts_ < 2 && holds()) {
+    while (!mpirun_.exit_code() && !out_of_patience_ && holds()) {
       wait_for_input(std::array{signals_.descriptor(), output_.descriptor(), errors_.descriptor()}, 0.05);
       output_.pass_on();
       errors_.pass_on();
@@ -128,8 +129,11 @@ class Attempt {
     // Not through mpirun, which would kill the ranks a second later, whether they have saved or not.
     monitor_->request_stop();
     asked_to_stop_ = true;
-    if (signal == SIGINT && ++interrupts_ == 1)
+    if (signal != SIGINT) return;
+    const Interrupts::Kind kind = interrupts_.note();
+    if (kind == Interrupts::Kind::first)
       std::fputs("Saving and stopping. Press Ctrl-C again to end at once.\n", stderr);
+    if (kind == Interrupts::Kind::second) out_of_patience_ = true;
   }
 
   // The ranks that still answer get time to release their devices, and mpirun to pass on their last words.
@@ -141,7 +145,7 @@ class Attempt {
   }
 
   Outcome conclude(const JobState& state) {
-    if (interrupts_ > 1) return {.exit_code = killed_by(SIGINT)};
+    if (out_of_patience_) return {.exit_code = killed_by(SIGINT)};
     const std::string complaints = mpirun_complaints(mpirun_said_);
     const auto failure = [&](ExitCode code, const std::string& message, bool with_complaints) -> Outcome {
       return {.exit_code = static_cast<int>(code),
@@ -177,7 +181,8 @@ class Attempt {
   Relay errors_;
   std::string mpirun_said_;
   bool asked_to_stop_ = false;
-  int interrupts_ = 0;
+  Interrupts interrupts_;
+  bool out_of_patience_ = false;
 };
 
 }  // namespace

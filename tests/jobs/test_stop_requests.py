@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from subprocess import TimeoutExpired
 
 import pytest
@@ -92,8 +93,20 @@ def test_a_second_ctrl_c_ends_a_job_that_cannot_save(lockstep):
     os.kill(job.rank_pids()[1], signal.SIGSTOP)
     os.killpg(job.process.pid, signal.SIGINT)
     job.wait_until(lambda: "Ctrl-C again" in job.stderr, "the first to be answered")
+    time.sleep(0.1)  # Any sooner, it would be taken for an echo of the first.
     os.killpg(job.process.pid, signal.SIGINT)
     job.finish(130, timeout=30)
+
+
+def test_only_a_second_ctrl_c_ends_a_hung_rank_that_runs_alone(lockstep):
+    run = lockstep.config()
+    job = lockstep.start("train", run.config, "--drill", "hang@3")
+    job.wait_until(lambda: 2 in run.steps(), "the last step before the hang")
+    job.process.send_signal(signal.SIGINT)
+    with pytest.raises(TimeoutExpired):
+        job.process.wait(timeout=1)
+    job.process.send_signal(signal.SIGINT)
+    job.finish(-signal.SIGINT, timeout=30)
 
 
 def test_the_slurm_script_requeues_a_job_that_was_told_of_its_end(lockstep):
