@@ -54,7 +54,7 @@ T read_number(const ConfigEntry& entry, const NumberOption<T>& option, const std
 template <typename T>
 std::vector<T> read_list(const ConfigEntry& entry, const ListOption<T>& option) {
   const size_t length = option.length.value_or(1);
-  const std::vector<T> harmless = option.fallback.value_or(std::vector<T>(length, 1));
+  std::vector<T> harmless = option.fallback.value_or(std::vector<T>(length, 1));
   if (entry.given() == nullptr) {
     if (!option.fallback) entry.report_missing(option.help);
     return entry.resolve(harmless);
