@@ -75,9 +75,7 @@ size_t plan_config(const fs::path& file, bool tf32) {
   return context.convolutions.size();
 }
 
-using Engines = std::vector<std::string>;
-
-Engines op_test_engines(bool tf32) {
+std::vector<std::string> op_test_engines(bool tf32) {
   const std::unique_ptr<Cudnn> cudnn = open_h100();
   Context context{.tf32 = tf32, .cudnn = cudnn.get()};
   for (const test::OpCase& op_case : test::op_cases()) {
@@ -87,14 +85,15 @@ Engines op_test_engines(bool tf32) {
     std::ranges::transform(op_case.inputs, std::back_inserter(inputs), &HostTensor::type);
     CHECK_NOTHROW(prepare(*op_case.op, inputs, context));
   }
-  Engines engines;
+  std::vector<std::string> engines;
+  engines.reserve(context.convolutions.size());
   for (const auto& [graph, plan] : context.convolutions) engines.push_back(plan->engine());
   return engines;
 }
 
-Engines with_note(Engines engines, std::string_view note) {
-  std::erase_if(engines, [&](const std::string& engine) { return engine.find(note) == std::string::npos; });
-  return engines;
+ptrdiff_t count_note(const std::vector<std::string>& engines, std::string_view note) {
+  return std::ranges::count_if(engines,
+                               [&](std::string_view engine) { return engine.find(note) != std::string::npos; });
 }
 
 // The weight gradient of a 3×3 convolution from 32 channels to 64, on 64 images of 14×14.
@@ -125,12 +124,12 @@ TEST_CASE("cuDNN has an H100 plan for every convolution of the op test") {
 }
 
 TEST_CASE("every engine is deterministic") {
-  CHECK(with_note(op_test_engines(GENERATE(false, true)), "NONDETERMINISTIC") == Engines{});
+  CHECK(count_note(op_test_engines(GENERATE(false, true)), "NONDETERMINISTIC") == 0);
 }
 
 TEST_CASE("only tf32 uses tensor cores") {
-  CHECK(with_note(op_test_engines(false), "TENSOR_CORE") == Engines{});
-  CHECK(with_note(op_test_engines(true), "TENSOR_CORE") != Engines{});
+  CHECK(count_note(op_test_engines(false), "TENSOR_CORE") == 0);
+  CHECK(count_note(op_test_engines(true), "TENSOR_CORE") > 0);
 }
 
 TEST_CASE("a plan keeps within its limit of workspace") {
