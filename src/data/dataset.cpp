@@ -1,8 +1,13 @@
 #include "lockstep/data/dataset.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
+#include <limits>
 #include <map>
+#include <numeric>
+#include <optional>
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/hash.hpp"
@@ -45,14 +50,52 @@ struct RunningVariance {
   }
 };
 
-TargetSummary summarize_values(const Dataset& dataset, int64_t samples) {
+/// How many values have each binary exponent. Zeros have the lowest.
+class Magnitudes {
+ public:
+  void add(float value) { ++counts_[exponent_of(value)]; }
+
+  /// Where the wild values begin, if there are any: at most a tenth, about 64 times as large as any other.
+  /// A heavy tail has no such gap, and values that are nearly all 0 give no scale to measure one by.
+  std::optional<float> wild_from() const {
+    constexpr size_t gap = 6;
+    const int64_t total = std::accumulate(counts_.begin(), counts_.end(), int64_t{0});
+    size_t top = 0;
+    for (int64_t seen = counts_[0]; 10 * seen < 9 * total;) seen += counts_[++top];
+    if (top == 0) return std::nullopt;
+    for (size_t next = top + 1; next < counts_.size(); ++next) {
+      if (counts_[next] == 0) continue;
+      if (next - top >= gap) return std::bit_cast<float>(static_cast<uint32_t>(next) << mantissa_bits);
+      top = next;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  static constexpr uint32_t mantissa_bits = 23;
+  static size_t exponent_of(float value) { return std::bit_cast<uint32_t>(std::abs(value)) >> mantissa_bits; }
+
+  std::array<int64_t, 256> counts_{};
+};
+
+struct Spread {
+  double variance = 0;
+  Magnitudes magnitudes;  ///< Of each sample's largest element, since the columns may differ in scale.
+};
+
+Spread spread_below(float limit, const Dataset& dataset, int64_t samples) {
+  Spread spread;
   std::vector<float> target(dataset.spec().target.elements());
   std::vector<RunningVariance> elements(target.size());
   for (int64_t index = 0; index < samples; ++index) {
     dataset.source().read_target(dataset.sample_id(index), std::as_writable_bytes(std::span(target)));
+    float largest = 0;
     for (size_t i = 0; i < target.size(); ++i) {
-      if (std::isfinite(target[i])) elements[i].add(target[i]);
+      if (std::isnan(target[i]) || std::abs(target[i]) >= limit) continue;
+      elements[i].add(target[i]);
+      largest = std::max(largest, std::abs(target[i]));
     }
+    spread.magnitudes.add(largest);
   }
   double count = 0;
   double squared_deviations = 0;
@@ -60,7 +103,15 @@ TargetSummary summarize_values(const Dataset& dataset, int64_t samples) {
     count += element.count;
     squared_deviations += element.squared_deviations;
   }
-  return {.guess_loss = squared_deviations / std::max(count, 1.0)};
+  spread.variance = squared_deviations / std::max(count, 1.0);
+  return spread;
+}
+
+// The guards measure losses against this variance. One wild target would make up all of it, and so hide from them.
+TargetSummary summarize_values(const Dataset& dataset, int64_t samples) {
+  const Spread all = spread_below(std::numeric_limits<float>::infinity(), dataset, samples);
+  const std::optional<float> wild = all.magnitudes.wild_from();
+  return {.guess_loss = wild ? spread_below(*wild, dataset, samples).variance : all.variance};
 }
 
 std::string advise_on_labels(const TargetSummary& targets, int64_t model_classes) {

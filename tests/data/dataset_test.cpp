@@ -43,6 +43,34 @@ TEST_CASE("the loss of guessing values is the variance of the finite ones, each 
   CHECK(std::isnan(contents_of(dataset).values[1]));
 }
 
+double guess_loss_of(const std::vector<float>& values, int columns = 1) {
+  const std::string shape = fmt::format("({}, {})", std::ssize(values) / columns, columns);
+  const std::string targets = npy_file("<f4", shape, bytes_of(values));
+  return DataFolder().open_files("npy", targets, targets, TargetKind::values).targets().guess_loss;
+}
+
+TEST_CASE("a few wild targets are left out of the loss of guessing") {
+  std::vector<float> values{1e3F, -1e30F};
+  for (int pair = 0; pair < 20; ++pair) values.insert(values.end(), {3, -3});
+  CHECK(guess_loss_of(values) == Approx(9));
+}
+
+TEST_CASE("a heavy tail, rare values among zeros and a column of another scale are not wild") {
+  std::vector<float> tail{30, -30, 900, -900};
+  tail.resize(52, 1);
+  tail.resize(100, -1);
+  CHECK(guess_loss_of(tail) == Approx(((2 * 900 * 900) + (2 * 30 * 30) + 96) / 100.0));
+
+  std::vector<float> rare{1000, -1000};
+  rare.resize(100, 0);
+  CHECK(guess_loss_of(rare) == Approx(2e6 / 100));
+
+  std::vector<float> two_rows(40, 1);
+  two_rows[0] = 1000;
+  two_rows[20] = -1000;
+  CHECK(guess_loss_of(two_rows, 20) == Approx(1e6 / 20));
+}
+
 TEST_CASE("a label outside the model's classes is refused with a sample that has it") {
   CHECK_NOTHROW(with_labels({0, 2, 1}).check_labels(3));
   CHECK_THAT(error_of([] { with_labels({0, 1, 7, 7}).check_labels(3); }),

@@ -14,7 +14,7 @@ struct LabelledSample {
 
 struct TargetSummary {
   /// The loss of the best answer that ignores the input. For classes, the entropy of their frequencies; for values,
-  /// each target element's variance, averaged. Values that are not finite are left out.
+  /// each target element's variance, averaged. Values that are wild or not finite are left out.
   double guess_loss = 0;
   /// The smallest and the largest class label, each with the first sample that has it.
   LabelledSample lowest;
