@@ -4,59 +4,63 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace lockstep {
 namespace {
 
+// A round lasts for this many steps and this long, so that it spans several bursts however short a step is.
 constexpr int64_t round_steps = 100;
+constexpr double round_ms = 2000;
 // A starved rank is slow in bursts, but a few long pauses are not yet a slow rank.
-constexpr int64_t slow_steps_in_a_round = 40;
+constexpr int64_t slow_steps_in_a_round = 6;
 constexpr double slow_ratio = 1.5;
 constexpr double least_delay_ms = 1;  // Less than this is the scheduler's noise.
 
-bool is_slow(double own_ms, double usual_ms) {
-  return own_ms > std::max(slow_ratio * usual_ms, usual_ms + least_delay_ms);
+// Of two, it is the faster.
+double middle(std::vector<double> times) {
+  if (times.empty()) return 0;
+  const auto found = times.begin() + (std::ssize(times) - 1) / 2;
+  std::ranges::nth_element(times, found);
+  return *found;
 }
 
-// The time of the middle rank among those that had samples. Of two, it is the faster.
-double middle_ms(const std::vector<RankReport>& ranks) {
-  std::vector<double> times;
-  for (const RankReport& rank : ranks) {
-    if (!std::isnan(rank.loss)) times.push_back(rank.busy_ms);
-  }
-  if (times.empty()) return 0;
-  const auto middle = times.begin() + (std::ssize(times) - 1) / 2;
-  std::ranges::nth_element(times, middle);
-  return *middle;
-}
+bool had_samples(const RankReport& rank) { return !std::isnan(rank.loss); }
 
 }  // namespace
 
 std::optional<Notice> StragglerWatch::observe(const StepReport& report) {
   if (report.ranks.size() < 2 || report.outcome != StepOutcome::applied) return std::nullopt;
-  ranks_.resize(report.ranks.size());
-  const double usual = middle_ms(report.ranks);
-  for (size_t rank = 0; rank < ranks_.size(); ++rank) {
-    const double own = report.ranks[rank].busy_ms;
-    ranks_[rank].slow_steps += is_slow(own, usual) ? 1 : 0;
-    ranks_[rank].own_ms += own;
-    ranks_[rank].others_ms += usual;
+  if (!std::ranges::all_of(report.ranks, had_samples)) return std::nullopt;
+  std::vector<double> times(report.ranks.size());
+  std::ranges::transform(report.ranks, times.begin(), &RankReport::busy_ms);
+  const double usual = middle(times);
+  ranks_.resize(times.size());
+  for (size_t rank = 0; rank < times.size(); ++rank) {
+    ranks_[rank].slow_steps += times[rank] > std::max(slow_ratio * usual, usual + least_delay_ms) ? 1 : 0;
+    ranks_[rank].busy_ms += times[rank];
   }
-  return ++steps_ % round_steps == 0 ? close_round() : std::nullopt;
+  const double longest = std::ranges::max(ranks_, {}, &Pace::busy_ms).busy_ms;
+  return ++steps_ >= round_steps && longest >= round_ms ? close_round() : std::nullopt;
 }
 
+// Totals are compared, since ranks that are all held up in turn are each the slowest in some steps.
 std::optional<Notice> StragglerWatch::close_round() {
+  const int64_t steps = std::exchange(steps_, 0);
+  std::vector<double> times(ranks_.size());
+  std::ranges::transform(ranks_, times.begin(),
+                         [&](const Pace& pace) { return pace.busy_ms / static_cast<double>(steps); });
+  const double usual = middle(times);
   std::optional<Notice> notice;
   for (size_t rank = 0; rank < ranks_.size(); ++rank) {
     Pace& pace = ranks_[rank];
-    if (!notice && !pace.named && pace.slow_steps >= slow_steps_in_a_round &&
-        is_slow(pace.own_ms / round_steps, pace.others_ms / round_steps)) {
+    if (!notice && !pace.named && pace.slow_steps >= slow_steps_in_a_round && times[rank] > slow_ratio * usual) {
       pace.named = true;
       notice = {
-          .text = fmt::format("rank {} is slow: over the last {} steps it took {:.1f} ms a step, where the others "
-                              "took {:.1f} ms and then waited for it.\n  Look for other work on its cores or its "
+          .text = fmt::format("rank {} is slow: over the last {} steps it took {:.2f} ms a step, where the others "
+                              "took {:.2f} ms and then waited for it.\n  Look for other work on its cores or its "
                               "GPU, a slow disk, or a batch that does not divide evenly among the ranks.",
-                              rank, round_steps, pace.own_ms / round_steps, pace.others_ms / round_steps),
+                              rank, steps, times[rank], usual),
           .warning = true};
     }
     pace = {.named = pace.named};

@@ -47,7 +47,7 @@ TEST_CASE("a rank that is always slow is named once") {
       500, [](int64_t) { return std::vector<RankReport>{{.busy_ms = 10}, {.busy_ms = 10}, {.busy_ms = 25}}; });
   REQUIRE(texts.size() == 1);
   CHECK_THAT(texts[0], ContainsSubstring("rank 2 is slow"));
-  CHECK_THAT(texts[0], ContainsSubstring("25.0 ms"));
+  CHECK_THAT(texts[0], ContainsSubstring("25.00 ms"));
 }
 
 TEST_CASE("a rank that is slow in frequent bursts is named") {
@@ -57,9 +57,23 @@ TEST_CASE("a rank that is slow in frequent bursts is named") {
   CHECK(notices_over(100, bursts).size() == 1);
 }
 
+TEST_CASE("a rank that loses most of its time in a few of many short steps is named") {
+  const auto bursts = [](int64_t step) {
+    return std::vector<RankReport>{{.busy_ms = 0.2}, {.busy_ms = step % 250 == 0 ? 200 : 0.2}};
+  };
+  CHECK(notices_over(2500, bursts).size() == 1);
+}
+
+TEST_CASE("of ranks that are held up in turn, none is slow") {
+  const auto in_turn = [](int64_t step) {
+    return std::vector<RankReport>{{.busy_ms = step % 2 == 0 ? 40.0 : 8.0}, {.busy_ms = step % 2 == 0 ? 8.0 : 40.0}};
+  };
+  CHECK(notices_over(500, in_turn).empty());
+}
+
 TEST_CASE("hiccups, and peers with nothing to do, make no rank slow") {
   const auto hiccups = [](int64_t step) {
-    return std::vector<RankReport>{{.busy_ms = 10}, {.busy_ms = step % 4 == 0 ? 900.0 : 10.0}};
+    return std::vector<RankReport>{{.busy_ms = 10}, {.busy_ms = step % 40 == 0 ? 900.0 : 10.0}};
   };
   const auto idle_peer = [](int64_t) { return std::vector<RankReport>{{.busy_ms = 10}, {.loss = not_a_number}}; };
   CHECK(notices_over(500, hiccups).empty());

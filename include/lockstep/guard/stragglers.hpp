@@ -17,15 +17,14 @@ class StragglerWatch {
  private:
   struct Pace {
     int64_t slow_steps = 0;
-    double own_ms = 0;
-    double others_ms = 0;
+    double busy_ms = 0;
     bool named = false;
   };
 
   std::optional<Notice> close_round();
 
   std::vector<Pace> ranks_;
-  int64_t steps_ = 0;
+  int64_t steps_ = 0;  ///< Of this round.
 };
 
 }  // namespace lockstep
