@@ -13,8 +13,9 @@ namespace {
 // In fewer steps, a loss that seems flat may only be noisy.
 constexpr int64_t steps_to_converge = 50;
 
-// The last two quarters of the run.
+// The last three quarters of the run.
 struct Ending {
+  Moments earlier;
   Moments before;
   Moments last;
   std::optional<LayerHealth> sick_layer;
@@ -24,11 +25,18 @@ Ending ending_of(const State& state, const std::optional<ProbeSummary>& probe) {
   const LossCurve& curve = state.curve;
   const int64_t end = std::ssize(curve.bins) * curve.width;
   const int64_t span = std::max<int64_t>(std::ssize(curve.bins) / 4, 1) * curve.width;
-  Ending ending{.before = curve.between(end - (2 * span) + 1, end - span),
+  Ending ending{.earlier = curve.between(end - (3 * span) + 1, end - (2 * span)),
+                .before = curve.between(end - (2 * span) + 1, end - span),
                 .last = curve.between(end - span + 1, end),
                 .sick_layer = probe ? sickest_layer(*probe) : std::nullopt};
   if (ending.sick_layer && ending.sick_layer->dead_share() < worrying_share) ending.sick_layer.reset();
   return ending;
+}
+
+// Noise can hide a slow fall from one quarter to the next. It shows over a longer stretch, if it has not died away.
+bool falls_slowly(const Ending& ending) {
+  const double last_fall = ending.before.mean() - ending.last.mean();
+  return has_fallen(ending.earlier, ending.last) && last_fall > 0.1 * (ending.earlier.mean() - ending.last.mean());
 }
 
 bool overfits(const State& state, const Ending& ending) {
@@ -54,8 +62,9 @@ Verdict verdict_on(const Run& run, const Ending& ending, std::optional<GuardKind
   if (overfits(state, ending)) return Verdict::overfitting;
   if (run.fitted(loss)) return Verdict::converged;
   if (state.step < steps_to_converge || has_fallen(ending.before, ending.last)) return Verdict::improving;
+  if (run.at_chance(ending.last) && !state.stall.warmed_up) return Verdict::improving;
   if (run.at_chance(ending.last) || crippled) return Verdict::stalled;
-  return Verdict::converged;
+  return falls_slowly(ending) ? Verdict::improving : Verdict::converged;
 }
 
 std::string figures(const Run& run, const Ending& ending) {

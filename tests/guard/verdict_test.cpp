@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 
 #include "scripted_run.hpp"
@@ -23,6 +24,21 @@ TEST_CASE("a falling loss is improving, and one that is flat and low has converg
   CHECK(verdict_after(1000, learning(500)) == Verdict::improving);
   CHECK(verdict_after(1000, learning(20)) == Verdict::converged);
   CHECK(verdict_after(10, learning(20)) == Verdict::improving);
+}
+
+TEST_CASE("a slow fall that noise hides from one quarter to the next is still improving") {
+  // The quarters average 1.1, 0.9, 0.8 and 0.75, and the difference of two has a standard error of 0.035.
+  const auto falling_to = [](double last) {
+    return [last](int64_t step) {
+      return Step{.loss = std::array{1.1, 0.9, 0.8, last}.at((step - 1) / 64) + (step % 2 == 0 ? 0.2 : -0.2)};
+    };
+  };
+  CHECK(verdict_after(256, falling_to(0.75)) == Verdict::improving);
+  CHECK(verdict_after(256, falling_to(0.8)) == Verdict::converged);
+}
+
+TEST_CASE("a run that ends at chance within its warm-up has not stalled") {
+  CHECK(verdict_after(1000, [](int64_t) { return Step{.loss = ln10, .rate_share = 0.001}; }) == Verdict::improving);
 }
 
 TEST_CASE("a flat loss at the level of guessing has stalled") {
