@@ -57,7 +57,10 @@ void Drills::strike(int64_t step, StepRequest& request) {
     if (drill.kind == DrillKind::bitflip && is_first) flip_a_bit();
     if (drill.kind == DrillKind::spike) request.added_loss = loss_beyond(request.limits);
     if (drill.kind == DrillKind::preempt) request.stop = true;
-    if (drill.kind == DrillKind::crash) (void)std::raise(SIGKILL);
+    if (drill.kind == DrillKind::crash) {
+      world_.advance("the crash drill");
+      (void)std::raise(SIGKILL);
+    }
     if (drill.kind == DrillKind::hang) {
       world_.advance("the hang drill");
       while (true) ::pause();
