@@ -143,6 +143,8 @@ StepLimits Guards::limits(int64_t step, int64_t samples) const {
 bool Guards::wants_diagnosis(const StepReport& report) const {
   const Run& run = *judge_;
   if (report.outcome != StepOutcome::applied) return true;
+  // The next step is already in flight. Unless it is skipped, it spreads the fault to every tensor.
+  if (report.weights_nonfinite && skips(run.options.nonfinite)) return true;
   if (run.state.poisoned || run.state.skips.model_faults + run.state.skips.input_faults > 0) return false;
   if (!is_finite(report)) return run.options.nonfinite == GuardPolicy::warn;
   return run.options.spike == GuardPolicy::warn && is_spike(run, report);
@@ -154,10 +156,23 @@ GuardEvents Guards::judge(const StepReport& report, double rate_share, const Dia
   run.state.step = report.step;
   GuardEvents events = judge_report(run, report, rate_share, diagnosis);
   if (report.weights_nonfinite && !std::exchange(run.state.poisoned, true) && is_finite(report)) {
-    events = answer_bad_weights(run);
+    events = answer_bad_weights(run, diagnosis);
   }
   update_outlook(run);
   return judge_->noted(std::move(events));
+}
+
+bool Guards::stalled_by_skips() const {
+  const Judge& run = *judge_;
+  return run.stopped_by && run.options.stall == GuardPolicy::stop && run.state.updates > 0 &&
+         run.state.skips.model_faults >= run.options.max_skips;
+}
+
+GuardEvent Guards::name_stall(GuardEvent stop, const Probe& probe) {
+  const std::optional<GuardEvent> stall = stop_for_dead_units(*judge_, summarise(probe, stop.step));
+  if (!stall) return stop;
+  judge_->stopped_by = stall->guard;
+  return *stall;
 }
 
 bool Guards::probe_due(int64_t step) const { return guard::probe_due(*judge_, outlook_for(judge_->state, step), step); }

@@ -155,12 +155,13 @@ GuardEvents answer_bad_step(Run& run, GuardPolicy policy, const GuardEvent& find
   return events;
 }
 
-GuardEvents answer_bad_weights(const Run& run) {
-  const GuardEvent finding{
-      .step = run.state.step,
-      .guard = GuardKind::nonfinite,
-      .cause = "overflow",
-      .message = fmt::format("the update of step {} made a weight NaN or infinite.", run.state.step)};
+GuardEvents answer_bad_weights(const Run& run, const Diagnosis& diagnosis) {
+  const GuardEvent finding{.step = run.state.step,
+                           .guard = GuardKind::nonfinite,
+                           .cause = "overflow",
+                           .message = fmt::format("the update of step {} made {} NaN or infinite.", run.state.step,
+                                                  diagnosis.tensor.value_or("a weight")),
+                           .tensor = diagnosis.tensor};
   if (run.options.nonfinite == GuardPolicy::recover) return {roll_back(run, finding, rate_advice)};
   if (run.options.nonfinite == GuardPolicy::stop) return {stop_as_told(finding, rate_advice)};
   if (run.options.nonfinite == GuardPolicy::warn) return {warn(finding, rate_advice)};

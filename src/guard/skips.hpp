@@ -14,6 +14,6 @@ GuardEvent spike_finding(const Run& run, const StepReport& report, const Level& 
 /// Counts a bad step, and answers it as `policy` says.
 GuardEvents answer_bad_step(Run& run, GuardPolicy policy, const GuardEvent& finding);
 /// For an update that made a weight NaN or infinite.
-GuardEvents answer_bad_weights(const Run& run);
+GuardEvents answer_bad_weights(const Run& run, const Diagnosis& diagnosis);
 
 }  // namespace lockstep::guard

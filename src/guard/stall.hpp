@@ -42,6 +42,8 @@ std::vector<size_t> starved_parameters(std::span<const Block> blocks);
 
 /// After every step that was recorded.
 GuardEvents judge_updates(Run& run);
+/// For a run that skips every step and is told to stop when it stalls. Nothing if no layer is mostly dead.
+std::optional<GuardEvent> stop_for_dead_units(const Run& run, const ProbeSummary& probe);
 /// After every probe.
 GuardEvents judge_window(Run& run);
 

@@ -152,6 +152,19 @@ GuardEvents judge_updates(Run& run) {
   return {stop(finding, "more steps would change nothing", advice)};
 }
 
+std::optional<GuardEvent> stop_for_dead_units(const Run& run, const ProbeSummary& probe) {
+  const std::optional<LayerHealth> sickest = sickest_layer(probe);
+  if (!sickest || sickest->dead_share() < worrying_share) return std::nullopt;
+  return stop_as_told(
+      {.step = probe.step,
+       .guard = GuardKind::stall,
+       .cause = "dead_units",
+       .message = fmt::format("at step {}, the run has collapsed: its last {} blew up, and {}.", probe.step,
+                              count_of(run.state.skips.model_faults, "step"), describe(*sickest)),
+       .tensor = sickest->layer},
+      collapse_advice);
+}
+
 GuardEvents judge_window(Run& run) {
   if (run.options.stall == GuardPolicy::off || run.state.step < run.options.stall_window) return {};
   if (window_loss(run.state.stall).later.count == 0) return {};

@@ -52,6 +52,14 @@ Diagnosis examine_share(Runtime& runtime, const Task& task, const StepReport& re
   return found;
 }
 
+std::optional<std::string> first_bad_weight(const Runtime& runtime) {
+  for (const HostTensor& tensor : runtime.weights()) {
+    if (!std::ranges::all_of(tensor.values<float>(), [](float value) { return std::isfinite(value); }))
+      return tensor.name;
+  }
+  return std::nullopt;
+}
+
 // The lowest rank with a bad sample speaks for all, or else the lowest that was flagged.
 void merge(Diagnosis& all, const Diagnosis& next) {
   if (!all.rank || (all.sample_ids.empty() && !next.sample_ids.empty())) {
@@ -101,6 +109,8 @@ Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRan
 }
 
 Diagnosis diagnose(World& world, Runtime& runtime, const Task& task, const StepReport& report, const SaneRange& sane) {
+  if (report.weights_nonfinite && task.options.guards.nonfinite != GuardPolicy::warn)
+    return {.tensor = first_bad_weight(runtime)};
   Diagnosis diagnosis;
   if (report.outcome == StepOutcome::applied) {
     for (int rank = 0; rank < world.size(); ++rank) {

@@ -84,6 +84,7 @@ Intervention Supervisor::review(const StepReport& report) {
       guards_.judge(report, schedule.lr > 0 ? schedule.rate(report.step) / schedule.lr : 1, diagnosis);
   Intervention intervention = publish(events);
   if (report.outcome != StepOutcome::applied && !events.empty()) keep_incident(events.front());
+  if (intervention && guards_.stalled_by_skips()) return guards_.name_stall(*intervention, run_probe());
   return intervention;
 }
 

@@ -67,6 +67,15 @@ TEST_CASE("a run that is to stop when it stalls is not rolled back for lasting s
   CHECK(run.log() == Log{"skip loss 10", "skip loss 11", "stop loss 11"});
 }
 
+TEST_CASE("such a stop names the layer that the spikes have killed") {
+  ScriptedRun run({.stall = GuardPolicy::stop, .max_skips = 2});
+  run.run_to(50, [](int64_t step) { return step < 10 ? Step{} : Step{.loss = 1e8, .dead_units = 27}; });
+  REQUIRE(run.log() == Log{"skip loss 10", "skip loss 11", "stop dead_units 11"});
+  CHECK(run.events.back().guard == GuardKind::stall);
+  CHECK_THAT(run.events.back().message, ContainsSubstring("27 of the 32 units of layer act (relu) are dead"));
+  CHECK(run.conclude().verdict == Verdict::stalled);
+}
+
 TEST_CASE("overflow before any update is not blamed on the rate") {
   ScriptedRun run;
   run.run_to(50, overflow);

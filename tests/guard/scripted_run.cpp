@@ -57,7 +57,9 @@ void ScriptedRun::run_to(int64_t last, const std::function<Step(int64_t step)>& 
       report.weights_changed = latest_.moves;
       report.weights_nonfinite = latest_.ruins_weights;
     }
-    if (!goes_on(guards.judge(report, latest_.rate_share, latest_.diagnosis))) return;
+    GuardEvents answers = guards.judge(report, latest_.rate_share, latest_.diagnosis);
+    if (!answers.empty() && guards.stalled_by_skips()) answers.back() = guards.name_stall(answers.back(), probe());
+    if (!goes_on(answers)) return;
     if (!guards.probe_due(step)) continue;
     ++probes;
     if (!goes_on(guards.judge(probe()))) return;

@@ -95,6 +95,18 @@ def test_a_wild_sample_is_a_spike_at_any_step(lockstep, step):
     assert run.losses()[48] < run.losses()[3] / 4
 
 
+@pytest.mark.parametrize("value", [1e4, 1e12])
+def test_a_wild_target_cannot_hide_in_the_variance_of_the_targets(lockstep, value):
+    inputs, _ = blobs()
+    targets = inputs[:, :1].copy()
+    targets[43] = value
+    data = {"data.train": lockstep.npy(inputs, targets), "data.shuffle": False, "loss.type": "mse"}
+    run = lockstep.config(data | {"model.layers": mlp(1), "optimizer": sgd(0.01), "train.steps": 32})
+    lockstep.train(run, ranks=2)
+    assert actions(run) == [(step, "spike", "skip", "bad_input") for step in (3, 19)]
+    assert all((event["tensor"], event["sample_ids"]) == ("target", [43]) for event in run.events("guard"))
+
+
 def test_a_rate_that_blows_up_at_once_is_cut_until_the_run_learns(lockstep):
     data = {"data.train": {"format": "synthetic", "task": "line", "samples": 512}, "loss.type": "mse"}
     run = lockstep.config(data | {"model.layers": mlp(1), "optimizer": sgd(20, momentum=0), "train.steps": 100})
@@ -139,6 +151,7 @@ def test_an_update_that_overflows_is_rolled_back(lockstep):
     run = lockstep.config({"optimizer": sgd(1e38) | {"weight_decay": 1000}, "guards.max_rollbacks": 1})
     lockstep.train(run, ranks=2, exit_code=3)
     assert actions(run) == [(1, "nonfinite", "rollback", "overflow"), (1, "nonfinite", "stop", "overflow")]
+    assert run.events("guard")[0]["tensor"] == "0.weight"
     assert all(np.isfinite(w).all() for step in run.saved_steps() for w in run.weights(step).values())
 
 

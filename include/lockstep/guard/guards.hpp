@@ -45,6 +45,11 @@ class Guards {
   /// full rate at that step.
   GuardEvents judge(const StepReport& report, double rate_share, const Diagnosis& diagnosis = {});
 
+  /// Whether the step just judged stopped the run as a stall, for which a probe may show a cause.
+  bool stalled_by_skips() const;
+  /// That stop, put down to dead units if the probe shows them.
+  GuardEvent name_stall(GuardEvent stop, const Probe& probe);
+
   /// Whether the weights after `step` should be probed. Step − `report_lag` must have been judged, and every earlier
   /// probe; later reports play no part.
   bool probe_due(int64_t step) const;
