@@ -36,6 +36,8 @@ MemoryNeeds needs_of_parameters(int64_t elements, const Workload& workload) {
 MemoryNeeds needs_of(const Plans& plans, const Workload& workload, const Backend& backend) {
   MemoryNeeds needs = needs_of_parameters(plans.flat.elements, workload);
   if (!plans.accumulate.empty()) needs.gradients += needs.weights;
+  // A GPU's communicator keeps the narrowed copy beside them.
+  if (workload.bf16_gradients && workload.train_samples > 0 && !backend.is_host()) needs.gradients += needs.weights / 2;
   needs.activations = plans.model_scratch_bytes() + plans.flat_scratch_bytes() + plans.probe_bytes;
   needs.input = Feeder::copies_on(backend) * plans.input.bytes(plans.input.slots);
   return needs;

@@ -66,6 +66,7 @@ Workload Task::workload() const {
           .rule = options.optimizer.rule,
           .clip_grad_norm = options.train.clip_grad_norm.value_or(0),
           .bucket_bytes = static_cast<size_t>(std::clamp(options.distributed.bucket_mb * 0x1p20, 1.0, 0x1p60)),
+          .bf16_gradients = options.distributed.bf16_gradients,
           .flag_nonfinite_ranks = options.guards.nonfinite != GuardPolicy::off,
           .capture = options.train.cuda_graph};
 }

@@ -65,6 +65,16 @@ def test_out_of_gpu_memory_names_a_micro_batch_that_fits(lockstep):
     assert len(run.steps()) == 3
 
 
+def test_the_memory_plan_counts_the_bf16_copy_of_the_gradients(lockstep):
+    # 2 MiB of weights, in tensors that need no padding.
+    layers = [{"type": "linear", "out_features": width, "bias": False} for width in (8192, 56)]
+    job = {"model.layers": layers, "optimizer": {"type": "sgd"}, "train.global_batch": 2}
+    for dtype, gradients in ("fp32", "2.0 MiB"), ("bf16", "3.0 MiB"):
+        run = lockstep.config(ON_GPU | job | {"distributed.grad_dtype": dtype})
+        refused = lockstep.train(run, exit_code=2, ranks=2, **on_standins(memory=4_280_000))
+        assert f"2.0 MiB of weights, {gradients} of gradients" in refused.stderr
+
+
 def without_plugin(folder):
     return on_standins() | {"executable": shutil.copy(BUILD / "lockstep", folder)}
 

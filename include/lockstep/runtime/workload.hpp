@@ -22,6 +22,7 @@ struct Workload {
   ops::UpdateRule rule;
   double clip_grad_norm = 0;  ///< 0 for no clipping.
   size_t bucket_bytes = 1;
+  bool bf16_gradients = false;
   bool flag_nonfinite_ranks = false;  ///< Check each rank's gradient before the all-reduce mixes them.
   bool capture = true;
 
