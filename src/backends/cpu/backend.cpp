@@ -7,6 +7,7 @@
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/onednn.hpp"
 #include "backends/cpu/threads.hpp"
+#include "lockstep/core/text.hpp"
 #include "lockstep/device/host_backend.hpp"
 
 namespace lockstep::cpu {
@@ -56,7 +57,7 @@ class CpuBackend final : public HostBackend {
 
   std::string name() const override { return "cpu"; }
   std::string description() const override {
-    return fmt::format("cpu ({}, {} thread{})", describe_onednn(), threads_, threads_ == 1 ? "" : "s");
+    return fmt::format("cpu ({}, {})", describe_onednn(), count_of(threads_, "thread"));
   }
 
   Kernel prepare(const KernelRequest& request) override {
