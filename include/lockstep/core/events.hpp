@@ -11,6 +11,13 @@
 
 namespace lockstep {
 
+/// An op that misses its back end's fast kernel, for one reason, in one layer or several.
+struct SlowPath {
+  std::string op;
+  std::string reason;
+  std::vector<std::string> layers;
+};
+
 struct StartEvent {
   int ranks = 1;
   std::string device;
@@ -19,6 +26,7 @@ struct StartEvent {
   int64_t train_samples = 0;
   int64_t step = 0;  ///< 0, or the step resumed from.
   int64_t total_steps = 0;
+  std::vector<SlowPath> slow_paths;
 };
 
 struct StepEvent {

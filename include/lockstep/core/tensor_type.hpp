@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-enum class DType { f32, f64, i32, i64 };
+enum class DType { f32, f64, i32, i64, u8 };
 
 size_t size_of(DType dtype);
 std::string_view name_of(DType dtype);

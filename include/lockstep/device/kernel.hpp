@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +26,9 @@ struct KernelRequest {
   /// Functions that the kernel applies in turn to output 0, as `ops::Pointwise` would. Their operands are the last of
   /// `inputs`. It is empty unless `Backend::takes_epilogue` has agreed to it.
   std::vector<ops::PointwiseFunction> epilogue;
+  /// The last of `outputs` is not the op's, but the `ops::BiasGradient` over the last axis of output 0, after the
+  /// epilogue. `Backend::takes_epilogue` has agreed to that too.
+  bool sums_rows = false;
   /// The kinds of the ops that read output 0, or none if the caller wants it. Rounding it pays only for some.
   std::vector<std::string_view> readers;
 
@@ -67,6 +71,11 @@ struct Kernel {
   /// One output may be given input 0's memory.
   bool may_overwrite_input = false;
   size_t overwriting_output = 0;
+  /// It gets one more output than its request has, and writes output 0 there too, in bf16. That saves the reorder
+  /// which some reader would need.
+  bool gives_bf16_copy = false;
+  /// Why this is not the back end's fast kernel for the op, if it is not. The run tells its user.
+  std::string slow_path;
   /// Queues the work. It neither allocates nor waits, and writes nothing past the ends of its outputs. The same
   /// inputs give the same bits.
   std::function<void(Stream&, const KernelArguments&)> launch;
