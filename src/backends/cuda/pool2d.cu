@@ -1,193 +1,220 @@
 #include "lockstep/ops/pool2d.hpp"
 
 #include <cmath>
+#include <limits>
 
 #include "backends/cuda/call.hpp"
 #include "backends/cuda/kernels.hpp"
-#include "backends/cuda/launch.cuh"
-#include "backends/cuda/layout.hpp"
+#include "backends/cuda/pooling.cuh"
 
 namespace lockstep::cuda {
 namespace {
 
-struct Position {
-  int64_t sample;
-  int64_t channel;
-  int64_t row;
-  int64_t column;
+constexpr int64_t taps_in_a_byte = 256;
+
+// For each lane of a pack of y, the tap that it came from.
+template <typename Pool>
+struct Winners {
+  using Stored = std::conditional_t<sizeof(typename Pool::Tap) == sizeof(int32_t), uint8_t, int64_t>;
+  alignas(sizeof(Stored) * Pool::lanes) Stored taps[Pool::lanes];
 };
 
-// Threads follow memory order, so that their accesses are coalesced in either layout.
-struct Images {
-  Images(const Shape& shape, Layout layout)
-      : count(element_count(shape)),
-        channels(shape[1]),
-        height(shape[2]),
-        width(shape[3]),
-        strides(strides_of(shape, layout)) {}
-
-  __device__ Position position(int64_t index) const {
-    return {index / strides[0], index / strides[1] % channels, index / strides[2] % height, index / strides[3] % width};
-  }
-  __device__ int64_t index(const Position& plane, int64_t row, int64_t column) const {
-    return (plane.sample * strides[0]) + (plane.channel * strides[1]) + (row * strides[2]) + (column * strides[3]);
-  }
-
-  int64_t count;
-  int64_t channels;
-  int64_t height;
-  int64_t width;
-  std::array<int64_t, 4> strides;
+template <typename Pool>
+struct Largest {
+  typename Pool::Pack values;
+  typename Pool::Tap taps[Pool::lanes];
 };
 
-struct Problem {
-  Problem(const ops::Window& sliding, const Shape& input, const Shape& output, Layout layout)
-      : window(sliding), x(input, layout), y(output, layout) {}
-
-  // Along one axis, the first and the last coordinate of x that the window at `position` covers.
-  __device__ ops::Extent covered(int axis, int64_t position) const {
-    const int64_t first = (position * window.stride[axis]) - window.padding[axis];
-    return {std::max<int64_t>(first, 0), std::min(first + window.size[axis], axis == 0 ? x.height : x.width) - 1};
+template <typename Pool, typename Element>
+__device__ Largest<Pool> find_largest(const Pool& pool, const Element* x, int64_t y_index) {
+  constexpr int usual_width = 3;
+  const auto output = pool.place_in_y(y_index);
+  Largest<Pool> largest;
+  for (int lane = 0; lane < Pool::lanes; ++lane) {
+    largest.values[lane] = -std::numeric_limits<float>::infinity();
+    largest.taps[lane] = pool.first_tap(output);
   }
-
-  // Likewise, the first and the last position of a window that covers `coordinate`.
-  __device__ ops::Extent covering(int axis, int64_t coordinate) const {
-    const int64_t padded = coordinate + window.padding[axis];
-    const int64_t first = padded < window.size[axis] ? 0 : ((padded - window.size[axis]) / window.stride[axis]) + 1;
-    return {first, std::min(padded / window.stride[axis], (axis == 0 ? y.height : y.width) - 1)};
-  }
-
-  // Calls `visit(x_index)` for each element in the window at `at`.
-  template <typename Visit>
-  __device__ void for_each_tap(const Position& at, Visit visit) const {
-    const ops::Extent rows = covered(0, at.row);
-    const ops::Extent columns = covered(1, at.column);
-    for (int64_t row = rows[0]; row <= rows[1]; ++row) {
-      for (int64_t column = columns[0]; column <= columns[1]; ++column) visit(x.index(at, row, column));
-    }
-  }
-
-  // Windows overlap, so scattering dy would need atomics, whose order varies. Each element of dx gathers instead: the
-  // sum of `share(y_index, row, column)` over the windows that cover it.
-  template <typename Share>
-  __device__ float gather(int64_t x_index, Share share) const {
-    const Position at = x.position(x_index);
-    const ops::Extent rows = covering(0, at.row);
-    const ops::Extent columns = covering(1, at.column);
-    float sum = 0;
-    for (int64_t row = rows[0]; row <= rows[1]; ++row) {
-      for (int64_t column = columns[0]; column <= columns[1]; ++column) {
-        sum += share(y.index(at, row, column), row, column);
-      }
-    }
-    return sum;
-  }
-
-  __device__ float divisor(bool counts_padding, int64_t row, int64_t column) const {
-    if (counts_padding) return static_cast<float>(window.size[0] * window.size[1]);
-    const ops::Extent rows = covered(0, row);
-    const ops::Extent columns = covered(1, column);
-    return static_cast<float>((rows[1] - rows[0] + 1) * (columns[1] - columns[0] + 1));
-  }
-
-  ops::Window window;
-  Images x;
-  Images y;
-};
-
-// The index of the element of x that element `y_index` of y is.
-__device__ int64_t find_winner(const Problem& problem, Values x, int64_t y_index) {
-  int64_t winner = -1;
-  float largest = 0;
-  problem.for_each_tap(problem.y.position(y_index), [&](int64_t index) {
-    const float value = x[index];
-    if (winner < 0 || value > largest || std::isnan(value)) {
-      winner = index;
-      largest = value;
+  pool.template for_each_tap<usual_width>(x, output, [&](const auto& values, auto tap, bool /*is_repeat*/) {
+    for (int lane = 0; lane < Pool::lanes; ++lane) {
+      const bool wins = values[lane] > largest.values[lane] || std::isnan(values[lane]);
+      largest.values[lane] = wins ? values[lane] : largest.values[lane];
+      largest.taps[lane] = wins ? tap : largest.taps[lane];
     }
   });
-  return winner;
+  return largest;
 }
 
-__global__ void take_largest(Problem problem, Values x, Results y) {
-  for (int64_t i = grid_thread(); i < problem.y.count; i += grid_threads()) y.set(i, x[find_winner(problem, x, i)]);
-}
-
-__global__ void find_winners(Problem problem, Values x, int64_t* winners) {
-  for (int64_t i = grid_thread(); i < problem.y.count; i += grid_threads()) winners[i] = find_winner(problem, x, i);
-}
-
-__global__ void reward_winners(Problem problem, Values dy, const int64_t* winners, Results dx) {
-  for (int64_t i = grid_thread(); i < problem.x.count; i += grid_threads()) {
-    dx.set(i, problem.gather(i, [&](int64_t y_index, int64_t /*row*/, int64_t /*column*/) {
-      return winners[y_index] == i ? dy[y_index] : 0;
-    }));
+template <typename Pool, typename Element>
+__global__ void take_largest(Pool pool, const Element* x, Results y) {
+  for (int64_t i = grid_thread(); i < pool.y_packs; i += grid_threads()) {
+    Pool::store(y, i, find_largest(pool, x, i).values);
   }
 }
 
-__global__ void average(Problem problem, bool counts_padding, Values x, Results y) {
-  for (int64_t i = grid_thread(); i < problem.y.count; i += grid_threads()) {
-    const Position at = problem.y.position(i);
-    float sum = 0;
-    problem.for_each_tap(at, [&](int64_t index) { sum += x[index]; });
-    y.set(i, sum / problem.divisor(counts_padding, at.row, at.column));
+template <typename Pool, typename Element>
+__global__ void find_winners(Pool pool, const Element* x, Winners<Pool>* winners) {
+  for (int64_t i = grid_thread(); i < pool.y_packs; i += grid_threads()) {
+    const Largest<Pool> largest = find_largest(pool, x, i);
+    Winners<Pool> found;
+    for (int lane = 0; lane < Pool::lanes; ++lane) {
+      found.taps[lane] = static_cast<typename Winners<Pool>::Stored>(largest.taps[lane]);
+    }
+    winners[i] = found;
   }
 }
 
-__global__ void spread(Problem problem, bool counts_padding, Values dy, Results dx) {
-  for (int64_t i = grid_thread(); i < problem.x.count; i += grid_threads()) {
-    dx.set(i, problem.gather(i, [&](int64_t y_index, int64_t row, int64_t column) {
-      return dy[y_index] / problem.divisor(counts_padding, row, column);
-    }));
+template <typename Pool, typename Element>
+__global__ void reward_winners(Pool pool, const Element* dy, const Winners<Pool>* winners, Results dx) {
+  for (int64_t i = grid_thread(); i < pool.x_packs; i += grid_threads()) {
+    const auto input = pool.place_in_x(i);
+    typename Pool::Pack sums{};
+    pool.for_each_window(input, [&](auto y_index, const auto& output) {
+      const auto gradients = Pool::load(dy, y_index);
+      const Winners<Pool> found = winners[y_index];
+      const auto tap = pool.tap(output, input.row, input.column);
+      for (int lane = 0; lane < Pool::lanes; ++lane) {
+        if (found.taps[lane] == tap) sums[lane] += gradients[lane];
+      }
+    });
+    Pool::store(dx, i, sums);
   }
+}
+
+template <typename Pool, typename Element>
+__global__ void average(Pool pool, bool counts_padding, const Element* x, Results y) {
+  constexpr int loads_in_flight = 4;
+  for (int64_t i = grid_thread(); i < pool.y_packs; i += grid_threads()) {
+    const auto output = pool.place_in_y(i);
+    typename Pool::Pack sums{};
+    pool.template for_each_tap<loads_in_flight>(x, output, [&](const auto& values, auto /*tap*/, bool is_repeat) {
+      for (int lane = 0; lane < Pool::lanes; ++lane) sums[lane] += is_repeat ? 0 : values[lane];
+    });
+    for (int lane = 0; lane < Pool::lanes; ++lane) sums[lane] /= pool.count(output, counts_padding);
+    Pool::store(y, i, sums);
+  }
+}
+
+template <typename Pool, typename Element>
+__global__ void spread(Pool pool, bool counts_padding, const Element* dy, Results dx) {
+  for (int64_t i = grid_thread(); i < pool.x_packs; i += grid_threads()) {
+    typename Pool::Pack sums{};
+    pool.for_each_window(pool.place_in_x(i), [&](auto y_index, const auto& output) {
+      const auto gradients = Pool::load(dy, y_index);
+      for (int lane = 0; lane < Pool::lanes; ++lane) sums[lane] += gradients[lane] / pool.count(output, counts_padding);
+    });
+    Pool::store(dx, i, sums);
+  }
+}
+
+struct Problem {
+  ops::Window window;
+  Shape x;
+  Shape y;
+  Layout layout;
+  bool keeps_winners = false;
+
+  // With room for a coordinate plus a window and a stride.
+  bool fits_32_bits() const {
+    const auto [height, width] = window.size;
+    return std::max(element_count(x), element_count(y)) <= std::numeric_limits<int32_t>::max() &&
+           std::max({x[2], x[3], height, width, window.stride[0], window.stride[1]}) < (1 << 28) &&
+           height * width <= (keeps_winners ? taps_in_a_byte : std::numeric_limits<int32_t>::max());
+  }
+};
+
+// `make(pool)`, for the fastest kind of `Pooling` that suits the problem.
+template <typename Make>
+Kernel with_pooling(const Problem& problem, Make make) {
+  const auto& [window, x, y, layout, keeps_winners] = problem;
+  const int64_t depth = layout == Layout::channels_last ? x[1] : 1;
+  if (!problem.fits_32_bits()) {
+    Kernel kernel = make(Pooling<1, int64_t>(window, x, y, depth));
+    kernel.slow_path = "its window or its input is so large that it needs 64-bit indices";
+    return kernel;
+  }
+  if (depth % wide_lanes == 0) return make(Pooling<wide_lanes, int32_t>(window, x, y, depth));
+  Kernel kernel = make(Pooling<1, int32_t>(window, x, y, depth));
+  if (depth > 1) kernel.slow_path = "its channels are not a multiple of 8";
+  return kernel;
+}
+
+// Calls `use(elements)` with a pointer of their own type, so that no branch lies between a kernel's loads.
+template <typename Use>
+void with_elements(Values tensor, Use use) {
+  if (tensor.precision == Precision::bf16) return use(static_cast<const Bf16*>(tensor.data));
+  use(static_cast<const float*>(tensor.data));
 }
 
 }  // namespace
 
 Kernel prepare_max_pool2d(const KernelRequest& request, Context& /*context*/) {
-  const Layout layout = request.input_layouts[0];
-  const Problem problem(request.op_as<ops::MaxPool2d>().window, request.inputs[0].shape, request.outputs[0].shape,
-                        layout);
-  return with_launch(following_input(request, layout), [problem](const Call& call) {
-    launch(take_largest, blocks_for(problem.y.count), call.stream, problem, call.values(0), call.results(0));
+  const Problem problem{.window = request.op_as<ops::MaxPool2d>().window,
+                        .x = request.inputs[0].shape,
+                        .y = request.outputs[0].shape,
+                        .layout = request.input_layouts[0]};
+  return with_pooling(problem, [&]<typename Pool>(const Pool& pool) {
+    return with_launch(following_input(request, problem.layout), [pool](const Call& call) {
+      with_elements(call.values(0), [&]<typename Element>(const Element* x) {
+        launch(take_largest<Pool, Element>, blocks_for(pool.y_packs), call.stream, pool, x, call.results(0));
+      });
+    });
   });
 }
 
 Kernel prepare_max_pool2d_gradient(const KernelRequest& request, Context& /*context*/) {
-  const Layout layout = request.input_layouts[1];
-  const Problem problem(request.op_as<ops::MaxPool2dGradient>().window, request.inputs[1].shape,
-                        request.inputs[0].shape, layout);
-  Kernel kernel{.input_layouts = {layout, layout},
-                .output_layouts = {layout},
-                .input_precisions = request.input_precisions,
-                .output_precisions = {request.input_precisions[1]},
-                .workspace_bytes = problem.y.count * sizeof(int64_t)};
-  return with_launch(std::move(kernel), [problem](const Call& call) {
-    auto* winners = call.workspace<int64_t>();
-    launch(find_winners, blocks_for(problem.y.count), call.stream, problem, call.values(1), winners);
-    launch(reward_winners, blocks_for(problem.x.count), call.stream, problem, call.values(0), winners, call.results(0));
+  const Problem problem{.window = request.op_as<ops::MaxPool2dGradient>().window,
+                        .x = request.inputs[1].shape,
+                        .y = request.inputs[0].shape,
+                        .layout = request.input_layouts[1],
+                        .keeps_winners = true};
+  return with_pooling(problem, [&]<typename Pool>(const Pool& pool) {
+    Kernel kernel{.input_layouts = {problem.layout, problem.layout},
+                  .output_layouts = {problem.layout},
+                  .input_precisions = request.input_precisions,
+                  .output_precisions = {request.input_precisions[1]},
+                  .workspace_bytes = pool.y_packs * sizeof(Winners<Pool>)};
+    return with_launch(std::move(kernel), [pool](const Call& call) {
+      auto* winners = call.workspace<Winners<Pool>>();
+      with_elements(call.values(1), [&]<typename Element>(const Element* x) {
+        launch(find_winners<Pool, Element>, blocks_for(pool.y_packs), call.stream, pool, x, winners);
+      });
+      with_elements(call.values(0), [&]<typename Element>(const Element* dy) {
+        launch(reward_winners<Pool, Element>, blocks_for(pool.x_packs), call.stream, pool, dy, winners,
+               call.results(0));
+      });
+    });
   });
 }
 
 Kernel prepare_avg_pool2d(const KernelRequest& request, Context& /*context*/) {
   const ops::Averaging& averaging = request.op_as<ops::AvgPool2d>().averaging;
-  const Layout layout = request.input_layouts[0];
-  const Problem problem(averaging.window, request.inputs[0].shape, request.outputs[0].shape, layout);
-  return with_launch(following_input(request, layout), [=](const Call& call) {
-    launch(average, blocks_for(problem.y.count), call.stream, problem, averaging.count_include_pad, call.values(0),
-           call.results(0));
+  const Problem problem{.window = averaging.window,
+                        .x = request.inputs[0].shape,
+                        .y = request.outputs[0].shape,
+                        .layout = request.input_layouts[0]};
+  return with_pooling(problem, [&]<typename Pool>(const Pool& pool) {
+    return with_launch(following_input(request, problem.layout), [pool, averaging](const Call& call) {
+      with_elements(call.values(0), [&]<typename Element>(const Element* x) {
+        launch(average<Pool, Element>, blocks_for(pool.y_packs), call.stream, pool, averaging.count_include_pad, x,
+               call.results(0));
+      });
+    });
   });
 }
 
 Kernel prepare_avg_pool2d_gradient(const KernelRequest& request, Context& context) {
   const ops::Averaging& averaging = request.op_as<ops::AvgPool2dGradient>().averaging;
-  const Shape& dy = request.inputs[0].shape;
+  const Shape& y = request.inputs[0].shape;
   // After global pooling, dy is in both layouts at once. The convolutions' is the one that will be asked for.
-  const Layout layout = dy[2] * dy[3] == 1 ? context.convolution_layout(request) : request.input_layouts[0];
-  const Problem problem(averaging.window, request.outputs[0].shape, dy, layout);
-  return with_launch(following_input(request, layout), [=](const Call& call) {
-    launch(spread, blocks_for(problem.x.count), call.stream, problem, averaging.count_include_pad, call.values(0),
-           call.results(0));
+  const Layout layout = y[2] * y[3] == 1 ? context.convolution_layout(request) : request.input_layouts[0];
+  const Problem problem{.window = averaging.window, .x = request.outputs[0].shape, .y = y, .layout = layout};
+  return with_pooling(problem, [&]<typename Pool>(const Pool& pool) {
+    return with_launch(following_input(request, layout), [pool, averaging](const Call& call) {
+      with_elements(call.values(0), [&]<typename Element>(const Element* dy) {
+        launch(spread<Pool, Element>, blocks_for(pool.x_packs), call.stream, pool, averaging.count_include_pad, dy,
+               call.results(0));
+      });
+    });
   });
 }
 

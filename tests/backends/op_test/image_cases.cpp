@@ -57,6 +57,10 @@ void add_average_cases(Table& table) {
   add_average(table, "without the padding", {2, 9, 7, 6}, {.window = overlapping, .count_include_pad = false});
   add_average(table, "gaps between windows", {2, 3, 8, 9}, {{.size = {1, 2}, .stride = {3, 4}}});
   add_average(table, "global", {3, 35, 4, 3}, {{.size = {4, 3}}});
+  add_average(table, "global, 24 channels", {3, 24, 7, 7}, {{.size = {7, 7}}});
+  add_average(table, "8 channels without the padding", {2, 8, 7, 6},
+              {.window = overlapping, .count_include_pad = false});
+  add_average(table, "a stride past 32 bits", {2, 8, 3, 5}, {{.size = {2, 2}, .stride = {int64_t{1} << 32, 2}}});
 }
 
 void add_concat(Table& table, Shape shape, size_t axis, const std::vector<int64_t>& sizes) {

@@ -152,6 +152,19 @@ void add_pool_cases(Table& table) {
                                                                  {79, infinity}});
   add_pool(table, "NaN and ∞", special, halving);
   add_pool(table, "overlapping NaN and ∞", special, overlapping);
+
+  // A GPU takes channels by eights, and keeps a window's winner in a byte.
+  add_pool(table, "16 channels", random.uniform({3, 16, 9, 12}), overlapping);
+  add_pool(table, "16 channels of ties", random.ties({2, 16, 7, 8}), overlapping);
+  add_pool(table, "8 channels, nothing square", random.ties({2, 8, 9, 13}),
+           {.size = {2, 5}, .stride = {3, 2}, .padding = {1, 2}});
+  add_pool(table, "8 channels of −∞", floats({1, 8, 2, 3}, std::vector(48, -infinity)), overlapping);
+  add_pool(table, "8 channels with NaNs",
+           with(random.uniform({1, 8, 4, 4}),
+                {{0, not_a_number}, {1, not_a_number}, {21, not_a_number}, {22, infinity}, {127, not_a_number}}),
+           overlapping);
+  add_pool(table, "the last of 256 taps", with(random.uniform({1, 8, 16, 16}), {{255, 2}}), {.size = {16, 16}});
+  add_pool(table, "the last of 272 taps", with(random.uniform({1, 8, 17, 17}), {{288, 2}}), {.size = {16, 17}});
 }
 
 void add_bias_cases(Table& table) {
