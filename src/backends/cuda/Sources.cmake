@@ -4,5 +4,6 @@ set(LOCKSTEP_CUDA_SOURCES
     nccl.cpp nccl_communicator.cpp plugin.cpp pointwise.cpp status.cpp stream.cpp
     attention/backward.cu attention/forward.cu batch_norm.cu batch_norm_gradient.cu bf16.cu bias.cu concat.cu decide.cu
     dropout.cu edges.cu embedding.cu epilogue.cu fixed_point.cu layer_norm.cu loss.cu pool2d.cu reshape.cu sort.cu
-    statistics.cu update.cu)
+    statistics.cu update.cu
+    normalize.cu)
 list(TRANSFORM LOCKSTEP_CUDA_SOURCES PREPEND ${CMAKE_CURRENT_LIST_DIR}/)

@@ -54,6 +54,7 @@ constexpr std::array kernels{
     Entry{"bce_with_logits", prepare_bce_with_logits},
     Entry{"negative_sampling", prepare_negative_sampling},
     Entry{"pointwise", prepare_pointwise},
+    Entry{"normalize", prepare_normalize},
     Entry{"max_pool2d", prepare_max_pool2d},
     Entry{"max_pool2d_gradient", prepare_max_pool2d_gradient},
     Entry{"avg_pool2d", prepare_avg_pool2d},

@@ -61,6 +61,7 @@ Kernel prepare_squared_error(const KernelRequest& request, Context& context);
 Kernel prepare_bce_with_logits(const KernelRequest& request, Context& context);
 Kernel prepare_negative_sampling(const KernelRequest& request, Context& context);
 Kernel prepare_pointwise(const KernelRequest& request, Context& context);
+Kernel prepare_normalize(const KernelRequest& request, Context& context);
 Kernel prepare_max_pool2d(const KernelRequest& request, Context& context);
 Kernel prepare_max_pool2d_gradient(const KernelRequest& request, Context& context);
 Kernel prepare_avg_pool2d(const KernelRequest& request, Context& context);

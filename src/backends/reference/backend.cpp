@@ -45,6 +45,7 @@ constexpr std::array kernels{
     Entry{"negative_sampling", prepare_negative_sampling},
     Entry{"squared_error", prepare_squared_error},
     Entry{"pointwise", prepare_pointwise},
+    Entry{"normalize", prepare_normalize},
     Entry{"max_pool2d", prepare_max_pool2d},
     Entry{"max_pool2d_gradient", prepare_max_pool2d_gradient},
     Entry{"avg_pool2d", prepare_avg_pool2d},

@@ -32,6 +32,7 @@ Kernel prepare_bce_with_logits(const KernelRequest& request);
 Kernel prepare_negative_sampling(const KernelRequest& request);
 Kernel prepare_squared_error(const KernelRequest& request);
 Kernel prepare_pointwise(const KernelRequest& request);
+Kernel prepare_normalize(const KernelRequest& request);
 Kernel prepare_max_pool2d(const KernelRequest& request);
 Kernel prepare_max_pool2d_gradient(const KernelRequest& request);
 Kernel prepare_avg_pool2d(const KernelRequest& request);

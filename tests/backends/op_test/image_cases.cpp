@@ -1,6 +1,7 @@
 #include "backends/op_test/table.hpp"
 #include "lockstep/ops/batch_norm.hpp"
 #include "lockstep/ops/concat.hpp"
+#include "lockstep/ops/normalize.hpp"
 #include "lockstep/ops/pool2d.hpp"
 
 namespace lockstep::test {
@@ -88,12 +89,31 @@ void add_concat_cases(Table& table) {
   add_concat(table, {5, 0, 13, 17}, 1, {16, 24});
 }
 
+// Without a tolerance. Any 256 neighbours hold every byte, and no two planes are alike.
+void add_normalize(Table& table, const Shape& shape, const std::vector<ops::ChannelScale>& scales) {
+  HostTensor x = HostTensor::zeros("bytes", {.shape = shape, .dtype = DType::u8});
+  for (size_t i = 0; i < x.bytes.size(); ++i) x.bytes[i] = static_cast<std::byte>((i * 37) + (i / 256));
+  table.add(ops::Normalize(scales), fmt::format("{} scales for {}", scales.size(), to_string(shape)), {x});
+}
+
+void add_normalize_cases(Table& table) {
+  const std::vector<ops::ChannelScale> imagenet{{0.485F, 0.229F}, {0.456F, 0.224F}, {0.406F, 0.225F}};
+  add_normalize(table, {1, 256}, {{0, 1}});
+  add_normalize(table, {3, 1, 28, 28}, {{0.286F, 0.353F}});
+  add_normalize(table, {5, 3, 48, 50}, imagenet);
+  add_normalize(table, {2, 3, 4, 6}, {{0.5F, 0.3F}});
+  add_normalize(table, {3, 3, 5, 7}, imagenet);
+  add_normalize(table, {2, 4, 2, 8}, {{0, 1}, {0.1F, 1}, {0, 0.7F}, {-3, 9}});
+  add_normalize(table, {7, 3}, imagenet);
+}
+
 }  // namespace
 
 void add_image_cases(Table& table) {
   add_batch_norm_cases(table);
   add_average_cases(table);
   add_concat_cases(table);
+  add_normalize_cases(table);
 }
 
 }  // namespace lockstep::test

@@ -10,6 +10,8 @@
 #include "backends/op_test/tensors.hpp"
 #include "lockstep/backends/reference/backend.hpp"
 #include "lockstep/compile/compile.hpp"
+#include "lockstep/ops/conv2d.hpp"
+#include "lockstep/ops/normalize.hpp"
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/reshape.hpp"
 
@@ -30,7 +32,8 @@ Program between_copies(const OpCase& op_case, size_t first_channels_last, Precis
     inputs.push_back(program.add_input(input));
   }
   for (size_t index = 0; index < inputs.size(); ++index) {
-    const bool reordered = index >= first_channels_last && types[index].shape.size() == 4;
+    const bool reordered =
+        index >= first_channels_last && types[index].shape.size() == 4 && types[index].dtype == DType::f32;
     const ops::Reorder copy(Layout::row_major, reordered ? Layout::channels_last : Layout::row_major, Precision::fp32,
                             types[index].dtype == DType::f32 ? precision : Precision::fp32);
     inputs[index] = program.graph.add(copy, {inputs[index]});
@@ -38,6 +41,18 @@ Program between_copies(const OpCase& op_case, size_t first_channels_last, Precis
   for (const ValueId output : program.graph.add_node(op_case.op, inputs)) {
     program.results.push_back(program.graph.add(ops::Reorder(Layout::row_major, Layout::row_major), {output}));
   }
+  return program;
+}
+
+// The op before a convolution that changes nothing, so that it may give its result as convolutions take it.
+Program before_convolution(const OpCase& op_case) {
+  Program program;
+  for (const HostTensor& input : op_case.inputs) program.add_input(input);
+  const ValueId image = program.graph.add_node(op_case.op, program.inputs).front();
+  const int64_t channels = program.graph.shape(image)[1];
+  HostTensor identity = HostTensor::zeros("identity", {.shape = {channels, channels, 1, 1}});
+  for (int64_t channel = 0; channel < channels; ++channel) identity.values<float>()[channel * (channels + 1)] = 1;
+  program.results = {program.graph.add(ops::Conv2d({}), {image, program.add_input(identity)})};
   return program;
 }
 
@@ -171,6 +186,11 @@ std::vector<std::string> faults_of(Backend& backend, const OpCase& op_case, cons
   if (op_case.op->kind() == ops::Pointwise::name) attempt("in place", [&] { require_in_place(backend, op_case); });
   if (is_image(0)) attempt_between_copies("channels last", 0);
   if (is_image(1)) attempt_between_copies("mixed layouts", 1);
+  if (is_image(0) && op_case.op->kind() == ops::Normalize::name) {
+    attempt("before a convolution", [&] {
+      compare(run(backend, before_convolution(op_case)), expected, options.tf32 ? tf32_tolerance : tolerance);
+    });
+  }
   if (backend.precision() == Precision::bf16) attempt_between_copies("stored as bf16", 0, Precision::bf16);
   for (const Chain& chain : epilogues_of(backend, op_case)) {
     attempt(

@@ -33,7 +33,7 @@ struct Table {
 
 /// Matrix products, convolutions and pooling.
 void add_layer_cases(Table& table);
-/// Batch norm, average pooling and concat.
+/// Batch norm, average pooling, concat and normalising bytes.
 void add_image_cases(Table& table);
 /// Pointwise chains, dropout, reorders and losses.
 void add_element_cases(Table& table);

@@ -31,6 +31,7 @@ TEST_CASE("every op matches the reference in bf16 too") { CHECK(faults_in("", {.
 TEST_CASE("with TF32, matmuls and convolutions lose bits, but no more than TF32 does") {
   CHECK(faults_in("linear", {.tf32 = true}, {.tf32 = true}) == none);
   CHECK(faults_in("conv2d", {.tf32 = true}, {.tf32 = true}) == none);
+  CHECK(faults_in("normalize", {.tf32 = true}, {.tf32 = true}) == none);
   CHECK(faults_in("linear, primes", {.tf32 = true}) != none);
   CHECK(faults_in("conv2d, channel tails", {.tf32 = true}) != none);
 }
