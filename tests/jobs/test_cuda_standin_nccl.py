@@ -34,6 +34,18 @@ def test_an_abort_frees_a_stream_that_is_stuck(lockstep):
     assert play(lockstep, "abort_a_sum", stuck_all_reduce=1).stdout == f"{NOT_READY} 0\n" * 2
 
 
+def test_on_one_rank_a_sum_in_place_leaves_nothing_in_a_graph(lockstep):
+    assert play(lockstep, "destroy_before_the_graph", ranks=1).stdout == "0\n"
+
+
+def test_a_send_to_oneself_runs_when_its_graph_does(lockstep):
+    assert play(lockstep, "send_to_self_from_a_graph", ranks=1).stdout == "1 10\n"
+
+
+def test_a_send_to_oneself_is_refused_without_its_receive(lockstep):
+    assert play(lockstep, "send_without_a_receive", ranks=1).stdout == f"{INVALID_USAGE}\n"
+
+
 @pytest.mark.parametrize(
     ("scenario", "parts"),
     [

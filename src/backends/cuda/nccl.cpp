@@ -1,5 +1,6 @@
 #include "backends/cuda/nccl.hpp"
 
+#include <array>
 #include <exception>
 #include <future>
 #include <thread>
@@ -88,6 +89,20 @@ void Nccl::all_reduce(void* data, size_t count, ncclDataType_t type, cudaStream_
   const ncclResult_t status = call(
       [&](ncclComm_t communicator) { return ncclAllReduce(data, data, count, type, ncclSum, communicator, stream); });
   // The first all-reduce of a size connects to the other ranks, and so waits for them.
+  const Waiting waiting(world_, purpose);
+  require_success(settle(status), purpose);
+}
+
+void Nccl::send_to_self(void* to, const void* from, size_t bytes, cudaStream_t stream, std::string_view purpose) {
+  const ncclResult_t status = call([&](ncclComm_t communicator) {
+    // In this order. The group is ended even after a failure, or it would swallow this thread's later calls.
+    const std::array results{ncclGroupStart(), ncclSend(from, bytes, ncclUint8, world_.rank(), communicator, stream),
+                             ncclRecv(to, bytes, ncclUint8, world_.rank(), communicator, stream), ncclGroupEnd()};
+    for (const ncclResult_t result : results) {
+      if (result != ncclSuccess && result != ncclInProgress) return result;
+    }
+    return results.back();
+  });
   const Waiting waiting(world_, purpose);
   require_success(settle(status), purpose);
 }

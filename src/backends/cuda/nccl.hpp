@@ -25,6 +25,8 @@ class Nccl {
 
   /// Sums in place. On return the work is on the stream.
   void all_reduce(void* data, size_t count, ncclDataType_t type, cudaStream_t stream, std::string_view purpose);
+  /// Sends bytes from this rank to itself. On return the work is on the stream.
+  void send_to_self(void* to, const void* from, size_t bytes, cudaStream_t stream, std::string_view purpose);
   /// Ends the job if a collective has failed.
   void check_health(std::string_view purpose);
 

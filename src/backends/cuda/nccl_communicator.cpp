@@ -1,5 +1,6 @@
 #include "backends/cuda/nccl_communicator.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <optional>
@@ -15,6 +16,7 @@ namespace {
 
 // The watchdog can name the rank at fault, so it gets the first word.
 constexpr double watchdog_head_start_s = 3;
+constexpr size_t detour_bytes = size_t{4} << 20;
 
 ncclDataType_t nccl_type(DType dtype) {
   if (dtype == DType::f32) return ncclFloat32;
@@ -23,12 +25,18 @@ ncclDataType_t nccl_type(DType dtype) {
   return ncclInt64;
 }
 
+size_t bytes_of(ncclDataType_t type) {
+  if (type == ncclBfloat16) return 2;
+  return type == ncclFloat32 ? 4 : 8;
+}
+
 class NcclCommunicator final : public Communicator {
  public:
   NcclCommunicator(World& world, const CommunicatorOptions& options)
       : world_(world), deadline_s_(options.timeout_s + watchdog_head_start_s) {
     if (world.size() == 1 && std::getenv("LOCKSTEP_FORCE_NCCL") == nullptr) return;
     bf16_ = options.bf16_gradients;
+    if (world.size() == 1) detour_ = allocate_on_device(detour_bytes);
     nccl_.emplace(world, deadline_s_);
     connect();
   }
@@ -51,7 +59,7 @@ class NcclCommunicator final : public Communicator {
     if (bf16_ && reduction.may_narrow && reduction.dtype == DType::f32) {
       all_reduce_as_bf16(reduction);
     } else {
-      nccl_->all_reduce(reduction.data, reduction.count, nccl_type(reduction.dtype), stream_.handle(), reduction.name);
+      sum(reduction.data, reduction.count, nccl_type(reduction.dtype), reduction.name);
     }
     unjoined_ = true;
   }
@@ -83,9 +91,26 @@ class NcclCommunicator final : public Communicator {
   // NCCL opens links and takes memory when a collective first needs them. Some of that can come before the plan.
   void connect() {
     const std::unique_ptr<Buffer> value = allocate_on_device(sizeof(double));
-    nccl_->all_reduce(value->data(), 1, ncclFloat64, stream_.handle(), "the first all-reduce");
+    sum(value->data(), 1, ncclFloat64, "the first all-reduce");
     stream_.record(done_);
     wait(done_);
+  }
+
+  void sum(void* data, size_t count, ncclDataType_t type, std::string_view purpose) {
+    if (detour_) pass_through_nccl(static_cast<std::byte*>(data), count * bytes_of(type), purpose);
+    nccl_->all_reduce(data, count, type, stream_.handle(), purpose);
+  }
+
+  // On one rank, NCCL's all-reduce returns before its planner, and in place it makes no CUDA call. A send to oneself
+  // is planned, launched and captured as a collective of many ranks is. The values are erased first, so they are lost
+  // unless NCCL's kernel brings them back.
+  void pass_through_nccl(std::byte* data, size_t bytes, std::string_view purpose) {
+    for (size_t done = 0; done < bytes; done += detour_bytes) {
+      const size_t piece = std::min(detour_bytes, bytes - done);
+      stream_.copy(detour_->data(), data + done, piece);
+      stream_.zero(data + done, piece);
+      nccl_->send_to_self(data + done, detour_->data(), piece, stream_.handle(), purpose);
+    }
   }
 
   void all_reduce_as_bf16(const Reduction& reduction) {
@@ -97,7 +122,7 @@ class NcclCommunicator final : public Communicator {
     auto* const values = static_cast<float*>(reduction.data);
     const auto count = static_cast<int64_t>(reduction.count);
     narrow_to_bf16(stream_.handle(), values, narrow, count);
-    nccl_->all_reduce(narrow, reduction.count, ncclBfloat16, stream_.handle(), reduction.name);
+    sum(narrow, reduction.count, ncclBfloat16, reduction.name);
     widen_from_bf16(stream_.handle(), narrow, values, count);
   }
 
@@ -111,6 +136,7 @@ class NcclCommunicator final : public Communicator {
   CudaEvent ready_;
   CudaEvent done_;
   bool unjoined_ = false;
+  std::unique_ptr<Buffer> detour_;  ///< Only when a single rank is made to use NCCL.
   std::optional<Nccl> nccl_;
 };
 

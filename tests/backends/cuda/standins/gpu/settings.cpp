@@ -44,6 +44,7 @@ Settings read_settings() {
           .plain_only = text_of("STANDIN_PLAIN_ONLY", "0") != "0",
           .stuck_all_reduce = std::stoull(text_of("STANDIN_STUCK_ALL_REDUCE", "0")),
           .failed_all_reduce = std::stoull(text_of("STANDIN_FAILED_ALL_REDUCE", "0")),
+          .nccl_misses_graphs = text_of("STANDIN_NCCL_MISSES_GRAPHS", "0") != "0",
           .abort_s = std::stod(text_of("STANDIN_ABORT_S", "0")),
           .report_folder = text_of("STANDIN_REPORT", "")};
 }

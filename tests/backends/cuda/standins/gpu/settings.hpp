@@ -20,6 +20,7 @@ struct Settings {
   /// The all-reduce, counted from 1, that never ends, and the one that ends in a network error. 0 is none.
   uint64_t stuck_all_reduce = 0;
   uint64_t failed_all_reduce = 0;
+  bool nccl_misses_graphs = false;  ///< A send that is captured leaves nothing in the graph.
   double abort_s = 0;  ///< How long ncclCommAbort takes.
   std::string report_folder;
 };

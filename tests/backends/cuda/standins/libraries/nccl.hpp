@@ -19,8 +19,14 @@ struct Communicator {
   ncclResult_t go_on_later(std::function<ncclResult_t(Gpu&)> rest);
   /// Refuses a call unless all before it have succeeded.
   ncclResult_t require_ready() const;
+  /// Puts a call's work on its stream, now or in NCCL's own time.
+  ncclResult_t launch(Gpu& gpu, cudaStream_t stream, const Work& work);
+  /// Counts a collective or a send that starts to run, and says whether the settings let it end.
+  bool start_work(const Settings& settings);
   bool is_in_a_graph() const { return graph_token.use_count() > 1; }
 
+  int rank = 0;
+  int ranks = 0;
   std::optional<Peers> peers;
   ncclResult_t state = ncclSuccess;
   std::function<ncclResult_t(Gpu&)> unfinished_call;
@@ -28,7 +34,7 @@ struct Communicator {
   bool finalised = false;
   bool aborted = false;
   uint64_t calls = 0;
-  uint64_t all_reduces_started = 0;
+  uint64_t works_started = 0;
   std::shared_ptr<void> graph_token = std::make_shared<bool>();  ///< Each captured collective holds a copy.
 };
 

@@ -81,10 +81,7 @@ struct AllReduce {
     communicator->peers->send(std::move(message));
     std::memset(target, poison, bytes());
     started = true;
-
-    const uint64_t number = ++communicator->all_reduces_started;
-    if (number == gpu->settings.failed_all_reduce) communicator->state = ncclRemoteError;
-    never_ends = number == gpu->settings.stuck_all_reduce || number == gpu->settings.failed_all_reduce;
+    never_ends = !communicator->start_work(gpu->settings);
   }
 
   void finish(const std::vector<Message>& messages) const {
@@ -127,6 +124,13 @@ ncclResult_t ncclAllReduce(const void* source, void* target, size_t count, ncclD
   gpu->memory.require_on_device(target, bytes, element_bytes, "an all-reduce's target");
   if (source != target && overlap(source, bytes, target, bytes)) fault("an all-reduce's buffers overlap in part");
 
+  // NCCL's ncclLaunchOneRank: a plain copy, or in place nothing at all.
+  if (communicator->ranks == 1) {
+    if (source == target) return ncclSuccess;
+    const cudaError_t status = gpu->submit(stream, at_once("a copy", [=] { std::memcpy(target, source, bytes); }));
+    return status == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
+  }
+
   const bool captured = gpu->stream(stream).end.in_capture();
   const AllReduce work{.gpu = &*gpu,
                        .communicator = communicator,
@@ -134,11 +138,5 @@ ncclResult_t ncclAllReduce(const void* source, void* target, size_t count, ncclD
                        .call = {++communicator->calls, count, type, captured ? 1U : 0U},
                        .source = source,
                        .target = target};
-  const auto queue = [=](Gpu& device) {
-    const bool queued = device.submit(stream, {.name = "an all-reduce", .attempt = work}) == cudaSuccess;
-    return queued ? ncclSuccess : ncclUnhandledCudaError;
-  };
-  // A call that is in progress has put nothing on its stream yet.
-  const bool in_progress = communicator->calls == 1 || gpu->dice.below(2) == 0;
-  return in_progress ? communicator->go_on_later(queue) : queue(*gpu);
+  return communicator->launch(*gpu, stream, {.name = "an all-reduce", .attempt = work});
 }

@@ -48,6 +48,21 @@ ncclResult_t Communicator::require_ready() const {
   return state;
 }
 
+ncclResult_t Communicator::launch(Gpu& gpu, cudaStream_t stream, const Work& work) {
+  const auto queue = [=](Gpu& device) {
+    return device.submit(stream, work) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
+  };
+  // A call that is in progress has put nothing on its stream yet.
+  const bool in_progress = calls == 1 || gpu.dice.below(2) == 0;
+  return in_progress ? go_on_later(queue) : queue(gpu);
+}
+
+bool Communicator::start_work(const Settings& settings) {
+  const uint64_t number = ++works_started;
+  if (number == settings.failed_all_reduce) state = ncclRemoteError;
+  return number != settings.stuck_all_reduce && number != settings.failed_all_reduce;
+}
+
 const char* ncclGetErrorString(ncclResult_t result) {
   return result == ncclRemoteError ? "remote process exited or there was a network error" : "refused by the stand-in";
 }
@@ -77,6 +92,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int ranks, ncclUniqueId 
   const LockedGpu gpu;
   gpu->use_current_device();
   auto& communicator = gpu->handles.create<Communicator>(handle);
+  communicator.rank = rank;
+  communicator.ranks = ranks;
   Peers& peers = communicator.peers.emplace(rank, ranks);
   peers.send(greeting(id, gpu->settings.gpus[current_device()]));
   return communicator.go_on_later([&peers](Gpu& /*gpu*/) {

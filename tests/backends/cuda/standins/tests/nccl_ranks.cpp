@@ -96,6 +96,26 @@ Numbers destroy_before_the_graph(Rank& rank) {
   return numbers(ncclCommDestroy(rank.communicator));
 }
 
+Numbers send_to_self_from_a_graph(Rank& rank) {
+  rank.join();
+  cudaGraphExec_t graph = captured(rank.stream, [&] {
+    must(ncclGroupStart());
+    must(ncclSend(rank.values + 1, sizeof(float), ncclUint8, rank.index, rank.communicator, rank.stream));
+    must(ncclRecv(rank.values, sizeof(float), ncclUint8, rank.index, rank.communicator, rank.stream));
+    must(rank.settle(ncclGroupEnd()));
+  });
+  const Numbers before = rank.result();
+  must(cudaGraphLaunch(graph, rank.stream));
+  return numbers(before[0], rank.result()[0]);
+}
+
+Numbers send_without_a_receive(Rank& rank) {
+  rank.join();
+  must(ncclGroupStart());
+  must(ncclSend(rank.values, sizeof(float), ncclUint8, rank.index, rank.communicator, rank.stream));
+  return numbers(ncclGroupEnd());
+}
+
 Numbers abort_a_sum(Rank& rank) {
   rank.join();
   rank.sum();
@@ -119,6 +139,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): it ends
       {"different_captures", different_captures},
       {"captured_on_one_rank", captured_on_one_rank},
       {"destroy_before_the_graph", destroy_before_the_graph},
+      {"send_to_self_from_a_graph", send_to_self_from_a_graph},
+      {"send_without_a_receive", send_without_a_receive},
       {"abort_a_sum", abort_a_sum}};
   Rank rank;
   must(MPI_Init(&argc, &argv));
