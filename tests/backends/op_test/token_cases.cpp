@@ -33,6 +33,9 @@ void add_embedding_cases(Table& table) {
   add_embedding(table, "repeated ids", random.classes({3, 7}, 5), {5, 19}, 2);
   add_embedding(table, "few rows of many", random.classes({2, 5}, 1500), {1500, 32});
   add_embedding(table, "many tokens", random.classes({9, 67}, 41), {41, 70});
+  // A GPU sorts the tokens by id, and takes several launches for more than 2,048.
+  add_embedding(table, "a micro-batch of GPT-2's tokens", random.classes({16, 1024}, 50304), {50304, 2});
+  add_embedding(table, "thousands of tokens of few ids", random.classes({4099}, 7), {7, 2});
   add_embedding(table, "ids that name no row", labels({4}, {2, -1, 3, 0}), {3, 9});
 
   const auto add_positions = [&](std::string_view what, const Shape& x, int64_t positions, size_t differentiable) {
