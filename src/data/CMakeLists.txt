@@ -27,7 +27,7 @@ lockstep_room(data
           table/table_outline.cpp table/table_source.cpp
           table/edge_layout.cpp table/edge_list.cpp table/edges.cpp
           synthetic.cpp
-          conform.cpp file_names.cpp folder.cpp outline.cpp
+          as_floats.cpp conform.cpp file_names.cpp folder.cpp outline.cpp
           images/augment.cpp images/augment_options.cpp images/cifar.cpp images/exif.cpp images/filter.cpp
           images/geometry.cpp images/image.cpp images/image_list.cpp images/images.cpp images/jpeg.cpp
           images/resample.cpp images/survey.cpp ${png_source}

@@ -91,10 +91,21 @@ void Array::read(int64_t sample, std::span<float> into) const {
   gather(elements_.data() + (sample * axes_.front().stride), std::span(axes_).subspan(1), into);
 }
 
-void Array::gather(const std::byte* first, std::span<const Axis> axes, std::span<float> into) const {
+void Array::read_bytes(int64_t sample, std::span<std::byte> into) const {
+  gather(elements_.data() + (sample * axes_.front().stride), std::span(axes_).subspan(1), into);
+}
+
+template <typename Value>
+void Array::gather(const std::byte* first, std::span<const Axis> axes, std::span<Value> into) const {
   const Axis& axis = axes.front();
   if (axes.size() == 1) {
-    header_.element.decode(first, axis.stride, into);
+    if constexpr (std::is_same_v<Value, float>) {
+      header_.element.decode(first, axis.stride, into);
+    } else if (axis.stride == 1) {
+      std::copy_n(first, into.size(), into.begin());
+    } else {
+      for (size_t i = 0; i < into.size(); ++i) into[i] = first[i * axis.stride];
+    }
     return;
   }
   const size_t slice = into.size() / axis.length;

@@ -33,6 +33,8 @@ class Array {
 
   /// Fills `into` in row-major order.
   void read(int64_t sample, std::span<float> into) const;
+  /// Likewise, for an array whose elements are one byte each.
+  void read_bytes(int64_t sample, std::span<std::byte> into) const;
 
  private:
   struct Axis {
@@ -41,7 +43,8 @@ class Array {
   };
 
   void check_size() const;
-  void gather(const std::byte* first, std::span<const Axis> axes, std::span<float> into) const;
+  template <typename Value>
+  void gather(const std::byte* first, std::span<const Axis> axes, std::span<Value> into) const;
 
   FileContent file_;
   ArrayHeader header_;

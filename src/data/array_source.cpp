@@ -64,7 +64,10 @@ class ArraySource : public SampleSource {
              .inputs_name = inputs_.file().name(),
              .targets_name = (labels_ ? *labels_ : inputs_).file().name()};
     if (ids) info_.encoding.id_count = static_cast<int64_t>(largest_input(inputs_, int64_t{1} << 27)) + 1;
-    if (!ids && inputs_.header().element.code == "u1") info_.encoding.input_divisor = largest_byte;
+    if (!ids && inputs_.header().element.code == "u1") {
+      info_.spec.input.dtype = DType::u8;
+      info_.encoding.input_divisor = largest_byte;
+    }
     if (request.encoding != nullptr) info_.encoding.class_names = request.encoding->class_names;
   }
 
@@ -76,11 +79,11 @@ class ArraySource : public SampleSource {
         refuse("{}: sample {} has the value {}, which is not an id for an embedding.\n  Save whole numbers below {}.",
                info_.inputs_name, id, value, static_cast<int64_t>(whole_limit));
       });
-      return;
+    } else if (info_.spec.input.dtype == DType::u8) {
+      inputs_.read_bytes(id, input);
+    } else {
+      inputs_.read(id, elements_of<float>(input));
     }
-    inputs_.read(id, elements_of<float>(input));
-    if (info_.encoding.input_divisor == 1) return;
-    for (float& value : elements_of<float>(input)) value /= largest_byte;
   }
 
   void read_target(int64_t id, std::span<std::byte> target) const override {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "data/as_floats.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -18,7 +20,7 @@ class ConformedSource : public SampleSource {
         info_(source_->info()),
         labelled_(request.use != SourceUse::predict),
         to_grey_(to_grey) {
-    info_.spec = spec;
+    info_.spec = {.input = {.shape = spec.input.shape, .dtype = info_.spec.input.dtype}, .target = spec.target};
     info_.target_kind = request.targets;
     info_.encoding = *request.encoding;
     if (!labelled_) info_.representative_samples = 1;
@@ -61,7 +63,8 @@ class ConformedSource : public SampleSource {
 
 std::shared_ptr<const SampleSource> conformed(std::shared_ptr<const SampleSource> source, const SampleSpec& spec,
                                               const SourceRequest& request, bool to_grey) {
-  const SourceInfo& info = source->info();
+  const auto floats = as_floats(source);
+  const SourceInfo& info = floats->info();
   Shape input = info.spec.input.shape;
   if (to_grey) input.front() = 1;
   if (squeezed(input) != squeezed(spec.input.shape) || info.spec.input.dtype != spec.input.dtype) {
@@ -77,7 +80,7 @@ std::shared_ptr<const SampleSource> conformed(std::shared_ptr<const SampleSource
     refuse("a label of {} is {}, but the model was trained on {}.\n  Shape it like the training data.",
            info.targets_name, to_string(target), to_string(spec.target));
   }
-  return std::make_shared<ConformedSource>(std::move(source), spec, request, to_grey);
+  return std::make_shared<ConformedSource>(to_grey ? floats : std::move(source), spec, request, to_grey);
 }
 
 }  // namespace lockstep

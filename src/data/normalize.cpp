@@ -57,12 +57,13 @@ class NormalizedSource : public SampleSource {
 
 std::shared_ptr<const SampleSource> normalized(std::shared_ptr<const SampleSource> source,
                                                const Normalization& normalization) {
-  if (source->info().spec.input.dtype != DType::f32) {
+  if (source->info().spec.input.dtype == DType::i32) {
     refuse("the samples of {} are ids, which cannot be normalised.\n  Remove \"data.normalize\".",
            source->info().inputs_name);
   }
   check_length(normalization.mean, "mean", source->info());
   check_length(normalization.std, "std", source->info());
+  if (source->info().spec.input.dtype == DType::u8) return source;
   return std::make_shared<NormalizedSource>(std::move(source), normalization);
 }
 

@@ -1,5 +1,6 @@
 #include "lockstep/data/open_data.hpp"
 
+#include "data/as_floats.hpp"
 #include "data/conform.hpp"
 #include "data/holdout.hpp"
 #include "data/images/augment.hpp"
@@ -20,7 +21,12 @@ void check_same_shapes(const SourceInfo& train, const SourceInfo& eval) {
   check(train.spec.target.shape, train.targets_name, eval.spec.target.shape, eval.targets_name);
 }
 
+bool stays_bytes(const SampleSource& source, const DataOptions& options) {
+  return source.info().spec.input.dtype == DType::u8 && keeps_bytes(options.reading.augment, source.info());
+}
+
 std::shared_ptr<const SampleSource> prepared(std::shared_ptr<const SampleSource> source, const DataOptions& options) {
+  if (!stays_bytes(*source, options)) source = as_floats(source);
   // As in torchvision, normalising comes last, so a crop's padding is black.
   if (!options.reading.augment.empty()) source = augmented(source, options.reading.augment);
   return options.normalize ? normalized(source, *options.normalize) : source;
@@ -31,7 +37,7 @@ std::shared_ptr<const SampleSource> prepared(std::shared_ptr<const SampleSource>
 DataSets open_data(const DataOptions& options, uint64_t seed, TargetKind targets, InputKind inputs) {
   OpenedSource opened = options.train(
       {.seed = seed, .targets = targets, .inputs = inputs, .holdout = options.holdout, .reading = options.reading});
-  const auto train = prepared(opened.source, options);
+  auto train = prepared(opened.source, options);
   if (options.eval) {
     const OpenedSource eval = options.eval({.seed = seed,
                                             .targets = targets,
@@ -41,6 +47,11 @@ DataSets open_data(const DataOptions& options, uint64_t seed, TargetKind targets
                                             .reading = options.reading});
     check_same_shapes(train->info(), eval.source->info());
     opened.held_out = eval.source;
+    // One model reads both.
+    if (!stays_bytes(*opened.source, options) || !stays_bytes(*eval.source, options)) {
+      train = prepared(as_floats(opened.source), options);
+      opened.held_out = as_floats(eval.source);
+    }
     opened.notices.insert(opened.notices.end(), eval.notices.begin(), eval.notices.end());
   }
   if (options.holdout > 0 && !opened.held_out && opened.held_out_ids.empty()) {

@@ -137,8 +137,13 @@ Assembly Model::assemble(int64_t batch, Pass pass, const TensorType& sample) con
   model.keys = graph.add_input("keys", {.shape = {batch}, .dtype = DType::i64});
   if (pass == Pass::decode) model.position = graph.add_input("position", {.shape = {1}, .dtype = DType::i32});
 
-  std::map<std::string, ValueId> outputs{{data_input_name, model.inputs}};
   model.output = model.inputs;
+  if (sample.dtype == DType::u8) {
+    graph.set_origin({.layer = data_input_name, .type = std::string(ops::Normalize::name)});
+    model.output = graph.add(ops::Normalize(data_.byte_scales), {model.inputs});
+    graph.rename(model.output, data_input_name);
+  }
+  std::map<std::string, ValueId> outputs{{data_input_name, model.output}};
   for (size_t index = 0; index < layers_.size(); ++index) {
     const Layer& layer = layers_[index];
     std::vector<ValueId> inputs;

@@ -23,7 +23,7 @@ bool is_empty(const TensorType& type) {
 }  // namespace
 
 std::string to_text(const DataFacts& facts) {
-  return Json{{"input", to_json(facts.input)},
+  return Json{{"input", to_json(facts.layer_input())},
               {"target", to_json(facts.target)},
               {"classes", facts.classes},
               {"ids", facts.ids},

@@ -10,6 +10,7 @@
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/runtime/inspection.hpp"
+#include "train/layer_inputs.hpp"
 
 namespace lockstep {
 namespace {
@@ -90,14 +91,16 @@ Diagnosis from_text(const std::string& text, int rank) {
 }  // namespace
 
 SaneRange sane_range(const Batch& typical, const Model& model) {
-  return {.input = sane_magnitude(typical.inputs, model.input(), typical.samples),
+  return {.input = sane_magnitude(layer_inputs(typical, model).bytes, model.data().layer_input(), typical.samples),
           .target = sane_magnitude(typical.targets, model.target(), typical.samples)};
 }
 
 Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRange& sane) {
+  const HostTensor inputs = layer_inputs(batch, model);
+  const TensorType input_type = model.data().layer_input();
   Diagnosis found;
   for (int64_t sample = 0; sample < batch.samples; ++sample) {
-    const float input = extreme_of(batch.inputs, model.input(), sample);
+    const float input = extreme_of(inputs.bytes, input_type, sample);
     const float target = extreme_of(batch.targets, model.target(), sample);
     const bool input_is_sane = std::abs(input) <= sane.input;
     if (input_is_sane && std::abs(target) <= sane.target) continue;

@@ -9,6 +9,7 @@
 #include "lockstep/core/json_count.hpp"
 #include "lockstep/observe/metrics_file.hpp"
 #include "train/data_facts.hpp"
+#include "train/layer_inputs.hpp"
 
 namespace lockstep {
 namespace {
@@ -42,8 +43,7 @@ HostTensor stacked(std::string name, const TensorType& each, int64_t samples, st
 std::vector<HostTensor> global_batch(const Task& task, int64_t step) {
   BatchReader reader(task.data.train, task.sampler, Sharding{});
   const Batch& batch = reader.read(step);
-  return {stacked("inputs", task.model.input(), batch.samples, batch.inputs),
-          stacked("targets", task.model.target(), batch.samples, batch.targets),
+  return {layer_inputs(batch, task.model), stacked("targets", task.model.target(), batch.samples, batch.targets),
           stacked("keys", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.keys)),
           stacked("sample_ids", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.sample_ids))};
 }

@@ -94,7 +94,7 @@ std::string format_of_new_data(const SavedRun& saved, const fs::path& path) {
   return takes_pixels && is_pictures ? "images" : trained;
 }
 
-Dataset open_new_data(const Environment& environment, const SavedRun& saved, const NewData& given, SourceUse use) {
+Dataset open_new_data(const Environment& environment, SavedRun& saved, const NewData& given, SourceUse use) {
   World& world = environment.world;
   std::optional<DataSets> data;
   world.together("loading the data", [&] {
@@ -110,6 +110,9 @@ Dataset open_new_data(const Environment& environment, const SavedRun& saved, con
                                .encoding = &saved.encoding},
                               spec, from_images && spec.input.shape.front() == 1);
     data->train = checked_against(saved.model, data->train);
+    DataFacts facts = saved.model.data();
+    facts.input = data->train.spec().input;
+    saved.model = fit_model(options, std::move(facts));
   });
   require_same_data(world, {{given.path, data->train.fingerprint()}});
   for (const Notice& notice : data->notices) {
@@ -119,7 +122,7 @@ Dataset open_new_data(const Environment& environment, const SavedRun& saved, con
 }
 
 EvalEvent evaluate_new_data(const Environment& environment, const RunChoice& choice, const NewData& data) {
-  const SavedRun saved = open_run(environment, choice);
+  SavedRun saved = open_run(environment, choice);
   return evaluate_on(environment, saved, open_new_data(environment, saved, data, SourceUse::eval));
 }
 

@@ -91,7 +91,7 @@ void predict_to_file(const Environment& environment, const RunChoice& choice, co
                      const fs::path& out) {
   World& world = environment.world;
   on_leader(world, "checking --out", [&] { check_destination(out, input); });
-  const SavedRun saved = open_run(environment, choice);
+  SavedRun saved = open_run(environment, choice);
   if (is_csv(out)) on_leader(world, "checking --out", [&] { check_fits_in_table(saved.model); });
   const Dataset data = open_new_data(environment, saved, {.path = input}, SourceUse::predict);
 

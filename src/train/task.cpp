@@ -19,6 +19,16 @@ DataFacts facts_of(const Dataset& data) {
           .class_counts = data.targets().class_counts};
 }
 
+std::vector<ops::ChannelScale> scales_of(const Normalization& normalization) {
+  const auto& [means, deviations] = normalization;
+  std::vector<ops::ChannelScale> scales(std::max(means.size(), deviations.size()));
+  for (size_t channel = 0; channel < scales.size(); ++channel) {
+    scales[channel] = {.mean = static_cast<float>(means[channel % means.size()]),
+                       .deviation = static_cast<float>(deviations[channel % deviations.size()])};
+  }
+  return scales;
+}
+
 int64_t count_steps(const RunOptions& options, const Sampler& sampler) {
   if (options.train.steps) return *options.train.steps;
   int64_t steps = 0;
@@ -80,6 +90,7 @@ TargetKind target_kind_of(const Loss& loss) {
 }
 
 Model fit_model(const RunOptions& options, DataFacts data) try {
+  if (data.input.dtype == DType::u8 && options.data.normalize) data.byte_scales = scales_of(*options.data.normalize);
   return {options.model.layers, options.loss, std::move(data), options.optimizer.tensors};
 } catch (const Error& error) {
   fail(error.code(), "{}: {}", options.origin, error.what());

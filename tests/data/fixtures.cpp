@@ -68,11 +68,15 @@ Contents contents_of(const Dataset& dataset) {
                     .values = std::vector<float>(classes ? 0 : dataset.size() * dataset.spec().target.elements())};
   const std::span<std::byte> targets =
       classes ? std::as_writable_bytes(std::span(contents.labels)) : std::as_writable_bytes(std::span(contents.values));
+  const bool is_bytes = dataset.spec().input.dtype == DType::u8;
+  std::vector<uint8_t> bytes(is_bytes ? input_size : 0);
   for (int64_t index = 0; index < dataset.size(); ++index) {
+    const std::span<float> input = std::span(contents.inputs).subspan(index * input_size, input_size);
     contents.ids.push_back(dataset.sample_id(index));
     dataset.read(contents.ids.back(), std::nullopt,
-                 std::as_writable_bytes(std::span(contents.inputs).subspan(index * input_size, input_size)),
+                 is_bytes ? std::as_writable_bytes(std::span(bytes)) : std::as_writable_bytes(input),
                  targets.subspan(index * target_size, target_size));
+    for (size_t i = 0; i < bytes.size(); ++i) input[i] = static_cast<float>(bytes[i]) / 255;
   }
   return contents;
 }

@@ -40,7 +40,7 @@ class DataFolder : public TemporaryFolder {
   std::string refusal(std::string_view format, std::string_view inputs, std::string_view labels) const;
 };
 
-/// A dataset's samples, laid end to end.
+/// A dataset's samples, laid end to end. Inputs that are bytes become 0 to 1.
 struct Contents {
   std::vector<int64_t> ids;
   std::vector<float> inputs;

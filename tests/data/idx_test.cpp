@@ -15,7 +15,7 @@ const std::string labels = idx_file({2}, "\3\1");
 
 TEST_CASE("idx bytes become 0 to 1, and images get a channel axis") {
   const Dataset dataset = DataFolder().open_files("idx", images, labels);
-  CHECK(dataset.spec() == SampleSpec{.input = {{1, 1, 3}, DType::f32}, .target = {{}, DType::i32}});
+  CHECK(dataset.spec() == SampleSpec{.input = {{1, 1, 3}, DType::u8}, .target = {{}, DType::i32}});
   CHECK(contents_of(dataset).inputs == std::vector<float>{0, 0.2F, 1, 0.4F, 0.6F, 0.8F});
   CHECK(contents_of(dataset).labels == std::vector{3, 1});
 }

@@ -13,11 +13,9 @@ using namespace std::string_literals;
 using Bytes = std::vector<int>;
 
 Bytes render(std::string_view file, const View& view) {
-  std::vector<float> planes(3 * view.rows.kept.length * view.columns.kept.length);
+  std::vector<uint8_t> planes(3 * view.rows.kept.length * view.columns.kept.length);
   Image(file).render(view, Interpolation::bilinear, planes);
-  Bytes bytes;
-  for (const float value : planes) bytes.push_back(static_cast<int>(std::lround(255 * value)));
-  return bytes;
+  return {planes.begin(), planes.end()};
 }
 
 Bytes render_whole(std::string_view file) {

@@ -43,7 +43,7 @@ Specimen image_specimen(std::string file) {
             const std::string& content = files.front().content;
             try {
               constexpr ImageSize size{5, 7};
-              std::vector<float> planes(3 * size.pixels());
+              std::vector<uint8_t> planes(3 * size.pixels());
               const ImageSize whole = Image(content).size();
               Image(content).render(random_view(whole, {}, content.size(), size), Interpolation::bicubic, planes);
               Image(content).render(centre_view(whole, {6, 8}, size), Interpolation::bilinear, planes);

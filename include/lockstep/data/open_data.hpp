@@ -67,9 +67,9 @@ struct Normalization {
 
 struct DataOptions {
   SourceOpener train;
-  SourceOpener eval;   ///< May be empty.
-  double holdout = 0;  ///< The share of `train` to evaluate on instead.
-  std::optional<Normalization> normalize;
+  SourceOpener eval;                       ///< May be empty.
+  double holdout = 0;                      ///< The share of `train` to evaluate on instead.
+  std::optional<Normalization> normalize;  ///< Floats are read with it. Bytes are left for the model to normalise.
   bool shuffle = true;
   ReadingOptions reading;
 };

@@ -24,7 +24,7 @@ enum class TargetKind {
 
 /// One sample, without a batch axis.
 struct SampleSpec {
-  TensorType input;  ///< f32, or i32 for tokens and nodes. It has at least one axis.
+  TensorType input;  ///< f32; u8 for bytes, which stand for 0 to 1; i32 for tokens and nodes. With an axis or more.
   TensorType target;
 
   bool operator==(const SampleSpec&) const = default;
@@ -75,7 +75,7 @@ class SampleSource {
   virtual void check_unchanged() const {}
 };
 
-/// A sample's memory as the floats or the ids that it holds.
+/// A sample's memory as the floats, bytes or ids that it holds.
 template <typename T>
 std::span<T> elements_of(std::span<std::byte> bytes) {
   return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};

@@ -8,6 +8,7 @@
 #include "lockstep/model/layer.hpp"
 #include "lockstep/model/loss.hpp"
 #include "lockstep/model/parameter.hpp"
+#include "lockstep/ops/normalize.hpp"
 
 namespace lockstep {
 
@@ -18,6 +19,11 @@ struct DataFacts {
   int64_t classes = 0;                ///< How many the labels tell apart; 0 if they are not classes.
   int64_t ids = 0;                    ///< The size of the vocabulary, or the count of nodes; 0 if inputs are not ids.
   std::vector<int64_t> class_counts;  ///< In the training data. Only balanced class weights need them.
+  /// What the model does to inputs that are bytes, before its first layer. Floats come normalised.
+  std::vector<ops::ChannelScale> byte_scales{ops::ChannelScale{}};
+
+  /// As the layers get it, and as files record it.
+  TensorType layer_input() const { return {input.shape, input.dtype == DType::u8 ? DType::f32 : input.dtype}; }
 
   bool operator==(const DataFacts&) const = default;
 };

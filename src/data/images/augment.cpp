@@ -13,17 +13,19 @@ namespace {
 constexpr uint64_t augmentation_stream = uint64_t{1} << 62U;
 
 /// An image's channels, one after another.
+template <typename Value>
 struct Planes {
-  std::span<float> values;
+  std::span<Value> values;
   ImageSize size;
 
   int64_t count() const { return std::ssize(values) / size.pixels(); }
-  std::span<float> row(int64_t plane, int64_t y) const {
+  std::span<Value> row(int64_t plane, int64_t y) const {
     return values.subspan(((plane * size.height) + y) * size.width, size.width);
   }
 };
 
-void apply(const RandomCrop& crop, uint64_t key, const Planes& image) {
+template <typename Value>
+void apply(const RandomCrop& crop, uint64_t key, const Planes<Value>& image) {
   const auto [height, width] = image.size;
   const auto offset = [&](uint64_t draw) {
     return static_cast<int64_t>(random_bits(key, draw) % ((2 * crop.padding) + 1)) - crop.padding;
@@ -33,17 +35,18 @@ void apply(const RandomCrop& crop, uint64_t key, const Planes& image) {
   for (int64_t plane = 0; plane < image.count(); ++plane) {
     for (int64_t i = 0; i < height; ++i) {
       const int64_t y = down >= 0 ? i : height - 1 - i;  // In the order that reads each row before it is written.
-      const std::span<float> row = image.row(plane, y);
+      const std::span<Value> row = image.row(plane, y);
       const int64_t kept = y + down >= 0 && y + down < height ? width - std::abs(right) : 0;
       const int64_t start = std::max<int64_t>(-right, 0);
-      if (kept > 0) std::memmove(&row[start], &image.row(plane, y + down)[start + right], kept * sizeof(float));
-      std::ranges::fill(row.first(start), 0.0F);
-      std::ranges::fill(row.subspan(start + kept), 0.0F);
+      if (kept > 0) std::memmove(&row[start], &image.row(plane, y + down)[start + right], kept * sizeof(Value));
+      std::ranges::fill(row.first(start), Value{0});
+      std::ranges::fill(row.subspan(start + kept), Value{0});
     }
   }
 }
 
-void apply(const HorizontalFlip& flip, uint64_t key, const Planes& image) {
+template <typename Value>
+void apply(const HorizontalFlip& flip, uint64_t key, const Planes<Value>& image) {
   if (random_uniform(key, 0) >= flip.p) return;
   for (int64_t y = 0; y < image.count() * image.size.height; ++y) std::ranges::reverse(image.row(0, y));
 }
@@ -56,7 +59,11 @@ float weighted_sum(const AxisFilter::Taps& taps, const float* values, int64_t st
   return static_cast<float>(sum);
 }
 
-void apply(const RandomResizedCrop& crop, uint64_t key, const Planes& image) {
+void apply(const RandomResizedCrop& /*crop*/, uint64_t /*key*/, const Planes<uint8_t>& /*image*/) {
+  expect(false, "a sample that is resized holds floats");
+}
+
+void apply(const RandomResizedCrop& crop, uint64_t key, const Planes<float>& image) {
   const auto [height, width] = image.size;
   const View view = random_view(image.size, crop, key, image.size);
   const AxisFilter rows(view.rows, Interpolation::bilinear);
@@ -74,6 +81,7 @@ void apply(const RandomResizedCrop& crop, uint64_t key, const Planes& image) {
   }
 }
 
+template <typename Value>
 class AugmentedSource : public SampleSource {
  public:
   AugmentedSource(std::shared_ptr<const SampleSource> source, std::vector<Augmentation> steps, ImageSize size)
@@ -86,7 +94,7 @@ class AugmentedSource : public SampleSource {
 
   void read_input(int64_t id, SampleKey key, std::span<std::byte> input) const override {
     source_->read_input(id, key, input);
-    const Planes image{.values = elements_of<float>(input), .size = size_};
+    const Planes<Value> image{.values = elements_of<Value>(input), .size = size_};
     for (size_t position = 0; key && position < steps_.size(); ++position) {
       if (position == info().own_augmentation) continue;
       std::visit([&](const auto& step) { apply(step, augmentation_key(*key, position), image); },
@@ -102,7 +110,7 @@ class AugmentedSource : public SampleSource {
 
 ImageSize image_size_of(const SourceInfo& info) {
   const Shape& shape = info.spec.input.shape;
-  if (info.spec.input.dtype != DType::f32 || shape.size() < 2 || shape.size() > 3) {
+  if (info.spec.input.dtype == DType::i32 || shape.size() < 2 || shape.size() > 3) {
     refuse(
         "\"data.augment\" needs images, of the shape [channels, height, width], but a sample of {} is {}.\n"
         "  Reshape the data, or remove \"data.augment\".",
@@ -124,6 +132,14 @@ uint64_t augmentation_key(uint64_t sample_key, size_t position) {
   return random_bits(sample_key, augmentation_stream + position);
 }
 
+bool keeps_bytes(const std::vector<Augmentation>& steps, const SourceInfo& source) {
+  for (size_t position = 0; position < steps.size(); ++position) {
+    const bool resizes = std::holds_alternative<RandomResizedCrop>(steps[position].step);
+    if (resizes && position != source.own_augmentation) return false;
+  }
+  return true;
+}
+
 std::shared_ptr<const SampleSource> augmented(std::shared_ptr<const SampleSource> source,
                                               std::vector<Augmentation> steps) {
   const ImageSize size = image_size_of(source->info());
@@ -135,7 +151,10 @@ std::shared_ptr<const SampleSource> augmented(std::shared_ptr<const SampleSource
         "  Remove it: training and evaluation take the same size.",
         position, to_string(steps[position].size), source->info().inputs_name, to_string(own));
   }
-  return std::make_shared<AugmentedSource>(std::move(source), std::move(steps), size);
+  if (source->info().spec.input.dtype == DType::u8) {
+    return std::make_shared<AugmentedSource<uint8_t>>(std::move(source), std::move(steps), size);
+  }
+  return std::make_shared<AugmentedSource<float>>(std::move(source), std::move(steps), size);
 }
 
 }  // namespace lockstep

@@ -26,11 +26,12 @@ std::string_view guess_other_content(std::string_view bytes, int64_t record_byte
 class CifarSource : public SampleSource {
  public:
   CifarSource(const std::vector<fs::path>& files, const std::string& name) {
-    info_ = {.spec = {.input = {.shape = {CifarBatch::channels, CifarBatch::side, CifarBatch::side}},
-                      .target = {.dtype = DType::i32}},
-             .inputs_name = name,
-             .targets_name = name,
-             .encoding = {.class_names = {class_names.begin(), class_names.end()}}};
+    info_ = {
+        .spec = {.input = {.shape = {CifarBatch::channels, CifarBatch::side, CifarBatch::side}, .dtype = DType::u8},
+                 .target = {.dtype = DType::i32}},
+        .inputs_name = name,
+        .targets_name = name,
+        .encoding = {.class_names = {class_names.begin(), class_names.end()}}};
     for (const fs::path& file : files) {
       const CifarBatch& batch = batches_.emplace_back(FileContent(file));
       first_ids_.push_back(info_.samples);
@@ -42,7 +43,7 @@ class CifarSource : public SampleSource {
   const SourceInfo& info() const override { return info_; }
   void read_input(int64_t id, SampleKey /*key*/, std::span<std::byte> input) const override {
     const size_t batch = batch_of(id);
-    batches_[batch].read(id - first_ids_[batch], elements_of<float>(input));
+    std::ranges::copy(batches_[batch].planes(id - first_ids_[batch]), input.begin());
   }
   void read_target(int64_t id, std::span<std::byte> target) const override {
     const size_t batch = batch_of(id);
@@ -90,11 +91,6 @@ CifarBatch::CifarBatch(FileContent file) : file_(std::move(file)) {
     refuse("{}: record {} has the label {}, but CIFAR-10's run from 0 to {}.\n  Download its binary version again.",
            file_.name(), sample, label(sample), classes - 1);
   }
-}
-
-void CifarBatch::read(int64_t sample, std::span<float> planes) const {
-  const std::byte* bytes = &file_.bytes()[(sample * record_bytes) + 1];
-  for (size_t i = 0; i < planes.size(); ++i) planes[i] = static_cast<float>(std::to_integer<uint8_t>(bytes[i])) / 255;
 }
 
 SourceOpener read_cifar_options(const Section& source) {

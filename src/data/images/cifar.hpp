@@ -16,8 +16,9 @@ class CifarBatch {
   const FileContent& file() const { return file_; }
   int64_t samples() const { return std::ssize(file_.bytes()) / record_bytes; }
   int32_t label(int64_t sample) const { return std::to_integer<int32_t>(file_.bytes()[sample * record_bytes]); }
-  /// As values from 0 to 1.
-  void read(int64_t sample, std::span<float> planes) const;
+  std::span<const std::byte> planes(int64_t sample) const {
+    return file_.bytes().subspan((sample * record_bytes) + 1, record_bytes - 1);
+  }
 
  private:
   static constexpr int64_t record_bytes = 1 + (channels * side * side);

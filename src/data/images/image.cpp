@@ -60,7 +60,7 @@ ImageSize Image::size() const {
   return orientation_.swap_axes ? ImageSize{.height = stored.width, .width = stored.height} : stored;
 }
 
-void Image::render(const View& view, Interpolation interpolation, std::span<float> planes) && {
+void Image::render(const View& view, Interpolation interpolation, std::span<uint8_t> planes) && {
   const AxisFilter rows(view.rows, interpolation);
   const AxisFilter columns(view.columns, interpolation);
   const auto [mirror_rows, mirror_columns, swap_axes] = orientation_;

@@ -14,8 +14,8 @@ class Image {
   explicit Image(std::string_view file);
 
   ImageSize size() const;
-  /// Writes three planes of values from 0 to 1, decoding no more than that needs.
-  void render(const View& view, Interpolation interpolation, std::span<float> planes) &&;
+  /// Writes three planes of bytes, decoding no more than that needs.
+  void render(const View& view, Interpolation interpolation, std::span<uint8_t> planes) &&;
   /// Finds any damage that some view would.
   void check() &&;
 

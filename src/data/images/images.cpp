@@ -55,7 +55,7 @@ class ImageSource : public SampleSource {
       const View view = key && crop_ ? random_view(image.size(), *crop_,
                                                    augmentation_key(*key, *info_.own_augmentation), options_.size)
                                      : centre_view(image.size(), covered_, options_.size);
-      std::move(image).render(view, options_.interpolation, elements_of<float>(input));
+      std::move(image).render(view, options_.interpolation, elements_of<uint8_t>(input));
     });
   } catch (const CorruptSample& corrupt) {
     if (!info_.skips_corrupt) throw CorruptSample(fmt::format("{}.\n  {}", corrupt.what(), advice_on_corrupt_images));
@@ -105,7 +105,7 @@ OpenedSource open_images(const ImageOptions& options, const SourceRequest& reque
                                                  found.class_names.size())});
   }
   SourceInfo info{.samples = found.list.size(),
-                  .spec = {.input = {.shape = {3, options.size.height, options.size.width}},
+                  .spec = {.input = {.shape = {3, options.size.height, options.size.width}, .dtype = DType::u8},
                            .target = binary ? TensorType{.shape = {1}} : TensorType{.dtype = DType::i32}},
                   .target_kind = request.targets,
                   .fingerprint = fingerprint,

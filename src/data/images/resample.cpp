@@ -79,16 +79,16 @@ void resample_columns(const PixelGrid& grid, int64_t rows, const AxisFilter& col
   }
 }
 
-void split_channels(std::span<const Pixel> line, float* HWY_RESTRICT red, float* HWY_RESTRICT green,
-                    float* HWY_RESTRICT blue) {
+void split_channels(std::span<const Pixel> line, uint8_t* HWY_RESTRICT red, uint8_t* HWY_RESTRICT green,
+                    uint8_t* HWY_RESTRICT blue) {
   for (size_t x = 0; x < line.size(); ++x) {
-    red[x] = static_cast<float>(line[x][0]) / 255;
-    green[x] = static_cast<float>(line[x][1]) / 255;
-    blue[x] = static_cast<float>(line[x][2]) / 255;
+    red[x] = line[x][0];
+    green[x] = line[x][1];
+    blue[x] = line[x][2];
   }
 }
 
-void resample(const PixelGrid& grid, const AxisFilter& rows, const AxisFilter& columns, std::span<float> planes) {
+void resample(const PixelGrid& grid, const AxisFilter& rows, const AxisFilter& columns, std::span<uint8_t> planes) {
   const int64_t width = columns.outputs();
   const int64_t padded = round_up(width, band);
   const auto narrowed = std::make_unique_for_overwrite<Pixel[]>(rows.used().length * padded);
@@ -99,7 +99,7 @@ void resample(const PixelGrid& grid, const AxisFilter& rows, const AxisFilter& c
   std::vector<Pixel> line(padded);
   for (int64_t y = 0; y < rows.outputs(); ++y) {
     blender.blend(y, narrowed.get(), padded, line.data());
-    float* red = &planes[y * width];
+    uint8_t* red = &planes[y * width];
     split_channels(std::span(line).first(width), red, red + plane, red + (2 * plane));
   }
 }
@@ -113,7 +113,7 @@ namespace lockstep {
 
 HWY_EXPORT(resample);
 
-void resample(const PixelGrid& grid, const AxisFilter& rows, const AxisFilter& columns, std::span<float> planes) {
+void resample(const PixelGrid& grid, const AxisFilter& rows, const AxisFilter& columns, std::span<uint8_t> planes) {
   HWY_DYNAMIC_DISPATCH(resample)(grid, rows, columns, planes);
 }
 

@@ -17,8 +17,8 @@ struct PixelGrid {
   ptrdiff_t column_step = 0;
 };
 
-/// Writes three planes of values from 0 to 1. `grid` starts at the filters' first used pixel.
+/// Writes three planes of bytes. `grid` starts at the filters' first used pixel.
 /// It gives Pillow's bytes exactly: columns are resampled before rows, in fixed point, with rounding after each.
-void resample(const PixelGrid& grid, const AxisFilter& rows, const AxisFilter& columns, std::span<float> planes);
+void resample(const PixelGrid& grid, const AxisFilter& rows, const AxisFilter& columns, std::span<uint8_t> planes);
 
 }  // namespace lockstep

@@ -66,6 +66,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     if (gpu->stream(stream).end.in_capture()) fault("a copy from pageable memory is captured");
     ++gpu->report["blocking_waits"];
   }
+  if (source != Space::device && target == Space::device) gpu->report["bytes_to_device"] += bytes;
   return gpu->submit(stream, at_once("a copy", [=] { std::memcpy(to, from, bytes); }));
 }
 
