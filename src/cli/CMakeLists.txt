@@ -16,7 +16,7 @@ lockstep_room(cli
           report.cpp
           train.cpp
   USES core data device comm reference cpu observe train launch doctor
-  PRIVATE lockstep_cuda_fingerprint CLI11::CLI11 ${CMAKE_DL_LIBS})
+  PRIVATE lockstep_cuda_fingerprint lockstep_cuda_loader CLI11::CLI11 ${CMAKE_DL_LIBS})
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 file(RELATIVE_PATH plugin_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/lockstep)
 set_source_files_properties(cuda_plugin.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_PLUGIN_FROM_BIN="${plugin_from_bin}")

@@ -20,7 +20,8 @@ ExitCode run_doctor(bool json) {
     World& world = environment.world;
     Silence silence;
     const auto open = [&] { return open_device(world, {.distributed = {.timeout_s = timeout_s}}, silence); };
-    const Checkup checkup = examine_job(world, {.why_no_cuda = why_no_cuda, .open = open});
+    const Checkup checkup =
+        examine_job(world, {.why_no_cuda = why_no_cuda, .cuda_libraries = cuda_libraries, .open = open});
     print_result(world, json ? to_json_text(checkup) : to_text(checkup));
     return checkup.has(Severity::error) ? ExitCode::bad_input : ExitCode::done;
   });

@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/launch.hpp"
 #include "lockstep/comm/say.hpp"
+#include "lockstep/launch/machine.hpp"
 
 namespace lockstep {
 namespace {
@@ -37,6 +38,7 @@ int main(int argc, char** argv) try {
   lockstep::return_large_blocks_when_freed();
   // The launcher parses its own flags, and passes the rest on untouched.
   if (argc > 1 && std::string_view(argv[1]) == "launch") return lockstep::run_launch(argc, argv);
+  lockstep::locate_bundled_mpi();
   return static_cast<int>(lockstep::run_command_line(lockstep::commands(), std::span(argv, argc)));
 } catch (const lockstep::Error& error) {
   lockstep::say_error(error.what());

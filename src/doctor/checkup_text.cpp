@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include <array>
+#include <sstream>
 
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/text.hpp"
@@ -24,7 +25,8 @@ std::string to_text(const Checkup& checkup) {
     const bool is_everywhere = finding.hosts.empty() || std::ssize(finding.hosts) == checkup.hosts;
     text += fmt::format("{:<8} {:<11} {}{}\n", name_of(finding.severity), finding.check,
                         is_everywhere ? "" : "on " + join_words(finding.hosts) + ": ", finding.detail);
-    if (!finding.fix.empty()) text += fmt::format("{:21}{}\n", "", finding.fix);
+    std::istringstream fix(finding.fix);
+    for (std::string line; std::getline(fix >> std::ws, line);) text += fmt::format("{:21}{}\n", "", line);
   }
   for (const AllReduceTiming& timing : checkup.all_reduces) {
     text += fmt::format("{:21}{:>9} in {:.3g} ms\n", "", format_bytes(timing.bytes), timing.seconds * 1e3);

@@ -82,13 +82,7 @@ void check_devices(World& world, const DeviceAccess& devices, Checkup& checkup) 
     }
     checkup.findings.push_back(judge_all_reduces(checkup));
   } catch (const SharedError& error) {
-    // A refusal's further lines are its fix.
-    const std::string message = error.what();
-    const size_t cut = message.find("\n  ");
-    checkup.findings.push_back({.check = "device",
-                                .severity = Severity::error,
-                                .detail = message.substr(0, cut),
-                                .fix = cut == std::string::npos ? "See docs/gpu.md." : message.substr(cut + 3)});
+    checkup.findings.push_back(finding_from("device", error));
   }
 }
 
@@ -104,7 +98,11 @@ Checkup examine_job(World& world, const DeviceAccess& devices) {
   });
   gather(world, mine, checkup.findings);
   require_equal_versions(checkup.findings);
-  check_devices(world, devices, checkup);
+  // Opening the device would only say the same again.
+  const auto is_gpu_error = [](const Finding& found) {
+    return found.check == "gpu" && found.severity == Severity::error;
+  };
+  if (std::ranges::none_of(checkup.findings, is_gpu_error)) check_devices(world, devices, checkup);
   return checkup;
 }
 

@@ -45,18 +45,21 @@ std::optional<std::string> why_unfit(const std::string& mpirun) {
 Finding check_mpirun() {
   const std::string ours = launcher_mpirun();
   if (const auto fault = why_unfit(ours)) {
-    return {
-        .check = "mpirun",
-        .severity = Severity::error,
-        .detail = fmt::format("{}, which lockstep-run uses, {}", quote(ours), *fault),
-        .fix = fmt::format("Install the mpirun of Open MPI {} (Debian: openmpi-bin), or name it in LOCKSTEP_MPIRUN.",
-                           linked_open_mpi_version())};
+    return {.check = "mpirun",
+            .severity = Severity::error,
+            .detail = fmt::format("{}, which lockstep-run uses, {}", quote(ours), *fault),
+            .fix = has_bundled_mpi()
+                       ? "The wheel has its own mpirun. Unset LOCKSTEP_MPIRUN, or install the wheel again."
+                       : fmt::format(
+                             "Install the mpirun of Open MPI {} (Debian: openmpi-bin), or name it in LOCKSTEP_MPIRUN.",
+                             linked_open_mpi_version())};
   }
+  if (has_bundled_mpi() && !version_banner("mpirun")) return {.check = "mpirun", .detail = "comes with the wheel"};
   if (const auto fault = why_unfit("mpirun")) {
     return {.check = "mpirun",
             .severity = Severity::warning,
             .detail = fmt::format("the mpirun on the PATH {}", *fault),
-            .fix = fmt::format("Start jobs with lockstep-run, or with {}.", ours)};
+            .fix = fmt::format("Start jobs with lockstep-run{}.", has_bundled_mpi() ? "" : ", or with " + ours)};
   }
   return {.check = "mpirun", .detail = "matches the linked MPI"};
 }
@@ -109,13 +112,15 @@ Finding check_cores(const World& world) {
   return finding;
 }
 
-Finding check_gpus(const World& world, const DeviceAccess& devices) {
+Finding check_gpus(const World& world, const DeviceAccess& devices) try {
   const int gpus = count_gpus();
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
   const std::string mask = visible == nullptr ? "" : fmt::format(" (CUDA_VISIBLE_DEVICES is {})", quote(visible));
   const std::optional<std::string> obstacle = devices.why_no_cuda();
   if (!obstacle) {
     Finding finding{.check = "gpu", .detail = fmt::format("{} visible{}", count_of(gpus, "GPU"), mask)};
+    const std::vector<std::string> libraries = devices.cuda_libraries();
+    if (!libraries.empty()) finding.detail += ", with " + join_words(libraries);
     if (world.size() > 1 && gpus > world.host_size()) {
       finding.severity = Severity::warning;
       finding.fix = "Some would idle. Start one rank for each, with lockstep-run --nproc-per-node gpu.";
@@ -131,6 +136,8 @@ Finding check_gpus(const World& world, const DeviceAccess& devices) {
   }
   if (!finding.fix.empty()) finding.severity = Severity::warning;
   return finding;
+} catch (const Error& error) {
+  return finding_from("gpu", error);
 }
 
 Finding check_shared_memory() {
@@ -148,6 +155,15 @@ Finding check_shared_memory() {
 }
 
 }  // namespace
+
+Finding finding_from(const std::string& check, const Error& error) {
+  const std::string message = error.what();
+  const size_t cut = message.find("\n  ");
+  return {.check = check,
+          .severity = Severity::error,
+          .detail = message.substr(0, cut),
+          .fix = cut == std::string::npos ? "See docs/gpu.md." : message.substr(cut + 3)};
+}
 
 std::vector<Finding> check_host(const World& world, const DeviceAccess& devices) {
   return {check_versions(),           check_mpirun(),       check_processor(), check_cores(world),

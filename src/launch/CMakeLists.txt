@@ -1,5 +1,6 @@
 lockstep_room(launch
-  SOURCES attempt.cpp launch.cpp layout.cpp machine.cpp mpirun.cpp process.cpp rank_output.cpp signals.cpp
+  SOURCES attempt.cpp bundled_mpi.cpp launch.cpp layout.cpp machine.cpp mpirun.cpp process.cpp rank_output.cpp
+          signals.cpp
   USES comm observe
   PRIVATE ${CMAKE_DL_LIBS})
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include "launch/bundled_mpi.hpp"
 #include "launch/process.hpp"
 #include "lockstep/comm/clock.hpp"
 #include "lockstep/core/error.hpp"
@@ -27,6 +28,10 @@ std::optional<std::string> version_banner(const std::string& program) {
   std::erase_if(command.environment, [](const auto& variable) {
     return variable.first.starts_with("OMPI_") || variable.first.starts_with("PMIX_");
   });
+  // Another Open MPI would take the bundled one's files for its own.
+  if (const auto bundled = BundledMpi::find(); bundled && program != bundled->mpirun()) {
+    for (const auto& [name, value] : bundled->location()) command.environment.erase(name);
+  }
   try {
     ProcessTree child(command);
     for (const Stopwatch waited; !child.exit_code() && waited.seconds() < deadline_s;) sleep_seconds(0.002);

@@ -4,6 +4,7 @@
 #include <array>
 #include <sstream>
 
+#include "launch/bundled_mpi.hpp"
 #include "lockstep/comm/monitor.hpp"
 #include "lockstep/launch/machine.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 // The first on the PATH may belong to another MPI, so the one beside the linked library comes before it.
 std::string find_mpirun(const Variables& environment) {
   if (const auto chosen = environment.find("LOCKSTEP_MPIRUN"); chosen != environment.end()) return chosen->second;
+  if (const auto bundled = BundledMpi::find()) return bundled->mpirun();
   for (const char* name : {"mpirun.openmpi", "mpirun"}) {
     const std::filesystem::path path = std::filesystem::path(LOCKSTEP_MPI_BIN) / name;
     if (path.is_absolute() && ::access(path.c_str(), X_OK) == 0) return path;
@@ -75,6 +77,11 @@ Invocation mpirun_command(const LaunchOptions& options, const MpirunSetting& set
   auto& [arguments, environment] = command;
 
   if (setting.layout.is_local) environment.merge(local_settings(setting.scratch));
+  const std::string mpirun = find_mpirun(environment);
+  if (const auto bundled = BundledMpi::find(); bundled && mpirun == bundled->mpirun()) {
+    for (const auto& [name, value] : bundled->location()) environment[name] = value;
+    environment.merge(bundled->settings_for(setting.layout));
+  }
   if (!options.interface.empty()) {
     for (const auto& [name, value] : interface_settings(options.interface)) environment[name] = value;
   }
@@ -83,7 +90,7 @@ Invocation mpirun_command(const LaunchOptions& options, const MpirunSetting& set
   environment[monitor_variable] = setting.monitor_address;
 
   // Ranks are not bound: each takes its share of the cores as threads, and the kernel places them around other jobs.
-  arguments = {find_mpirun(environment),
+  arguments = {mpirun,
                "--allow-run-as-root",
                "--oversubscribe",
                "--bind-to",

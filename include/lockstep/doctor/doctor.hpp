@@ -33,7 +33,9 @@ struct Checkup {
 
 /// What the doctor cannot find out itself, since it knows no back end.
 struct DeviceAccess {
+  /// Throws if there is a GPU, but NVIDIA's libraries cannot be used.
   std::function<std::optional<std::string>()> why_no_cuda;
+  std::function<std::vector<std::string>()> cuda_libraries;
   /// Collective: what a run with `"device": "auto"` would get.
   std::function<Device()> open;
 };

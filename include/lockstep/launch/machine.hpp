@@ -10,6 +10,12 @@ namespace lockstep {
 /// How many NVIDIA GPUs this process can see. It is 0 where there is no driver.
 int count_gpus();
 
+/// Whether this executable came with its own Open MPI, as in the wheel.
+bool has_bundled_mpi();
+
+/// Tells that Open MPI, if there is one, where it lies. It sets variables, so call it before any thread starts.
+void locate_bundled_mpi();
+
 /// The mpirun that `launch` starts.
 std::string launcher_mpirun();
 

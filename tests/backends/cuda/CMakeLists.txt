@@ -13,3 +13,10 @@ set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION
 
 add_subdirectory(planning)
 add_subdirectory(standins)
+
+# The planning tests once more, behind lockstep's own loader, for tests/jobs/test_nvidia_libraries.py.
+target_compile_options(test_cuda_planning PRIVATE -fPIC)
+get_target_property(planning_libraries test_cuda_planning LINK_LIBRARIES)
+cuda_program(cuda_planning ${CMAKE_CURRENT_BINARY_DIR} $<TARGET_OBJECTS:test_cuda_planning>)
+target_link_libraries(cuda_planning_module PRIVATE ${planning_libraries})
+add_dependencies(cuda_planning_module test_cuda_planning)
