@@ -26,7 +26,11 @@ foreach(room IN LISTS LOCKSTEP_ROOMS)
   add_subdirectory(src/${room})
 endforeach()
 
-include(Install)
+if(SKBUILD)
+  include(Wheel)
+else()
+  include(Install)
+endif()
 
 if(LOCKSTEP_TESTS)
   enable_testing()

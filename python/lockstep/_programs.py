@@ -1,0 +1,44 @@
+"""The programs that pip installs: `lockstep`, `lockstep-run` and `lockstep-gpu-check`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from lockstep import native_folder
+
+
+def lockstep() -> NoReturn:
+    _become(native_folder() / "lockstep")
+
+
+def lockstep_run() -> NoReturn:
+    _become(os.environ.get("LOCKSTEP_BIN") or native_folder() / "lockstep", "launch")
+
+
+def lockstep_gpu_check() -> None:
+    from lockstep.gpu_check import main
+
+    _share_site_packages()
+    main()
+
+
+def _share_site_packages() -> None:
+    """The executable looks for NVIDIA's wheels beside its own. Only Python knows where else it would import from."""
+    folders = [os.path.abspath(folder) for folder in sys.path if os.path.isdir(os.path.join(folder, "nvidia"))]
+    os.environ.setdefault("LOCKSTEP_SITE_PACKAGES", ":".join(folders))
+
+
+def _become(program: Path | str, *arguments: str) -> NoReturn:
+    """Replaces this process, so that signals and the exit code need no passing on."""
+    _share_site_packages()
+    # Python ignores these, and an ignored signal stays so across exec.
+    for ignored in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(ignored, signal.SIG_DFL)
+    try:
+        os.execvp(program, [str(program), *arguments, *sys.argv[1:]])
+    except OSError as error:
+        print(f"error: cannot run {program}: {error.strerror}", file=sys.stderr)
+        print("  Install lockstep again, on a file system that allows programs to run.", file=sys.stderr)
+        sys.exit(2)
