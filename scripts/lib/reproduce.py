@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
+EXECUTABLE = os.environ.get("LOCKSTEP_BIN", ROOT / "build/lockstep")
 
 Events = list[dict[str, Any]]
 Outcome = tuple[str, bool]
@@ -42,15 +44,29 @@ def names_the_tower(events: Events) -> Outcome:
     return (" ".join(stalls[-1].split()), "tower.1" in stalls[-1]) if stalls else ("no stall was reported", False)
 
 
+def train_on(data: Path) -> list[str]:
+    return [f"data.train.path={data}"]
+
+
+def idx_files_in(folder: Path) -> list[str]:
+    return [
+        f"data.{part}.{key}={folder}/{prefix}-{name}-ubyte.gz"
+        for part, prefix in (("train", "train"), ("eval", "t10k"))
+        for key, name in (("inputs", "images-idx3"), ("labels", "labels-idx1"))
+    ]
+
+
 @dataclass(frozen=True)
 class Recipe:
-    data: str  # Under data/, unless the command line names it.
+    data: str  # Absolute or under data/, unless the command line names it.
     judge: Callable[[Events], Outcome]
     pretrained: tuple[str, str] | None = None  # Its name on the hub, and its folder under models/.
     exit_code: int = 0
+    settings: Callable[[Path], list[str]] = train_on
 
 
 RECIPES = {
+    "fashion_cnn": Recipe("/usr/share/datasets/fashion-mnist", reaches("accuracy", 0.91), settings=idx_files_in),
     "nanogpt_cpu": Recipe("tinyshakespeare.txt", reaches("loss", 1.95)),
     "cora": Recipe("cora.cites", reaches("mrr", 0.65)),
     "cora_tower": Recipe("cora.cites", names_the_tower, exit_code=3),
@@ -59,7 +75,7 @@ RECIPES = {
 }
 
 
-def run(name: str, data: Path, ranks: int) -> Outcome:
+def run(name: str, data: Path, ranks: int, settings: Sequence[str]) -> Outcome:
     recipe, folder = RECIPES[name], ROOT / "runs/reproduce" / name
     if recipe.pretrained:
         hub_name, weights = recipe.pretrained[0], ROOT / "models" / recipe.pretrained[1]
@@ -67,9 +83,12 @@ def run(name: str, data: Path, ranks: int) -> Outcome:
         if not (weights / "model.safetensors").exists() and subprocess.call(list(map(str, fetch))) != 0:
             return f"{hub_name} could not be fetched", False
 
-    train = ["train", ROOT / f"configs/{name}.json", "--run-dir", folder, "--fresh", "--set", f"data.train.path={data}"]
+    train = ["train", ROOT / f"configs/{name}.json", "--run-dir", folder, "--fresh"]
+    train += [word for setting in (*recipe.settings(data), *settings) for word in ("--set", setting)]
+    # One rank needs no MPI.
+    launcher = [ROOT / "scripts/lockstep-run", "--nproc-per-node", ranks] if ranks > 1 else [EXECUTABLE]
     start = time.monotonic()
-    exit_code = subprocess.call(list(map(str, [ROOT / "scripts/lockstep-run", "--nproc-per-node", ranks, *train])))
+    exit_code = subprocess.call(list(map(str, [*launcher, *train])))
     if exit_code != recipe.exit_code:
         return f"exit code {exit_code}, not {recipe.exit_code}", False
     text, met = recipe.judge([json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()])
@@ -77,7 +96,7 @@ def run(name: str, data: Path, ranks: int) -> Outcome:
 
 
 def main(arguments: Sequence[str]) -> int:
-    defaults = "\n".join(f"  {name:22}data/{recipe.data}" for name, recipe in RECIPES.items())
+    defaults = "\n".join(f"  {name:22}{Path('data', recipe.data)}" for name, recipe in RECIPES.items())
     parser = argparse.ArgumentParser(
         prog="scripts/reproduce",
         description=__doc__,
@@ -86,8 +105,12 @@ def main(arguments: Sequence[str]) -> int:
     )
     parser.add_argument("recipes", nargs="*", metavar="RECIPE[=DATA]", help="by default, all whose data is there")
     parser.add_argument("--data", type=Path, default=ROOT / "data", metavar="DIR", help="in place of data/")
-    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    parser.add_argument("--precision", choices=["fp32", "tf32", "bf16"], help="default: the recipe's")
+    parser.add_argument("--ranks", type=int, help="default: 2, or 1 with --device cuda")
     options = parser.parse_args(arguments)
+    ranks = options.ranks or (1 if options.device == "cuda" else 2)
+    settings = [f"device={options.device}", *([f"precision={options.precision}"] if options.precision else [])]
 
     chosen: dict[str, Path] = {}
     for word in options.recipes or RECIPES:
@@ -104,7 +127,7 @@ def main(arguments: Sequence[str]) -> int:
     if not chosen:
         parser.error("no recipe has its data. docs/models.md says what each needs.")
 
-    outcomes = {name: run(name, data, options.ranks) for name, data in chosen.items()}
+    outcomes = {name: run(name, data, ranks, settings) for name, data in chosen.items()}
     for name, (text, met) in outcomes.items():
         print(f"{'met' if met else 'MISSED':9}{name}: {text}")
     return 0 if all(met for _, met in outcomes.values()) else 1
