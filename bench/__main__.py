@@ -4,10 +4,13 @@ import argparse
 import sys
 from collections.abc import Callable, Sequence
 
+from lockstep.gpu_check.benchmark.workloads import WORKLOADS as LARGE
+
 from bench import workloads
 from bench.costs import measure_costs
 from bench.images import compare_image_loaders
 from bench.job import JobError
+from bench.large import time_large_models
 from bench.links import measure_links
 from bench.loading import measure_loading
 from bench.race import Race
@@ -28,7 +31,7 @@ def races(args: argparse.Namespace, default: Sequence[str], turns: int) -> dict[
         turn_steps = workloads.steps_in_a_turn(config, args.device)
         if args.smoke:
             turns, turn_steps = 2, -(-turn_steps // 5)
-        result[name] = Race(config, args.device, args.ranks, turns, turn_steps)
+        result[name] = Race(config, args.device, args.ranks, turns, turn_steps, from_files=args.device == "cuda")
     return result
 
 
@@ -40,25 +43,48 @@ PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
     "links": lambda args: measure_links(args.workload or STANDARD),
     "images": lambda args: compare_image_loaders(turns=2 if args.smoke else 7, batches=2 if args.smoke else 8),
     "loading": lambda args: measure_loading(args.repeats, args.smoke),
+    "large": lambda args: time_large_models(args.large or list(LARGE), args.device, tiny=args.smoke),
 }
-PARTS_ON_GPUS = ("pytorch", "costs")
+
+
+def default_parts(args: argparse.Namespace) -> list[str]:
+    """The large models run on one rank in bf16, so asking for anything else means the small ones."""
+    small = [part for part in PARTS if part != "large"] if args.device == "cpu" else ["pytorch", "costs"]
+    if args.large or args.workload:
+        return (["large"] if args.large else []) + (small if args.workload else [])
+    return ["large"] if args.device == "cuda" and args.ranks == 1 and args.precision == "bf16" else small
+
+
+def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--workload", choices=[*WORKLOADS, *LARGE], action="append", help="default: all")
+    parser.add_argument("--only", choices=PARTS, action="append", help="default: all that suit the device")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", choices=["fp32", "bf16"], help="default: fp32, or bf16 with --device cuda")
+    parser.add_argument("--ranks", type=int, help="default: 2, or 1 with --device cuda")
+    parser.add_argument("--repeats", type=int, default=5, help="runs from which the costs are taken (default: 5)")
+    parser.add_argument("--smoke", action="store_true", help="take a few steps only; the figures mean nothing")
+    args = parser.parse_args(arguments)
+    asks_for_other = args.ranks not in (None, 1) or args.precision == ("fp32" if args.device == "cuda" else "bf16")
+    args.precision = args.precision or ("bf16" if args.device == "cuda" else "fp32")
+    if args.ranks is None:
+        args.ranks = 1 if args.device == "cuda" else 2
+    if min(args.ranks, args.repeats) < 1:
+        parser.error("--ranks and --repeats must be at least 1")
+    args.large = [name for name in args.workload or [] if name in LARGE]
+    args.workload = [name for name in args.workload or [] if name not in LARGE]
+    args.only = args.only or default_parts(args)
+    if args.large and "large" not in args.only:
+        parser.error(f"{args.large[0]} is timed by the part large alone")
+    if "large" in args.only and asks_for_other:
+        parser.error("the large models run on one rank, in bf16 on a GPU and in fp32 on the CPU")
+    return args
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--workload", choices=WORKLOADS, action="append", help="default: all")
-    parser.add_argument("--only", choices=PARTS, action="append", help="default: all that suit the device")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32", help="bf16: against autocast")
-    parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=5, help="runs from which the costs are taken (default: 5)")
-    parser.add_argument("--smoke", action="store_true", help="take a few steps only; the figures mean nothing")
-    args = parser.parse_args()
-    if min(args.ranks, args.repeats) < 1:
-        parser.error("--ranks and --repeats must be at least 1")
-
+    args = parse()
     try:
-        for part in args.only or (PARTS if args.device == "cpu" else PARTS_ON_GPUS):
+        for part in args.only:
             PARTS[part](args)
     except JobError as error:
         sys.exit(f"error: {error}")

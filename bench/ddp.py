@@ -1,13 +1,15 @@
-"""One rank of PyTorch's DistributedDataParallel, tuned for speed, on a config with synthetic data."""
+"""One rank of PyTorch's DistributedDataParallel, tuned for speed, on a config with generated data."""
 
 import argparse
 import itertools
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from lockstep.gpu_check.peer.feed import Normalize, feed, read_samples
 from torch import nn
 
 from bench.peer import Section, build_loss, build_model, build_optimizer
@@ -25,8 +27,28 @@ def ready_batches(config: Section, rank: int, ranks: int) -> list[tuple[torch.Te
     return [((2 * centres[labels] + torch.randn(len(labels), *data["shape"])) / 5**0.5, labels) for labels in shares]
 
 
+def batches_of(
+    config: Section, device: torch.device, layout: torch.memory_format
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    rank, ranks, data = dist.get_rank(), dist.get_world_size(), config["data"]
+    if data["train"]["format"] == "synthetic":
+        ready = ready_batches(config, rank, ranks)
+        return itertools.cycle(
+            [(inputs.to(device, memory_format=layout), labels.to(device)) for inputs, labels in ready]
+        )
+    inputs, labels = (part.tensor_split(ranks)[rank] for part in read_samples(data["train"]))
+    share = len(range(rank, config["train"]["global_batch"], ranks))
+    prepare = Normalize(**data["normalize"]).to(device) if "normalize" in data else nn.Identity()
+    return ((prepare(inputs), labels) for inputs, labels in feed(inputs, labels, share, device))
+
+
+def sample_shape(config: Section) -> list[int]:
+    source = config["data"]["train"]
+    return list(source["shape"] if "shape" in source else read_samples(source)[0].shape[1:])
+
+
 def tuned_model(config: Section, device: torch.device, layout: torch.memory_format, mode: str) -> nn.Module:
-    model = build_model(config, config["data"]["train"]["shape"]).to(device)
+    model = build_model(config, sample_shape(config)).to(device)
     for layer in model.modules():
         if isinstance(layer, nn.ReLU):
             layer.inplace = True
@@ -40,15 +62,12 @@ def tuned_model(config: Section, device: torch.device, layout: torch.memory_form
 
 def train(config: Section, device: torch.device, mode: str) -> None:
     rank = dist.get_rank()
-    layout = torch.channels_last if len(config["data"]["train"]["shape"]) == 3 else torch.contiguous_format
+    layout = torch.channels_last if len(sample_shape(config)) == 3 else torch.contiguous_format
     model, loss_of = tuned_model(config, device, layout, mode), build_loss(config)
     optimizer = build_optimizer(config, model.parameters(), fused=True)
-    batches = [
-        (inputs.to(device, memory_format=layout), labels.to(device))
-        for inputs, labels in ready_batches(config, rank, dist.get_world_size())
-    ]
+    batches = batches_of(config, device, layout)
 
-    for step, (inputs, labels) in zip(range(1, config["train"]["steps"] + 1), itertools.cycle(batches)):
+    for step, (inputs, labels) in zip(range(1, config["train"]["steps"] + 1), batches, strict=False):
         optimizer.zero_grad()
         with torch.autocast(device.type, torch.bfloat16, enabled=config.get("precision") == "bf16"):
             loss = loss_of(model(inputs), labels)

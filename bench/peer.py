@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
+from lockstep.gpu_check.peer.train import OPTIMIZERS, PRESETS
 from torch import nn
-
-from bench.gpt import Gpt2
-from bench.resnet import resnet
 
 Section = Mapping[str, Any]
 Built = TypeVar("Built")
@@ -25,13 +23,7 @@ LAYERS: dict[str, Callable[..., nn.Module]] = {
     "sigmoid": nn.Sigmoid,
     "dropout": nn.Dropout,
 }
-PRESETS: dict[str, Callable[..., nn.Module]] = {"resnet": resnet, "gpt2": Gpt2}
 LOSSES: dict[str, Callable[..., nn.Module]] = {"cross_entropy": nn.CrossEntropyLoss, "mse": nn.MSELoss}
-OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
-    "sgd": torch.optim.SGD,
-    "adam": torch.optim.Adam,
-    "adamw": torch.optim.AdamW,
-}
 
 
 def build(table: Mapping[str, Callable[..., Built]], section: Section, **more: object) -> Built:

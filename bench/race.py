@@ -10,9 +10,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from bench.job import Job, JobError
+from lockstep.gpu_check.benchmark.files import write_samples
+
+from bench.job import EXECUTABLE, Job, JobError
 
 NEVER = 10**9
+PYTHON_PATH = os.pathsep.join(filter(None, [str(Path(__file__).parents[1] / "python"), os.environ.get("PYTHONPATH")]))
 
 PYTORCH_ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo",
@@ -56,8 +59,18 @@ class Race:
     ranks: int
     turns: int
     turn_steps: int
+    from_files: bool = False  # Both sides read the same files, since a GPU outruns lockstep's generator of samples.
 
     def run(self, entrants: Sequence[Entrant]) -> dict[str, Result]:
+        if self.from_files:
+            with tempfile.TemporaryDirectory(prefix="lockstep-bench-") as folder:
+                data: dict[str, Any] = {
+                    "train": write_samples(Path(folder), self.config["data"]["train"]),
+                    "shuffle": False,
+                }
+                if data["train"]["format"] == "npy":
+                    data["normalize"] = {"mean": [0.5], "std": [0.29]}
+                return replace(self, config={**self.config, "data": data}, from_files=False).run(entrants)
         if self.device == "cpu":
             return self._interleave(entrants)
         # A paused job can leave an all-reduce spinning on a GPU, so there they run one after another.
@@ -104,8 +117,11 @@ class Race:
 
         environment = plain_environment()
         if entrant.pytorch_mode is None:
-            launch = ["scripts/lockstep-run", f"--nproc-per-node={entrant.ranks or self.ranks}", "train", str(path)]
-            return Job([launch], environment | dict(entrant.environment), run_dir)
+            ranks = entrant.ranks or self.ranks
+            # A machine with one GPU may have no MPI.
+            alone = self.device == "cuda" and ranks == 1
+            launch = [EXECUTABLE] if alone else ["scripts/lockstep-run", f"--nproc-per-node={ranks}"]
+            return Job([[*launch, "train", str(path)]], environment | dict(entrant.environment), run_dir)
         peer = [sys.executable, "-m", "bench.ddp", str(path), f"--ranks={self.ranks}", f"--mode={entrant.pytorch_mode}"]
         commands = [[*peer, f"--rank={rank}"] for rank in range(self.ranks)]
-        return Job(commands, environment | PYTORCH_ENVIRONMENT, run_dir)
+        return Job(commands, environment | PYTORCH_ENVIRONMENT | {"PYTHONPATH": PYTHON_PATH}, run_dir)

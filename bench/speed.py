@@ -45,13 +45,14 @@ def compare_with_pytorch(races: dict[str, Race]) -> None:
     first = next(iter(races.values()))
     entrants = [Entrant("lockstep"), *peers(first.device)]
     print(describe_setting(first, with_pytorch=len(entrants) > 1))
-    speed, memory = [], []
+    print("\nTime per step: median (quartiles).\n", flush=True)
+    memory: list[dict[str, str]] = []
     for workload, race in races.items():
-        print(f"Timing {workload}", file=sys.stderr)
         results = race.run(entrants)
-        speed.append({"workload": workload} | tables.speed_row([entrant.name for entrant in entrants], results))
+        speed = {"workload": workload} | tables.speed_row([entrant.name for entrant in entrants], results)
         if race.device == "cpu" and len(entrants) > 1:
-            speed[-1] |= share_of_limit(race, results["lockstep"], sgemm_rate())
+            speed |= share_of_limit(race, results["lockstep"], sgemm_rate())
+        table = tables.markdown([speed])
+        print(table.splitlines()[-1] if memory else table, flush=True)
         memory.append({"workload": workload} | tables.memory_row(results))
-    print(f"\nTime per step: median (quartiles).\n\n{tables.markdown(speed)}")
     print(f"\nPeak resident host memory per rank.\n\n{tables.markdown(memory)}", flush=True)

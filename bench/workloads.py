@@ -11,7 +11,7 @@ from bench.job import EXECUTABLE, JobError
 
 Config = Mapping[str, Any]
 
-WORKLOADS = {path.stem: path for path in sorted(Path("configs/bench").glob("*.json"))}
+WORKLOADS = {path.stem: path for path in sorted(Path(__file__).parents[1].joinpath("configs/bench").glob("*.json"))}
 
 
 def load(name: str) -> dict[str, Any]:

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
+from lockstep.gpu_check.small_models import MODELS, config_of, write_edges
 from standins import needs_standins, on_standins, train_on_gpus
-
-from scripts.lib.gpu_models import MODELS, config_of, write_edges
 
 pytestmark = needs_standins
 

@@ -7,6 +7,7 @@ import pytest
 from harness import ROOT
 
 from bench import tables
+from bench.__main__ import parse
 from bench.job import JobError
 from bench.peer import build_model
 from bench.race import Entrant, Race, Result
@@ -36,6 +37,31 @@ def test_the_gpt_peer_has_as_many_parameters_as_the_preset_and_trains(lockstep, 
     peer = build_model(config, config["data"]["train"]["shape"])
     assert sum(tensor.numel() for tensor in peer.parameters()) == run.events("start")[0]["parameters"]
     assert list(dataclasses.replace(race, config=config, ranks=1).run([Entrant("eager", "eager")])) == ["eager"]
+
+
+@pytest.mark.parametrize("workload", ["cnn", "gpt"])
+def test_both_sides_can_be_fed_from_files_as_on_gpus(race, workload):
+    config = json.loads((ROOT / f"configs/bench/{workload}.json").read_text())
+    if workload == "gpt":
+        config["model"] |= {"n_layer": 1, "n_embd": 8}
+    fed = dataclasses.replace(race, config=config, from_files=True)
+    assert list(fed.run([Entrant("ours"), Entrant("eager", "eager")])) == ["ours", "eager"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "parts", "ranks", "precision"),
+    [
+        ("--device cuda", ["large"], 1, "bf16"),
+        ("--device cuda --workload resnet50", ["large"], 1, "bf16"),
+        ("--device cuda --ranks 8", ["pytorch", "costs"], 8, "bf16"),
+        ("--device cuda --precision fp32", ["pytorch", "costs"], 1, "fp32"),
+        ("--only pytorch", ["pytorch"], 2, "fp32"),
+        ("", ["pytorch", "costs", "scaling", "links", "images", "loading"], 2, "fp32"),
+    ],
+)
+def test_the_flags_choose_the_parts(flags, parts, ranks, precision):
+    args = parse(flags.split())
+    assert (args.only, args.ranks, args.precision) == (parts, ranks, precision)
 
 
 def test_a_neighbour_takes_the_same_turns_and_does_not_hold_up_the_end(race):

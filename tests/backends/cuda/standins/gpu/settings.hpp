@@ -21,7 +21,7 @@ struct Settings {
   uint64_t stuck_all_reduce = 0;
   uint64_t failed_all_reduce = 0;
   bool nccl_misses_graphs = false;  ///< A send that is captured leaves nothing in the graph.
-  double abort_s = 0;  ///< How long ncclCommAbort takes.
+  double abort_s = 0;               ///< How long ncclCommAbort takes.
   std::string report_folder;
 };
 

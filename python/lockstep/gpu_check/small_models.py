@@ -1,4 +1,4 @@
-"""Small jobs for scripts/gpu-check. Between them they reach every kind of kernel, cuDNN's fused ones too."""
+"""Small jobs that between them reach every kind of kernel, cuDNN's fused ones too."""
 
 import json
 from pathlib import Path

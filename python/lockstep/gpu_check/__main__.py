@@ -1,0 +1,3 @@
+from lockstep.gpu_check import main
+
+main()

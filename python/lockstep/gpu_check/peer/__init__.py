@@ -1,0 +1,1 @@
+"""The benchmarks' other side, in plain PyTorch. Only a child process imports it."""
