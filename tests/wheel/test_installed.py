@@ -146,3 +146,12 @@ def test_it_finds_nvidias_wheels_wherever_python_would(lockstep, programs):
     assert "cannot find CUDA's runtime" in the_error(lockstep.train(run, exit_code=2, env=driver, **options))
     job = lockstep.train(run, env=driver | {"PYTHONPATH": wheels.site_packages}, **options)
     assert "CUDA finds no GPU" in job.stdout
+
+
+def test_the_gpu_check_finds_them_too_and_fails_without_a_gpu(lockstep, programs):
+    wheels = NvidiaWheels(lockstep.folder / "elsewhere")
+    env = fake_driver(lockstep.folder) | {"PYTHONPATH": wheels.site_packages}
+    job = lockstep.run(executable=programs / "lockstep-gpu-check", prefix=wheels.prefix, env=env, exit_code=None)
+    assert job.exit_code != 0
+    assert "CUDA finds no GPU" in job.stdout + job.stderr
+    assert "Traceback" not in job.stderr
