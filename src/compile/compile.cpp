@@ -8,7 +8,16 @@ namespace lockstep {
 
 Plan compile(const Graph& graph, std::span<const ValueId> bound, Backend& backend, const CompileOptions& options) {
   const std::vector<FusedNode> nodes = options.fuse ? fuse(graph, bound, backend) : unfused(graph);
-  return place_in_memory(lower(nodes, graph.values(), bound, backend));
+  return place_in_memory(lower(nodes, graph.values(), bound, backend, options));
+}
+
+bool shares_prologue(const Plan& before, const Plan& next) {
+  const auto are_alike = [](const Launch& a, const Launch& b) {
+    return a.inputs == b.inputs && a.outputs == b.outputs && a.kernel.output_layout(0) == b.kernel.output_layout(0) &&
+           a.kernel.output_precision(0) == b.kernel.output_precision(0);
+  };
+  return std::ranges::equal(std::span(before.launches).first(before.prologue),
+                            std::span(next.launches).first(next.prologue), are_alike);
 }
 
 Plan compile_op(std::shared_ptr<const Op> op, const std::vector<TensorType>& inputs, Backend& backend) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lockstep/ops/bias.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -34,6 +36,7 @@ class Fusion {
 
   std::vector<FusedNode> run() && {
     for (FusedNode& node : nodes_) {
+      if (node.op->kind() == ops::BiasGradient::name) become_row_sums(node);
       if (is_pointwise(node) && !become_epilogue(node)) join_feeder(node);
     }
     std::erase_if(nodes_, [](const Node& node) { return node.op == nullptr; });
@@ -73,6 +76,23 @@ class Fusion {
     return true;
   }
 
+  // The summed value keeps this reader in its count, so no further function can come between it and its sums.
+  void become_row_sums(FusedNode& node) {
+    const ValueId summed = node.inputs.front();
+    const bool is_of_rows =
+        static_cast<const ops::BiasGradient&>(*node.op).axis + 1 == values_[summed].type.shape.size();
+    if (!is_of_rows || !producers_[summed]) return;
+    FusedNode& feeder = nodes_[*producers_[summed]];
+    if (feeder.outputs.front() != summed || feeder.sums_rows || feeder.op->is_view() ||
+        !backend_.sums_rows(request_for(feeder, values_, backend_))) {
+      return;
+    }
+    feeder.sums_rows = true;
+    feeder.outputs.push_back(node.outputs.front());
+    producers_[node.outputs.front()] = producers_[summed];
+    node.op = nullptr;
+  }
+
   void join_feeder(FusedNode& node) {
     FusedNode* feeder = sole_feeder(node.inputs.front());
     if (feeder == nullptr || !is_pointwise(*feeder)) return;
@@ -94,7 +114,8 @@ class Fusion {
 }  // namespace
 
 KernelRequest request_for(const FusedNode& node, std::span<const Value> values, const Backend& backend) {
-  KernelRequest request{.op = node.op.get(), .precision = backend.precision(), .epilogue = node.epilogue};
+  KernelRequest request{
+      .op = node.op.get(), .precision = backend.precision(), .epilogue = node.epilogue, .sums_rows = node.sums_rows};
   for (const ValueId input : node.inputs) request.inputs.push_back(values[input].type);
   for (const ValueId output : node.outputs) request.outputs.push_back(values[output].type);
   return request;

@@ -11,6 +11,7 @@ namespace lockstep {
 /// What one kernel computes: an op, and then some functions of its first output. Their operands follow its inputs.
 struct FusedNode : Node {
   std::vector<ops::PointwiseFunction> epilogue;
+  bool sums_rows = false;  ///< Its last output is the bias gradient of its first.
 };
 
 /// It knows nothing yet of how the inputs lie.
@@ -19,7 +20,8 @@ KernelRequest request_for(const FusedNode& node, std::span<const Value> values, 
 std::vector<FusedNode> unfused(const Graph& graph);
 
 /// Where nothing else needs the value between them, a pointwise op becomes the epilogue of the op that feeds it if the
-/// back end takes that, or else joins the pointwise op that feeds it.
+/// back end takes that, or else joins the pointwise op that feeds it. A bias gradient joins the op that feeds it
+/// if the back end takes that.
 std::vector<FusedNode> fuse(const Graph& graph, std::span<const ValueId> bound, const Backend& backend);
 
 }  // namespace lockstep

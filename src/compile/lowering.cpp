@@ -1,6 +1,8 @@
 #include "compile/lowering.hpp"
 
+#include <algorithm>
 #include <map>
+#include <set>
 
 #include "lockstep/ops/reshape.hpp"
 
@@ -21,10 +23,22 @@ struct Copy {
 // With one channel or one pixel, the two layouts are the same bytes.
 bool layout_matters(const Shape& shape) { return shape.size() == 4 && shape[1] > 1 && shape[2] * shape[3] > 1; }
 
+bool only_adds(const Node& node) {
+  if (node.op->kind() != ops::Pointwise::name) return false;
+  const auto& chain = static_cast<const ops::Pointwise&>(*node.op).chain;
+  return std::ranges::count(chain, ops::PointwiseFunction::add) == std::ssize(chain);
+}
+
 class Lowering {
  public:
-  Lowering(std::span<const Value> values, std::span<const ValueId> bound, Backend& backend)
-      : values_(values), backend_(backend), copies_(values.size()), readers_(values.size()) {
+  Lowering(std::span<const Value> values, std::span<const ValueId> bound, Backend& backend,
+           const CompileOptions& options)
+      : values_(values),
+        backend_(backend),
+        constants_(options.constants.begin(), options.constants.end()),
+        accumulated_(options.accumulated.begin(), options.accumulated.end()),
+        copies_(values.size()),
+        readers_(values.size()) {
     for (size_t binding = 0; binding < bound.size(); ++binding) bindings_.emplace(bound[binding], binding);
   }
 
@@ -34,10 +48,12 @@ class Lowering {
       for (const ValueId output : node.outputs) computed[output] = true;
       for (const ValueId input : node.inputs) readers_[input].push_back(node.op->kind());
     }
+    const std::set<const Node*> spared = accumulate_terms(nodes);
     for (const auto& [value, binding] : bindings_) {
       if (!computed[value]) copies_[value] = {{.region = new_region(values_[value].type.bytes(), binding)}};
     }
     for (const FusedNode& node : nodes) {
+      if (spared.contains(&node)) continue;
       if (node.op->is_view()) {
         const Form form{.precision = original(node.inputs.front()).form.precision};
         copies_[node.outputs.front()] = {{in_form(node.inputs.front(), form, node.origin), form}};
@@ -50,6 +66,30 @@ class Lowering {
   }
 
  private:
+  /// Whether nothing but one accumulation wants the value.
+  bool is_only_accumulated(ValueId value) const {
+    return accumulated_.contains(value) && readers_[value].empty() && bindings_.count(value) == 1;
+  }
+
+  /// A sum that would be accumulated, as a tied weight's gradient is, need not be formed: each term is accumulated in
+  /// its place. Returns the nodes of such sums.
+  std::set<const Node*> accumulate_terms(std::span<const FusedNode> nodes) {
+    const auto is_free = [&](ValueId term) { return readers_[term].size() == 1 && !bindings_.contains(term); };
+    std::set<const Node*> sums;
+    for (size_t index = nodes.size(); index-- > 0;) {
+      const Node& node = nodes[index];
+      const ValueId sum = node.outputs.front();
+      if (!only_adds(node) || !is_only_accumulated(sum) || !std::ranges::all_of(node.inputs, is_free)) continue;
+      for (const ValueId term : node.inputs) {
+        bindings_.emplace(term, bindings_.find(sum)->second);
+        accumulated_.insert(term);
+        readers_[term].clear();
+      }
+      sums.insert(&node);
+    }
+    return sums;
+  }
+
   RegionId new_region(size_t bytes, size_t binding = Location::scratch) {
     lowered_.regions.push_back({.bytes = bytes, .binding = binding});
     return lowered_.regions.size() - 1;
@@ -60,9 +100,11 @@ class Lowering {
     return copies_[value].front();
   }
 
-  void push(Draft draft) {
+  void push(Draft draft, bool in_prologue = false) {
     draft.workspace = new_region(draft.launch.kernel.workspace_bytes);
-    lowered_.drafts.push_back(std::move(draft));
+    std::vector<Draft>& drafts = lowered_.drafts;
+    drafts.insert(in_prologue ? drafts.begin() + static_cast<ptrdiff_t>(lowered_.prologue++) : drafts.end(),
+                  std::move(draft));
   }
 
   RegionId copy_of(ValueId value, Form form, const Origin& origin, size_t binding = Location::scratch) {
@@ -82,7 +124,8 @@ class Lowering {
                      .origin = origin,
                      .results = {values_[value]}},
           .inputs = {source},
-          .outputs = {copy}});
+          .outputs = {copy}},
+         constants_.contains(value) && binding == Location::scratch);
     return copy;
   }
 
@@ -106,6 +149,9 @@ class Lowering {
       request.input_layouts.push_back(original(input).form.layout);
       request.input_precisions.push_back(original(input).form.precision);
     }
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (is_only_accumulated(node.outputs[i]) && !node.op->aliased_input(i)) request.accumulated.insert(i);
+    }
 
     Draft draft{
         .launch = {.kernel = backend_.prepare(request), .kind = std::string(node.op->kind()), .origin = node.origin}};
@@ -115,13 +161,45 @@ class Lowering {
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const Form form{kernel.output_layout(i), kernel.output_precision(i)};
-      const std::optional<size_t> aliased = node.op->aliased_input(i);
-      draft.outputs.push_back(aliased ? draft.inputs[*aliased]
-                                      : new_region(stored_bytes(request.outputs[i], form.precision)));
+      if (kernel.accumulated.contains(i)) {
+        expect(request.accumulated.contains(i) && are_alike(node.outputs[i], form, {}),
+               "a kernel accumulates only where it is asked to, in the caller's form");
+        // Taking the binding away tells `deliver` that it is served.
+        draft.outputs.push_back(new_region(request.outputs[i].bytes(), bindings_.extract(node.outputs[i]).mapped()));
+      } else if (const std::optional<size_t> aliased = node.op->aliased_input(i)) {
+        draft.outputs.push_back(draft.inputs[*aliased]);
+      } else {
+        draft.outputs.push_back(new_region(stored_bytes(request.outputs[i], form.precision)));
+      }
       draft.launch.results.push_back(values_[node.outputs[i]]);
       copies_[node.outputs[i]] = {{draft.outputs.back(), form}};
     }
+    if (kernel.gives_bf16_copy) {
+      draft.outputs.push_back(new_region(stored_bytes(request.outputs[0], Precision::bf16)));
+      draft.launch.results.push_back(values_[node.outputs[0]]);
+      copies_[node.outputs[0]].push_back({draft.outputs.back(), {kernel.output_layout(0), Precision::bf16}});
+    }
     push(std::move(draft));
+  }
+
+  void add_to_binding(ValueId value, size_t binding, const Origin& origin) {
+    const TensorType& type = values_[value].type;
+    const ops::Pointwise add(ops::PointwiseFunction::add);
+    Kernel kernel = backend_.prepare({.op = &add,
+                                      .inputs = {type, type},
+                                      .outputs = {type},
+                                      .input_layouts = {Layout::row_major, Layout::row_major},
+                                      .input_precisions = {Precision::fp32, original(value).form.precision},
+                                      .precision = backend_.precision()});
+    expect(kernel.may_overwrite_input && kernel.output_precision(0) == Precision::fp32, "an addition works in place");
+    const RegionId term = in_form(value, {.precision = kernel.input_precision(1)}, origin);
+    const RegionId sum = new_region(type.bytes(), binding);
+    push({.launch = {.kernel = std::move(kernel),
+                     .kind = std::string(add.kind()),
+                     .origin = origin,
+                     .results = {values_[value]}},
+          .inputs = {sum, term},
+          .outputs = {sum}});
   }
 
   /// Gets `value` to each place where the caller wants it: if possible by computing it there, else by a copy.
@@ -129,7 +207,9 @@ class Lowering {
     const auto [first, last] = bindings_.equal_range(value);
     for (auto entry = first; entry != last; ++entry) {
       Region& region = lowered_.regions[original(value).region];
-      if (region.binding == Location::scratch && are_alike(value, original(value).form, {})) {
+      if (accumulated_.contains(value)) {
+        add_to_binding(value, entry->second, origin);
+      } else if (region.binding == Location::scratch && are_alike(value, original(value).form, {})) {
         region.binding = entry->second;
       } else {
         copy_of(value, {}, origin, entry->second);
@@ -140,6 +220,8 @@ class Lowering {
   std::span<const Value> values_;
   Backend& backend_;
   std::multimap<ValueId, size_t> bindings_;
+  std::set<ValueId> constants_;
+  std::set<ValueId> accumulated_;
   /// By value: first as it was computed, then in other forms, each made once for all who want it.
   std::vector<std::vector<Copy>> copies_;
   std::vector<std::vector<std::string_view>> readers_;  ///< By value: the kinds of their ops.
@@ -149,8 +231,8 @@ class Lowering {
 }  // namespace
 
 Lowered lower(std::span<const FusedNode> nodes, std::span<const Value> values, std::span<const ValueId> bound,
-              Backend& backend) {
-  return Lowering(values, bound, backend).run(nodes);
+              Backend& backend, const CompileOptions& options) {
+  return Lowering(values, bound, backend, options).run(nodes);
 }
 
 }  // namespace lockstep

@@ -4,8 +4,7 @@
 #include <vector>
 
 #include "compile/fusion.hpp"
-#include "lockstep/compile/plan.hpp"
-#include "lockstep/device/backend.hpp"
+#include "lockstep/compile/compile.hpp"
 
 namespace lockstep {
 
@@ -29,10 +28,11 @@ struct Draft {
 struct Lowered {
   std::vector<Draft> drafts;
   std::vector<Region> regions;
+  size_t prologue = 0;  ///< As a plan's.
 };
 
 /// Prepares a kernel for each node, with a reorder wherever a kernel or the caller wants another layout or precision.
 Lowered lower(std::span<const FusedNode> nodes, std::span<const Value> values, std::span<const ValueId> bound,
-              Backend& backend);
+              Backend& backend, const CompileOptions& options);
 
 }  // namespace lockstep

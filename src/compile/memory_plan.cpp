@@ -31,7 +31,21 @@ std::vector<size_t> last_uses(const Lowered& lowered) {
   return last;
 }
 
-Blocks find_blocks(const Lowered& lowered) {
+// The prologue's results lie in their order at the start of the scratch memory, so that plans with the same prologue
+// agree on where.
+struct Kept {
+  explicit Kept(const Lowered& lowered) {
+    for (const Draft& draft : std::span(lowered.drafts).first(lowered.prologue)) {
+      offsets[draft.outputs.front()] = bytes;
+      bytes += round_up(lowered.regions[draft.outputs.front()].bytes, buffer_alignment);
+    }
+  }
+
+  std::map<RegionId, size_t> offsets;
+  size_t bytes = 0;
+};
+
+Blocks find_blocks(const Lowered& lowered, const Kept& kept) {
   const std::vector<size_t> last = last_uses(lowered);
   Blocks blocks;
   for (size_t index = 0; index < lowered.drafts.size(); ++index) {
@@ -44,7 +58,10 @@ Blocks find_blocks(const Lowered& lowered) {
              lowered.regions[input].bytes == lowered.regions[output].bytes;
     };
     const auto claim = [&](RegionId region) {
-      if (lowered.regions[region].binding != Location::scratch || blocks.of_region.contains(region)) return;
+      if (lowered.regions[region].binding != Location::scratch || blocks.of_region.contains(region) ||
+          kept.offsets.contains(region)) {
+        return;
+      }
       if (may_take_over_input(region)) {
         blocks.of_region[region] = blocks.of_region.at(draft.inputs.front());
       } else {
@@ -79,12 +96,15 @@ size_t assign_offsets(std::vector<Block>& blocks, size_t launches) {
 }  // namespace
 
 Plan place_in_memory(Lowered lowered) {
-  Blocks blocks = find_blocks(lowered);
-  Plan plan{.scratch_bytes = assign_offsets(blocks.list, lowered.drafts.size())};
+  const Kept kept(lowered);
+  Blocks blocks = find_blocks(lowered, kept);
+  Plan plan{.scratch_bytes = kept.bytes + assign_offsets(blocks.list, lowered.drafts.size()),
+            .prologue = lowered.prologue};
   const auto locate = [&](RegionId region) -> Location {
     const size_t binding = lowered.regions[region].binding;
     if (binding != Location::scratch) return {.binding = binding};
-    return {.offset = blocks.list[blocks.of_region.at(region)].offset};
+    if (kept.offsets.contains(region)) return {.offset = kept.offsets.at(region)};
+    return {.offset = kept.bytes + blocks.list[blocks.of_region.at(region)].offset};
   };
   for (Draft& draft : lowered.drafts) {
     for (const RegionId region : draft.inputs) draft.launch.inputs.push_back(locate(region));

@@ -7,6 +7,7 @@
 
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/observe/slow_paths.hpp"
 #include "observe/scores.hpp"
 
 namespace lockstep {
@@ -25,7 +26,8 @@ Json to_json(const StartEvent& start) {
           {"parameters", start.parameters},
           {"train_samples", start.train_samples},
           {"step", start.step},
-          {"total_steps", start.total_steps}};
+          {"total_steps", start.total_steps},
+          {"slow_paths", slow_paths_json(start.slow_paths)}};
 }
 
 Json to_json(const StepEvent& step) {

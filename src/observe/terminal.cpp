@@ -7,6 +7,7 @@
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/observe/figures.hpp"
+#include "lockstep/observe/slow_paths.hpp"
 #include "lockstep/observe/text_table.hpp"
 #include "observe/scores.hpp"
 
@@ -47,7 +48,7 @@ void Terminal::show(const StartEvent& start) {
                                        count_of(start.parameters, "parameter"), count_of(start.train_samples, "sample"),
                                        count_of(start.total_steps, "step"), start.precision,
                                        start.step > 0 ? fmt::format(", from step {}", start.step) : "");
-  out_.print(out_.paint(Colour::bold, line) + "\n");
+  out_.print(describe_slow_paths(start.slow_paths) + out_.paint(Colour::bold, line) + "\n");
 }
 
 void Terminal::show(const StepEvent& step) {

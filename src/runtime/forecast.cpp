@@ -1,6 +1,7 @@
 #include "lockstep/runtime/forecast.hpp"
 
 #include "runtime/memory_needs.hpp"
+#include "runtime/slow_paths.hpp"
 
 namespace lockstep {
 namespace {
@@ -39,8 +40,11 @@ Forecast forecast(const Model& model, const Workload& workload, int ranks, Backe
   const MemoryBudget budget(placing, backend);
   const FlatLayout flat = lay_out(model, workload);
   MemoryNeeds needs = needs_of(model, workload, flat, placing, backend);
+  std::vector<SlowPath> slow_paths;
   if (needs.weights + needs.gradients + needs.optimizer <= budget.on_device() * ranks) {
-    needs = needs_of(model, workload, compile_plans(model, workload, first, backend), placing, backend);
+    const Plans plans = compile_plans(model, workload, first, backend);
+    needs = needs_of(model, workload, plans, placing, backend);
+    slow_paths = slow_paths_of(plans);
   }
 
   const int64_t share = share_of(std::min(workload.global_batch, workload.train_samples), first).count;
@@ -49,7 +53,8 @@ Forecast forecast(const Model& model, const Workload& workload, int ranks, Backe
                   .fits = budget.holds(needs),
                   .micro_batch = std::min(workload.micro_batch.value_or(share), share),
                   .sliced = expects_slices(workload, flat, placing, backend),
-                  .buckets = summarise_buckets(model, workload, flat)};
+                  .buckets = summarise_buckets(model, workload, flat),
+                  .slow_paths = std::move(slow_paths)};
   if (backend.is_host() && ranks > 1) {
     result.memory.push_back({"other ranks' gradients", mapped_bytes(workload, flat, ranks, result.sliced)});
   }

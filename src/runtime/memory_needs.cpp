@@ -66,7 +66,6 @@ MemoryNeeds needs_of(const Model& model, const Workload& workload, const FlatLay
 MemoryNeeds needs_of(const Model& model, const Workload& workload, const Plans& plans, const Placing& placing,
                      const Backend& backend) {
   MemoryNeeds needs = needs_of(model, workload, plans.flat, placing, backend);
-  if (!plans.accumulate.empty()) needs.gradients += floats(plans.flat.summed_end);
   needs.activations = plans.model_scratch_bytes() + plans.flat_scratch_bytes() + plans.probe.bytes + plans.output_bytes;
   needs.input = Feeder::copies_on(backend) * plans.input.bytes(plans.input.slots);
   return needs;

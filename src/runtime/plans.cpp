@@ -43,11 +43,7 @@ class Planner {
                     .slots = 1};
     for (const IdGroup& group : plans_.flat.groups) plans_.input.group_rows.push_back(group.rows);
 
-    for (const int64_t global : global_batch_sizes(workload_.train_samples, workload_.global_batch)) {
-      const std::vector<Share> parts = training_parts(workload_, share_of(global, sharding_).count);
-      plans_.input.slots = std::max(plans_.input.slots, parts.size());
-      cover(parts, plans_.training, [&](int64_t size) { return compile_training(size); });
-    }
+    cover_training();
     cover_forward(workload_.eval_samples, plans_.evaluation, Pass::evaluate);
     cover_forward(workload_.predict_samples, plans_.prediction, Pass::predict);
     if (workload_.probe_samples > 0) {
@@ -81,6 +77,21 @@ class Planner {
     }
   }
 
+  void cover_training() {
+    std::vector<std::vector<Share>> steps;
+    for (const int64_t global : global_batch_sizes(workload_.train_samples, workload_.global_batch)) {
+      steps.push_back(training_parts(workload_, share_of(global, sharding_).count));
+      plans_.input.slots = std::max(plans_.input.slots, steps.back().size());
+    }
+    for (const std::span<const Share> parts : steps) {
+      // Reproducible mode sums the parts' gradients in fixed point instead.
+      const size_t overwriting = workload_.reproducible ? parts.size() : std::min<size_t>(parts.size(), 1);
+      cover(parts.first(overwriting), plans_.training, [&](int64_t size) { return compile_training(size, false); });
+      cover(parts.subspan(overwriting), plans_.accumulating,
+            [&](int64_t size) { return compile_training(size, true); });
+    }
+  }
+
   void cover_forward(int64_t samples, std::map<int64_t, Plan>& by_size, Pass pass) {
     for (const int64_t global : global_batch_sizes(samples, workload_.global_batch)) {
       cover(forward_parts(workload_, share_of(global, sharding_).count), by_size,
@@ -88,13 +99,18 @@ class Planner {
     }
   }
 
-  Plan compile_training(int64_t size) {
+  Plan compile_training(int64_t size, bool accumulates) {
     ModelGraph model = model_.build(size, Pass::train);
     make_compact(model, plans_.flat.groups);
     std::vector<ValueId> bound = common_bindings(model);
     bound.push_back(add_tally(model));
-    for (const ValueId sum : summed_values(model_, model, plans_.flat)) bound.push_back(sum);
-    return compile(model.graph, bound, backend_);
+    const std::vector<ValueId> sums = summed_values(model_, model, plans_.flat);
+    bound.insert(bound.end(), sums.begin(), sums.end());
+    CompileOptions options;
+    // For a step of one part, keeping the weights' copies throughout would only cost memory.
+    if (plans_.input.slots > 1) options.constants = model.parameters;
+    if (accumulates) options.accumulated = sums;
+    return compile(model.graph, bound, backend_, options);
   }
 
   Plan compile_forward(int64_t size, Pass pass) {
@@ -134,12 +150,7 @@ class Planner {
 
   void compile_sums() {
     const FlatLayout& flat = plans_.flat;
-    for (const Bucket& bucket : flat.buckets) {
-      if (plans_.input.slots > 1 && !workload_.reproducible) {
-        plans_.accumulate.push_back(plan_addition(bucket.slice.size, backend_));
-      }
-      plans_.check_finite.push_back(finite_checks(bucket));
-    }
+    for (const Bucket& bucket : flat.buckets) plans_.check_finite.push_back(finite_checks(bucket));
     if (!workload_.reproducible) return;
     const TensorType sums = flat.summed_type(DType::i64);
     const double limit = 0x1p62 / static_cast<double>(plans_.input.records.slots);
@@ -202,7 +213,7 @@ FlatLayout lay_out(const Model& model, const Workload& workload) {
 
 size_t Plans::model_scratch_bytes() const {
   size_t bytes = 0;
-  for (const auto* by_size : {&training, &evaluation, &prediction, &probing}) {
+  for (const auto* by_size : {&training, &accumulating, &evaluation, &prediction, &probing}) {
     for (const auto& [size, plan] : *by_size) bytes = std::max(bytes, plan.scratch_bytes);
   }
   return bytes;
@@ -211,7 +222,6 @@ size_t Plans::model_scratch_bytes() const {
 size_t Plans::flat_scratch_bytes() const {
   size_t bytes = std::max(add_fixed_point.scratch_bytes, from_fixed_point.scratch_bytes);
   for (const Plan& plan : gather_rows) bytes = std::max(bytes, plan.scratch_bytes);
-  for (const Plan& plan : accumulate) bytes = std::max(bytes, plan.scratch_bytes);
   for (const std::vector<FiniteCheck>& checks : check_finite) {
     for (const FiniteCheck& check : checks) bytes = std::max(bytes, check.plan.scratch_bytes);
   }

@@ -51,13 +51,13 @@ struct Plans {
   size_t output_bytes = 0;  ///< The most that a pass hands out.
 
   // By the micro-batch's size. After the common bindings, they take:
-  std::map<int64_t, Plan> training;    ///< a tally, and each gradient;
-  std::map<int64_t, Plan> evaluation;  ///< a tally, and perhaps the outputs;
-  std::map<int64_t, Plan> prediction;  ///< the outputs;
-  std::map<int64_t, Plan> probing;     ///< each table.
+  std::map<int64_t, Plan> training;      ///< a tally, and each gradient;
+  std::map<int64_t, Plan> accumulating;  ///< the same, but they add to the gradients of the step's earlier parts;
+  std::map<int64_t, Plan> evaluation;    ///< a tally, and perhaps the outputs;
+  std::map<int64_t, Plan> prediction;    ///< the outputs;
+  std::map<int64_t, Plan> probing;       ///< each table.
 
   // Over the flat buffers. These run in the midst of a training plan, so they have scratch memory of their own.
-  std::vector<Plan> accumulate;                        ///< By bucket, if a step has several micro-batches.
   std::vector<std::vector<FiniteCheck>> check_finite;  ///< By bucket. Each is empty unless ranks are flagged.
   Plan add_fixed_point;
   Plan from_fixed_point;

@@ -5,6 +5,7 @@
 #include "runtime/memory_budget.hpp"
 #include "runtime/program.hpp"
 #include "runtime/resources.hpp"
+#include "runtime/slow_paths.hpp"
 #include "runtime/stored_tensors.hpp"
 
 namespace lockstep {
@@ -85,6 +86,10 @@ void Runtime::set_weights(std::span<const HostTensor> tensors) {
       refuse("the saved weights lack the model's {}", parameter.name);
     }
   }
+}
+
+std::vector<SlowPath> Runtime::slow_paths() const {
+  return slow_paths_of_all_ranks(resources_->plans, resources_->world);
 }
 
 Sharding Runtime::sharding() const { return resources_->plans.flat.groups.empty() ? resources_->sharding : Sharding{}; }

@@ -49,7 +49,7 @@ class StepBuilder {
       add_zero(gradients_, plans_.flat.summed_type().bytes());
       for (size_t bucket = 0; bucket < bucket_count(); ++bucket) add_finished_bucket(bucket);
     } else {
-      for (size_t part = 0; part + 1 < parts_.size(); ++part) add_early_micro_batch(part);
+      for (size_t part = 0; part + 1 < parts_.size(); ++part) add_micro_batch(part);
       add_last_micro_batch();
     }
     if (buffers_.is_sliced()) {
@@ -63,29 +63,30 @@ class StepBuilder {
     }
   }
 
-  void add_early_micro_batch(size_t part) {
-    float* sum = floats_in(*buffers_.accumulator);
-    program_.add(training_plan(part), bind(part, part == 0 ? sum : gradients_), resources_.scratch->data());
-    for (size_t bucket = 0; part > 0 && bucket < bucket_count(); ++bucket) add_to(sum, gradients_, bucket);
+  void add_micro_batch(size_t part) {
+    const std::vector<void*> bound = bind(part);
+    for (const Launch& launch : launches_of(part)) program_.add(launch, bound, resources_.scratch->data());
   }
 
   // Each bucket leaves as soon as the backward pass is done with it, and travels while the pass goes on.
   void add_last_micro_batch() {
-    const Plan& plan = training_plan(parts_.size() - 1);
-    const std::vector<void*> bound = bind(parts_.size() - 1, gradients_);
-    const std::vector<size_t> finishers = last_launch_of_each_bucket(plan, bound.size() - plans_.flat.segments.size());
+    const std::span<const Launch> launches = launches_of(parts_.size() - 1);
+    const std::vector<void*> bound = bind(parts_.size() - 1);
+    const std::vector<size_t> finishers =
+        last_launch_of_each_bucket(launches, bound.size() - plans_.flat.segments.size());
     size_t bucket = 0;
-    for (size_t launch = 0; launch < plan.launches.size(); ++launch) {
-      program_.add(plan.launches[launch], bound, resources_.scratch->data());
+    for (size_t launch = 0; launch < launches.size(); ++launch) {
+      program_.add(launches[launch], bound, resources_.scratch->data());
       for (; bucket < bucket_count() && finishers[bucket] <= launch; ++bucket) add_finished_bucket(bucket);
     }
   }
 
-  std::vector<size_t> last_launch_of_each_bucket(const Plan& plan, size_t first_gradient_binding) const {
+  std::vector<size_t> last_launch_of_each_bucket(std::span<const Launch> launches,
+                                                 size_t first_gradient_binding) const {
     std::map<size_t, size_t> last_use;
-    for (size_t launch = 0; launch < plan.launches.size(); ++launch) {
-      for (const Location& input : plan.launches[launch].inputs) last_use[input.binding] = launch;
-      for (const Location& output : plan.launches[launch].outputs) last_use[output.binding] = launch;
+    for (size_t launch = 0; launch < launches.size(); ++launch) {
+      for (const Location& input : launches[launch].inputs) last_use[input.binding] = launch;
+      for (const Location& output : launches[launch].outputs) last_use[output.binding] = launch;
     }
     std::vector<size_t> finishers;
     for (const Bucket& bucket : plans_.flat.buckets) {
@@ -97,7 +98,6 @@ class StepBuilder {
   }
 
   void add_finished_bucket(size_t bucket) {
-    if (parts_.size() > 1) add_to(gradients_, floats_in(*buffers_.accumulator), bucket);
     add_check(bucket, tally_of(0));
     add_reduction(buffers_.bucket_reductions[bucket]);
   }
@@ -106,7 +106,7 @@ class StepBuilder {
     void* sums = buffers_.fixed_point_sums->data();
     add_zero(sums, plans_.flat.summed_type(DType::i64).bytes());
     for (size_t part = 0; part < parts_.size(); ++part) {
-      program_.add(training_plan(part), bind(part, gradients_), resources_.scratch->data());
+      add_micro_batch(part);
       for (size_t bucket = 0; bucket < bucket_count(); ++bucket) add_check(bucket, tally_of(part));
       add_flat(plans_.add_fixed_point, {gradients_, header_.scales, sums, records_.ranges.data()});
     }
@@ -132,26 +132,32 @@ class StepBuilder {
 
   float* small_table(const CompactTable& table) const { return floats_in(*resources_.weights) + table.rows_offset; }
   size_t bucket_count() const { return plans_.flat.buckets.size(); }
-  const Plan& training_plan(size_t part) const { return plans_.training.at(parts_[part].count); }
-  float* slice_of(float* store, size_t bucket) const { return store + plans_.flat.buckets[bucket].slice.offset; }
+
+  const Plan& training_plan(size_t part) const {
+    return (part == 0 || resources_.workload.reproducible ? plans_.training : plans_.accumulating)
+        .at(parts_[part].count);
+  }
+
+  // The weights are cast and reordered once for the step, unless a part of another size wants them otherwise.
+  std::span<const Launch> launches_of(size_t part) const {
+    const Plan& plan = training_plan(part);
+    const bool skips = part > 0 && shares_prologue(training_plan(part - 1), plan);
+    return std::span(plan.launches).subspan(skips ? plan.prologue : 0);
+  }
 
   ops::Tally* tally_of(size_t part) const { return &records_.tallies[slots_.first + (slots_.count > 1 ? part : 0)]; }
 
-  std::vector<void*> bind(size_t part, float* gradients) const {
+  std::vector<void*> bind(size_t part) const {
     std::vector<void*> bound = resources_.bind_model(part);
     const std::span weights = std::span(bound).last(plans_.flat.homes.size());
     for (const CompactTable& table : plans_.flat.tables) weights[table.parameter] = small_table(table);
     bound.push_back(tally_of(part));
-    for (const ops::Segment& tensor : plans_.flat.segments) bound.push_back(gradients + tensor.offset);
+    for (const ops::Segment& tensor : plans_.flat.segments) bound.push_back(gradients_ + tensor.offset);
     return bound;
   }
 
   void add_flat(const Plan& plan, const std::vector<void*>& bound) {
     program_.add(plan, bound, buffers_.flat_scratch->data());
-  }
-
-  void add_to(float* sum, float* term, size_t bucket) {
-    add_flat(plans_.accumulate[bucket], {slice_of(sum, bucket), slice_of(term, bucket), slice_of(sum, bucket)});
   }
 
   void add_check(size_t bucket, ops::Tally* tally) {

@@ -30,7 +30,6 @@ TrainingBuffers::TrainingBuffers(Resources& resources)
   const size_t summed_bytes = resources.plans.input.records.summed_bytes();
   record_reduction = doubles(records.tallies.data(), summed_bytes + (is_sliced() ? records.squares.size_bytes() : 0),
                              "the all-reduce of the loss");
-  if (!resources.plans.accumulate.empty()) accumulator = resources.device.backend->allocate(flat.summed_type().bytes());
 
   const DType dtype = resources.workload.reproducible ? DType::i64 : DType::f32;
   if (dtype == DType::i64) fixed_point_sums = communicator.allocate(flat.summed_type(dtype).bytes());

@@ -19,8 +19,7 @@ struct TrainingBuffers {
   bool is_sliced() const { return !peers.empty(); }
 
   std::unique_ptr<Buffer> gradients;
-  std::span<std::byte* const> peers;    ///< Every rank's gradients, if the update is sliced.
-  std::unique_ptr<Buffer> accumulator;  ///< The sum over a step's earlier micro-batches.
+  std::span<std::byte* const> peers;  ///< Every rank's gradients, if the update is sliced.
   std::unique_ptr<Buffer> fixed_point_sums;
   std::unique_ptr<Buffer> flat_scratch;
   std::unique_ptr<Buffer> record_memory;

@@ -13,7 +13,8 @@ std::string precision_in_use(const RunOptions& options, const Backend& backend) 
   return options.precision == PrecisionChoice::tf32 && !backend.is_host() ? "tf32" : "fp32";
 }
 
-void announce_start(World& world, Journal& journal, const Task& task, const Backend& backend, int64_t step) {
+void announce_start(World& world, Journal& journal, const Task& task, const Runtime& runtime, const Backend& backend,
+                    int64_t step) {
   tell_of(task, journal);
   journal.publish(opening_summary(task, world, world.all_gather(backend.description(), "the start-up lines")));
   journal.publish(StartEvent{.ranks = world.size(),
@@ -22,7 +23,8 @@ void announce_start(World& world, Journal& journal, const Task& task, const Back
                              .parameters = task.model.parameter_count(),
                              .train_samples = task.data.train.size(),
                              .step = step,
-                             .total_steps = task.total_steps()});
+                             .total_steps = task.total_steps(),
+                             .slow_paths = runtime.slow_paths()});
 }
 
 }  // namespace
@@ -57,7 +59,7 @@ RunStatus train(const Environment& environment, const RunOptions& options, const
 
   // Nothing was written before this point, so a job that is refused leaves no trace.
   storage.begin();
-  announce_start(world, journal, task, *device.backend, first_step);
+  announce_start(world, journal, task, runtime, *device.backend, first_step);
   if (!request.profile) return trainer.run();
 
   Profile profile = start_profile(world);

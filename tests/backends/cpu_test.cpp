@@ -53,6 +53,16 @@ TEST_CASE("the CPU's kernels agree with the reference on narrower vectors", "[by
   check_all_ops({.threads = 1, .bf16 = GENERATE(false, true)});
 }
 
+TEST_CASE("a product without vector instructions is a slow path") {
+  const auto slow_path = [] {
+    const std::unique_ptr<Backend> backend = cpu::make_backend({});
+    return compile_op(std::make_shared<ops::Linear>(), {{{4, 8}}, {{8, 8}}}, *backend).launches.at(0).kernel.slow_path;
+  };
+  CHECK(slow_path().empty() == ((hwy::SupportedTargets() & without_vectors) != 0));
+  const DisabledTargets disabled(without_vectors);
+  CHECK(slow_path() == "this CPU has no AVX2");
+}
+
 // These are too large for the table, which simulated CUDA also runs.
 TEST_CASE("products of several blocks each way agree with the reference", "[by_isa]") {
   const int threads = GENERATE(1, 3);

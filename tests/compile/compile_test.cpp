@@ -5,6 +5,7 @@
 
 #include "lockstep/core/random.hpp"
 #include "lockstep/device/host_backend.hpp"
+#include "lockstep/ops/bias.hpp"
 #include "lockstep/ops/linear.hpp"
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/pool2d.hpp"
@@ -32,6 +33,9 @@ class PlanningBackend final : public HostBackend {
   bool takes_epilogue(const KernelRequest& request) const override {
     return abilities_.epilogues && request.op->kind() == ops::Linear::name && request.epilogue.back() != tanh;
   }
+  bool sums_rows(const KernelRequest& request) const override {
+    return abilities_.epilogues && request.op->kind() == ops::Linear::name;
+  }
   std::string name() const override { return "planning"; }
   std::string description() const override { return name(); }
   Kernel prepare(const KernelRequest& request) override {
@@ -44,6 +48,7 @@ class PlanningBackend final : public HostBackend {
               .output_layouts = {layout},
               .may_overwrite_input = true};
     }
+    if (request.op->kind() == ops::LinearWeightGradient::name) return {.accumulated = request.accumulated};
     if (request.op->kind() != ops::Linear::name) return {};
     return {.input_precisions = {request.precision, request.precision},
             .output_precisions = {request.precision},
@@ -146,6 +151,62 @@ TEST_CASE("a chain of layers needs memory for two of them however deep it is") {
   ValueId y = x;
   for (int layer = 0; layer < 20; ++layer) y = graph.add(ops::Pointwise(relu), {graph.add(ops::Linear(), {y, weight})});
   CHECK(plan_of(graph, {x, weight, y}).scratch_bytes == (sizeof(float) * 2 * 16 * 64) + linear_workspace);
+}
+
+TEST_CASE("copies of constants are made first, kept to the end, and shared by plans of any batch size") {
+  const auto plan_for = [](int64_t batch, Precision precision = Precision::bf16) {
+    Graph graph;
+    const ValueId x = graph.add_input("x", {.shape = {batch, 64}});
+    const std::vector weights{graph.add_input("first", {.shape = {64, 64}}),
+                              graph.add_input("second", {.shape = {64, 64}})};
+    const ValueId y = graph.add(ops::Linear(), {graph.add(ops::Linear(), {x, weights[0]}), weights[1]});
+    return plan_of(graph, {x, weights[0], weights[1], y}, {.constants = weights}, {.precision = precision});
+  };
+  const Plan plan = plan_for(8);
+  REQUIRE(kinds_of(plan) == "reorder reorder reorder linear linear reorder");
+  REQUIRE(plan.prologue == 2);
+  constexpr size_t copy_bytes = 64 * 64 * sizeof(Bf16);
+  CHECK(plan.launches[3].inputs[1] == Location{.offset = 0});
+  CHECK(plan.launches[4].inputs[1] == Location{.offset = copy_bytes});
+  for (const Launch& launch : std::span(plan.launches).subspan(plan.prologue)) {
+    for (const Location& written : {launch.outputs[0], launch.workspace}) {
+      CHECK((written.binding != Location::scratch || written.offset >= 2 * copy_bytes));
+    }
+  }
+  CHECK(shares_prologue(plan, plan_for(5)));
+  CHECK(!shares_prologue(plan_for(8, Precision::fp32), plan));
+}
+
+TEST_CASE("a result is accumulated by its kernel if that can, else by an addition, and a sum term by term") {
+  Graph graph;
+  const ValueId x = graph.add_input("x", {.shape = {8, 8}});
+  const ValueId by_kernel = graph.add(ops::LinearWeightGradient(), {x, x});
+  const ValueId by_addition = graph.add(ops::LinearInputGradient(), {x, x});
+  const ValueId sum = ops::add(graph, by_kernel, by_addition);
+  const Plan plan = plan_of(graph, {x, sum}, {.accumulated = {sum}});
+  REQUIRE(kinds_of(plan) == "linear_weight_gradient linear_input_gradient pointwise");
+  const Location result{.binding = 1};
+  CHECK(plan.launches[0].outputs[0] == result);
+  CHECK(plan.launches[2].inputs == std::vector{result, plan.launches[1].outputs[0]});
+  CHECK(plan.launches[2].outputs[0] == result);
+
+  // A kernel that accumulated would leave its other reader the sum in place of its result.
+  const ValueId reader = graph.add(ops::Pointwise(relu), {by_kernel});
+  const Plan with_reader = plan_of(graph, {x, by_kernel, reader}, {.accumulated = {by_kernel}});
+  CHECK(with_reader.launches[0].kernel.accumulated.empty());
+  CHECK(with_reader.launches[1].outputs[0] == result);
+}
+
+TEST_CASE("a bias gradient joins the op that feeds it, and no later function does") {
+  Graph graph;
+  const ValueId x = graph.add_input("x", {.shape = {8, 8}});
+  const ValueId y = graph.add(ops::Linear(), {x, x});
+  const ValueId of_rows = graph.add(ops::BiasGradient(1), {y});
+  const ValueId of_columns = graph.add(ops::BiasGradient(0), {y});
+  const Plan plan =
+      plan_of(graph, {x, of_rows, of_columns, graph.add(ops::Pointwise(relu), {y})}, {}, {.epilogues = true});
+  CHECK(kinds_of(plan) == "linear bias_gradient pointwise");
+  CHECK(plan.launches[0].outputs.at(1) == Location{.binding = 1});
 }
 
 // Replays a plan on a map of who wrote each piece of the scratch memory.

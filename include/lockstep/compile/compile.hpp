@@ -11,6 +11,10 @@ namespace lockstep {
 struct CompileOptions {
   /// Off for diagnosis, where each op's result must be seen.
   bool fuse = true;
+  /// Inputs that stay the same from one run of the plan to the next. Their reorders become its prologue.
+  std::vector<ValueId> constants;
+  /// Results that are added to what their memory holds.
+  std::vector<ValueId> accumulated;
 };
 
 /// Fuses, prepares kernels, inserts the reorders that they need, and plans memory from the values' lifetimes.

@@ -15,6 +15,8 @@ struct Location {
 
   size_t binding = scratch;  ///< An index into the `bound` list that was compiled.
   size_t offset = 0;         ///< In the scratch memory.
+
+  bool operator==(const Location&) const = default;
 };
 
 struct Launch {
@@ -32,7 +34,12 @@ struct Launch {
 struct Plan {
   std::vector<Launch> launches;
   size_t scratch_bytes = 0;
+  /// So many of the first launches copy constants into other forms. No other launch writes over those copies.
+  size_t prologue = 0;
 };
+
+/// Whether `next` may skip its prologue when it runs right after `before`, on the same constants and scratch memory.
+bool shares_prologue(const Plan& before, const Plan& next);
 
 /// The addresses for one launch. `bound` has one for each bound value; `scratch` holds `Plan::scratch_bytes`.
 KernelArguments resolve(const Launch& launch, std::span<void* const> bound, std::byte* scratch);

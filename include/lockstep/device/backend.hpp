@@ -43,6 +43,8 @@ class Backend {
   /// Whether one kernel can run the op and its epilogue. `compile` asks again for each function that it would append.
   /// The inputs' layouts and precisions are not known yet.
   virtual bool takes_epilogue(const KernelRequest& /*request*/) const { return false; }
+  /// Whether that kernel can also sum the rows of its result, for the gradient of a linear layer's bias.
+  virtual bool sums_rows(const KernelRequest& /*request*/) const { return false; }
   /// Picks algorithms and layouts, never by timing. It may be slow.
   virtual Kernel prepare(const KernelRequest& request) = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,11 +28,18 @@ struct KernelRequest {
   /// `inputs`. It is empty unless `Backend::takes_epilogue` has agreed to it.
   std::vector<ops::PointwiseFunction> epilogue;
   /// The last of `outputs` is not the op's, but the `ops::BiasGradient` over the last axis of output 0, after the
-  /// epilogue. `Backend::takes_epilogue` has agreed to that too.
+  /// epilogue. It is false unless `Backend::sums_rows` has agreed to it.
   bool sums_rows = false;
   /// The kinds of the ops that read output 0, or none if the caller wants it. Rounding it pays only for some.
   std::vector<std::string_view> readers;
 
+  /// The outputs that the caller would rather have added to what their memory holds, as gradients are over
+  /// micro-batches. One that the kernel leaves out of its own list costs a pass.
+  std::set<size_t> accumulated;
+
+  std::set<size_t> accumulated_from(size_t output) const {
+    return {accumulated.lower_bound(output), accumulated.end()};
+  }
   /// The count of the op's own inputs, and so the index of the epilogue's first operand.
   size_t op_inputs() const { return inputs.size() - std::ranges::count_if(epilogue, ops::takes_operand); }
 
@@ -71,6 +79,8 @@ struct Kernel {
   /// One output may be given input 0's memory.
   bool may_overwrite_input = false;
   size_t overwriting_output = 0;
+  /// Those of the request's `accumulated` outputs that it adds to. They are row-major and fp32.
+  std::set<size_t> accumulated;
   /// It gets one more output than its request has, and writes output 0 there too, in bf16. That saves the reorder
   /// which some reader would need.
   bool gives_bf16_copy = false;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/core/events.hpp"
 #include "lockstep/device/backend.hpp"
 #include "lockstep/model/model.hpp"
 #include "lockstep/runtime/workload.hpp"
@@ -31,6 +32,7 @@ struct Forecast {
   int64_t micro_batch = 0;  ///< The most samples in one pass of training.
   bool sliced = false;      ///< Each rank updates only its own slice, and holds the optimizer's state for that alone.
   std::vector<BucketSummary> buckets;  ///< In the order of their all-reduces.
+  std::vector<SlowPath> slow_paths;
 
   size_t total() const;
 };

@@ -6,6 +6,7 @@
 
 #include "lockstep/comm/communicator.hpp"
 #include "lockstep/comm/world.hpp"
+#include "lockstep/core/events.hpp"
 #include "lockstep/model/model.hpp"
 #include "lockstep/runtime/workload.hpp"
 
@@ -35,6 +36,9 @@ class Runtime {
   /// How this rank's batches for training and probing must be cut. To train large embedding tables, it reads them
   /// whole.
   Sharding sharding() const;
+
+  /// Collective: the ops that miss their fast kernels, on any rank.
+  std::vector<SlowPath> slow_paths() const;
 
   /// For the rest of this room.
   Resources& resources() const { return *resources_; }

@@ -1,5 +1,7 @@
 #include "lockstep/backends/cpu/backend.hpp"
 
+#include <hwy/targets.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -84,6 +86,16 @@ bool is_worth_threads(const KernelRequest& request) {
   return elements >= 2 * chunk_elements;
 }
 
+// What the processor lacks. That tells most on the products, so they are the ops that name it.
+std::string why_products_are_slow(const KernelRequest& request) {
+  const std::string_view op = request.op->kind();
+  const bool rounds = op.starts_with("linear") || op.starts_with("conv2d");
+  if (!rounds && !op.starts_with("attention")) return "";
+  if ((hwy::SupportedTargets() & (HWY_AVX3 | HWY_AVX2 | HWY_NEON)) == 0) return "this CPU has no AVX2";
+  if (rounds && request.precision == Precision::bf16 && !has_native_bf16()) return "this CPU emulates bf16";
+  return "";
+}
+
 class CpuBackend final : public HostBackend {
  public:
   CpuBackend(int threads, Precision precision) : threads_(threads), precision_(precision) {
@@ -108,6 +120,7 @@ class CpuBackend final : public HostBackend {
     // A kernel divides its work and sizes its workspace by the count of threads.
     const ComputeScope planning(threads);
     Kernel kernel = entry_for(*request.op).prepare(request);
+    if (kernel.slow_path.empty()) kernel.slow_path = why_products_are_slow(request);
     kernel.launch = [threads, launch = std::move(kernel.launch)](Stream& stream, const KernelArguments& arguments) {
       const ComputeScope running(threads);
       launch(stream, arguments);

@@ -44,6 +44,13 @@ struct Problem {
   Shape padding;
 };
 
+Kernel grouped_kernel(const dnnl::primitive_desc_base& primitive, const std::vector<Operand>& inputs,
+                      const Operand& output) {
+  Kernel kernel = primitive_kernel(primitive, inputs, output);
+  kernel.slow_path = fmt::format("a convolution in groups runs unfused, on oneDNN's {}", primitive.impl_info_str());
+  return kernel;
+}
+
 }  // namespace
 
 Kernel onednn_forward(const ConvolutionRequest& request) {
@@ -52,21 +59,21 @@ Kernel onednn_forward(const ConvolutionRequest& request) {
   std::vector<Operand> inputs{{DNNL_ARG_SRC, problem.x}, {DNNL_ARG_WEIGHTS, problem.weight}};
   const dnnl::memory::desc bias = with_bias ? floats({request.shape.y[1]}, Tag::a) : dnnl::memory::desc();
   if (with_bias) inputs.push_back({DNNL_ARG_BIAS, bias});
-  return primitive_kernel(problem.forward(bias), inputs, {DNNL_ARG_DST, problem.y});
+  return grouped_kernel(problem.forward(bias), inputs, {DNNL_ARG_DST, problem.y});
 }
 
 Kernel onednn_input_gradient(const ConvolutionRequest& request) {
   const Problem problem(request);
-  return primitive_kernel(problem.backward<dnnl::convolution_backward_data>(problem.any_weight),
-                          {{DNNL_ARG_DIFF_DST, problem.y}, {DNNL_ARG_WEIGHTS, problem.weight}},
-                          {DNNL_ARG_DIFF_SRC, problem.x});
+  return grouped_kernel(problem.backward<dnnl::convolution_backward_data>(problem.any_weight),
+                        {{DNNL_ARG_DIFF_DST, problem.y}, {DNNL_ARG_WEIGHTS, problem.weight}},
+                        {DNNL_ARG_DIFF_SRC, problem.x});
 }
 
 Kernel onednn_weight_gradient(const ConvolutionRequest& request) {
   const Problem problem(request);
-  return primitive_kernel(problem.backward<dnnl::convolution_backward_weights>(problem.any_gradient),
-                          {{DNNL_ARG_DIFF_DST, problem.y}, {DNNL_ARG_SRC, problem.x}},
-                          {DNNL_ARG_DIFF_WEIGHTS, problem.weight});
+  return grouped_kernel(problem.backward<dnnl::convolution_backward_weights>(problem.any_gradient),
+                        {{DNNL_ARG_DIFF_DST, problem.y}, {DNNL_ARG_SRC, problem.x}},
+                        {DNNL_ARG_DIFF_WEIGHTS, problem.weight});
 }
 
 }  // namespace lockstep::cpu

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "lockstep/core/json.hpp"
+#include "lockstep/observe/slow_paths.hpp"
 #include "lockstep/train/plan.hpp"
 #include "lockstep/train/range_test.hpp"
 
@@ -25,7 +26,8 @@ std::string to_json_line(const RunPlan& plan) {
               {"steps_per_epoch", plan.steps_per_epoch},
               {"total_steps", plan.total_steps},
               {"memory_bytes_per_rank", plan.forecast.total()},
-              {"fits", plan.forecast.fits}};
+              {"fits", plan.forecast.fits},
+              {"slow_paths", slow_paths_json(plan.forecast.slow_paths)}};
   for (const auto& [name, bytes] : plan.forecast.memory) object["memory_bytes_by_kind"][name] = bytes;
   for (const LayerSummary& layer : plan.layers) {
     object["layers"].push_back({{"name", layer.name},

@@ -2,6 +2,7 @@
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/observe/figures.hpp"
+#include "lockstep/observe/slow_paths.hpp"
 #include "lockstep/observe/text_plot.hpp"
 #include "lockstep/observe/text_table.hpp"
 #include "lockstep/train/plan.hpp"
@@ -110,8 +111,8 @@ std::string scaling_of(const RunPlan& plan) {
 }  // namespace
 
 std::string to_text(const RunPlan& plan) {
-  return fmt::format("{}\n{}\n{}\n{}\n{}{}", layers_of(plan), samples_of(plan), schedule_of(plan), buckets_of(plan),
-                     memory_of(plan), scaling_of(plan));
+  return fmt::format("{}{}\n{}\n{}\n{}\n{}{}", layers_of(plan), describe_slow_paths(plan.forecast.slow_paths),
+                     samples_of(plan), schedule_of(plan), buckets_of(plan), memory_of(plan), scaling_of(plan));
 }
 
 }  // namespace lockstep
