@@ -26,9 +26,9 @@ def fused(report):
     [
         ("resnet", "fp32", set()),
         ("resnet", "bf16", {"batch_norm", "batch_norm_gradient"}),
-        ("gpt2", "fp32", {"layer_norm", "layer_norm_gradient"}),
-        ("gpt2", "bf16", {"layer_norm", "layer_norm_gradient", "attention", "attention_gradient"}),
-        ("gpt2 with dropout", "bf16", {"layer_norm", "layer_norm_gradient", "attention"}),  # Evaluation drops nothing.
+        ("gpt2", "fp32", {"layer_norm"}),
+        ("gpt2", "bf16", {"layer_norm", "attention", "attention_gradient"}),
+        ("gpt2 with dropout", "bf16", {"layer_norm", "attention"}),  # Evaluation drops nothing.
         ("node_embedding", "fp32", set()),
         ("node_embedding", "bf16", set()),
     ],

@@ -19,14 +19,14 @@ struct Statistics {
         eps(epsilon),
         mean(call.output(Output::mean)),
         inverse_std(call.output(Output::inverse_std)),
-        mean_term(call.output(Output::mean_term)),
-        variance_term(call.output(Output::variance_term)),
-        count(call.output(Output::samples)) {}
+        mean_term(call.sums(Output::mean_term)),
+        variance_term(call.sums(Output::variance_term)),
+        count(call.sums(Output::samples)) {}
 
   __device__ void give_terms(int64_t channel, double variance) const {
-    mean_term[channel] = weight > 0 ? static_cast<float>(weight * mean[channel]) : 0;
-    variance_term[channel] = weight > 0 ? static_cast<float>(weight * variance * values / (values - 1)) : 0;
-    if (channel == 0) *count = static_cast<float>(weight);
+    mean_term.put(channel, weight > 0 ? static_cast<float>(weight * mean[channel]) : 0);
+    variance_term.put(channel, weight > 0 ? static_cast<float>(weight * variance * values / (values - 1)) : 0);
+    if (channel == 0) count.put(0, static_cast<float>(weight));
   }
 
   double values;  ///< Of each channel.
@@ -34,9 +34,9 @@ struct Statistics {
   double eps;
   float* mean;
   float* inverse_std;
-  float* mean_term;
-  float* variance_term;
-  float* count;
+  Sums mean_term;
+  Sums variance_term;
+  Sums count;
 };
 
 // Rounding can leave a variance just below 0. A NaN stays.
@@ -91,10 +91,14 @@ std::optional<std::vector<CudnnEpilogue>> translate(const std::vector<ops::Point
   return steps;
 }
 
-std::optional<Kernel> try_cudnn(const KernelRequest& request, double eps, Context& context) {
+std::optional<Kernel> try_cudnn(const KernelRequest& request, double eps, Context& context, std::string& why_not) {
   const Units units = channels_of(request);
   const auto epilogue = translate(request.epilogue);
-  if (!suits_cudnn_norm(units) || !epilogue) return std::nullopt;
+  if (!suits_cudnn_batch_norm(units, why_not)) return std::nullopt;
+  if (!epilogue) {
+    why_not = "cuDNN's batch norm can be followed only by an add and a ReLU";
+    return std::nullopt;
+  }
   const CudnnTensor x = describe(request.inputs[0].shape, Layout::channels_last, request.input_precisions[0]);
   const CudnnTensor channels = describe({1, units.units}, Layout::channels_last);
   CudnnGraph graph{.operation = CudnnOperation::batch_norm,
@@ -103,7 +107,7 @@ std::optional<Kernel> try_cudnn(const KernelRequest& request, double eps, Contex
                    .epilogue = *epilogue,
                    .epsilon = static_cast<float>(eps)};
   graph.inputs.resize(request.inputs.size(), x);
-  const CudnnPlan* plan = context.cudnn.plan(graph).plan.get();
+  const CudnnPlan* plan = context.cudnn.plan(graph, why_not);
   if (plan == nullptr) return std::nullopt;
 
   Kernel kernel = following_input(request, request.input_layouts[0]);
@@ -112,6 +116,8 @@ std::optional<Kernel> try_cudnn(const KernelRequest& request, double eps, Contex
   kernel.input_precisions.resize(request.op_inputs());
   kernel.input_precisions.resize(request.inputs.size(), request.input_precisions[0]);
   kernel.workspace_bytes = plan->workspace_bytes();
+  kernel.accumulated = request.accumulated_from(Output::mean_term);
+  kernel.slow_path = why_not;
   return with_launch(std::move(kernel), [=, samples = request.inputs[0].shape[0]](const Call& call) {
     const auto& [inputs, outputs, workspace] = call.arguments;
     plan->execute(call.stream,
@@ -124,13 +130,16 @@ std::optional<Kernel> try_cudnn(const KernelRequest& request, double eps, Contex
 
 Kernel prepare_batch_norm(const KernelRequest& request, Context& context) {
   const double eps = request.op_as<ops::BatchNorm>().eps;
-  if (auto kernel = try_cudnn(request, eps, context)) return *std::move(kernel);
+  std::string slow_path;
+  if (auto kernel = try_cudnn(request, eps, context, slow_path)) return *std::move(kernel);
 
   const Units units = channels_of(request);
   const UnitReduction<Moments> moments(units);
   const Epilogue epilogue(request);
   Kernel kernel = epilogue.with_operands(following_input(request, request.input_layouts[0]));
   kernel.workspace_bytes = moments.workspace_bytes() + (units.units * sizeof(float));
+  kernel.accumulated = request.accumulated_from(Output::mean_term);
+  kernel.slow_path = slow_path;
   return with_launch(std::move(kernel), [=, samples = request.inputs[0].shape[0]](const Call& call) {
     auto* scale = call.workspace<float>(moments.workspace_bytes());
     moments.run(call, call.values(0),

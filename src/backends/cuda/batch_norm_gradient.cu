@@ -23,8 +23,8 @@ struct GradientSums : Sum {
   __device__ void finish(int64_t channel, const Partial& sums) const {
     const double inverse_std = frozen ? 1 / std::sqrt(spread[channel] + eps) : spread[channel];
     const double along_normal = (sums.second - (mean[channel] * sums.first)) * inverse_std;
-    dweight[channel] = static_cast<float>(along_normal);
-    dbias[channel] = static_cast<float>(sums.first);
+    dweight.put(channel, static_cast<float>(along_normal));
+    dbias.put(channel, static_cast<float>(sums.first));
     coefficients[channel] = {.offset = static_cast<float>(sums.first / values),
                              .mean = mean[channel],
                              .slope = static_cast<float>(along_normal * inverse_std / values),
@@ -37,8 +37,8 @@ struct GradientSums : Sum {
   const float* weight;
   const float* mean;
   const float* spread;  ///< The variance if frozen, and else the inverse deviation.
-  float* dweight;
-  float* dbias;
+  Sums dweight;
+  Sums dbias;
   Coefficients* coefficients;
 };
 
@@ -47,7 +47,7 @@ __global__ void input_gradients(Units shape, const Coefficients* coefficients, V
   for_each_quad(shape.count(), [&](const Quad& quad) {
     Lanes<float> values = quad.load(dy);
     const Lanes<float> inputs = x ? quad.load(x) : Lanes<float>{};
-    for_each_lane_unit(quad, shape, [&](int lane, int64_t channel) {
+    for_each_lane_unit<quad_lanes>(quad.first, shape, [&](int lane, int64_t channel) {
       const Coefficients mine = coefficients[channel];
       if (x) values[lane] -= mine.offset + ((inputs[lane] - mine.mean) * mine.slope);
       values[lane] *= mine.scale;
@@ -64,7 +64,8 @@ Kernel like_x(const KernelRequest& request, Precision dy, size_t workspace_bytes
           .output_layouts = {layout},
           .input_precisions = {dy, precision},
           .output_precisions = {precision},
-          .workspace_bytes = workspace_bytes};
+          .workspace_bytes = workspace_bytes,
+          .accumulated = request.accumulated_from(1)};
 }
 
 Units channels_of(const KernelRequest& request) {
@@ -85,8 +86,8 @@ Kernel own_kernel(const KernelRequest& request, std::optional<double> eps) {
               .weight = call.input(2),
               .mean = call.input(3),
               .spread = call.input(4),
-              .dweight = call.output(1),
-              .dbias = call.output(2),
+              .dweight = call.sums(1),
+              .dbias = call.sums(2),
               .coefficients = coefficients},
              call.values(1));
     launch(input_gradients, blocks_for_quads(units.count()), call.stream, units, coefficients, call.values(0),
@@ -94,25 +95,49 @@ Kernel own_kernel(const KernelRequest& request, std::optional<double> eps) {
   });
 }
 
-const CudnnPlan* find_plan(const KernelRequest& request, Context& context) {
+const CudnnPlan* find_plan(const KernelRequest& request, Context& context, std::string& why_not) {
   const Units units = channels_of(request);
-  if (!suits_cudnn_norm(units)) return nullptr;
+  if (!suits_cudnn_batch_norm(units, why_not)) return nullptr;
   const CudnnTensor x = describe(request.inputs[1].shape, Layout::channels_last, request.input_precisions[1]);
   const CudnnTensor channels = describe({1, units.units}, Layout::channels_last);
   const CudnnGraph graph{.operation = CudnnOperation::batch_norm_gradient,
                          .inputs = {x, x, channels, channels, channels},
                          .outputs = {x, channels, channels}};
-  return context.cudnn.plan(graph).plan.get();
+  return context.cudnn.plan(graph, why_not);
+}
+
+__global__ void put_sums(int64_t channels, const float* sums, Sums dweight, Sums dbias) {
+  for (int64_t channel = grid_thread(); channel < channels; channel += grid_threads()) {
+    dweight.put(channel, sums[channel]);
+    dbias.put(channel, sums[channels + channel]);
+  }
+}
+
+// cuDNN overwrites its outputs, so to accumulate, it writes the parameters' gradients to the workspace.
+Kernel cudnn_kernel(const KernelRequest& request, const CudnnPlan& plan) {
+  const int64_t channels = channels_of(request).units;
+  const size_t sums_bytes = round_up(2 * channels * sizeof(float), buffer_alignment);
+  return with_launch(
+      like_x(request, request.input_precisions[1], sums_bytes + plan.workspace_bytes()), [=, &plan](const Call& call) {
+        auto* sums = call.workspace<float>();
+        const bool accumulates = !call.kernel.accumulated.empty();
+        plan.execute(call.stream, {.inputs = call.arguments.inputs,
+                                   .outputs = accumulates ? std::vector<void*>{call.output(0), sums, sums + channels}
+                                                          : call.arguments.outputs,
+                                   .workspace = call.workspace(sums_bytes)});
+        if (accumulates)
+          launch(put_sums, blocks_for(channels), call.stream, channels, sums, call.sums(1), call.sums(2));
+      });
 }
 
 }  // namespace
 
 Kernel prepare_batch_norm_gradient(const KernelRequest& request, Context& context) {
-  const CudnnPlan* plan = find_plan(request, context);
-  if (plan == nullptr) return own_kernel(request, std::nullopt);
-  return with_launch(like_x(request, request.input_precisions[1], plan->workspace_bytes()), [plan](const Call& call) {
-    plan->execute(call.stream, {call.arguments.inputs, call.arguments.outputs, call.workspace()});
-  });
+  std::string slow_path;
+  const CudnnPlan* plan = find_plan(request, context, slow_path);
+  Kernel kernel = plan != nullptr ? cudnn_kernel(request, *plan) : own_kernel(request, std::nullopt);
+  kernel.slow_path = slow_path;
+  return kernel;
 }
 
 Kernel prepare_batch_norm_inference_gradient(const KernelRequest& request, Context& /*context*/) {

@@ -24,6 +24,7 @@ struct Call {
   /// In the precision that the kernel has stated.
   Values values(size_t index) const { return {input<void>(index), kernel.input_precision(index)}; }
   Results results(size_t index) const { return {output<void>(index), kernel.output_precision(index)}; }
+  Sums sums(size_t index) const { return {output(index), kernel.accumulated.contains(index)}; }
 
   template <typename T = std::byte>
   T* workspace(size_t offset_bytes = 0) const {

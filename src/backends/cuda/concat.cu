@@ -1,13 +1,25 @@
 #include "lockstep/ops/concat.hpp"
 
 #include "backends/cuda/call.hpp"
-#include "backends/cuda/concat.hpp"
 #include "backends/cuda/kernels.hpp"
 #include "backends/cuda/launch.cuh"
 #include "backends/cuda/layout.hpp"
 
 namespace lockstep::cuda {
 namespace {
+
+/// `width` neighbouring columns of two row-major matrices that have the same count of rows.
+struct Columns {
+  struct Place {
+    int64_t pitch = 0;  ///< The matrix's whole width.
+    int64_t first = 0;
+  };
+
+  int64_t rows = 0;
+  int64_t width = 0;
+  Place from;
+  Place to;
+};
 
 __global__ void copy_each(Columns columns, Values from, Results to) {
   for (int64_t i = grid_thread(); i < columns.rows * columns.width; i += grid_threads()) {
@@ -30,11 +42,11 @@ Columns part_of(const Units& whole, int64_t begin, int64_t size) {
           .to = {.pitch = whole.units * whole.inner, .first = begin * whole.inner}};
 }
 
-}  // namespace
-
 void copy_columns(cudaStream_t stream, const Columns& columns, Values from, Results to) {
   launch(copy_each, blocks_for(columns.rows * columns.width), stream, columns, from, to);
 }
+
+}  // namespace
 
 Kernel prepare_concat(const KernelRequest& request, Context& /*context*/) {
   const size_t axis = request.op_as<ops::Concat>().axis;

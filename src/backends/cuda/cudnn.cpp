@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/cudnn_nodes.hpp"
+#include "backends/cuda/cudnn_plans.hpp"
 #include "backends/cuda/status.hpp"
 #include "lockstep/core/error.hpp"
 
@@ -32,6 +33,28 @@ std::vector<frontend::NumericalNote_t> forbidden_notes(const CudnnGraph& graph) 
   return notes;
 }
 
+// Every GPU that lockstep runs on has a tuned engine for each: a precompiled one, and one that NVRTC compiles.
+std::array<CudnnGraph, 2> commonplace_graphs() {
+  constexpr size_t workspace_bytes = size_t{1} << 30U;
+  const CudnnTensor image = describe({32, 64, 56, 56}, Layout::channels_last, Precision::bf16);
+  const CudnnTensor rows = describe({1024, 768}, Layout::channels_last);
+  const CudnnTensor per_row = describe({1024}, Layout::channels_last);
+  const CudnnTensor per_column = describe({1, 768}, Layout::channels_last);
+  return {CudnnGraph{.operation = CudnnOperation::convolution_weight_gradient,
+                     .inputs = {image, image},
+                     .outputs = {describe({64, 64, 3, 3}, Layout::channels_last, Precision::bf16)},
+                     .padding = {1, 1},
+                     .stride = {1, 1},
+                     .dilation = {1, 1},
+                     .tf32 = true,
+                     .max_workspace_bytes = workspace_bytes},
+          CudnnGraph{.operation = CudnnOperation::layer_norm,
+                     .inputs = {rows, per_column, per_column},
+                     .outputs = {rows, per_row, per_row},
+                     .epsilon = 1e-5F,
+                     .max_workspace_bytes = workspace_bytes}};
+}
+
 // "a convolution of f32[64, 3, 8, 8] and f32[16, 3, 3, 3]"
 std::string name_of(const CudnnGraph& graph) {
   constexpr std::array operations{"a convolution",
@@ -40,7 +63,6 @@ std::string name_of(const CudnnGraph& graph) {
                                   "a batch norm",
                                   "a batch norm's gradient",
                                   "a layer norm",
-                                  "a layer norm's gradient",
                                   "attention",
                                   "attention's gradient"};
   const auto input = [&](size_t index) {
@@ -68,14 +90,11 @@ class FrontendPlan final : public CudnnPlan {
     if (target.properties) nodes_.set_device_properties(target.properties).set_sm_version(target.sm_version);
   }
 
-  frontend::error_t build(const CudnnGraph& graph) {
-    using frontend::HeurMode_t;
+  frontend::error_t build(const CudnnGraph& graph, frontend::HeurMode_t heuristics) {
     CudnnNodes(nodes_, graph).add();
     if (auto result = nodes_.validate(); result.is_bad()) return result;
     if (auto result = nodes_.build_operation_graph(handle_); result.is_bad()) return result;
-    if (auto result = nodes_.create_execution_plans({HeurMode_t::A, HeurMode_t::FALLBACK}); result.is_bad()) {
-      return result;
-    }
+    if (auto result = nodes_.create_execution_plans({heuristics}); result.is_bad()) return result;
     nodes_.deselect_numeric_notes(forbidden_notes(graph));
     nodes_.deselect_workspace_greater_than(static_cast<int64_t>(graph.max_workspace_bytes));
     if (auto result = nodes_.check_support(); result.is_bad()) return result;
@@ -89,6 +108,7 @@ class FrontendPlan final : public CudnnPlan {
     std::string text;
     check(nodes_.get_plan_name(text), ExitCode::bug, "name an engine");
     for (const auto note : nodes_.chosen().getAllNumericNotes()) text += " " + frontend::to_string(note);
+    for (const auto note : nodes_.chosen().getAllBehaviorNotes()) text += " " + frontend::to_string(note);
     return text;
   }
 
@@ -120,14 +140,29 @@ class Frontend final : public Cudnn {
   }
 
   CudnnAnswer plan(const CudnnGraph& graph) override {
-    auto plan = std::make_unique<FrontendPlan>(target_);
-    frontend::error_t result = plan->build(graph);
-    if (result.is_bad()) return {.refusal = cannot("plan " + name_of(graph), result.get_message())};
-    return {.plan = std::move(plan)};
+    std::string shortfall;
+    // The second list has general engines, which run anything that they support, but slowly.
+    for (const auto heuristics : {frontend::HeurMode_t::A, frontend::HeurMode_t::FALLBACK}) {
+      auto plan = std::make_unique<FrontendPlan>(target_);
+      if (plan->build(graph, heuristics).is_good()) return {.plan = std::move(plan), .shortfall = shortfall};
+      require_whole_install();
+      shortfall = "cuDNN has only a fallback engine for " + name_of(graph);
+    }
+    return {.shortfall = "cuDNN has no deterministic engine for " + name_of(graph)};
   }
 
  private:
+  // When one of cuDNN's libraries fails to load, it answers as it does for a graph that it has no engine for.
+  void require_whole_install() {
+    if (std::exchange(install_checked_, true)) return;
+    for (const CudnnGraph& graph : commonplace_graphs()) {
+      if (FrontendPlan(target_).build(graph, frontend::HeurMode_t::A).is_good()) continue;
+      refuse("{}", cannot("even plan " + name_of(graph), "one of its libraries, or NVRTC's, fails to load"));
+    }
+  }
+
   Target target_;
+  bool install_checked_ = false;
 };
 
 }  // namespace

@@ -33,7 +33,6 @@ enum class CudnnOperation {
   batch_norm,           ///< (x, weight, bias) → (y, mean, rstd)
   batch_norm_gradient,  ///< (dy, x, weight, mean, rstd) → (dx, dweight, dbias)
   layer_norm,           ///< As `batch_norm`.
-  layer_norm_gradient,  ///< As `batch_norm_gradient`.
   // All are [samples, heads, tokens, features], but for the scores' log-sum-exp, which has one feature.
   attention,           ///< (q, k, v) → (y, lse)
   attention_gradient,  ///< (dy, q, k, v, y, lse) → (dq, dk, dv)
@@ -72,17 +71,17 @@ struct CudnnAddresses {
 class CudnnPlan {
  public:
   virtual ~CudnnPlan() = default;
-  /// cuDNN's name for it, and its notes on how it computes: "eng67_k2=3 CUDNN_NUMERICAL_NOTE_TENSOR_CORE".
+  /// cuDNN's name for it, and its notes on how it is made and computes: "eng67_k2=3 CUDNN_NUMERICAL_NOTE_TENSOR_CORE".
   virtual std::string engine() const = 0;
   virtual size_t workspace_bytes() const = 0;
   /// Queues the graph, which overwrites its outputs.
   virtual void execute(cudaStream_t stream, const CudnnAddresses& addresses) const = 0;
 };
 
-/// A plan, or else the message that says why there is none.
 struct CudnnAnswer {
-  std::unique_ptr<CudnnPlan> plan;
-  std::string refusal;
+  std::unique_ptr<CudnnPlan> plan;  ///< Null if no engine supports the graph.
+  /// One line on why there is no plan, or why its engine is not one of the tuned ones. Otherwise it is empty.
+  std::string shortfall;
 };
 
 class Cudnn {
@@ -90,7 +89,8 @@ class Cudnn {
   virtual ~Cudnn() = default;
   /// "9.19.0"
   virtual std::string version() const = 0;
-  /// Takes the first engine that cuDNN's heuristics offer and the graph allows.
+  /// Takes the first engine that cuDNN's heuristics offer and the graph allows. Throws if cuDNN fails for any other
+  /// reason than that it has none, as when it cannot load a library.
   virtual CudnnAnswer plan(const CudnnGraph& graph) = 0;
 };
 

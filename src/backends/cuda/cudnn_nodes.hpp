@@ -76,12 +76,8 @@ class CudnnNodes {
       case CudnnOperation::convolution: return {nodes_.conv_fprop(in[0], in[1], window<Conv_fprop_attributes>())};
       case CudnnOperation::convolution_input_gradient:
         return {nodes_.conv_dgrad(in[0], in[1], window<Conv_dgrad_attributes>())};
-      case CudnnOperation::convolution_weight_gradient: {
-        const Tensor gradient = nodes_.conv_wgrad(in[0], in[1], window<Conv_wgrad_attributes>());
-        // No engine writes another type than it reads, unless a further node does the writing.
-        const bool converts = graph_.inputs.front().bf16 != graph_.outputs.front().bf16;
-        return {converts ? nodes_.pointwise(unstored(gradient), mode(frontend::PointwiseMode_t::IDENTITY)) : gradient};
-      }
+      case CudnnOperation::convolution_weight_gradient:
+        return {nodes_.conv_wgrad(in[0], in[1], window<Conv_wgrad_attributes>())};
       case CudnnOperation::batch_norm:
         return all(nodes_.batchnorm(in[0], in[1], in[2], Batchnorm_attributes().set_epsilon(epsilon)));
       case CudnnOperation::batch_norm_gradient:
@@ -90,8 +86,6 @@ class CudnnNodes {
         return all(nodes_.layernorm(
             in[0], in[1], in[2],
             Layernorm_attributes().set_forward_phase(frontend::NormFwdPhase_t::TRAINING).set_epsilon(epsilon)));
-      case CudnnOperation::layer_norm_gradient:
-        return all(nodes_.layernorm_backward(in[0], in[1], in[2], saved_statistics<Layernorm_backward_attributes>()));
       case CudnnOperation::attention:
         return all(nodes_.sdpa(in[0], in[1], in[2], scores<SDPA_attributes>().set_generate_stats(true)));
       case CudnnOperation::attention_gradient:

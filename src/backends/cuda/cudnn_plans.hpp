@@ -19,6 +19,12 @@ class CudnnPlans {
   /// The graph's limit of workspace is raised by room to copy its tensors into another layout. So it follows from the
   /// shapes and not from the memory that is free, and a config always gets the same engines.
   const CudnnAnswer& plan(CudnnGraph graph);
+  /// For an op that has a kernel of ours to fall back on: the answer's plan, or null, and its shortfall.
+  const CudnnPlan* plan(const CudnnGraph& graph, std::string& shortfall) {
+    const CudnnAnswer& answer = plan(graph);
+    shortfall = answer.shortfall;
+    return answer.plan.get();
+  }
 
   std::string version() const { return cudnn_->version(); }
   const std::map<CudnnGraph, CudnnAnswer>& answers() const { return answers_; }

@@ -98,12 +98,12 @@ __global__ void add_positions(Lookup lookup, int64_t count, Values x, const floa
   }
 }
 
-__global__ void sum_samples(Lookup lookup, int64_t count, Values dy, float* table) {
+__global__ void sum_samples(Lookup lookup, int64_t count, Values dy, Sums table) {
   const int64_t sample_size = lookup.tokens * lookup.width;
   for (int64_t i = grid_thread(); i < lookup.rows * lookup.width; i += grid_threads()) {
     float sum = 0;
     for (int64_t index = i; i < sample_size && index < count; index += sample_size) sum += dy[index];
-    table[i] = sum;
+    table.put(i, sum);
   }
 }
 
@@ -122,13 +122,14 @@ Kernel prepare_embedding(const KernelRequest& request, Context& /*context*/) {
 }
 
 Kernel prepare_embedding_gradient(const KernelRequest& request, Context& /*context*/) {
-  const bool accumulates = request.op_as<ops::EmbeddingGradient>().accumulates;
+  const bool accumulates = request.op_as<ops::EmbeddingGradient>().accumulates || !request.accumulated.empty();
   const Lookup lookup = lookup_in(request.outputs[0], request.inputs[1].elements());
   const auto key_count = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(lookup.tokens)));
   const int64_t chunks = divide_up(lookup.tokens, chunk_tokens);
   const size_t key_bytes = key_count * sizeof(uint64_t);
   Kernel kernel{.input_precisions = {request.input_precisions[0]},
-                .workspace_bytes = key_bytes + (chunks * lookup.width * sizeof(float))};
+                .workspace_bytes = key_bytes + (chunks * lookup.width * sizeof(float)),
+                .accumulated = request.accumulated};
   return with_launch(std::move(kernel), [=](const Call& call) {
     auto* keys = call.workspace<uint64_t>();
     auto* continuations = call.workspace<float>(key_bytes);
@@ -153,10 +154,10 @@ Kernel prepare_position_embedding(const KernelRequest& request, Context& /*conte
 
 Kernel prepare_position_embedding_gradient(const KernelRequest& request, Context& /*context*/) {
   const Lookup lookup = lookup_in(request.outputs[0], request.inputs[0].shape[1]);
-  return with_launch({.input_precisions = {request.input_precisions[0]}},
+  return with_launch({.input_precisions = {request.input_precisions[0]}, .accumulated = request.accumulated},
                      [lookup, count = request.inputs[0].elements()](const Call& call) {
                        launch(sum_samples, blocks_for(lookup.rows * lookup.width), call.stream, lookup, count,
-                              call.values(0), call.output(0));
+                              call.values(0), call.sums(0));
                      });
 }
 

@@ -1,79 +1,98 @@
 #include "backends/cuda/epilogue.hpp"
 
-#include <cmath>
-#include <numbers>
+#include <map>
 
-#include "backends/cuda/quad.cuh"
+#include "backends/cuda/functions.cuh"
+#include "backends/cuda/runs.cuh"
 
 namespace lockstep::cuda {
 namespace {
 
 using Function = ops::PointwiseFunction;
 
-constexpr float sqrt_half = std::numbers::sqrt2_v<float> / 2;
-constexpr float sqrt_2_over_pi = std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
-constexpr float gelu_cubic = 0.044715F;
-
-__device__ float logistic(float x) { return 1 / (1 + std::exp(-x)); }
-__device__ float normal_cdf(float x) { return std::erfc(-x * sqrt_half) / 2; }
-__device__ float normal_density(float x) { return sqrt_2_over_pi / 2 * std::exp(-x * x / 2); }
-
-// GELU's approximation (1 + tanh u) / 2, as a logistic function, which keeps its precision where it is small.
-__device__ float tanh_cdf(float x) { return logistic(2 * sqrt_2_over_pi * (x + (gelu_cubic * x * x * x))); }
-
-__device__ float gelu_tanh_slope(float x) {
-  const float cdf = tanh_cdf(x);
-  // In this order, a saturated x gives 0 before its square can overflow.
-  const float edge = 2 * sqrt_2_over_pi * cdf * (1 - cdf) * x;
-  return cdf + edge + (edge * x * x * 3 * gelu_cubic);
-}
-
-__device__ float apply(Function function, float value, float operand) {
-  switch (function) {
-    case Function::relu: return value < 0 ? 0 : value;
-    case Function::gelu: return value * normal_cdf(value);
-    case Function::gelu_tanh: return value * tanh_cdf(value);
-    case Function::tanh: return std::tanh(value);
-    case Function::sigmoid: return logistic(value);
-    case Function::add: return value + operand;
-    case Function::relu_gradient: return operand <= 0 ? 0 : value;
-    case Function::gelu_gradient: return value * (normal_cdf(operand) + (operand * normal_density(operand)));
-    case Function::gelu_tanh_gradient: return value * gelu_tanh_slope(operand);
-    case Function::tanh_gradient: return value * (1 - (operand * operand));
-    case Function::sigmoid_gradient: return value * operand * (1 - operand);
-  }
-  return NAN;
-}
-
-struct Link {
-  Function function;
-  Values operand;  ///< Null if the function takes none.
-};
-
-struct Chain {
-  Link links[ops::Pointwise::max_chain];
+struct Pass {
+  Function functions[ops::Pointwise::max_chain];
+  Values operands[ops::Pointwise::max_chain];  ///< Null for a function that takes none.
   int length;
+  UnitScaling scaling;
+  int64_t count;
+  Values x;
+  Results y;
 };
 
-// All threads take the same branches, and memory is what limits, so one kernel serves every chain.
-// Without `__grid_constant__`, each thread would copy the chain to its local memory in order to index it.
-__global__ void apply_chain(const __grid_constant__ Chain chain, UnitScaling scaling, int64_t count, Values x,
-                            Results y) {
-  for_each_quad(count, [&](const Quad& quad) {
-    Lanes<float> values = quad.load(x);
-    if (scaling.shift != nullptr) {
-      for_each_lane_unit(quad, scaling.shape, [&](int lane, int64_t unit) {
-        if (scaling.scale != nullptr) values[lane] = (values[lane] - scaling.centre[unit]) * scaling.scale[unit];
-        values[lane] += scaling.shift[unit];
-      });
+template <int Count>
+__device__ Floats<Count> scaled(Floats<Count> values, const Run<Count>& run, const UnitScaling& scaling) {
+  const Units& shape = scaling.shape;
+  if (shape.inner == 1 && shape.units % Count == 0) {
+    const Run<Count> units{run.first % shape.units};
+    const Floats<Count> shift = units.load({scaling.shift});
+    if (scaling.scale != nullptr) {
+      const Floats<Count> centre = units.load({scaling.centre});
+      const Floats<Count> scale = units.load({scaling.scale});
+      for (int lane = 0; lane < Count; ++lane) values[lane] = (values[lane] - centre[lane]) * scale[lane];
     }
-    for (int i = 0; i < chain.length; ++i) {
-      const Link link = chain.links[i];
-      const Lanes<float> operands = link.operand ? quad.load(link.operand) : Lanes<float>{};
-      for (int lane = 0; lane < quad_lanes; ++lane) values[lane] = apply(link.function, values[lane], operands[lane]);
-    }
-    quad.store(y, values);
+    for (int lane = 0; lane < Count; ++lane) values[lane] += shift[lane];
+    return values;
+  }
+  for_each_lane_unit<Count>(run.first, shape, [&](int lane, int64_t unit) {
+    if (scaling.scale != nullptr) values[lane] = (values[lane] - scaling.centre[unit]) * scaling.scale[unit];
+    values[lane] += scaling.shift[unit];
   });
+  return values;
+}
+
+// Without `__grid_constant__`, each thread would copy the chain to its local memory in order to index it.
+__global__ void apply_any_chain(const __grid_constant__ Pass pass) {
+  for_each_run(pass.count, [&]<int Count>(const Run<Count>& run) {
+    Floats<Count> values = run.load(pass.x);
+    if (pass.scaling.shift != nullptr) values = scaled(values, run, pass.scaling);
+    for (int link = 0; link < pass.length; ++link) {
+      apply(pass.functions[link], values, pass.operands[link] ? run.load(pass.operands[link]) : Floats<Count>{});
+    }
+    run.store(pass.y, values);
+  });
+}
+
+// It has all its loads on their way at once, and only its own functions' code and registers.
+template <bool Scales, Function... Chain>
+__global__ void apply_chain(const __grid_constant__ Pass pass) {
+  for_each_run(pass.count, [&](const auto& run) {
+    auto x = run.fetch(pass.x);
+    [[maybe_unused]] int link = -1;
+    [[maybe_unused]] const decltype(x) operands[]{
+        (++link, ops::takes_operand(Chain) ? run.fetch(pass.operands[link]) : x)..., x};
+    auto values = x.unpack();
+    if constexpr (Scales) values = scaled(values, run, pass.scaling);
+    link = -1;
+    (apply(Chain, values, operands[++link].unpack()), ...);
+    run.store(pass.y, values);
+  });
+}
+
+using ChainKernel = void (*)(Pass);
+using Signature = std::pair<bool, std::vector<Function>>;
+
+template <bool Scales, Function... Chain>
+std::pair<Signature, ChainKernel> specialised() {
+  return {{Scales, {Chain...}}, apply_chain<Scales, Chain...>};
+}
+
+// The chains of convolutional networks and transformers each have their own.
+ChainKernel kernel_for(const Signature& signature) {
+  constexpr bool scales = true;
+  static const std::map kernels{specialised<scales>(),
+                                specialised<scales, Function::relu>(),
+                                specialised<scales, Function::add, Function::relu>(),
+                                specialised<!scales, Function::relu>(),
+                                specialised<!scales, Function::gelu>(),
+                                specialised<!scales, Function::gelu_tanh>(),
+                                specialised<!scales, Function::add>(),
+                                specialised<!scales, Function::relu_gradient>(),
+                                specialised<!scales, Function::gelu_gradient>(),
+                                specialised<!scales, Function::gelu_tanh_gradient>(),
+                                specialised<!scales, Function::add, Function::relu_gradient>()};
+  const auto found = kernels.find(signature);
+  return found != kernels.end() ? found->second : apply_any_chain;
 }
 
 }  // namespace
@@ -96,12 +115,13 @@ Kernel Epilogue::with_operands(Kernel kernel) const {
 }
 
 void Epilogue::run(const Call& call, Values x, const UnitScaling& scaling) const {
-  Chain chain{};
+  Pass pass{.scaling = scaling, .count = count_, .x = x, .y = call.results(0)};
   size_t next_input = first_operand_;
   for (const Function function : functions_) {
-    chain.links[chain.length++] = {function, ops::takes_operand(function) ? call.values(next_input++) : Values()};
+    if (ops::takes_operand(function)) pass.operands[pass.length] = call.values(next_input++);
+    pass.functions[pass.length++] = function;
   }
-  launch(apply_chain, blocks_for_quads(count_), call.stream, chain, scaling, count_, x, call.results(0));
+  launch(kernel_for({scaling.shift != nullptr, functions_}), blocks_for_wides(count_), call.stream, pass);
 }
 
 Kernel then_finish(Kernel product, const KernelRequest& request, const Units& output) {

@@ -6,7 +6,7 @@
 namespace lockstep::cuda {
 namespace {
 
-bool no_chain(const KernelRequest& /*request*/) { return false; }
+bool never(const KernelRequest& /*request*/) { return false; }
 bool any_chain(const KernelRequest& /*request*/) { return true; }
 // The bias takes a pass of its own, which the chain then shares.
 bool any_chain_after_bias(const KernelRequest& request) { return request.op_inputs() > 2; }
@@ -16,7 +16,8 @@ bool one_addend(const KernelRequest& request) { return request.epilogue == std::
 struct Entry {
   std::string_view op;
   Kernel (*prepare)(const KernelRequest&, Context&);
-  bool (*takes_epilogue)(const KernelRequest&) = no_chain;
+  bool (*takes_epilogue)(const KernelRequest&) = never;
+  bool (*sums_rows)(const KernelRequest&) = never;
 };
 
 constexpr std::array kernels{
@@ -45,7 +46,7 @@ constexpr std::array kernels{
     Entry{"add_fixed_point", prepare_add_fixed_point},
     Entry{"from_fixed_point", prepare_from_fixed_point},
     Entry{"layer_norm", prepare_layer_norm},
-    Entry{"layer_norm_gradient", prepare_layer_norm_gradient},
+    Entry{"layer_norm_gradient", prepare_layer_norm_gradient, layer_norm_gradient_fuses, layer_norm_gradient_fuses},
     Entry{"linear", prepare_linear, one_addend},
     Entry{"linear_input_gradient", prepare_linear_input_gradient, one_addend},
     Entry{"linear_weight_gradient", prepare_linear_weight_gradient, one_addend},
@@ -79,6 +80,11 @@ const Entry* find_entry(const KernelRequest& request) {
 bool kernel_takes_epilogue(const KernelRequest& request) {
   const Entry* entry = find_entry(request);
   return entry != nullptr && entry->takes_epilogue(request);
+}
+
+bool kernel_sums_rows(const KernelRequest& request) {
+  const Entry* entry = find_entry(request);
+  return entry != nullptr && entry->sums_rows(request);
 }
 
 Kernel prepare_kernel(const KernelRequest& request, Context& context) {

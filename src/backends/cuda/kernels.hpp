@@ -23,6 +23,8 @@ struct Context {
 
 /// Whether the op's kernel applies the request's epilogue without another pass over memory.
 bool kernel_takes_epilogue(const KernelRequest& request);
+/// Likewise for the sum of its result's rows.
+bool kernel_sums_rows(const KernelRequest& request);
 
 /// Calls the one of the functions below that has the op's name.
 Kernel prepare_kernel(const KernelRequest& request, Context& context);
@@ -52,6 +54,7 @@ Kernel prepare_position_embedding_gradient(const KernelRequest& request, Context
 Kernel prepare_add_fixed_point(const KernelRequest& request, Context& context);
 Kernel prepare_from_fixed_point(const KernelRequest& request, Context& context);
 Kernel prepare_layer_norm(const KernelRequest& request, Context& context);
+bool layer_norm_gradient_fuses(const KernelRequest& request);
 Kernel prepare_layer_norm_gradient(const KernelRequest& request, Context& context);
 Kernel prepare_linear(const KernelRequest& request, Context& context);
 Kernel prepare_linear_input_gradient(const KernelRequest& request, Context& context);

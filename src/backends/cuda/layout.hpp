@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <numeric>
+#include <string>
 #include <vector>
 
 #include "lockstep/core/tensor_type.hpp"
@@ -39,7 +40,13 @@ inline Layout common_layout(const std::vector<Layout>& layouts) {
   return std::ranges::count(layouts, Layout::channels_last) > 0 ? Layout::channels_last : Layout::row_major;
 }
 
-/// cuDNN's norms read neighbouring units 16 bytes at a time, and would first transpose any other tensor.
-inline bool suits_cudnn_norm(const Units& x) { return x.inner == 1 && x.units % 8 == 0 && x.outer > 1; }
+/// cuDNN's batch norm reads neighbouring channels 16 bytes at a time, and would first transpose any other tensor.
+/// Gives whether it suits, and else a reason. For one value in each channel there is none: nothing would be gained.
+inline bool suits_cudnn_batch_norm(const Units& x, std::string& why_not) {
+  if (x.outer * x.inner == 1) return false;
+  if (x.inner != 1) why_not = "cuDNN's batch norm needs a flat input, or a convolution's in \"precision\" tf32 or bf16";
+  if (x.units % 8 != 0) why_not = "its channels are no multiple of 8";
+  return why_not.empty();
+}
 
 }  // namespace lockstep::cuda

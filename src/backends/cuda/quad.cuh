@@ -33,6 +33,9 @@ struct Rows {
   __device__ Range range(int64_t row) const { return {row * width, (row + 1) * width}; }
 };
 
+/// All axes but the last count as rows.
+inline Rows rows_of(const TensorType& type) { return {type.elements() / type.shape.back(), type.shape.back()}; }
+
 /// Four neighbouring elements, of which only those within `range` are touched.
 struct Quad {
   int64_t first;
@@ -105,13 +108,13 @@ __device__ void for_each_value(Tensor tensor, const Range& range, int64_t thread
   });
 }
 
-/// Calls `visit(lane, unit)` for each lane.
-template <typename Visit>
-__device__ void for_each_lane_unit(const Quad& quad, const Units& shape, Visit visit) {
+/// Calls `visit(lane, unit)` for each of `Count` elements from `first` on.
+template <int Count, typename Visit>
+__device__ void for_each_lane_unit(int64_t first, const Units& shape, Visit visit) {
   // Division is slow, so only the first lane finds its unit that way.
-  int64_t position = quad.first % shape.inner;
-  int64_t unit = quad.first / shape.inner % shape.units;
-  for (int lane = 0; lane < quad_lanes; ++lane) {
+  int64_t position = first % shape.inner;
+  int64_t unit = first / shape.inner % shape.units;
+  for (int lane = 0; lane < Count; ++lane) {
     visit(lane, unit);
     if (++position < shape.inner) continue;
     position = 0;

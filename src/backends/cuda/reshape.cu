@@ -2,7 +2,7 @@
 
 #include "backends/cuda/call.hpp"
 #include "backends/cuda/kernels.hpp"
-#include "backends/cuda/quad.cuh"
+#include "backends/cuda/runs.cuh"
 
 namespace lockstep::cuda {
 namespace {
@@ -43,7 +43,7 @@ __global__ void transpose(Matrices shape, Values from, Results to) {
 }
 
 __global__ void convert(int64_t count, Values from, Results to) {
-  for_each_quad(count, [&](const Quad& quad) { quad.store(to, quad.load(from)); });
+  for_each_run(count, [&](const auto& run) { run.store(to, run.load(from)); });
 }
 
 // Each sample is a matrix of channels by pixels. If that is a vector, its transpose lies in the same order.
@@ -70,7 +70,7 @@ Kernel prepare_reorder(const KernelRequest& request, Context& /*context*/) {
   }
   if (op.from_precision != op.to_precision) {
     return with_launch(kernel, [count = x.elements()](const Call& call) {
-      launch(convert, blocks_for_quads(count), call.stream, count, call.values(0), call.results(0));
+      launch(convert, blocks_for_wides(count), call.stream, count, call.values(0), call.results(0));
     });
   }
   return with_launch(kernel, [bytes = stored_bytes(x, op.to_precision)](const Call& call) {

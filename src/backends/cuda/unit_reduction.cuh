@@ -56,6 +56,15 @@ __global__ void finish_units(const typename Reducer::Partial* partials, Units sh
   }
 }
 
+/// Reduces partial results, which lie at the start of the call's workspace.
+template <typename Reducer>
+void finish_partials(const Call& call, const Units& shape, const Reducer& reducer) {
+  with_team(shape.units, shape.outer * shape.inner, [&]<typename Team>(Team, int64_t blocks) {
+    launch(finish_units<Team, Reducer>, blocks, call.stream, call.workspace<typename Reducer::Partial>(), shape,
+           reducer);
+  });
+}
+
 template <typename Reducer>
 class UnitReduction {
  public:
@@ -66,6 +75,8 @@ class UnitReduction {
     partials_.outer = std::min(divide_up(tensor.outer, least_rows_per_slice), divide_up(wanted_partials, columns()));
   }
 
+  /// What the first pass leaves.
+  const Units& partials() const { return partials_; }
   size_t workspace_bytes() const { return partials_.outer * columns() * sizeof(typename Reducer::Partial); }
 
   /// It takes the start of the call's workspace.
@@ -79,9 +90,7 @@ class UnitReduction {
       launch(reduce_slices<1, Reducer>, blocks_for(partials_.count()), call.stream, tensor, second, rows,
              partials_.outer, reducer, partials);
     }
-    with_team(partials_.units, partials_.outer * partials_.inner, [&]<typename Team>(Team, int64_t blocks) {
-      launch(finish_units<Team, Reducer>, blocks, call.stream, partials, partials_, reducer);
-    });
+    finish_partials(call, partials_, reducer);
   }
 
  private:

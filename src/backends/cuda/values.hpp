@@ -35,4 +35,12 @@ struct Results {
   Values values() const { return {data, precision}; }
 };
 
+/// An output that takes sums over a micro-batch, and may hold those over the step's earlier ones.
+struct Sums {
+  float* data = nullptr;
+  bool accumulates = false;
+
+  LOCKSTEP_HOST_DEVICE void put(int64_t index, float sum) const { data[index] = accumulates ? data[index] + sum : sum; }
+};
+
 }  // namespace lockstep::cuda

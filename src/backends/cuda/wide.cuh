@@ -14,12 +14,15 @@ namespace lockstep::cuda {
 
 inline constexpr int wide_lanes = 8;
 
-struct Wide {
-  float values[wide_lanes];
+template <int Count>
+struct Floats {
+  float values[Count];
 
   __device__ float& operator[](int lane) { return values[lane]; }
   __device__ const float& operator[](int lane) const { return values[lane]; }
 };
+
+using Wide = Floats<wide_lanes>;
 
 /// Rounds both to bf16 in one instruction, as `to_bf16` would. The first is the low half.
 __device__ inline uint32_t pack_bf16(float first, float second) {
@@ -35,24 +38,38 @@ __device__ inline float float_of_bits(uint32_t bits) {
   return value;
 }
 
+/// A load that may still be on its way. Unpacking waits for it, so a kernel fetches all that it needs first.
+struct Fetched {
+  uint4 low;
+  uint4 high;
+  bool is_bf16;
+
+  __device__ Wide unpack() const {
+    const auto whole = float_of_bits;
+    if (!is_bf16) {
+      return {{whole(low.x), whole(low.y), whole(low.z), whole(low.w), whole(high.x), whole(high.y), whole(high.z),
+               whole(high.w)}};
+    }
+    const auto first = [](uint32_t word) { return float_of_bits(word << 16U); };
+    const auto second = [](uint32_t word) { return float_of_bits(word & 0xFFFF0000U); };
+    return {{first(low.x), second(low.x), first(low.y), second(low.y), first(low.z), second(low.z), first(low.w),
+             second(low.w)}};
+  }
+};
+
+__device__ inline Fetched fetch_wide(Values tensor, int64_t first) {
+  const bool is_bf16 = tensor.precision == Precision::bf16;
+  const auto* words =
+      reinterpret_cast<const uint4*>(static_cast<const char*>(tensor.data) + (first * (is_bf16 ? 2 : 4)));
+  return {.low = words[0], .high = is_bf16 ? uint4{} : words[1], .is_bf16 = is_bf16};
+}
+
+__device__ inline Wide load_wide(Values tensor, int64_t first) { return fetch_wide(tensor, first).unpack(); }
 __device__ inline Wide load_wide(const float* tensor, int64_t first) {
-  const auto* halves = reinterpret_cast<const float4*>(tensor + first);
-  const float4 low = halves[0];
-  const float4 high = halves[1];
-  return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+  return load_wide({tensor, Precision::fp32}, first);
 }
-
 __device__ inline Wide load_wide(const Bf16* tensor, int64_t first) {
-  const uint4 words = *reinterpret_cast<const uint4*>(tensor + first);
-  const auto low = [](uint32_t word) { return float_of_bits(word << 16U); };
-  const auto high = [](uint32_t word) { return float_of_bits(word & 0xFFFF0000U); };
-  return {{low(words.x), high(words.x), low(words.y), high(words.y), low(words.z), high(words.z), low(words.w),
-           high(words.w)}};
-}
-
-__device__ inline Wide load_wide(Values tensor, int64_t first) {
-  if (tensor.precision == Precision::bf16) return load_wide(static_cast<const Bf16*>(tensor.data), first);
-  return load_wide(static_cast<const float*>(tensor.data), first);
+  return load_wide({tensor, Precision::bf16}, first);
 }
 
 __device__ inline void store_wide(float* tensor, int64_t first, const Wide& x) {

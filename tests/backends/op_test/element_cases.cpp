@@ -1,5 +1,7 @@
 #include <bit>
 
+#include <algorithm>
+
 #include "backends/op_test/table.hpp"
 #include "lockstep/ops/dropout.hpp"
 #include "lockstep/ops/loss.hpp"
@@ -107,6 +109,12 @@ void add_cross_entropy_cases(Table& table) {
   add_rows("many rows", random.uniform({4099, 3}, -4, 4), 0, 0);
   add_rows("ties", random.ties({200, 3}), 0, 0);
   add_rows("ties past a vector", random.ties({200, 37}), 0, 0);
+  add_rows("ties past a block", random.ties({5, 4099}), 0, 0);
+  add_rows("whole vectors", random.uniform({5, 2056}, -9, 9), 0, 0);
+  HostTensor ruled_out = random.uniform({2, 1043}, -4, 4);
+  std::ranges::fill(ruled_out.values<float>().first(1035), -infinity);
+  table.add(ops::CrossEntropy(0, true), "a row that starts with many −∞", {ruled_out, labels({2}, {1040, 7})},
+            {loss_tolerance});
   add_rows("logits that would overflow", random.uniform({9, 21}, -3e4, 3e4), 0, 0);
   add_rows("a large common offset", random.uniform({9, 21}, 1e4, 1e4 + 3), 0.1F, 0);
   table.add(ops::CrossEntropy(0.1F, false), "no gradient", {random.uniform({9, 7}), random.classes({9}, 7)},

@@ -10,7 +10,9 @@
 #include "backends/op_test/tensors.hpp"
 #include "lockstep/backends/reference/backend.hpp"
 #include "lockstep/compile/compile.hpp"
+#include "lockstep/ops/bias.hpp"
 #include "lockstep/ops/conv2d.hpp"
+#include "lockstep/ops/linear.hpp"
 #include "lockstep/ops/normalize.hpp"
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/reshape.hpp"
@@ -44,15 +46,20 @@ Program between_copies(const OpCase& op_case, size_t first_channels_last, Precis
   return program;
 }
 
+HostTensor identity_of(const Shape& shape) {
+  HostTensor identity = HostTensor::zeros("identity", {.shape = shape});
+  for (int64_t row = 0; row < shape[0]; ++row) identity.values<float>()[row * (shape[0] + 1)] = 1;
+  return identity;
+}
+
 // The op before a convolution that changes nothing, so that it may give its result as convolutions take it.
 Program before_convolution(const OpCase& op_case) {
   Program program;
   for (const HostTensor& input : op_case.inputs) program.add_input(input);
   const ValueId image = program.graph.add_node(op_case.op, program.inputs).front();
   const int64_t channels = program.graph.shape(image)[1];
-  HostTensor identity = HostTensor::zeros("identity", {.shape = {channels, channels, 1, 1}});
-  for (int64_t channel = 0; channel < channels; ++channel) identity.values<float>()[channel * (channels + 1)] = 1;
-  program.results = {program.graph.add(ops::Conv2d({}), {image, program.add_input(identity)})};
+  program.results = {
+      program.graph.add(ops::Conv2d({}), {image, program.add_input(identity_of({channels, channels, 1, 1}))})};
   return program;
 }
 
@@ -84,13 +91,57 @@ std::vector<HostTensor> after_epilogue(std::vector<HostTensor> outputs, const Ch
   return outputs;
 }
 
-// Of the epilogues that models have, those that the back end takes.
-std::vector<Chain> epilogues_of(const Backend& backend, const OpCase& op_case) {
-  using enum ops::PointwiseFunction;
+KernelRequest bare_request(const Backend& backend, const OpCase& op_case) {
   KernelRequest bare{.op = op_case.op.get(), .precision = backend.precision()};
   for (const HostTensor& input : op_case.inputs) bare.inputs.push_back(input.type);
   bare.outputs = op_case.op->infer(bare.inputs);
+  return bare;
+}
 
+// As in a step's later micro-batches.
+Program accumulating(Program program) {
+  RandomTensors random;
+  for (const ValueId result : program.results) program.sums_so_far[result] = random.ties(program.graph.shape(result));
+  return program;
+}
+
+std::vector<HostTensor> added_to_sums(std::vector<HostTensor> outputs, const Program& program) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::span values = outputs[i].values<float>();
+    std::ranges::transform(values, program.sums_so_far.at(program.results[i]).values<float>(), values.begin(),
+                           std::plus());
+  }
+  return outputs;
+}
+
+// Whether some of its results are parameters' gradients or running statistics.
+bool gives_sums(const Op& op) {
+  const std::string_view kind = op.kind();
+  const bool is_of_parameters =
+      kind.ends_with("weight_gradient") || kind.ends_with("embedding_gradient") || kind == "bias_gradient";
+  return (is_of_parameters || kind == "layer_norm_gradient" || kind.starts_with("batch_norm")) && !op.aliased_input(0);
+}
+
+// As in a transformer's backward pass: the result is added to a residual, and goes to a linear layer's gradients. A
+// product with the identity hands on the copy that products read, where there are few enough rows for that.
+Program before_linear_gradients(const OpCase& op_case) {
+  Program program = with_epilogue(op_case, {ops::PointwiseFunction::add});
+  const ValueId sum = program.results.front();
+  const Shape shape = program.graph.shape(sum);
+  program.results.push_back(program.graph.add(ops::BiasGradient(shape.size() - 1), {sum}));
+  if (shape.size() == 2 && shape[0] <= 16) {
+    const ValueId identity = program.add_input(identity_of({shape[0], shape[0]}));
+    program.results.push_back(program.graph.add(ops::LinearWeightGradient(), {sum, identity}));
+  }
+  // A result that the caller wants has no readers as far as its kernel knows.
+  program.results.front() = program.graph.add(ops::Reorder(Layout::row_major, Layout::row_major), {sum});
+  return program;
+}
+
+// Of the epilogues that models have, those that the back end takes.
+std::vector<Chain> epilogues_of(const Backend& backend, const OpCase& op_case) {
+  using enum ops::PointwiseFunction;
+  const KernelRequest bare = bare_request(backend, op_case);
   std::vector<Chain> chains{{relu},          {gelu},      {gelu_tanh},     {add},
                             {relu_gradient}, {add, relu}, {gelu_gradient}, {add, relu_gradient}};
   std::erase_if(chains, [&](const Chain& chain) {
@@ -196,6 +247,20 @@ std::vector<std::string> faults_of(Backend& backend, const OpCase& op_case, cons
     attempt(
         fmt::format("an epilogue of {} functions, the last number {}", chain.size(), static_cast<int>(chain.back())),
         [&] { compare(run(backend, with_epilogue(op_case, chain)), after_epilogue(expected, chain), tolerance); });
+  }
+  const auto attempt_program = [&](std::string_view what, const Program& program, double allowed) {
+    attempt(what, [&] { compare(run(backend, program), run(*reference::make_backend(), program), allowed); });
+  };
+  if (gives_sums(*op_case.op)) {
+    attempt("accumulating", [&] {
+      const Program program = accumulating(with_epilogue(op_case, {}));
+      compare(run(backend, program), added_to_sums(expected, program), tolerance);
+    });
+  }
+  if (backend.sums_rows(bare_request(backend, op_case))) {
+    const double allowed = options.tf32 ? tf32_tolerance : tolerance;
+    attempt_program("before a linear layer's gradients", before_linear_gradients(op_case), allowed);
+    attempt_program("accumulating those", accumulating(before_linear_gradients(op_case)), allowed);
   }
   if (op_case.differentiable > 0) {
     attempt("gradient", [&] { check_gradient(backend, op_case, std::max(tolerance, gradient_tolerance)); });

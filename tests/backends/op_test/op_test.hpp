@@ -37,9 +37,9 @@ struct CheckOptions {
 };
 
 /// Compares the op with the reference back end: with inputs as they are, in memory that it may overwrite, in
-/// channels-last, and in bf16 if the back end allows it; and with each epilogue that it takes. Checks that a second run
-/// gives the same bits, and the gradient against finite differences. Returns a line for each fault, or for an
-/// exception.
+/// channels-last, and in bf16 if the back end allows it; with each fusion that it takes; and accumulating. Checks that
+/// a second run gives the same bits, and the gradient against finite differences. Returns a line for each fault, or for
+/// an exception.
 std::vector<std::string> faults_of(Backend& backend, const OpCase& op_case, const CheckOptions& options = {});
 
 }  // namespace lockstep::test

@@ -104,16 +104,20 @@ std::vector<HostTensor> run(Backend& backend, const Program& program) {
   for (const ValueId result : program.results) {
     if (!holds(bound, result)) bound.push_back(result);
   }
-  const Plan plan = compile(program.graph, bound, backend);
+  CompileOptions options;
+  for (const auto& [result, sum] : program.sums_so_far) options.accumulated.push_back(result);
+  const Plan plan = compile(program.graph, bound, backend, options);
 
   Runner runner(backend);
   std::map<ValueId, const std::byte*> staged;
   for (size_t binding = 0; binding < bound.size(); ++binding) {
     const TensorType& type = program.graph.values()[bound[binding]].type;
+    std::span<const std::byte> so_far;
+    if (program.sums_so_far.contains(bound[binding])) so_far = program.sums_so_far.at(bound[binding]).bytes;
     const GuardedBuffer& buffer =
         binding < program.data.size()
             ? runner.add_buffer(fmt::format("input {}", binding), type.bytes(), program.data[binding].bytes)
-            : runner.add_buffer("a result of " + to_string(type), type.bytes());
+            : runner.add_buffer("a result of " + to_string(type), type.bytes(), so_far);
     runner.bind(binding, buffer);
     staged[bound[binding]] = buffer.staging->data();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct Program {
   std::vector<HostTensor> data;
   /// What an op updates in place is named by its input.
   std::vector<ValueId> results;
+  /// The results that are accumulated, and what each is added to.
+  std::map<ValueId, HostTensor> sums_so_far;
 };
 
 /// Compiles the program, runs it through the asynchronous interface alone, and returns its results.

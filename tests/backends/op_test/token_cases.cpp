@@ -71,6 +71,12 @@ void add_layer_norm_cases(Table& table) {
   add_layer_norm(table, "no parameters", random.uniform({5, 7}), 0, true);
   add_layer_norm(table, "many rows", random.uniform({3, 211, 72}), 2, false);
   add_layer_norm(table, "wide rows", random.uniform({3, 2051}), 2, false);
+  // A GPU has a fused gradient for each of these ranges of widths, and none past 8,192.
+  for (const int64_t width : {8, 264, 768, 1024, 1032, 2056, 6152, 8200}) {
+    add_layer_norm(table, fmt::format("{} features", width), random.uniform({11, width}), 2, false);
+  }
+  add_layer_norm(table, "whole vectors without parameters", random.uniform({5, 16}), 0, true);
+  add_layer_norm(table, "a NaN in whole vectors", with(random.uniform({3, 16}), {{25, not_a_number}}), 2, false);
   // The mean of squares less the squared mean would be off by a tenth.
   add_layer_norm(table, "far from 0", random.uniform({4, 64}, 999, 1001), 2, false, 1e-3);
   add_layer_norm(table, "a NaN", with(random.uniform({3, 21}), {{25, not_a_number}}), 2, false);
@@ -103,6 +109,10 @@ void add_attention_cases(Table& table) {
   add_attention(table, "a long context", qkv(1, 300, 8), {.causal = true});
   add_attention(table, "a wide head", qkv(1, 19, 136), {.causal = true});
   add_attention(table, "scores whose exponentials overflow", qkv(1, 21, 4, 9), {.causal = true});
+  // Every score is near −120. For 64 tokens without a mask, cuDNN's gradient would be NaN.
+  HostTensor opposed = random.ties({1, 64, 3 * 16});
+  for (size_t token = 0; token < 64; ++token) opposed = with(opposed, {{token * 48, 4}, {(token * 48) + 16, -120}});
+  add_attention(table, "log sums whose exponentials underflow", opposed, {});
   // In the last token's query, which no other token's output depends on.
   table.add(ops::Attention({.heads = 2, .causal = true}), "a NaN", {with(qkv(1, 6, 8), {{121, not_a_number}})},
             {tolerance});

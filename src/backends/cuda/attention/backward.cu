@@ -92,13 +92,13 @@ __global__ void key_and_value_gradients(AttentionProblem problem, Tensors tensor
 Kernel prepare_attention_gradient(const KernelRequest& request, Context& context) {
   const ops::AttentionOptions& options = request.op_as<ops::AttentionGradient>().options;
   const AttentionProblem problem(request.inputs[1].shape, options);
-  if (may_fuse(request, options, problem)) {
-    if (auto kernel = fused_attention_gradient(problem, context)) return *std::move(kernel);
-  }
+  std::string slow_path;
+  if (auto kernel = fused_attention_gradient(problem, request.precision, context, slow_path)) return *std::move(kernel);
   const int64_t queries = problem.samples * problem.heads * problem.tokens;
   Kernel kernel{.input_precisions = {request.input_precisions[0], request.precision, request.input_precisions[2]},
                 .output_precisions = {request.precision},
-                .workspace_bytes = queries * sizeof(float)};
+                .workspace_bytes = queries * sizeof(float),
+                .slow_path = slow_path};
   return with_launch(std::move(kernel), [=](const Call& call) {
     const Tensors tensors{.dy = call.values(0),
                           .qkv = call.values(1),

@@ -103,10 +103,9 @@ Kernel in_precision_of(const KernelRequest& request) {
 Kernel prepare_attention(const KernelRequest& request, Context& context) {
   const ops::AttentionOptions& options = request.op_as<ops::Attention>().options;
   const AttentionProblem problem(request.inputs[0].shape, options);
-  if (may_fuse(request, options, problem)) {
-    if (auto kernel = fused_attention(problem, context)) return *std::move(kernel);
-  }
-  return with_launch(in_precision_of(request), [problem](const Call& call) {
+  Kernel own = in_precision_of(request);
+  if (auto kernel = fused_attention(problem, request.precision, context, own.slow_path)) return *std::move(kernel);
+  return with_launch(std::move(own), [problem](const Call& call) {
     const Memory memory{.tensor = call.values(0), .rows = problem.tokens, .parts = 3, .first_position = nullptr};
     launch(attend, blocks_for_tiles(problem), call.stream, problem, call.values(0), memory, call.input<uint64_t>(1),
            call.results(0), call.output(1));

@@ -52,20 +52,38 @@ int64_t samples_at_a_time(const AttentionProblem& problem) {
   return 0;
 }
 
+std::string why_not_fused(const AttentionProblem& problem, Precision precision) {
+  if (precision != Precision::bf16) return "cuDNN's fused attention needs \"precision\": \"bf16\"";
+  if (problem.drops) return "cuDNN's fused attention cannot draw its dropout by sample";
+  return problem.head_width % 8 != 0 ? "its heads' width is no multiple of 8" : "";
+}
+
+std::string why_gradient_not_fused(const AttentionProblem& problem) {
+  // Its last tile of 128 keys then scores the missing half as 0, and exp(0 − log sum) overflows: PyTorch's bug 196678.
+  if (!problem.causal && problem.tokens % 128 == 64) {
+    return "without a causal mask, cuDNN's gradient can be NaN for a context that is an odd multiple of 64";
+  }
+  return samples_at_a_time(problem) == 0 ? "one sample's scores would take cuDNN more than 1 GiB" : "";
+}
+
 }  // namespace
 
-std::optional<Kernel> fused_attention(const AttentionProblem& problem, Context& context) {
+std::optional<Kernel> fused_attention(const AttentionProblem& problem, Precision precision, Context& context,
+                                      std::string& why_not) {
+  why_not = why_not_fused(problem, precision);
+  if (!why_not.empty()) return std::nullopt;
   const Views views(problem, problem.samples);
   const CudnnGraph graph{.operation = CudnnOperation::attention,
                          .inputs = {views.third, views.third, views.third},
                          .outputs = {views.y, views.log_sums},
                          .scale = problem.scale,
                          .causal = problem.causal};
-  const CudnnPlan* plan = context.cudnn.plan(graph).plan.get();
+  const CudnnPlan* plan = context.cudnn.plan(graph, why_not);
   if (plan == nullptr) return std::nullopt;
   Kernel kernel{.input_precisions = {Precision::bf16},
                 .output_precisions = {Precision::bf16},
-                .workspace_bytes = plan->workspace_bytes()};
+                .workspace_bytes = plan->workspace_bytes(),
+                .slow_path = why_not};
   return with_launch(std::move(kernel), [=](const Call& call) {
     const Sample first{problem, 0};
     void* qkv = call.arguments.inputs[0];
@@ -75,9 +93,12 @@ std::optional<Kernel> fused_attention(const AttentionProblem& problem, Context& 
   });
 }
 
-std::optional<Kernel> fused_attention_gradient(const AttentionProblem& problem, Context& context) {
+std::optional<Kernel> fused_attention_gradient(const AttentionProblem& problem, Precision precision, Context& context,
+                                               std::string& why_not) {
+  why_not = why_not_fused(problem, precision);
+  if (why_not.empty()) why_not = why_gradient_not_fused(problem);
+  if (!why_not.empty()) return std::nullopt;
   const int64_t share = samples_at_a_time(problem);
-  if (share == 0) return std::nullopt;
   const Views views(problem, share);
   const CudnnGraph graph{.operation = CudnnOperation::attention_gradient,
                          .inputs = {views.y, views.third, views.third, views.third, views.y, views.log_sums},
@@ -85,11 +106,12 @@ std::optional<Kernel> fused_attention_gradient(const AttentionProblem& problem, 
                          .scale = problem.scale,
                          .causal = problem.causal,
                          .max_workspace_bytes = static_cast<size_t>(share * score_bytes_per_sample(problem))};
-  const CudnnPlan* plan = context.cudnn.plan(graph).plan.get();
+  const CudnnPlan* plan = context.cudnn.plan(graph, why_not);
   if (plan == nullptr) return std::nullopt;
   Kernel kernel{.input_precisions = std::vector(3, Precision::bf16),
                 .output_precisions = {Precision::bf16},
-                .workspace_bytes = plan->workspace_bytes()};
+                .workspace_bytes = plan->workspace_bytes(),
+                .slow_path = why_not};
   return with_launch(std::move(kernel), [=](const Call& call) {
     const auto& [in, out, workspace] = call.arguments;
     for (Sample at{problem, 0}; at.index < problem.samples; at.index += share) {

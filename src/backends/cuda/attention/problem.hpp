@@ -18,6 +18,7 @@ struct AttentionProblem {
         head_width(width / heads),
         scale(1 / std::sqrt(static_cast<float>(head_width))),
         causal(options.causal),
+        drops(options.drops()),
         dropout_layer(options.dropout.layer),
         dropout_threshold(options.dropout.threshold()),
         dropout_scale(options.dropout.scale()) {}
@@ -29,19 +30,16 @@ struct AttentionProblem {
   int64_t head_width;
   float scale;  ///< Of the scores.
   bool causal;
+  bool drops;
   uint64_t dropout_layer;
   uint32_t dropout_threshold;
   float dropout_scale;
 };
 
-// cuDNN's fused forms, for bf16 without dropout. They give nothing for sizes that it has no engine for.
-std::optional<Kernel> fused_attention(const AttentionProblem& problem, Context& context);
-std::optional<Kernel> fused_attention_gradient(const AttentionProblem& problem, Context& context);
-
-/// cuDNN has no gradient in fp32, its dropout cannot follow the samples' keys, and it reads heads 16 bytes at a time.
-inline bool may_fuse(const KernelRequest& request, const ops::AttentionOptions& options,
-                     const AttentionProblem& problem) {
-  return request.precision == Precision::bf16 && !options.drops() && problem.head_width % 8 == 0;
-}
+// cuDNN's fused forms. Where it has none, they give nothing and say why in `why_not`.
+std::optional<Kernel> fused_attention(const AttentionProblem& problem, Precision precision, Context& context,
+                                      std::string& why_not);
+std::optional<Kernel> fused_attention_gradient(const AttentionProblem& problem, Precision precision, Context& context,
+                                               std::string& why_not);
 
 }  // namespace lockstep::cuda

@@ -11,9 +11,33 @@ target_include_directories(planning_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_
 target_link_options(planning_driver PRIVATE ${refused_calls})
 set_target_properties(planning_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
-lockstep_test(cuda_planning SOURCES configs_test.cpp h100.cpp planning_test.cpp USES cuda_objects train
-              LINKS lockstep_op_test ${CMAKE_DL_LIBS})
-add_dependencies(test_cuda_planning planning_driver)
-target_compile_definitions(test_cuda_planning PRIVATE LOCKSTEP_CONFIGS="${PROJECT_SOURCE_DIR}/configs"
-                                                      H100_PROPERTIES="${CMAKE_CURRENT_SOURCE_DIR}/h100.json"
-                                                      PLANNING_DRIVER="$<TARGET_FILE:planning_driver>")
+add_library(planning STATIC h100.cpp shipped.cpp)
+target_include_directories(planning PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(planning PUBLIC lockstep_cuda_objects lockstep_train
+                                      ${CMAKE_DL_LIBS})
+add_dependencies(planning planning_driver)
+target_compile_definitions(planning PUBLIC LOCKSTEP_CONFIGS="${PROJECT_SOURCE_DIR}/configs"
+                                    PRIVATE H100_PROPERTIES="${CMAKE_CURRENT_SOURCE_DIR}/h100.json"
+                                            PLANNING_DRIVER="$<TARGET_FILE:planning_driver>")
+
+lockstep_test(cuda_planning SOURCES configs_test.cpp planning_test.cpp LINKS planning lockstep_op_test)
+
+add_executable(step_on_paper step_on_paper.cpp)
+target_link_libraries(step_on_paper PRIVATE planning)
+set_target_properties(step_on_paper PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# An empty file comes first on the library path. cuDNN loads these only when it plans, and then fails without a word.
+find_package(CUDAToolkit REQUIRED)
+set(builtins libnvrtc-builtins.so.${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR})
+set(libraries ${builtins} libcudnn_engines_precompiled.so.9 libcudnn_heuristic.so.9)
+set(configs gpt2_124m.json fashion_cnn.json fashion_cnn.json)
+foreach(library config IN ZIP_LISTS libraries configs)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/without-${library})
+  string(REGEX REPLACE "[.0-9]+$" "" unversioned ${library})
+  file(WRITE ${folder}/${library} "")
+  file(WRITE ${folder}/${unversioned} "")
+  set(name "cuda_planning: a broken ${library} is an error, not a slow path")
+  add_test(NAME ${name} COMMAND step_on_paper ${config})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${folder}
+                                          PASS_REGULAR_EXPRESSION "error: cuDNN cannot .*(fails to load|LOADING_FAILED)")
+endforeach()

@@ -1,72 +1,15 @@
-#include <nlohmann/json.hpp>
-
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "backends/cuda/planning/h100.hpp"
-#include "lockstep/compile/compile.hpp"
-#include "lockstep/core/json.hpp"
-#include "lockstep/model/model.hpp"
-#include "lockstep/train/options.hpp"
+#include "backends/cuda/planning/shipped.hpp"
 #include "support/catch.hpp"
 
 namespace lockstep::cuda {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A config's files need not be on this machine, so its samples are worked out from its format. What the files alone
-// could tell is that of the usual data set.
-DataFacts facts_of(const RunOptions& options) {
-  const Json source = Json::parse(options.resolved).at("data").at("train");
-  const std::string format = source.at("format");
-  const TensorType label{.dtype = DType::i32};
-  const auto ids = [](int64_t count) { return TensorType{.shape = {count}, .dtype = DType::i32}; };
-  const auto tokens = [&](int64_t context) {
-    return DataFacts{.input = ids(context), .target = ids(context), .classes = 256, .ids = 256};
-  };
-  if (format == "idx") return {.input = {{1, 28, 28}}, .target = label, .classes = 10};
-  if (format == "cifar") return {.input = {{3, 32, 32}}, .target = label, .classes = 10};
-  if (format == "csv") return {.input = {{9}}, .target = label, .classes = 3, .class_counts = {1, 1, 1}};
-  if (format == "edges") return {.input = ids(2 + source.at("negatives").get<int64_t>()), .ids = 2708};
-  if (format == "text" || format == "tokens") return tokens(source.at("context"));
-  if (format == "images") {
-    const Json& size = source.at("size");
-    return {.input = {{3, size.front().get<int64_t>(), size.back().get<int64_t>()}}, .target = label, .classes = 1000};
-  }
-  REQUIRE(format == "synthetic");
-  if (source.at("task") == "line") return {.input = {{1}}, .target = {{1}}};
-  const Shape shape = source.at("shape");
-  if (source.at("task") == "tokens") return tokens(shape.front());
-  return {.input = {shape}, .target = label, .classes = source.at("classes")};
-}
-
-struct Shipped {
-  explicit Shipped(const fs::path& file)
-      : options(read(file)), model(options.model.layers, options.loss, facts_of(options), options.optimizer.tensors) {}
-
-  static RunOptions read(const fs::path& file) {
-    // Without its weights, a GPT-2 has the sizes of the original, whose blocks are DistilGPT2's too.
-    Config config = Config::load(file, std::vector<std::string>{"model.init_from=null"});
-    config.allow_missing_files();
-    return read_run_options(config);
-  }
-
-  int64_t micro_batch() const { return options.train.micro_batch.value_or(options.train.global_batch); }
-
-  void plan(int64_t batch, Backend& backend) const {
-    for (const Pass pass : {Pass::train, Pass::evaluate}) {
-      const ModelGraph built = model.build(batch, pass);
-      std::vector bound{built.inputs, built.targets, built.keys, built.loss_terms};
-      bound.insert(bound.end(), built.parameters.begin(), built.parameters.end());
-      bound.insert(bound.end(), built.gradients.begin(), built.gradients.end());
-      compile(built.graph, bound, backend);
-    }
-  }
-
-  RunOptions options;
-  Model model;
-};
 
 std::vector<fs::path> shipped_configs() {
   std::vector<fs::path> files;
@@ -77,21 +20,34 @@ std::vector<fs::path> shipped_configs() {
   return files;
 }
 
-// The operations that cuDNN takes for a config in bf16. It must take all that it is asked for, but for a weight
-// gradient over an image's three channels, which is asked for again with eight.
-std::multiset<CudnnOperation> plan_in_bf16(const char* name) {
-  const Shipped shipped(fs::path(LOCKSTEP_CONFIGS) / name);
-  PlanningBackend backend({.bf16 = true});
-  shipped.plan(shipped.micro_batch(), backend);
+void plan_both_passes(const Shipped& shipped, int64_t batch, Backend& backend) {
+  for (const Pass pass : {Pass::train, Pass::evaluate}) shipped.plan(batch, pass, backend);
+}
+
+// The operations that cuDNN takes for a config. It must have a tuned engine for all that it is asked for, and no op
+// may be on a slow path.
+std::multiset<CudnnOperation> plan_on_fast_kernels(const Shipped& shipped, PlanningBackend& backend) {
+  for (const Pass pass : {Pass::train, Pass::evaluate}) {
+    for (const Launch& launch : shipped.plan(shipped.micro_batch(), pass, backend).launches) {
+      CAPTURE(launch.kind, launch.origin.layer);
+      CHECK(launch.kernel.slow_path.empty());
+    }
+  }
   std::multiset<CudnnOperation> planned;
   for (const auto& [graph, answer] : backend.answers()) {
-    CAPTURE(answer.refusal);
-    const bool is_padded =
-        graph.operation == CudnnOperation::convolution_weight_gradient && graph.inputs[1].dimensions[1] == 3;
-    CHECK((answer.plan != nullptr || is_padded));
-    if (answer.plan) planned.insert(graph.operation);
+    CAPTURE(answer.shortfall);
+    REQUIRE(answer.plan != nullptr);
+    CHECK(answer.shortfall.empty());
+    planned.insert(graph.operation);
   }
   return planned;
+}
+
+// By kind, after the prologue.
+std::map<std::string, int> launches_of(const Plan& plan) {
+  std::map<std::string, int> counts;
+  for (const Launch& launch : std::span(plan.launches).subspan(plan.prologue)) ++counts[launch.kind];
+  return counts;
 }
 
 // In bf16, a convolution that has no plan takes the one in tf32.
@@ -105,26 +61,47 @@ TEST_CASE("cuDNN has an H100 plan for every convolution of every shipped config"
     const int64_t most = shipped.micro_batch();
     for (const int64_t batch :
          {int64_t{1}, int64_t{3}, divide_up<int64_t>(most, 2), std::max<int64_t>(most - 1, 1), most}) {
-      CHECK_NOTHROW(shipped.plan(batch, backend));
+      CHECK_NOTHROW(plan_both_passes(shipped, batch, backend));
     }
   }
   // ResNet-50 alone has 23 distinct convolutions.
   CHECK(backend.answers().size() > 5 * 3 * 23);
 }
 
-TEST_CASE("in bf16, cuDNN takes all of ResNet-50's convolutions and batch norms") {
-  const auto planned = plan_in_bf16("resnet50_imagenet.json");
+TEST_CASE("in bf16, cuDNN takes all of ResNet-50's convolutions and batch norms, on tuned engines") {
+  PlanningBackend backend({.bf16 = true});
+  const auto planned = plan_on_fast_kernels(Shipped("resnet50_imagenet.json"), backend);
   CHECK(planned.count(CudnnOperation::convolution) == 23);
   CHECK(planned.count(CudnnOperation::convolution_input_gradient) == 22);
   CHECK(planned.count(CudnnOperation::convolution_weight_gradient) == 23);
   CHECK(planned.count(CudnnOperation::batch_norm) >= 12);
   CHECK(planned.count(CudnnOperation::batch_norm_gradient) == 12);
+
+  // The engine that cuDNN compiles while it plans does not split the sum over pixels, so it leaves most of a GPU idle.
+  for (const auto& [graph, answer] : backend.answers()) {
+    if (graph.operation != CudnnOperation::convolution_weight_gradient) continue;
+    CHECK_THAT(answer.plan->engine(), ContainsSubstring("TENSOR_CORE") && !ContainsSubstring("RUNTIME_COMPILATION"));
+  }
 }
 
 TEST_CASE("in bf16, cuDNN takes all of GPT-2's attention and layer norms") {
   using enum CudnnOperation;
   const auto name = GENERATE("gpt2_124m.json", "nanogpt_cpu.json");
-  CHECK(plan_in_bf16(name) == std::multiset{layer_norm, layer_norm_gradient, attention, attention_gradient});
+  PlanningBackend backend({.bf16 = true});
+  CHECK(plan_on_fast_kernels(Shipped(name), backend) == std::multiset{layer_norm, attention, attention_gradient});
+}
+
+TEST_CASE("a later micro-batch of GPT-2 spends no pass on a cast, a residual add or accumulating") {
+  const Shipped gpt2("gpt2_124m.json");
+  PlanningBackend backend({.bf16 = true});
+  const Plan later = gpt2.plan(gpt2.micro_batch(), Pass::train, backend, true);
+  CHECK(shares_prologue(gpt2.plan(gpt2.micro_batch(), Pass::train, backend), later));
+  std::map<std::string, int> launches = launches_of(later);
+  constexpr int blocks = 12;
+  CHECK(launches["reorder"] == 0);
+  CHECK(launches["pointwise"] == 2 * blocks);      // GELU and its gradient.
+  CHECK(launches["bias_gradient"] == 2 * blocks);  // The other two biases are summed with a layer norm's gradient.
+  CHECK(launches["layer_norm_gradient"] == (2 * blocks) + 1);
 }
 
 }  // namespace

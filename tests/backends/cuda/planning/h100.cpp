@@ -14,14 +14,17 @@ std::unique_ptr<Cudnn> open_h100() {
 
 Kernel PlanningBackend::prepare(const KernelRequest& request) {
   const std::string_view kind = request.op->kind();
-  // cuBLASLt's heuristic needs a device. What follows a product depends only on its result's precision.
+  // cuBLASLt's heuristic needs a device. This is what a product states once that has found an algorithm.
   if (kind.starts_with("linear")) {
     const bool adds_fp32 = !request.epilogue.empty() && request.input_precisions.back() == Precision::fp32;
-    const bool gives_fp32 = adds_fp32 || kind == "linear_weight_gradient";
-    return {.output_precisions = {gives_fp32 ? Precision::fp32 : request.precision}};
+    const Precision result = adds_fp32 || kind == "linear_weight_gradient" ? Precision::fp32 : request.precision;
+    Kernel kernel{.input_precisions = {request.precision, request.precision},
+                  .output_precisions = {result},
+                  .accumulated = request.accumulated};
+    kernel.input_precisions.resize(request.inputs.size(), result);
+    return kernel;
   }
-  // Class weights need a device too.
-  if (kind == "cross_entropy" || (scope_ == Scope::convolutions && !kind.starts_with("conv2d"))) return {};
+  if (scope_ == Scope::convolutions && !kind.starts_with("conv2d")) return {};
   return prepare_kernel(request, context_);
 }
 

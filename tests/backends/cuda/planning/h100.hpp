@@ -11,7 +11,7 @@ namespace lockstep::cuda {
 std::unique_ptr<Cudnn> open_h100();
 
 /// Prepares the CUDA back end's kernels, and can run none.
-class PlanningBackend final : public Backend {
+class PlanningBackend : public Backend {
  public:
   /// Only a convolution has no kernel of ours to fall back on, and the others take a second each to plan.
   enum class Scope { convolutions, everything };
@@ -30,6 +30,7 @@ class PlanningBackend final : public Backend {
   std::unique_ptr<Stream> make_stream() override { return nullptr; }
   std::unique_ptr<Event> make_event() override { return nullptr; }
   bool takes_epilogue(const KernelRequest& request) const override { return kernel_takes_epilogue(request); }
+  bool sums_rows(const KernelRequest& request) const override { return kernel_sums_rows(request); }
   Kernel prepare(const KernelRequest& request) override;
 
  private:

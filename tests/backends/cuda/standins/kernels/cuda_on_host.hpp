@@ -59,6 +59,7 @@ cudaError_t launch_on_host(const cudaLaunchConfig_t* config, void (*kernel)(Para
 #undef __shared__
 #define __shared__ thread_local
 #define cudaLaunchKernelEx ::lockstep::standin::launch_on_host
+#define __launch_bounds__(...)
 
 extern uint3 threadIdx;
 extern uint3 blockIdx;
@@ -70,6 +71,7 @@ inline void __syncthreads(const std::source_location& site = std::source_locatio
 }
 
 inline float __fadd_rn(float a, float b) { return a + b; }
+inline float __fdividef(float a, float b) { return a / b; }
 
 template <typename Word>
 Word __shfl_xor_sync(unsigned mask, Word value, int lane_mask) {

@@ -8,6 +8,7 @@
 #include "lockstep/ops/attention.hpp"
 #include "lockstep/ops/dropout.hpp"
 #include "lockstep/ops/embedding.hpp"
+#include "lockstep/ops/layer_norm.hpp"
 #include "lockstep/ops/loss.hpp"
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/pool2d.hpp"
@@ -42,13 +43,18 @@ TEST_CASE("kernels go on past the largest grid") {
   const HostTensor state = test::record(ops::StepState{.gradient_scale = 1, .learning_rate = 0.1});
   const HostTensor flat = random.uniform({blocks * wide});
 
-  table.add(ops::Pointwise(ops::PointwiseFunction::relu), "elements", {x});
+  table.add(ops::Pointwise(ops::PointwiseFunction::relu), "elements", {random.uniform({blocks, 2 * wide})});
   table.add(ops::Dropout(0.5, 0), "elements", {x, random.keys(blocks)});
   table.add(ops::Update({}), "weights", {state, flat, flat}, {2e-6});
   table.add(ops::MaxPool2dGradient({}), "pixels",
             {random.uniform({1, 1, 1, threads}), random.uniform({1, 1, 1, threads})});
   table.add(ops::Reorder(Layout::row_major, Layout::channels_last), "tiles", {random.uniform({blocks, 3, 2, 2})});
   table.add(ops::CrossEntropy(0, true), "short rows", {random.uniform({warps, 2}), random.classes({warps}, 2)}, {1e-5});
+  for (const Shape& shape : {Shape{2051, 8}, Shape{259, 1032}}) {
+    const HostTensor per_row = random.uniform({shape[0]});
+    table.add(ops::LayerNormGradient(), "rows",
+              {random.uniform(shape), random.uniform(shape), per_row, per_row, random.uniform({shape[1]})}, {1e-4});
+  }
   table.add(ops::SquaredError(true), "long rows", {x, random.uniform({blocks, wide})}, {1e-5});
   table.add(ops::SumSquares({{0, blocks * wide}}), "more pieces than a warp has lanes", {flat}, {1e-6});
   table.add(ops::UnitStatistics(0, 1), "a block to a unit", {random.uniform({9, 3, 40, 40})}, {1e-6});

@@ -83,6 +83,10 @@ void attend_back(const CudnnGraph& graph, const std::vector<Array>& inputs, std:
       add_row(outputs[1], key, gradient, inputs[1], query);
       add_row(outputs[2], key, weight, dy, query);
     });
+    // As on an H100, the missing half of the last 128 keys scores 0. Its keys are zeros, and its weights may be ∞.
+    if (!graph.causal && log_sums.dimensions[2] % 128 == 64) {
+      add_row(outputs[0], query, 0 * std::exp(static_cast<float>(-log_sums[query])), inputs[2], query);
+    }
   });
 }
 

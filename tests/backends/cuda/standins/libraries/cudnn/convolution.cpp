@@ -41,10 +41,7 @@ bool supports_convolution(const CudnnGraph& graph) {
   }
   if (expected != y) fault("a convolution's y does not have the shape that its x and weight give");
 
-  if (tensors[0].bf16 != tensors[1].bf16) return false;
-  if (tensors[0].bf16 == tensors[2].bf16) return true;
-  return graph.operation == CudnnOperation::convolution_weight_gradient && std::ranges::all_of(tensors, is_nhwc) &&
-         x[1] == weight[1] && weight[0] % 8 == 0 && weight[1] % 8 == 0;
+  return tensors[0].bf16 == tensors[1].bf16 && tensors[0].bf16 == tensors[2].bf16;
 }
 
 void convolve(const CudnnGraph& graph, const std::vector<Array>& inputs, std::vector<Array>& outputs) {

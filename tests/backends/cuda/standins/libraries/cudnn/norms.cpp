@@ -54,7 +54,7 @@ bool supports_norm(const CudnnGraph& graph) {
   if (forward && !(graph.epsilon > 0)) return false;
   if (!is_batch_norm(graph)) {
     require_modelled(x.dimensions[2] * x.dimensions[3] == 1, "a layer norm over several axes");
-    return graph.epilogue.empty() && (forward || out[0].bf16 == x.bf16);
+    return graph.epilogue.empty();
   }
   return in[0].bf16 == x.bf16 && out[0].bf16 == x.bf16 && (!x.bf16 || channels[1] % 8 == 0);
 }

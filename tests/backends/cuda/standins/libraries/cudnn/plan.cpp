@@ -27,7 +27,6 @@ constexpr std::array operations{
     Operation{"batch_norm", 3, 3, supports_norm, normalise},
     Operation{"batch_norm_gradient", 5, 3, supports_norm, normalise_back},
     Operation{"layer_norm", 3, 3, supports_norm, normalise},
-    Operation{"layer_norm_gradient", 5, 3, supports_norm, normalise_back},
     Operation{"attention", 3, 2, supports_attention, attend},
     Operation{"attention_gradient", 6, 3, supports_attention, attend_back},
 };
@@ -149,7 +148,7 @@ class Library final : public cuda::Cudnn {
     validate(graph);
     const bool is_plain = is_convolution(graph) && !graph.inputs[0].bf16;
     if (!operation_of(graph).is_supported(graph) || (gpu->settings.plain_only && !is_plain)) {
-      return {.refusal = fmt::format("the stand-in for cuDNN has no engine for this {}", operation_of(graph).name)};
+      return {.shortfall = fmt::format("the stand-in for cuDNN has no engine for this {}", operation_of(graph).name)};
     }
     return {.plan = std::make_unique<Plan>(graph, alive_)};
   }
