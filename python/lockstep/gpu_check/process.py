@@ -29,6 +29,21 @@ def descendants(pid: int) -> list[int]:
     return family[1:]
 
 
+def signal_each(pids: set[int], number: signal.Signals) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def kill_with_descendants(pid: int) -> None:
+    """All are stopped first, so that none starts a child after the search."""
+    stopped: set[int] = set()
+    while found := {pid, *descendants(pid)} - stopped:
+        signal_each(found, signal.SIGSTOP)
+        stopped |= found
+    signal_each(stopped, signal.SIGKILL)
+
+
 class Process:
     """It runs in `folder`. If it trains, its run folder is `run` in there."""
 
@@ -90,9 +105,7 @@ class Process:
         self._closed = True
         state = self.state()
         if self.exit_code is None:
-            for pid in [*descendants(self._child.pid), self._child.pid]:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            kill_with_descendants(self._child.pid)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._child.wait(KILL_PATIENCE_S)
         files = (self._read(name).strip() for name in ("config.json", "output.txt", "run/metrics.jsonl"))
