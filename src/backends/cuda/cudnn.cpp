@@ -46,7 +46,6 @@ std::array<CudnnGraph, 2> commonplace_graphs() {
                      .padding = {1, 1},
                      .stride = {1, 1},
                      .dilation = {1, 1},
-                     .tf32 = true,
                      .max_workspace_bytes = workspace_bytes},
           CudnnGraph{.operation = CudnnOperation::layer_norm,
                      .inputs = {rows, per_column, per_column},
@@ -90,12 +89,13 @@ class FrontendPlan final : public CudnnPlan {
     if (target.properties) nodes_.set_device_properties(target.properties).set_sm_version(target.sm_version);
   }
 
-  frontend::error_t build(const CudnnGraph& graph, frontend::HeurMode_t heuristics) {
+  frontend::error_t build(const CudnnGraph& graph, frontend::HeurMode_t heuristics,
+                          const std::vector<frontend::NumericalNote_t>& forbidden) {
     CudnnNodes(nodes_, graph).add();
     if (auto result = nodes_.validate(); result.is_bad()) return result;
     if (auto result = nodes_.build_operation_graph(handle_); result.is_bad()) return result;
     if (auto result = nodes_.create_execution_plans({heuristics}); result.is_bad()) return result;
-    nodes_.deselect_numeric_notes(forbidden_notes(graph));
+    nodes_.deselect_numeric_notes(forbidden);
     nodes_.deselect_workspace_greater_than(static_cast<int64_t>(graph.max_workspace_bytes));
     if (auto result = nodes_.check_support(); result.is_bad()) return result;
     if (auto result = nodes_.build_plans(frontend::BuildPlanPolicy_t::HEURISTICS_CHOICE); result.is_bad())
@@ -144,7 +144,8 @@ class Frontend final : public Cudnn {
     // The second list has general engines, which run anything that they support, but slowly.
     for (const auto heuristics : {frontend::HeurMode_t::A, frontend::HeurMode_t::FALLBACK}) {
       auto plan = std::make_unique<FrontendPlan>(target_);
-      if (plan->build(graph, heuristics).is_good()) return {.plan = std::move(plan), .shortfall = shortfall};
+      if (plan->build(graph, heuristics, forbidden_notes(graph)).is_good())
+        return {.plan = std::move(plan), .shortfall = shortfall};
       require_whole_install();
       shortfall = "cuDNN has only a fallback engine for " + name_of(graph);
     }
@@ -156,7 +157,7 @@ class Frontend final : public Cudnn {
   void require_whole_install() {
     if (std::exchange(install_checked_, true)) return;
     for (const CudnnGraph& graph : commonplace_graphs()) {
-      if (FrontendPlan(target_).build(graph, frontend::HeurMode_t::A).is_good()) continue;
+      if (FrontendPlan(target_).build(graph, frontend::HeurMode_t::A, {}).is_good()) continue;
       refuse("{}", cannot("even plan " + name_of(graph), "one of its libraries, or NVRTC's, fails to load"));
     }
   }

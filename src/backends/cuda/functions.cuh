@@ -20,16 +20,20 @@ __device__ inline float logistic(float x) { return __fdividef(1, 1 + quick_exp(-
 __device__ inline float normal_cdf(float x) { return (1 + std::erf(x * sqrt_half)) / 2; }
 __device__ inline float normal_density(float x) { return sqrt_2_over_pi / 2 * quick_exp(-x * x / 2); }
 
-/// GELU's approximation (1 + tanh u) / 2, as a logistic function, which keeps its precision where it is small.
-__device__ inline float tanh_cdf(float x) {
-  return logistic(x * ((2 * sqrt_2_over_pi) + (2 * sqrt_2_over_pi * gelu_cubic * x * x)));
+/// GELU's approximation (1 + tanh u) / 2 is the logistic function of this, 2u. That keeps its precision where it is
+/// small.
+__device__ inline float gelu_logit(float x) {
+  return x * ((2 * sqrt_2_over_pi) + (2 * sqrt_2_over_pi * gelu_cubic * x * x));
 }
 
 __device__ inline float gelu_tanh_slope(float x) {
-  const float cdf = tanh_cdf(x);
+  // The greater of cdf and 1 − cdf, and the lesser. A subtraction would magnify the reciprocal's error.
+  const float odds = quick_exp(-std::fabs(gelu_logit(x)));
+  const float greater = __fdividef(1, 1 + odds);
+  const float lesser = odds * greater;
   // In this order, a saturated x gives 0 before its square can overflow.
-  const float edge = 2 * sqrt_2_over_pi * cdf * (1 - cdf) * x;
-  return cdf + edge + (edge * x * x * (3 * gelu_cubic));
+  const float edge = 2 * sqrt_2_over_pi * greater * lesser * x;
+  return (x < 0 ? lesser : greater) + edge + (edge * x * x * (3 * gelu_cubic));
 }
 
 /// One branch serves all lanes, and none is left where `function` is a constant.
@@ -43,7 +47,7 @@ __device__ __forceinline__ void apply(ops::PointwiseFunction function, Floats<Co
   switch (function) {
     case Function::relu: return each([](float x, float) { return x < 0 ? 0 : x; });
     case Function::gelu: return each([](float x, float) { return x * normal_cdf(x); });
-    case Function::gelu_tanh: return each([](float x, float) { return x * tanh_cdf(x); });
+    case Function::gelu_tanh: return each([](float x, float) { return x * logistic(gelu_logit(x)); });
     case Function::tanh: return each([](float x, float) { return std::tanh(x); });
     case Function::sigmoid: return each([](float x, float) { return logistic(x); });
     case Function::add: return each([](float x, float term) { return x + term; });

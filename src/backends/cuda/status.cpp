@@ -30,8 +30,9 @@ void check(cudaError_t status, std::string_view action) {
   clear_last_error();
   const ExitCode code = exit_code_for(status);
   fail(code, "CUDA cannot {}: {} ({})\n  {}", action, cudaGetErrorString(status), cudaGetErrorName(status),
-       code == ExitCode::bug ? "Earlier work on the GPU may be the cause. Run scripts/gpu-check, and report its output."
-                             : "Check the GPU, its driver and what else runs on it with nvidia-smi.");
+       code == ExitCode::bug
+           ? "Earlier work on the GPU may be the cause. Run lockstep-gpu-check, and report its output."
+           : "Check the GPU, its driver and what else runs on it with nvidia-smi.");
 }
 
 }  // namespace lockstep::cuda

@@ -71,7 +71,8 @@ inline void __syncthreads(const std::source_location& site = std::source_locatio
 }
 
 inline float __fadd_rn(float a, float b) { return a + b; }
-inline float __fdividef(float a, float b) { return a / b; }
+/// It may be off by 2 ulp.
+inline float __fdividef(float a, float b) { return a / b * (1 - 0x1p-23F); }
 
 template <typename Word>
 Word __shfl_xor_sync(unsigned mask, Word value, int lane_mask) {
