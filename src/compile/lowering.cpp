@@ -176,7 +176,6 @@ class Lowering {
     }
     if (kernel.gives_bf16_copy) {
       draft.outputs.push_back(new_region(stored_bytes(request.outputs[0], Precision::bf16)));
-      draft.launch.results.push_back(values_[node.outputs[0]]);
       copies_[node.outputs[0]].push_back({draft.outputs.back(), {kernel.output_layout(0), Precision::bf16}});
     }
     push(std::move(draft));

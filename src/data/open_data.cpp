@@ -48,7 +48,7 @@ DataSets open_data(const DataOptions& options, uint64_t seed, TargetKind targets
     check_same_shapes(train->info(), eval.source->info());
     opened.held_out = eval.source;
     // One model reads both.
-    if (!stays_bytes(*opened.source, options) || !stays_bytes(*eval.source, options)) {
+    if (stays_bytes(*opened.source, options) != stays_bytes(*eval.source, options)) {
       train = prepared(as_floats(opened.source), options);
       opened.held_out = as_floats(eval.source);
     }

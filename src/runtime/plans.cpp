@@ -5,7 +5,6 @@
 
 #include "lockstep/ops/embedding.hpp"
 #include "lockstep/ops/fixed_point.hpp"
-#include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/statistics.hpp"
 
 namespace lockstep {
@@ -197,13 +196,6 @@ std::vector<ValueId> common_bindings(const ModelGraph& model) {
   std::vector<ValueId> bound{model.inputs, model.targets, model.keys};
   bound.insert(bound.end(), model.parameters.begin(), model.parameters.end());
   return bound;
-}
-
-Plan plan_addition(int64_t elements, Backend& backend) {
-  const TensorType values{.shape = {elements}};
-  Plan plan = plan_of(ops::Pointwise(ops::PointwiseFunction::add), {values, values}, backend);
-  expect(plan.launches.front().kernel.may_overwrite_input, "an addition works in place");
-  return plan;
 }
 
 FlatLayout lay_out(const Model& model, const Workload& workload) {

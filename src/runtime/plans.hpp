@@ -33,9 +33,6 @@ Plan plan_of(ConcreteOp op, const std::vector<TensorType>& inputs, Backend& back
   return compile_op(std::make_shared<ConcreteOp>(std::move(op)), inputs, backend);
 }
 
-/// Takes (sum, term, sum), each of `elements` values.
-Plan plan_addition(int64_t elements, Backend& backend);
-
 FlatLayout lay_out(const Model& model, const Workload& workload);
 
 struct FiniteCheck {

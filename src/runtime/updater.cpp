@@ -3,9 +3,21 @@
 #include <algorithm>
 
 #include "lockstep/ops/decide.hpp"
+#include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/statistics.hpp"
 
 namespace lockstep {
+namespace {
+
+// It takes (sum, term, sum), each of `elements` values.
+Plan plan_addition(int64_t elements, Backend& backend) {
+  const TensorType values{.shape = {elements}};
+  Plan plan = plan_of(ops::Pointwise(ops::PointwiseFunction::add), {values, values}, backend);
+  expect(plan.launches.front().kernel.may_overwrite_input, "an addition works in place");
+  return plan;
+}
+
+}  // namespace
 
 Updater::Updater(Resources& resources, const TrainingBuffers& buffers, const Moments& moments)
     : resources_(resources),

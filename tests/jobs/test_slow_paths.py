@@ -18,6 +18,12 @@ def cnn(channels=8, **convolution):
     return SHORT | {"data.train": IMAGES, "model.layers": [*layers, {"type": "linear", "out_features": 4}]}
 
 
+def pooled():
+    job = cnn()
+    job["model.layers"][1] = {"type": "max_pool2d", "kernel_size": 2}
+    return job
+
+
 def gpt2(**sizes):
     tokens = {"format": "synthetic", "task": "tokens", "samples": 8, "shape": [4], "classes": 16}
     model = {"type": "gpt2", "n_layer": 1, "n_head": 2, "n_embd": 16, "dropout": 0}
@@ -61,10 +67,12 @@ def test_emulated_bf16_is_a_slow_path(lockstep):
         (gpt2(dropout=0.1), "bf16", ATTENTION, "dropout"),
         (gpt2(n_embd=12), "bf16", ATTENTION | {"layer_norm", "layer_norm_gradient"}, "no multiple of 8"),
         (cnn(channels=6), "bf16", {"batch_norm", "batch_norm_gradient"}, "no multiple of 8"),
+        (pooled(), "bf16", set(), ""),
+        (pooled(), "fp32", {"max_pool2d", "max_pool2d_gradient"}, "tf32 or bf16"),
         (cnn(), "fp32", {"batch_norm", "batch_norm_gradient"}, "tf32 or bf16"),
     ],
 )
-def test_a_gpu_names_what_cudnn_cannot_take(lockstep, job, precision, ops, reason):
+def test_a_gpu_names_what_misses_its_fast_kernel(lockstep, job, precision, ops, reason):
     run = lockstep.config(job | {"device": "cuda", "precision": precision})
     lockstep.train(run, **on_standins())
     assert set(reasons(run)) == ops

@@ -140,16 +140,19 @@ class Frontend final : public Cudnn {
   }
 
   CudnnAnswer plan(const CudnnGraph& graph) override {
-    std::string shortfall;
+    const auto tuned = frontend::HeurMode_t::A;
+    std::string cause;
     // The second list has general engines, which run anything that they support, but slowly.
-    for (const auto heuristics : {frontend::HeurMode_t::A, frontend::HeurMode_t::FALLBACK}) {
+    for (const auto heuristics : {tuned, frontend::HeurMode_t::FALLBACK}) {
       auto plan = std::make_unique<FrontendPlan>(target_);
-      if (plan->build(graph, heuristics, forbidden_notes(graph)).is_good())
-        return {.plan = std::move(plan), .shortfall = shortfall};
+      frontend::error_t result = plan->build(graph, heuristics, forbidden_notes(graph));
+      if (result.is_good() && heuristics == tuned) return {.plan = std::move(plan)};
       require_whole_install();
-      shortfall = "cuDNN has only a fallback engine for " + name_of(graph);
+      if (result.is_good()) return {std::move(plan), "cuDNN has only a fallback engine for " + name_of(graph)};
+      if (heuristics == tuned) cause = result.get_message();
     }
-    return {.shortfall = "cuDNN has no deterministic engine for " + name_of(graph)};
+    // Further lines list each engine that was tried.
+    return {.shortfall = fmt::format("cuDNN cannot plan {} ({})", name_of(graph), cause.substr(0, cause.find('\n')))};
   }
 
  private:

@@ -89,8 +89,8 @@ class Cudnn {
   virtual ~Cudnn() = default;
   /// "9.19.0"
   virtual std::string version() const = 0;
-  /// Takes the first engine that cuDNN's heuristics offer and the graph allows. Throws if cuDNN fails for any other
-  /// reason than that it has none, as when it cannot load a library.
+  /// Takes the first engine that cuDNN's heuristics offer and the graph allows. Before it reports a shortfall, it
+  /// makes sure that cuDNN can plan at all, and throws if not, as when one of its libraries does not load.
   virtual CudnnAnswer plan(const CudnnGraph& graph) = 0;
 };
 

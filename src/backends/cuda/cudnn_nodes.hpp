@@ -58,11 +58,6 @@ class CudnnNodes {
   }
 
   template <typename Attributes>
-  Attributes saved_statistics() const {
-    return Attributes().set_saved_mean_and_inv_variance(inputs_.at(3), inputs_.at(4));
-  }
-
-  template <typename Attributes>
   Attributes scores() const {
     return Attributes().set_attn_scale(graph_.scale).set_causal_mask(graph_.causal);
   }
@@ -81,7 +76,8 @@ class CudnnNodes {
       case CudnnOperation::batch_norm:
         return all(nodes_.batchnorm(in[0], in[1], in[2], Batchnorm_attributes().set_epsilon(epsilon)));
       case CudnnOperation::batch_norm_gradient:
-        return all(nodes_.batchnorm_backward(in[0], in[1], in[2], saved_statistics<Batchnorm_backward_attributes>()));
+        return all(nodes_.batchnorm_backward(
+            in[0], in[1], in[2], Batchnorm_backward_attributes().set_saved_mean_and_inv_variance(in[3], in[4])));
       case CudnnOperation::layer_norm:
         return all(nodes_.layernorm(
             in[0], in[1], in[2],

@@ -79,11 +79,13 @@ Kernel prepare_normalize(const KernelRequest& request, Context& context) {
                            x[1] == colours && x[2] * x[3] % wide_lanes == 0 && fits_32_bits;
   if (interleaves) op.channels.resize(colours, ops::ChannelScale(op.channels.front()));
 
-  const Kernel kernel{.output_layouts = {interleaves ? Layout::channels_last : Layout::row_major},
-                      .output_precisions = {is_convolved ? request.precision : Precision::fp32}};
+  Kernel kernel{.output_layouts = {interleaves ? Layout::channels_last : Layout::row_major},
+                .output_precisions = {is_convolved ? request.precision : Precision::fp32}};
   const Uploaded scales(op.channels);
   const int64_t plane_size = op.plane_size(x);
   if (plane_size % wide_lanes != 0 || !fits_32_bits) {
+    if (is_convolved)
+      kernel.slow_path = fits_32_bits ? "an image's pixels are no multiple of 8" : "it needs 64-bit indices";
     const auto planes = planes_of<int64_t>(plane_size, std::ssize(op.channels), count);
     return with_launch(kernel, [planes, scales](const Call& call) {
       launch(normalize_singly, blocks_for(planes.count), call.stream, planes, scales.table().rows,

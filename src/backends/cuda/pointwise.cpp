@@ -23,7 +23,8 @@ Kernel prepare_pointwise(const KernelRequest& request, Context& /*context*/) {
   const Epilogue epilogue(request, chain);
   const Layout layout = common_layout(request.input_layouts);
   const Precision from = request.input_precisions[0];
-  const Precision to = result_precision(chain, request.input_precisions);
+  // The caller wants fp32, as of the sum of a tied weight's gradients.
+  const Precision to = request.readers.empty() ? Precision::fp32 : result_precision(chain, request.input_precisions);
   return with_launch(epilogue.with_operands({.input_layouts = {layout},
                                              .output_layouts = {layout},
                                              .input_precisions = {from},

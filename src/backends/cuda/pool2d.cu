@@ -134,7 +134,9 @@ Kernel with_pooling(const Problem& problem, Make make) {
   }
   if (depth % wide_lanes == 0) return make(Pooling<wide_lanes, int32_t>(window, x, y, depth));
   Kernel kernel = make(Pooling<1, int32_t>(window, x, y, depth));
-  if (depth > 1) kernel.slow_path = "its channels are not a multiple of 8";
+  kernel.slow_path = x[1] % wide_lanes != 0
+                         ? "its channels are no multiple of 8"
+                         : "vectorised pooling needs a convolution's result in \"precision\" tf32 or bf16";
   return kernel;
 }
 

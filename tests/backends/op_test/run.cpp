@@ -55,7 +55,9 @@ class Runner {
       const bool in_place = std::ranges::count(launch.inputs, key, key_of) > 0;
       if (launch.outputs[index].binding == Location::scratch && !in_place) {
         const std::string name = fmt::format("output {} of {}", index, launch.kind);
-        const size_t bytes = stored_bytes(launch.results[index].type, launch.kernel.output_precision(index));
+        // An output past the results is a copy of the first.
+        const size_t bytes = stored_bytes(launch.results[index < launch.results.size() ? index : 0].type,
+                                          launch.kernel.output_precision(index));
         addresses_[key] = add_buffer(name, bytes).device->data();
       }
       arguments.outputs.push_back(addresses_.at(key));

@@ -63,7 +63,7 @@ std::string why_gradient_not_fused(const AttentionProblem& problem) {
   if (!problem.causal && problem.tokens % 128 == 64) {
     return "without a causal mask, cuDNN's gradient can be NaN for a context that is an odd multiple of 64";
   }
-  return samples_at_a_time(problem) == 0 ? "one sample's scores would take cuDNN more than 1 GiB" : "";
+  return samples_at_a_time(problem) == 0 ? "no even, aligned share of the batch keeps cuDNN's scores within 1 GiB" : "";
 }
 
 }  // namespace

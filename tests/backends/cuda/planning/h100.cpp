@@ -24,6 +24,10 @@ Kernel PlanningBackend::prepare(const KernelRequest& request) {
     kernel.input_precisions.resize(request.inputs.size(), result);
     return kernel;
   }
+  // It uploads its scales, which needs a device too.
+  if (kind == "normalize") {
+    return {.output_layouts = {context_.convolution_layout(request)}, .output_precisions = {request.precision}};
+  }
   if (scope_ == Scope::convolutions && !kind.starts_with("conv2d")) return {};
   return prepare_kernel(request, context_);
 }

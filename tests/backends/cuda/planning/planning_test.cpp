@@ -80,9 +80,8 @@ TEST_CASE("the workspace of attention's gradient stays near a gibibyte, whatever
 TEST_CASE("a graph whose shapes do not fit is refused, with its shapes") {
   CudnnGraph graph = weight_gradient();
   graph.padding = {0, 0};
-  CHECK(open_h100()->plan(graph).shortfall ==
-        "cuDNN has no deterministic engine for a convolution's weight gradient of f32[64, 64, 14, 14] and f32[64, 32, "
-        "14, 14]");
+  CHECK(open_h100()->plan(graph).shortfall.starts_with(
+      "cuDNN cannot plan a convolution's weight gradient of f32[64, 64, 14, 14] and f32[64, 32, 14, 14]"));
 }
 
 }  // namespace

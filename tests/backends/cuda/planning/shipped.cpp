@@ -18,14 +18,16 @@ DataFacts facts_of(const RunOptions& options) {
   const auto tokens = [&](int64_t context) {
     return DataFacts{.input = ids(context), .target = ids(context), .classes = 256, .ids = 256};
   };
-  if (format == "idx") return {.input = {{1, 28, 28}}, .target = label, .classes = 10};
-  if (format == "cifar") return {.input = {{3, 32, 32}}, .target = label, .classes = 10};
+  if (format == "idx") return {.input = {{1, 28, 28}, DType::u8}, .target = label, .classes = 10};
+  if (format == "cifar") return {.input = {{3, 32, 32}, DType::u8}, .target = label, .classes = 10};
   if (format == "csv") return {.input = {{9}}, .target = label, .classes = 3, .class_counts = {1, 1, 1}};
   if (format == "edges") return {.input = ids(2 + source.at("negatives").get<int64_t>()), .ids = 2708};
   if (format == "text" || format == "tokens") return tokens(source.at("context"));
   if (format == "images") {
     const Json& size = source.at("size");
-    return {.input = {{3, size.front().get<int64_t>(), size.back().get<int64_t>()}}, .target = label, .classes = 1000};
+    return {.input = {{3, size.front().get<int64_t>(), size.back().get<int64_t>()}, DType::u8},
+            .target = label,
+            .classes = 1000};
   }
   expect(format == "synthetic", "each format has its facts here");
   if (source.at("task") == "line") return {.input = {{1}}, .target = {{1}}};
