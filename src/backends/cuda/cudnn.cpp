@@ -33,25 +33,16 @@ std::vector<frontend::NumericalNote_t> forbidden_notes(const CudnnGraph& graph) 
   return notes;
 }
 
-// Every GPU that lockstep runs on has a tuned engine for each: a precompiled one, and one that NVRTC compiles.
-std::array<CudnnGraph, 2> commonplace_graphs() {
-  constexpr size_t workspace_bytes = size_t{1} << 30U;
-  const CudnnTensor image = describe({32, 64, 56, 56}, Layout::channels_last, Precision::bf16);
+// Every GPU that lockstep runs on has an engine for this, which NVRTC must compile.
+CudnnGraph commonplace_graph() {
   const CudnnTensor rows = describe({1024, 768}, Layout::channels_last);
   const CudnnTensor per_row = describe({1024}, Layout::channels_last);
   const CudnnTensor per_column = describe({1, 768}, Layout::channels_last);
-  return {CudnnGraph{.operation = CudnnOperation::convolution_weight_gradient,
-                     .inputs = {image, image},
-                     .outputs = {describe({64, 64, 3, 3}, Layout::channels_last, Precision::bf16)},
-                     .padding = {1, 1},
-                     .stride = {1, 1},
-                     .dilation = {1, 1},
-                     .max_workspace_bytes = workspace_bytes},
-          CudnnGraph{.operation = CudnnOperation::layer_norm,
-                     .inputs = {rows, per_column, per_column},
-                     .outputs = {rows, per_row, per_row},
-                     .epsilon = 1e-5F,
-                     .max_workspace_bytes = workspace_bytes}};
+  return {.operation = CudnnOperation::layer_norm,
+          .inputs = {rows, per_column, per_column},
+          .outputs = {rows, per_row, per_row},
+          .epsilon = 1e-5F,
+          .max_workspace_bytes = size_t{1} << 30U};
 }
 
 // "a convolution of f32[64, 3, 8, 8] and f32[16, 3, 3, 3]"
@@ -147,7 +138,7 @@ class Frontend final : public Cudnn {
       auto plan = std::make_unique<FrontendPlan>(target_);
       frontend::error_t result = plan->build(graph, heuristics, forbidden_notes(graph));
       if (result.is_good() && heuristics == tuned) return {.plan = std::move(plan)};
-      require_whole_install();
+      require_working_compiler();
       if (result.is_good()) return {std::move(plan), "cuDNN has only a fallback engine for " + name_of(graph)};
       if (heuristics == tuned) cause = result.get_message();
     }
@@ -156,17 +147,17 @@ class Frontend final : public Cudnn {
   }
 
  private:
-  // When one of cuDNN's libraries fails to load, it answers as it does for a graph that it has no engine for.
-  void require_whole_install() {
-    if (std::exchange(install_checked_, true)) return;
-    for (const CudnnGraph& graph : commonplace_graphs()) {
-      if (FrontendPlan(target_).build(graph, frontend::HeurMode_t::A, {}).is_good()) continue;
-      refuse("{}", cannot("even plan " + name_of(graph), "one of its libraries, or NVRTC's, fails to load"));
-    }
+  // The loader has opened every library. But if NVRTC still cannot compile, cuDNN answers as it does for a graph that
+  // it has no engine for.
+  void require_working_compiler() {
+    if (std::exchange(compiler_checked_, true)) return;
+    const CudnnGraph graph = commonplace_graph();
+    if (FrontendPlan(target_).build(graph, frontend::HeurMode_t::A, {}).is_good()) return;
+    refuse("{}", cannot("even plan " + name_of(graph), "NVRTC fails to load or to compile"));
   }
 
   Target target_;
-  bool install_checked_ = false;
+  bool compiler_checked_ = false;
 };
 
 }  // namespace

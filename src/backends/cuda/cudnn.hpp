@@ -90,7 +90,7 @@ class Cudnn {
   /// "9.19.0"
   virtual std::string version() const = 0;
   /// Takes the first engine that cuDNN's heuristics offer and the graph allows. Before it reports a shortfall, it
-  /// makes sure that cuDNN can plan at all, and throws if not, as when one of its libraries does not load.
+  /// makes sure that cuDNN can compile at all, and throws if not.
   virtual CudnnAnswer plan(const CudnnGraph& graph) = 0;
 };
 

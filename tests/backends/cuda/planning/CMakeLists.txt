@@ -26,18 +26,11 @@ add_executable(step_on_paper step_on_paper.cpp)
 target_link_libraries(step_on_paper PRIVATE planning)
 set_target_properties(step_on_paper PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-# An empty file comes first on the library path. cuDNN loads these only when it plans, and then fails without a word.
+# An empty file comes first on the library path. NVRTC loads it only when cuDNN plans, which then fails without a word.
 find_package(CUDAToolkit REQUIRED)
-set(builtins libnvrtc-builtins.so.${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR})
-set(libraries ${builtins} libcudnn_engines_precompiled.so.9 libcudnn_heuristic.so.9)
-set(configs gpt2_124m.json fashion_cnn.json fashion_cnn.json)
-foreach(library config IN ZIP_LISTS libraries configs)
-  set(folder ${CMAKE_CURRENT_BINARY_DIR}/without-${library})
-  string(REGEX REPLACE "[.0-9]+$" "" unversioned ${library})
-  file(WRITE ${folder}/${library} "")
-  file(WRITE ${folder}/${unversioned} "")
-  set(name "cuda_planning: a broken ${library} is an error, not a slow path")
-  add_test(NAME ${name} COMMAND step_on_paper ${config})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${folder}
-                                          PASS_REGULAR_EXPRESSION "error: cuDNN cannot .*(fails to load|LOADING_FAILED)")
-endforeach()
+set(folder ${CMAKE_CURRENT_BINARY_DIR}/broken)
+file(WRITE ${folder}/libnvrtc-builtins.so.${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR} "")
+set(name "cuda_planning: an NVRTC that cannot compile is an error, not a slow path")
+add_test(NAME ${name} COMMAND step_on_paper gpt2_124m.json)
+set_tests_properties(${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${folder}
+                                        PASS_REGULAR_EXPRESSION "error: cuDNN cannot .*NVRTC fails")
