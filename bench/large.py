@@ -1,4 +1,4 @@
-"""GPT-2 124M and ResNet-50 on one GPU: the last stage of lockstep-gpu-check, with time to spare."""
+"""GPT-2 124M and ResNet-50 on one GPU: the benchmark of lockstep-gpu-check, with time to spare."""
 
 import contextlib
 import sys

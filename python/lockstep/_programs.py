@@ -1,4 +1,4 @@
-"""The programs that pip installs: `lockstep`, `lockstep-run` and `lockstep-gpu-check`."""
+"""`lockstep` and `lockstep-run` as pip installs them: they start the native executable."""
 
 import os
 import signal
@@ -17,14 +17,7 @@ def lockstep_run() -> NoReturn:
     _become(os.environ.get("LOCKSTEP_BIN") or native_folder() / "lockstep", "launch")
 
 
-def lockstep_gpu_check() -> None:
-    from lockstep.gpu_check import main
-
-    _share_site_packages()
-    main()
-
-
-def _share_site_packages() -> None:
+def share_site_packages() -> None:
     """The executable looks for NVIDIA's wheels beside its own. Only Python knows where else it would import from."""
     folders = [os.path.abspath(folder) for folder in sys.path if os.path.isdir(os.path.join(folder, "nvidia"))]
     os.environ.setdefault("LOCKSTEP_SITE_PACKAGES", ":".join(folders))
@@ -32,7 +25,7 @@ def _share_site_packages() -> None:
 
 def _become(program: Path | str, *arguments: str) -> NoReturn:
     """Replaces this process, so that signals and the exit code need no passing on."""
-    _share_site_packages()
+    share_site_packages()
     # Python ignores these, and an ignored signal stays so across exec.
     for ignored in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(ignored, signal.SIG_DFL)

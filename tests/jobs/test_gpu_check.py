@@ -49,12 +49,12 @@ def test_it_passes_on_gpus_that_work_and_keeps_everything_in_a_folder(lockstep):
     report = gpu_check(lockstep, "--quick", "--out", "out", gpus="0,1", exit_code=0)
     assert report.count("ok       NCCL on 2 ranks") == 3
     assert len(re.findall(r"^ok       ops in ....: (\d+) of \1 cases have passed$", report, re.MULTILINE)) == 3
-    assert report.endswith("25 ok, 0 failed, 0 cut, 0 not run\n")
+    assert report.endswith("27 ok, 0 failed, 0 cut, 0 not run\n")
     assert "With one GPU" not in report
 
     out = lockstep.folder / "out"
     assert (out / "report.txt").read_text() == report
-    assert [json.loads(line)["status"] for line in (out / "results.jsonl").read_text().splitlines()] == ["ok"] * 25
+    assert [json.loads(line)["status"] for line in (out / "results.jsonl").read_text().splitlines()] == ["ok"] * 27
     assert "embedding_gradient, a micro-batch of GPT-2's tokens" in (out / "log.txt").read_text()
     assert "is not empty" in start(lockstep, "--out", "out").finish(exit_code=2).stderr
 
@@ -76,6 +76,15 @@ def test_a_slow_path_of_a_large_model_fails(lockstep):
     report = gpu_check(lockstep, "--only", "gpt2_124m has", exit_code=1, plain_only=1)
     assert "FAILED   gpt2_124m has its fast kernels: these ops miss their fast kernels" in report
     assert "transformer.h.0.attn" in report
+
+
+def test_a_large_model_that_computes_otherwise_in_tf32_fails(lockstep):
+    build = with_op_check(lockstep, "")
+    (build / "lockstep").unlink()
+    other_model = """grep -qs '"tf32"' "$2" && set -- "$@" --set model.n_embd=64"""
+    write_script(build / "lockstep", f'{other_model}\nexec "{PLAIN}/lockstep" "$@"')
+    report = gpu_check(lockstep, "--only", "gpt2_124m in", build=build, exit_code=1)
+    assert "FAILED   gpt2_124m in bf16 against tf32: step 1 differs between bf16 and tf32: loss " in report
 
 
 def test_the_op_check_stops_at_its_first_fault(lockstep):
@@ -147,7 +156,7 @@ def test_the_benchmark_times_lockstep_alone_where_there_is_no_pytorch(lockstep):
     assert "Stand-in GPU, whose peak is not in lockstep's table" in report
     assert re.search(r"\| gpt2_124m \| lockstep \| [\d,]+ tokens \|.*\| unknown \| 5,000 MiB \|", report)
     assert report.count("has no PyTorch") == 2
-    row = json.loads((lockstep.folder / "out/results.jsonl").read_text().splitlines()[1])
+    row = json.loads((lockstep.folder / "out/results.jsonl").read_text().splitlines()[2])
     assert (row["check"], row["memory_mib"]) == ("benchmark of gpt2_124m, lockstep", 5000)
 
 

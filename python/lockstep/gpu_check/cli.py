@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lockstep import native_folder
+from lockstep._programs import share_site_packages
 from lockstep.gpu_check import stages
 from lockstep.gpu_check.benchmark.measure import Benchmark
 from lockstep.gpu_check.benchmark.workloads import TINY_WORKLOADS, WORKLOADS
@@ -64,9 +65,10 @@ def find_gpus(build: Path, task: Task, report: Report) -> list[Gpu]:
 
 
 def chosen_stages(options: argparse.Namespace, gpus: int, benchmark: Benchmark) -> list[Stage]:
-    chosen = [*stages.correctness(benchmark.build, gpus), *stages.fast_kernels(benchmark)]
+    chosen = [*stages.correctness(benchmark.build, gpus), *stages.large_models(benchmark)]
     if not options.quick:
-        chosen += [stages.sanitizer(benchmark.build), *stages.timings(benchmark)]
+        # The sanitizer uses all the time that it is given, so it gets what is left.
+        chosen += [*stages.timings(benchmark), stages.sanitizer(benchmark.build)]
     for text in options.only or []:
         if not choose(chosen, [text]):
             raise CheckFailed(f"no check has {text!r} in its name")
@@ -81,8 +83,8 @@ def check(options: argparse.Namespace, report: Report, work: Path) -> None:
         chosen = chosen_stages(options, len(gpus), benchmark)
         if options.quick:
             report.say("--quick leaves out compute-sanitizer and the benchmark.")
-        # cuDNN compiles ResNet-50's plans on one core for a minute or more, so it does that beside the first stages.
-        if choose(chosen, ["resnet50 has", "resnet50, lockstep"]):
+        # cuDNN takes tens of seconds over ResNet-50's plans, on one core, so it does that beside the first stages.
+        if choose(chosen, ["resnet50 has", "resnet50 in", "resnet50, lockstep"]):
             benchmark.start_lockstep("resnet50", setting_up)
         Schedule(report, work, options.budget, options.keep_going).run(chosen)
         if table := benchmark.table():
@@ -91,6 +93,7 @@ def check(options: argparse.Namespace, report: Report, work: Path) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parse(arguments)
+    share_site_packages()
     report = Report(options.out)
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) is signal.SIG_DFL:  # nohup ignores SIGHUP.

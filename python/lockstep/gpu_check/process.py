@@ -1,4 +1,4 @@
-"""A child process whose output is kept whole, and that never outlives its owner."""
+"""A child process whose output is kept whole, and that is killed with its descendants when it is closed."""
 
 import contextlib
 import json

@@ -47,11 +47,14 @@ def correctness(build: Path, gpus: int) -> list[Stage]:
     ]
 
 
-def fast_kernels(benchmark: Benchmark) -> list[Stage]:
+def large_models(benchmark: Benchmark) -> list[Stage]:
+    names = benchmark.workloads
     # A stage each, since one's slow path says nothing of the other's.
+    fast = [{f"{name} has its fast kernels": partial(benchmark.fast_kernels, name)} for name in names]
+    right = {f"{name} in bf16 against tf32": partial(benchmark.against_tf32, name) for name in names}
     return [
-        Stage("Large models", {f"{name} has its fast kernels": partial(benchmark.fast_kernels, name)}, 15, 150)
-        for name in benchmark.workloads
+        *(Stage("Large models", checks, reserve_s=15, limit_s=150) for checks in fast),
+        Stage("Large models", right, reserve_s=35, limit_s=70, side_by_side=len(right)),
     ]
 
 
@@ -73,7 +76,7 @@ def timings(benchmark: Benchmark) -> list[Stage]:
 
     names = benchmark.workloads
     return [
-        *(stage(name, "lockstep", partial(benchmark.time_lockstep, name), 10, 150) for name in names),
+        *(stage(name, "lockstep", partial(benchmark.time_lockstep, name), 20, 150) for name in names),
         *(stage(name, "PyTorch eager", partial(benchmark.time_pytorch, name, False), 20, 70) for name in names),
         *(stage(name, "torch.compile", partial(benchmark.time_pytorch, name, True), 55, 240) for name in names),
     ]

@@ -52,6 +52,10 @@ class Job:
             if event["loss"] is None or not math.isfinite(event["loss"]):
                 raise CheckFailed(f"the loss of step {event['step']} is not finite\n{self.process.output()}")
 
+    def first_step(self, task: Task) -> Json:
+        self.wait_until(task, lambda: self.process.events("step"))
+        return self.process.events("step")[0]
+
     def take_turn(self, task: Task) -> list[float]:
         """Returns the milliseconds of a step in each lap that was timed."""
         # The lap under way spans the pause, and the next may be short by the work that was queued before it.

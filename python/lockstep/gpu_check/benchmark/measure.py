@@ -1,7 +1,9 @@
 """Starts the large models, checks lockstep's kernels for them, and times each side with the GPU to itself."""
 
+import contextlib
 import importlib.util
 import json
+import math
 import os
 import shutil
 import sys
@@ -21,6 +23,13 @@ from lockstep.gpu_check.task import CheckFailed, NotRun, Task
 # The guards do all their work, but change no step: a skipped one is cheaper.
 GUARDS = {"nonfinite": {"action": "stop"}, "spike": {"action": "warn"}, "stall": {"action": "warn"}}
 MEMORY_PATIENCE_S = 2
+
+
+def compare_steps(rounded: Json, wide: Json, tolerances: Mapping[str, float]) -> str:
+    figures = ", ".join(f"{key} {rounded[key]:.5g} against {wide[key]:.5g}" for key in tolerances)
+    if not all(math.isclose(rounded[key], wide[key], rel_tol=share) for key, share in tolerances.items()):
+        raise CheckFailed(f"step {rounded['step']} differs between bf16 and tf32: {figures}")
+    return figures
 
 
 def peer_command() -> list[str]:
@@ -79,9 +88,19 @@ class Benchmark:
         if slow_paths := start["slow_paths"]:
             lines = (f"{path['op']}: {path['reason']}\n  in {', '.join(path['layers'])}" for path in slow_paths)
             raise CheckFailed("\n".join(["these ops miss their fast kernels", *lines]))
-        job.wait_until(task, lambda: job.process.events("step"))
-        first = job.process.events("step")[0]
+        first = job.first_step(task)
         return f"no slow path; {start['parameters']:,} parameters, and a first loss of {first['loss']:.3f}"
+
+    def against_tf32(self, name: str, task: Task) -> str:
+        """The kernels' test is too small for the engines that these shapes get. In tf32, others do the same work."""
+        config = self.config(name, task) | {"precision": "tf32"}
+        if self.workloads[name].unit == "tokens":
+            # It needs twice the memory. Without batch norm, the size of a pass changes no result.
+            config["train"] = config["train"] | {"micro_batch": max(1, config["train"]["micro_batch"] // 4)}
+        rounded = self.start_lockstep(name, task)
+        wide = Job(task, [self.build / "lockstep", "train"], config)
+        with contextlib.closing(wide.process):
+            return compare_steps(rounded.first_step(task), wide.first_step(task), self.workloads[name].bf16_tolerances)
 
     def time_lockstep(self, name: str, task: Task) -> Finding:
         return self._time(name, "lockstep", self.start_lockstep(name, task), task)

@@ -1,6 +1,6 @@
 """What one of eight GPUs does in configs/gpt2_124m.json and configs/resnet50_imagenet.json, on generated data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from lockstep.gpu_check.process import Json
 
@@ -10,6 +10,8 @@ class Workload:
     config: Json  # Without data.train. A step is logged, and so timed, every train.log_every.
     data: Json  # In the keys of the format "synthetic".
     compile_mode: str
+    # How far bf16 may move the first step's figures, as shares of them. On a CPU, it moves each by under 0.5%.
+    bf16_tolerances: dict[str, float] = field(default_factory=lambda: {"loss": 0.02, "grad_norm": 0.1})
 
     @property
     def unit(self) -> str:
@@ -56,7 +58,8 @@ TINY_WORKLOADS = {
         model={"n_layer": 1, "n_head": 2, "n_embd": 16, "n_positions": 8, "vocab_size": 64},
         train={"global_batch": 4, "micro_batch": 2, "threads": 1},
     ),
-    "resnet50": RESNET50.changed(
+    # Its batch norms see four values, which magnifies rounding: on a CPU, bf16 moves the loss by 4%.
+    "resnet50": replace(RESNET50, bf16_tolerances={"loss": 0.1, "grad_norm": 0.5}).changed(
         {"samples": 16, "shape": [3, 8, 8], "classes": 8},
         model={"depth": 18, "num_classes": 8},
         optimizer={"lr": 1e-4},
