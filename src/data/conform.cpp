@@ -80,7 +80,8 @@ std::shared_ptr<const SampleSource> conformed(std::shared_ptr<const SampleSource
     refuse("a label of {} is {}, but the model was trained on {}.\n  Shape it like the training data.",
            info.targets_name, to_string(target), to_string(spec.target));
   }
-  return std::make_shared<ConformedSource>(to_grey ? floats : std::move(source), spec, request, to_grey);
+  if (to_grey) source = floats;
+  return std::make_shared<ConformedSource>(std::move(source), spec, request, to_grey);
 }
 
 }  // namespace lockstep
