@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import platform
 import shutil
 import subprocess
@@ -66,7 +67,8 @@ def train_in(root, lockstep, wheel, options):
     """
     enter = ["unshare", "--mount", "--net"]
     job = lockstep.run("-euc", ENTER, "sh", root, DATA, work, script, executable="sh", prefix=enter, timeout=1200)
-    assert job.stderr == ""
+    # Whether a rank is slow depends on what else the machine does. Anything else would be the wheel's fault.
+    assert re.sub(r"warning: rank \d is slow: .*\n  Look for other work .*\n", "", job.stderr) == ""
     checks = {check["check"]: check for check in json.loads((work / "doctor.json").read_text())["checks"]}
     assert checks["mpirun"]["status"] == "ok"
     run = Run(None, work / "runs/fashion_cnn")
