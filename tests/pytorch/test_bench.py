@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 from harness import ROOT
@@ -21,7 +23,9 @@ def race(monkeypatch):
 
 def test_lockstep_and_pytorch_take_turns_and_a_peer_that_fails_is_left_out(race):
     entrants = [Entrant("ours"), Entrant("eager", "eager"), Entrant("broken", "no-such-mode", may_fail=True)]
-    results = race.run(entrants)
+    # A child's peak memory starts from its parent's, and this process has loaded PyTorch.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as small_process:
+        results = small_process.submit(race.run, entrants).result()
 
     assert list(results) == ["ours", "eager"]
     assert [len(result.step_ms) for result in results.values()] == [2, 2]
