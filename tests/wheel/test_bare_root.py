@@ -2,8 +2,8 @@
 
 import json
 import os
-import re
 import platform
+import re
 import shutil
 import subprocess
 from pathlib import Path
