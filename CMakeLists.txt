@@ -3,6 +3,7 @@ project(lockstep VERSION 0.1.0 DESCRIPTION "A data-parallel trainer that never f
 
 option(LOCKSTEP_TESTS "Build the tests" ON)
 option(LOCKSTEP_FUZZ "Build the fuzzer alone, as scripts/fuzz does" OFF)
+option(LOCKSTEP_UNITY "Compile each folder as one unit" ON)
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake ${PROJECT_SOURCE_DIR}/third_party)
@@ -18,9 +19,9 @@ endif()
 
 # A room may use only the rooms before it.
 set(LOCKSTEP_ROOMS
-    core graph data guard checkpoint ops device model compile comm
+    core system io tokenizer graph data guard checkpoint ops device model compile watchdog comm
     backends/reference backends/cpu backends/cuda
-    runtime observe train launch doctor cli api)
+    runtime observe setup evaluate train predict generate export planning init launch doctor cli api)
 
 foreach(room IN LISTS LOCKSTEP_ROOMS)
   add_subdirectory(src/${room})

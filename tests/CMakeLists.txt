@@ -7,12 +7,16 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
 add_subdirectory(support)
 
-# lockstep_test(NAME SOURCES file... [USES room...] [LINKS target...])
+# lockstep_test(NAME [SOURCES file...] [USES room...] [LINKS target...])
 #
-# Declares the Catch2 program `test_NAME`, and makes each of its cases a CTest test.
+# Declares the Catch2 program `test_NAME`, and makes each of its cases a CTest test. By default, its sources are
+# the current folder's `*_test.cpp`.
 function(lockstep_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;USES;LINKS")
   list(TRANSFORM test_USES PREPEND lockstep_)
+  if(NOT test_SOURCES)
+    file(GLOB test_SOURCES CONFIGURE_DEPENDS *_test.cpp)
+  endif()
   add_executable(test_${name} ${test_SOURCES})
   target_link_libraries(test_${name} PRIVATE lockstep_test_support ${test_USES} ${test_LINKS})
   catch_discover_tests(test_${name} TEST_PREFIX "${name}: " PROPERTIES TIMEOUT 900 SKIP_REGULAR_EXPRESSION "SKIPPED:")

@@ -15,7 +15,7 @@ MAY_NAME_BACKENDS = ("src/cli/CMakeLists.txt", "src/cli/devices.", "src/cli/cuda
 # These would slow the build of every room that includes ours, and show it a vendor.
 HEAVY_HEADER = re.compile(r"nlohmann/json\.hpp|CLI/.*|mpi\.h|(oneapi/)?dnnl.*|hwy/.*|(cuda|cudnn|cublas|nccl).*")
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"](.+?)[>"]', re.MULTILINE)
-USES = re.compile(r"\bUSES\s([^)]*?)(?:\)|\b(?:SOURCES|PUBLIC|PRIVATE)\b)")
+USES = re.compile(r"\bUSES\s([^)]*?)(?:\)|\b(?:PUBLIC|PRIVATE)\b)")
 NAMESPACE = re.compile(r"namespace ?([\w:]*) ?\{$")
 CLASS = re.compile(r"(?:struct|class|enum class) (\w+)(?: final)?(?: : .*)? \{")
 PUBLIC, PRIVATE = "include/lockstep", "src"

@@ -10,8 +10,8 @@
 #include "checkpoint/disk.hpp"
 #include "checkpoint/format.hpp"
 #include "checkpoint/fresh.hpp"
-#include "checkpoint/ledger_file.hpp"
-#include "checkpoint/weight_files.hpp"
+#include "checkpoint/recovery_state_file.hpp"
+#include "checkpoint/weights/weight_files.hpp"
 
 namespace lockstep {
 namespace {
@@ -144,14 +144,14 @@ void RunFolder::begin(const std::string& config) {
   under_way_ = true;
 }
 
-void RunFolder::record(Ledger ledger) {
+void RunFolder::record(RecoveryState ledger) {
   held_->within([&](const fs::path& run) {
     write_ledger(run / ledger_name, {.ledger = ledger, .rolling_back_to = rolling_back_to_});
   });
   ledger_ = std::move(ledger);
 }
 
-void RunFolder::roll_back(int64_t step, Ledger ledger) {
+void RunFolder::roll_back(int64_t step, RecoveryState ledger) {
   // This one write decides it. After a kill, the next job ignores the later checkpoints, and moves the rest of them.
   rolling_back_to_ = step;
   record(std::move(ledger));

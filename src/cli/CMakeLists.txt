@@ -1,21 +1,7 @@
 find_package(CLI11 2 REQUIRED)
 
-lockstep_room(cli
-  SOURCES command_line.cpp cuda_plugin.cpp devices.cpp job.cpp launch.cpp
-          doctor.cpp
-          eval.cpp
-          init.cpp
-          predict.cpp
-          export.cpp
-          generate.cpp
-          find_lr.cpp
-          plan.cpp
-          replay.cpp
-          tokenize.cpp
-          schema.cpp
-          report.cpp
-          train.cpp
-  USES core data device comm reference cpu observe train launch doctor
+lockstep_room(cli EXCEPT main.cpp
+  USES core data device comm reference cpu observe evaluate train predict generate export planning init launch doctor
   PRIVATE lockstep_cuda_fingerprint lockstep_cuda_loader CLI11::CLI11 ${CMAKE_DL_LIBS})
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 file(RELATIVE_PATH plugin_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/lockstep)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lockstep/train/commands.hpp"
+#include "lockstep/setup/commands.hpp"
 
 namespace lockstep {
 

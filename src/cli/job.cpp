@@ -6,8 +6,8 @@
 #include <new>
 
 #include "cli/devices.hpp"
-#include "lockstep/comm/say.hpp"
 #include "lockstep/observe/terminal.hpp"
+#include "lockstep/system/say.hpp"
 
 namespace lockstep {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "lockstep/comm/join.hpp"
-#include "lockstep/train/commands.hpp"
+#include "lockstep/setup/commands.hpp"
 
 namespace lockstep {
 

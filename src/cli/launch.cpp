@@ -5,10 +5,10 @@
 #include <array>
 #include <span>
 
-#include "lockstep/comm/say.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/launch/launch.hpp"
+#include "lockstep/system/say.hpp"
 
 namespace lockstep {
 namespace {

@@ -7,8 +7,8 @@
 #include "cli/commands.hpp"
 #include "cli/devices.hpp"
 #include "cli/launch.hpp"
-#include "lockstep/comm/say.hpp"
 #include "lockstep/launch/machine.hpp"
+#include "lockstep/system/say.hpp"
 
 namespace lockstep {
 namespace {

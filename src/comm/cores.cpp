@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <set>
 
-#include "comm/cpu_quota.hpp"
-#include "lockstep/comm/descriptor.hpp"
-#include "lockstep/comm/say.hpp"
+#include "lockstep/system/cpu_quota.hpp"
+#include "lockstep/system/descriptor.hpp"
+#include "lockstep/system/say.hpp"
 
 namespace lockstep {
 namespace {

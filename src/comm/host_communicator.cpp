@@ -2,8 +2,8 @@
 
 #include "comm/reducer.hpp"
 #include "lockstep/comm/reduction_clock.hpp"
-#include "lockstep/comm/say.hpp"
 #include "lockstep/device/host_backend.hpp"
+#include "lockstep/system/say.hpp"
 
 namespace lockstep {
 namespace {

@@ -5,11 +5,11 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "comm/cpu_quota.hpp"
-#include "comm/roll_call.hpp"
-#include "comm/stranded_daemon.hpp"
 #include "lockstep/comm/cores.hpp"
-#include "lockstep/comm/stop_signals.hpp"
+#include "lockstep/system/cpu_quota.hpp"
+#include "lockstep/system/stop_signals.hpp"
+#include "lockstep/system/stranded_daemon.hpp"
+#include "lockstep/watchdog/roll_call.hpp"
 
 namespace lockstep {
 namespace {

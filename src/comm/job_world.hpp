@@ -4,8 +4,8 @@
 
 #include "comm/mpi.hpp"
 #include "comm/placement.hpp"
-#include "comm/watchdog.hpp"
 #include "lockstep/comm/join.hpp"
+#include "lockstep/watchdog/watchdog.hpp"
 
 namespace lockstep {
 

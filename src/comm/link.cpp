@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "lockstep/comm/clock.hpp"
+#include "lockstep/system/clock.hpp"
 
 namespace lockstep {
 namespace {

@@ -6,9 +6,9 @@
 #include <numeric>
 #include <vector>
 
-#include "lockstep/comm/clock.hpp"
 #include "lockstep/comm/mpi_version.hpp"
 #include "lockstep/core/error.hpp"
+#include "lockstep/system/clock.hpp"
 
 namespace lockstep {
 namespace {

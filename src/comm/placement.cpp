@@ -10,9 +10,9 @@
 #include <optional>
 #include <sstream>
 
-#include "lockstep/comm/clock.hpp"
 #include "lockstep/comm/cores.hpp"
-#include "lockstep/comm/descriptor.hpp"
+#include "lockstep/system/clock.hpp"
+#include "lockstep/system/descriptor.hpp"
 
 namespace lockstep {
 namespace {

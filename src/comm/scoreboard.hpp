@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "lockstep/comm/clock.hpp"
+#include "lockstep/system/clock.hpp"
 
 namespace lockstep {
 

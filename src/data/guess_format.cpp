@@ -4,12 +4,12 @@
 #include <array>
 #include <vector>
 
-#include "data/table/edge_layout.hpp"
-#include "data/table/first_rows.hpp"
-#include "data/table/numbers.hpp"
+#include "data/edges/edge_layout.hpp"
+#include "data/table/parsing/first_rows.hpp"
+#include "data/table/parsing/numbers.hpp"
 #include "data/text/json_documents.hpp"
 #include "lockstep/core/error.hpp"
-#include "lockstep/data/file_names.hpp"
+#include "lockstep/io/file_names.hpp"
 
 namespace lockstep {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "data/table/words.hpp"
+#include "data/table/parsing/words.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,11 +1,11 @@
 #include "lockstep/data/open_data.hpp"
 
-#include "data/as_floats.hpp"
-#include "data/conform.hpp"
-#include "data/holdout.hpp"
-#include "data/images/augment.hpp"
-#include "data/images/placed_targets.hpp"
-#include "data/normalize.hpp"
+#include "data/augment/augment.hpp"
+#include "data/augment/placed_targets.hpp"
+#include "data/pipeline/as_floats.hpp"
+#include "data/pipeline/conform.hpp"
+#include "data/pipeline/holdout.hpp"
+#include "data/pipeline/normalize.hpp"
 
 namespace lockstep {
 namespace {

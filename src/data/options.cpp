@@ -1,7 +1,7 @@
 #include <array>
 
+#include "data/augment/augment.hpp"
 #include "data/formats.hpp"
-#include "data/images/augment.hpp"
 
 namespace lockstep {
 namespace {

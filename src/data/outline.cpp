@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "data/folder.hpp"
+#include "data/edges/edge_list.hpp"
 #include "data/guess_format.hpp"
 #include "data/images/survey.hpp"
-#include "data/table/edge_list.hpp"
 #include "data/table/table_outline.hpp"
 #include "data/text/documents.hpp"
 #include "data/text/json_documents.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/io/folder.hpp"
 
 namespace lockstep {
 namespace {

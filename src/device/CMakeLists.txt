@@ -1,1 +1,1 @@
-lockstep_room(device SOURCES host_backend.cpp widened_inputs.cpp USES core graph ops)
+lockstep_room(device USES core graph ops)

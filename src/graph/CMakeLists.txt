@@ -1,1 +1,1 @@
-lockstep_room(graph SOURCES autodiff.cpp graph.cpp op.cpp USES core)
+lockstep_room(graph USES core)

@@ -10,7 +10,7 @@
 #include "guard/response.hpp"
 #include "guard/skips.hpp"
 #include "guard/spike.hpp"
-#include "guard/stall.hpp"
+#include "guard/stall/stall.hpp"
 #include "guard/state.hpp"
 #include "guard/verdict.hpp"
 #include "lockstep/core/error.hpp"

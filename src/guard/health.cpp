@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "guard/stall.hpp"
+#include "guard/stall/stall.hpp"
 
 namespace lockstep::guard {
 namespace {

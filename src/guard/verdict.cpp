@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "guard/ending.hpp"
-#include "guard/stall.hpp"
+#include "guard/stall/stall.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep::guard {

@@ -5,10 +5,10 @@
 #include <cstdlib>
 
 #include "launch/mpirun.hpp"
-#include "lockstep/comm/clock.hpp"
-#include "lockstep/comm/interrupts.hpp"
-#include "lockstep/comm/monitor.hpp"
-#include "lockstep/comm/say.hpp"
+#include "lockstep/system/clock.hpp"
+#include "lockstep/system/interrupts.hpp"
+#include "lockstep/system/say.hpp"
+#include "lockstep/watchdog/monitor.hpp"
 
 namespace lockstep {
 namespace {

@@ -3,8 +3,8 @@
 #include <sys/resource.h>
 
 #include "launch/attempt.hpp"
-#include "lockstep/comm/say.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/system/say.hpp"
 
 namespace lockstep {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "launch/bundled_mpi.hpp"
 #include "launch/process.hpp"
-#include "lockstep/comm/clock.hpp"
 #include "lockstep/core/error.hpp"
+#include "lockstep/system/clock.hpp"
 
 namespace lockstep {
 

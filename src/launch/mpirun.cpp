@@ -5,8 +5,8 @@
 #include <sstream>
 
 #include "launch/bundled_mpi.hpp"
-#include "lockstep/comm/monitor.hpp"
 #include "lockstep/launch/machine.hpp"
+#include "lockstep/watchdog/monitor.hpp"
 
 namespace lockstep {
 namespace {

@@ -11,7 +11,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "lockstep/comm/clock.hpp"
+#include "lockstep/system/clock.hpp"
 
 namespace lockstep {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/comm/descriptor.hpp"
+#include "lockstep/system/descriptor.hpp"
 
 namespace lockstep {
 

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "lockstep/comm/mpi_version.hpp"
-#include "lockstep/comm/say.hpp"
 #include "lockstep/observe/figures.hpp"
+#include "lockstep/system/say.hpp"
 
 namespace lockstep {
 namespace {

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "launch/watched_run.hpp"
-#include "lockstep/comm/clock.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/launch/launch.hpp"
 #include "lockstep/observe/progress.hpp"
+#include "lockstep/system/clock.hpp"
 
 namespace lockstep {
 

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "lockstep/comm/stop_signals.hpp"
+#include "lockstep/system/stop_signals.hpp"
 
 namespace lockstep {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "lockstep/comm/descriptor.hpp"
+#include "lockstep/system/descriptor.hpp"
 
 namespace lockstep {
 

@@ -8,7 +8,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "lockstep/comm/say.hpp"
+#include "lockstep/system/say.hpp"
 
 namespace lockstep {
 namespace {

@@ -43,7 +43,7 @@ struct Row {
   double (*count)(const Op&, Types);
 };
 
-constexpr std::array rows{
+constexpr std::array flop_rules{
     Row{Linear::name, forward},
     Row{LinearInputGradient::name, input_gradient},
     Row{LinearWeightGradient::name, weight_gradient},
@@ -59,8 +59,8 @@ constexpr std::array rows{
 }  // namespace
 
 double count_flops(const Op& op, Types inputs) {
-  const auto* row = std::ranges::find(rows, op.kind(), &Row::kind);
-  return row == rows.end() ? 0 : row->count(op, inputs);
+  const auto* row = std::ranges::find(flop_rules, op.kind(), &Row::kind);
+  return row == flop_rules.end() ? 0 : row->count(op, inputs);
 }
 
 double count_flops(const Graph& graph, const Node& node) {

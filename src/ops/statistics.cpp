@@ -5,12 +5,12 @@
 namespace lockstep::ops {
 
 std::vector<TensorType> AddToTally::infer(std::span<const TensorType> inputs) const {
-  expect(inputs[1] == record_type<Tally>(), "terms are added to a tally");
+  expect(inputs[1] == record_type<LossSums>(), "terms are added to a tally");
   return {inputs[1]};
 }
 
 std::vector<TensorType> CheckFinite::infer(std::span<const TensorType> inputs) const {
-  expect(inputs[1] == record_type<Tally>(), "the flag is kept in a tally");
+  expect(inputs[1] == record_type<LossSums>(), "the flag is kept in a tally");
   return {inputs[1]};
 }
 

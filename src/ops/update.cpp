@@ -17,8 +17,8 @@ std::vector<TensorType> Update::infer(std::span<const TensorType> inputs) const 
   return outputs;
 }
 
-std::vector<Stretch> Update::stretches(int64_t count, int64_t longest) const {
-  std::vector<Stretch> all;
+std::vector<DecayRange> Update::stretches(int64_t count, int64_t longest) const {
+  std::vector<DecayRange> all;
   int64_t done = 0;
   const auto cover_up_to = [&](int64_t end, double weight_decay) {
     for (; done < end; done += all.back().elements.size) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "lockstep/comm/world.hpp"
-#include "runtime/device_queue.hpp"
-#include "runtime/feeder.hpp"
-#include "runtime/plans.hpp"
+#include "runtime/plan/plans.hpp"
+#include "runtime/step/device_queue.hpp"
+#include "runtime/step/feeder.hpp"
 
 namespace lockstep {
 
@@ -13,7 +13,7 @@ inline float* floats_in(const Buffer& buffer) { return reinterpret_cast<float*>(
 struct Resources {
   Resources(World& job, Device& target, const Model& network, const Workload& work, Plans compiled);
 
-  float* weight(size_t parameter) const { return floats_in(*weights) + plans.flat.homes[parameter]; }
+  float* weight(size_t parameter) const { return floats_in(*weights) + plans.flat.weight_offsets[parameter]; }
   /// Some of a batch's samples. `part` counts from the batch's first.
   Batch part_of(const Batch& batch, Share part) const;
   /// This rank's samples, from its share or from the whole global batch.

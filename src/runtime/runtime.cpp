@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "runtime/memory_budget.hpp"
-#include "runtime/program.hpp"
+#include "runtime/plan/memory_budget.hpp"
+#include "runtime/plan/slow_paths.hpp"
 #include "runtime/resources.hpp"
-#include "runtime/slow_paths.hpp"
+#include "runtime/step/program.hpp"
 #include "runtime/stored_tensors.hpp"
 
 namespace lockstep {
@@ -21,7 +21,7 @@ Resources::Resources(World& job, Device& target, const Model& network, const Wor
       feeder(device, queue.stream(), plans.input),
       weights(device.backend->allocate(plans.flat.weights_end * sizeof(float))),
       scratch(device.backend->allocate(plans.model_scratch_bytes())),
-      inspected(device.backend->allocate(std::max(plans.probe.bytes, sizeof(ops::Tally)))),
+      inspected(device.backend->allocate(std::max(plans.probe.bytes, sizeof(ops::LossSums)))),
       outputs(device.backend->allocate(plans.output_bytes)) {}
 
 Batch Resources::part_of(const Batch& batch, Share part) const {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "lockstep/model/parameter.hpp"
-#include "runtime/device_queue.hpp"
+#include "runtime/step/device_queue.hpp"
 
 namespace lockstep {
 

@@ -1,10 +1,10 @@
-#include "train/data_record.hpp"
+#include "lockstep/train/data_record.hpp"
 
 #include <algorithm>
 #include <functional>
 #include <set>
 
-#include "train/sharing.hpp"
+#include "lockstep/setup/broadcast.hpp"
 
 namespace lockstep {
 namespace {
@@ -13,7 +13,7 @@ constexpr std::string_view checking = "checking the data";
 
 }  // namespace
 
-void DataRecord::check(World& world, const Task& task, const std::optional<Checkpoint>& saved) {
+void DataRecord::check(World& world, const RunSetup& task, const std::optional<Checkpoint>& saved) {
   if (task.data.parts.empty()) return;
   on_leader(world, checking, [&] {
     const bool is_stored = saved && saved->files.contains(content_file);
@@ -34,7 +34,7 @@ void DataRecord::check(World& world, const Task& task, const std::optional<Check
   check_other_hosts(world, task);
 }
 
-void DataRecord::check_other_hosts(World& world, const Task& task) {
+void DataRecord::check_other_hosts(World& world, const RunSetup& task) {
   const ContentHashes unread(task.data.parts, "");
   const std::vector<std::string> versions = world.all_gather(unread.version(), checking);
   if (std::ranges::adjacent_find(versions, std::not_equal_to()) == versions.end()) return;
@@ -66,7 +66,7 @@ void DataRecord::begin() {
   if (hashes_) hashes_->complete_in_background();
 }
 
-NamedFiles DataRecord::files(World& world, const Task& task) {
+NamedFiles DataRecord::files(World& world, const RunSetup& task) {
   NamedFiles files = to_files(task.data.train.encoding());
   if (task.data.split) files[split_file] = to_text(*task.data.split);
   if (hashes_) {

@@ -17,7 +17,7 @@ LayerDetails& entry_for(std::vector<LayerDetails>& layers, const std::string& na
 
 }  // namespace
 
-DetailsFeed::DetailsFeed(const Task& task)
+DetailsFeed::DetailsFeed(const RunSetup& task)
     : task_(task), every_(round_up(divide_up(task.total_steps(), details_in_a_run), task.options.train.log_every)) {}
 
 std::optional<Details> DetailsFeed::observe(const StepReport& report) {

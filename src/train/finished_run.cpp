@@ -1,4 +1,4 @@
-#include "train/finished_run.hpp"
+#include "lockstep/train/finished_run.hpp"
 
 #include <algorithm>
 #include <array>

@@ -9,7 +9,7 @@
 #include "lockstep/core/files.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/text.hpp"
-#include "train/sharing.hpp"
+#include "lockstep/setup/broadcast.hpp"
 
 namespace lockstep {
 namespace {
@@ -101,7 +101,7 @@ Profile start_profile(World& world) {
   return {};
 }
 
-void report_profile(World& world, const Profile& profile, const Journal& journal, Listener& terminal) {
+void report_profile(World& world, const Profile& profile, const RunLogger& journal, Listener& terminal) {
   constexpr std::string_view purpose = "writing the profile";
   constexpr std::string_view trace_name = "trace.json";
   if (profile.steps == 0) return;

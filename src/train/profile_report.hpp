@@ -3,7 +3,7 @@
 #include "lockstep/comm/world.hpp"
 #include "lockstep/core/events.hpp"
 #include "lockstep/runtime/profile.hpp"
-#include "train/journal.hpp"
+#include "lockstep/train/run_logger.hpp"
 
 namespace lockstep {
 
@@ -11,6 +11,6 @@ namespace lockstep {
 Profile start_profile(World& world);
 
 /// Collective: writes every rank's spans to trace.json in the run folder, and shows the leader's times.
-void report_profile(World& world, const Profile& profile, const Journal& journal, Listener& terminal);
+void report_profile(World& world, const Profile& profile, const RunLogger& journal, Listener& terminal);
 
 }  // namespace lockstep

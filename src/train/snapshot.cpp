@@ -12,7 +12,7 @@ constexpr const char* owed_key = "evaluation_owed";
 
 }  // namespace
 
-bool may_hold_best(const Task& task) {
+bool may_hold_best(const RunSetup& task) {
   return !task.options.train.patience && task.model.parameter_count() <= most_parameters_held;
 }
 

@@ -3,8 +3,8 @@
 #include <chrono>
 
 #include "lockstep/runtime/executor.hpp"
-#include "train/journal.hpp"
-#include "train/task.hpp"
+#include "lockstep/setup/run_setup.hpp"
+#include "lockstep/train/run_logger.hpp"
 
 namespace lockstep {
 
@@ -13,14 +13,14 @@ class StepLog {
  public:
   using Clock = std::chrono::steady_clock;
 
-  StepLog(const Task& task, Journal& journal) : task_(task), journal_(journal) {}
+  StepLog(const RunSetup& task, RunLogger& journal) : task_(task), journal_(journal) {}
 
   void start() { last_line_ = Clock::now(); }
   void add(const StepReport& report, Clock::time_point finish);
 
  private:
-  const Task& task_;
-  Journal& journal_;
+  const RunSetup& task_;
+  RunLogger& journal_;
   int64_t steps_since_line_ = 0;
   Clock::time_point last_line_;
 };

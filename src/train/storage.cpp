@@ -1,16 +1,16 @@
-#include "train/storage.hpp"
+#include "lockstep/train/storage.hpp"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <utility>
 
-#include "train/cut_rate.hpp"
-#include "train/data_facts.hpp"
-#include "train/evaluation_interval.hpp"
-#include "train/first_weights.hpp"
-#include "train/rollback_targets.hpp"
-#include "train/sharing.hpp"
+#include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/data_facts.hpp"
+#include "lockstep/setup/evaluation_interval.hpp"
+#include "lockstep/setup/first_weights.hpp"
+#include "train/recovery/cut_rate.hpp"
+#include "train/recovery/rollback_targets.hpp"
 
 namespace lockstep {
 namespace {
@@ -27,7 +27,7 @@ void add_missing_keys(Json& saved, const Json& complete) {
 }
 
 /// An option that is newer than the checkpoint must not count as a change while it is at its default.
-RunIdentity with_todays_defaults(RunIdentity saved, const Task& task) {
+RunIdentity with_todays_defaults(RunIdentity saved, const RunSetup& task) {
   const Config reread = Config::parse(saved.config, "the checkpoint's config");
   try {
     read_run_options(reread);
@@ -44,7 +44,7 @@ RunIdentity with_todays_defaults(RunIdentity saved, const Task& task) {
 
 }  // namespace
 
-Storage::Storage(World& world, Journal& journal, const Task& task, bool fresh)
+Storage::Storage(World& world, RunLogger& journal, const RunSetup& task, bool fresh)
     : world_(world), journal_(journal), task_(task) {
   const RunOptions& options = task.options;
   on_leader(world_, "opening the run folder", [&] {
@@ -97,7 +97,7 @@ void Storage::begin() {
   last_save_ = std::chrono::steady_clock::now();
 }
 
-void Storage::record(const Ledger& ledger) {
+void Storage::record(const RecoveryState& ledger) {
   ledger_ = ledger;
   journal_.attempt([&] { folder_->record(ledger); });
 }
@@ -140,7 +140,7 @@ bool Storage::timed_save_due() const {
   return world_.is_leader() && interval.count() > 0 && std::chrono::steady_clock::now() - last_save_ >= interval;
 }
 
-std::optional<Checkpoint> Storage::roll_back(int64_t step, const std::function<Ledger(int64_t)>& amend) {
+std::optional<Checkpoint> Storage::roll_back(int64_t step, const std::function<RecoveryState(int64_t)>& amend) {
   flush();
   std::optional<Checkpoint> target;
   on_leader(world_, "loading a checkpoint", [&] { target = folder_->checkpoints().rollback_target(step); });
@@ -164,7 +164,7 @@ void Storage::give_up(std::optional<int64_t> healthy_step) {
     const std::optional<int64_t> kept = healthy_step ? store.newest_of_worth(first_step_, *healthy_step) : std::nullopt;
     if (!kept) return;
     // If nothing is left of this job's steps, its cuts to the rate must not slow a later job with better settings.
-    Ledger ledger = *kept == first_step_ ? first_ledger_ : ledger_;
+    RecoveryState ledger = *kept == first_step_ ? first_ledger_ : ledger_;
     ledger.drills = ledger_.drills;
     folder_->roll_back(*kept, ledger);
     journal_.publish(Notice{.text = fmt::format("The run is left at checkpoint {}.", step_name(*kept))});

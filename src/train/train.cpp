@@ -1,15 +1,15 @@
 #include <utility>
 
-#include "lockstep/train/commands.hpp"
-#include "train/batch_norms.hpp"
-#include "train/finished_run.hpp"
-#include "train/pretrained/preparation.hpp"
+#include "lockstep/setup/batch_norms.hpp"
+#include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/commands.hpp"
+#include "lockstep/setup/preparation.hpp"
+#include "lockstep/setup/warnings.hpp"
+#include "lockstep/train/finished_run.hpp"
 #include "train/profile_report.hpp"
-#include "train/sharing.hpp"
 #include "train/snapshot.hpp"
 #include "train/start_up_stop.hpp"
 #include "train/trainer.hpp"
-#include "train/warnings.hpp"
 
 namespace lockstep {
 namespace {
@@ -19,8 +19,8 @@ std::string precision_in_use(const RunOptions& options, const Backend& backend) 
   return options.precision == PrecisionChoice::tf32 && !backend.is_host() ? "tf32" : "fp32";
 }
 
-void announce_start(World& world, Journal& journal, const Task& task, const Runtime& runtime, const Backend& backend,
-                    int64_t step) {
+void announce_start(World& world, RunLogger& journal, const RunSetup& task, const Runtime& runtime,
+                    const Backend& backend, int64_t step) {
   tell_of(task, journal);
   journal.publish(opening_summary(task, world, world.all_gather(backend.description(), "the start-up lines")));
   journal.publish(StartEvent{.ranks = world.size(),
@@ -38,8 +38,8 @@ void announce_start(World& world, Journal& journal, const Task& task, const Runt
 RunStatus train(const Environment& environment, const RunOptions& options, const TrainRequest& request) {
   World& world = environment.world;
   std::optional<StartUpStop> start_up(std::in_place, world);
-  Journal journal(world, environment.terminal, environment.screen);
-  const Task task = open_training_task(environment, options, request.fresh);
+  RunLogger journal(world, environment.terminal, environment.screen);
+  const RunSetup task = open_training_task(environment, options, request.fresh);
   std::vector<Drill> drills = share_drills(world, request.drills, task.total_steps());
 
   Storage storage(world, journal, task, request.fresh);

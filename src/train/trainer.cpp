@@ -3,15 +3,15 @@
 #include <cmath>
 #include <utility>
 
-#include "lockstep/comm/clock.hpp"
 #include "lockstep/core/text.hpp"
-#include "train/evaluation_interval.hpp"
-#include "train/rollback_targets.hpp"
+#include "lockstep/setup/evaluation_interval.hpp"
+#include "lockstep/system/clock.hpp"
+#include "train/recovery/rollback_targets.hpp"
 #include "train/snapshot.hpp"
 
 namespace lockstep {
 
-Trainer::Trainer(World& world, Runtime& runtime, const Task& task, Storage& storage, Journal& journal,
+Trainer::Trainer(World& world, Runtime& runtime, const RunSetup& task, Storage& storage, RunLogger& journal,
                  std::vector<Drill> drills)
     : world_(world),
       runtime_(runtime),
@@ -38,7 +38,7 @@ RunStatus Trainer::loop() {
       // The newest step stays in flight while the one before is judged, so the device never waits for the host.
       while (executor_.in_flight() >= (must_pause() ? 1 : report_lag)) settle(executor_.next_report());
       if (executor_.in_flight() > 0) continue;
-      if (tended_ < settled_) tend();
+      if (tended_ < settled_) run_periodic_work();
     }
     if (is_out_of_patience()) break;
     if (stop_requested_ && has_work()) return RunStatus::preempted;
@@ -139,7 +139,7 @@ void Trainer::settle(const StepReport& report) {
 }
 
 // All that needs the weights to stand still.
-void Trainer::tend() {
+void Trainer::run_periodic_work() {
   const bool may_save = save_due(settled_) || evaluation_due(settled_);
   if (const Intervention intervention = supervisor_.examine(settled_, may_save)) return carry_out(*intervention);
   if (moments_.is_urgent()) {
@@ -216,7 +216,7 @@ void Trainer::carry_out(const GuardEvent& intervention) {
 void Trainer::roll_back(GuardEvent rollback) {
   const std::optional<Checkpoint> target = storage_.roll_back(rollback.to_step.value_or(0), [&](int64_t to_step) {
     rollback = supervisor_.guards().settle_rollback(rollback, to_step);
-    Ledger ledger = storage_.ledger();
+    RecoveryState ledger = storage_.ledger();
     ++ledger.rollbacks;
     ledger.lr_scale = rollback.lr_scale.value_or(ledger.lr_scale);
     if (ledger.lr_scale != 1) ledger.cut_from = task_.options.optimizer.lr;

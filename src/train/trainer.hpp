@@ -3,19 +3,19 @@
 #include <atomic>
 
 #include "lockstep/data/loader.hpp"
+#include "lockstep/evaluate/scoring.hpp"
 #include "lockstep/runtime/executor.hpp"
-#include "train/drills.hpp"
-#include "train/moment_check.hpp"
-#include "train/scoring.hpp"
+#include "train/recovery/drills.hpp"
+#include "train/recovery/optimizer_state_check.hpp"
+#include "train/recovery/supervisor.hpp"
 #include "train/step_log.hpp"
-#include "train/supervisor.hpp"
 
 namespace lockstep {
 
 /// The training loop. Every rank runs it alike, since all that it branches on was all-reduced.
 class Trainer {
  public:
-  Trainer(World& world, Runtime& runtime, const Task& task, Storage& storage, Journal& journal,
+  Trainer(World& world, Runtime& runtime, const RunSetup& task, Storage& storage, RunLogger& journal,
           std::vector<Drill> drills);
 
   /// Puts the run at `saved`, or with none at step 0.
@@ -33,7 +33,7 @@ class Trainer {
   void submit();
   bool must_pause() const;
   void settle(const StepReport& report);
-  void tend();
+  void run_periodic_work();
   void evaluate_and_save();
   /// The loss, unless a request to stop cut it short.
   std::optional<double> evaluate();
@@ -46,9 +46,9 @@ class Trainer {
 
   World& world_;
   Runtime& runtime_;
-  const Task& task_;
+  const RunSetup& task_;
   Storage& storage_;
-  Journal& journal_;
+  RunLogger& journal_;
   Executor executor_;
   Loader loader_;
   Supervisor supervisor_;

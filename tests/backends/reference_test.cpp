@@ -116,7 +116,7 @@ TEST_CASE("the reference's losses count targets and hits") {
 }
 
 TEST_CASE("the reference's statistics sum, flag and summarise") {
-  const HostTensor tally = record(ops::Tally{.loss = 1, .targets = 2, .hits = 3});
+  const HostTensor tally = record(ops::LossSums{.loss = 1, .targets = 2, .hits = 3});
   check_values<double>(compute(ops::AddToTally(), {floats({2, 3}, {1, 2, 3, 10, 20, 30}), tally})[0], {12, 24, 36, 0});
   check_values<double>(compute(ops::CheckFinite(), {floats({2}, {1, 3e38F}), tally})[0], {1, 2, 3, 0});
   check_values<double>(compute(ops::CheckFinite(), {floats({2}, {1, infinity}), tally})[0], {1, 2, 3, 1});
@@ -156,7 +156,7 @@ TEST_CASE("the decision divides by the global count, clips, and latches") {
     return compute(
         ops::Decide({.clip_grad_norm = 1, .beta1 = 0.5, .beta2 = 0.9}),
         {record(ops::StepControl{.learning_rate = 0.1, .max_loss = 5, .max_grad_norm = 9, .skip_nonfinite = 1}),
-         records<ops::Tally>({{.loss = loss, .targets = 4}, {.loss = 1, .targets = 1}}), doubles({36, 64}),
+         records<ops::LossSums>({{.loss = loss, .targets = 4}, {.loss = 1, .targets = 1}}), doubles({36, 64}),
          record(ops::StepState{.updates = 1, .outcome = static_cast<double>(before)})})[0];
   };
   // The norm is 10 / 5 = 2, so the summed gradient is halved and then divided by 5.
@@ -178,7 +178,7 @@ TEST_CASE("the lower of the run's clip and the step's own holds") {
     const ops::StepControl control{.max_loss = 99, .max_grad_norm = 99, .clip_grad_norm = of_step};
     const std::vector<HostTensor> state =
         compute(ops::Decide({.clip_grad_norm = of_run}),
-                {record(control), records<ops::Tally>({{.targets = 1}}), doubles({100}), record(ops::StepState{})});
+                {record(control), records<ops::LossSums>({{.targets = 1}}), doubles({100}), record(ops::StepState{})});
     return state[0].values<ops::StepState>()[0].gradient_scale;
   };
   CHECK(scale(0, 0) == 1);

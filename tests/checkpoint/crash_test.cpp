@@ -103,11 +103,11 @@ TEST_CASE("a kill while a step is saved again never loses that step") {
 }
 
 TEST_CASE("a kill during a rollback leaves all of it or none") {
-  const Ledger cut{.rollbacks = 1, .lr_scale = 0.1};
+  const RecoveryState cut{.rollbacks = 1, .lr_scale = 0.1};
   const int64_t target = GENERATE(0, 10);
   const Action check = [&](test::Run& run) {
     const bool happened = run.resume_step() == target;
-    CHECK(run.open().ledger() == (happened ? cut : Ledger{}));
+    CHECK(run.open().ledger() == (happened ? cut : RecoveryState{}));
     if (happened) CHECK(entries_of(run.checkpoints / "abandoned").size() == (target == 0 ? 3 : 2));
     run.train({40});
     CHECK(run.resume_step() == 40);

@@ -1,4 +1,4 @@
-#include "comm/channel.hpp"
+#include "lockstep/watchdog/channel.hpp"
 
 #include <future>
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "comm/cpu_quota.hpp"
-#include "lockstep/comm/host_memory.hpp"
+#include "lockstep/system/cpu_quota.hpp"
+#include "lockstep/system/host_memory.hpp"
 #include "support/catch.hpp"
 #include "support/helpers.hpp"
 

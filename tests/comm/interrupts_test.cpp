@@ -1,4 +1,4 @@
-#include "lockstep/comm/interrupts.hpp"
+#include "lockstep/system/interrupts.hpp"
 
 #include "support/catch.hpp"
 

@@ -11,11 +11,11 @@
 #include <map>
 
 #include "comm/idle_stream.hpp"
-#include "lockstep/comm/clock.hpp"
 #include "lockstep/comm/join.hpp"
-#include "lockstep/comm/say.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/launch/launch.hpp"
+#include "lockstep/system/clock.hpp"
+#include "lockstep/system/say.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,4 +1,4 @@
-#include "comm/roll_call.hpp"
+#include "lockstep/watchdog/roll_call.hpp"
 
 #include "support/catch.hpp"
 

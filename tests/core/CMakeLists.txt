@@ -1,1 +1,1 @@
-lockstep_test(core SOURCES config_test.cpp files_test.cpp random_test.cpp text_test.cpp USES core)
+lockstep_test(core USES core)

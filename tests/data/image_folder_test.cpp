@@ -2,7 +2,7 @@
 
 #include "data/fixtures.hpp"
 #include "data/pictures.hpp"
-#include "data/workers.hpp"
+#include "data/pipeline/workers.hpp"
 #include "lockstep/data/loader.hpp"
 #include "support/catch.hpp"
 

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "data/fixtures.hpp"
-#include "data/table/numbers.hpp"
+#include "data/table/parsing/numbers.hpp"
 #include "support/catch.hpp"
 
 namespace lockstep::test {

@@ -1,8 +1,8 @@
 #include <map>
 
 #include "data/fixtures.hpp"
-#include "lockstep/data/tokenizer.hpp"
 #include "lockstep/data/write_tokens.hpp"
+#include "lockstep/tokenizer/tokenizer.hpp"
 #include "support/catch.hpp"
 
 namespace lockstep::test {

@@ -1,4 +1,4 @@
-#include "lockstep/data/tokenizer.hpp"
+#include "lockstep/tokenizer/tokenizer.hpp"
 
 #include <nlohmann/json.hpp>
 

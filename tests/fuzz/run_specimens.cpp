@@ -1,7 +1,7 @@
 // The files of a run folder.
 
 #include "checkpoint/format.hpp"
-#include "checkpoint/ledger_file.hpp"
+#include "checkpoint/recovery_state_file.hpp"
 #include "fuzz/target.hpp"
 #include "lockstep/checkpoint/safetensors.hpp"
 #include "lockstep/core/files.hpp"

@@ -1,1 +1,1 @@
-lockstep_test(graph SOURCES autodiff_test.cpp USES graph ops)
+lockstep_test(graph USES graph ops)

@@ -1,1 +1,1 @@
-lockstep_test(launch SOURCES layout_test.cpp mpirun_test.cpp USES launch)
+lockstep_test(launch USES launch)

@@ -1,1 +1,1 @@
-lockstep_test(model SOURCES model_test.cpp schedule_test.cpp USES model)
+lockstep_test(model USES model)

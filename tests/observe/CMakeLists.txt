@@ -1,1 +1,1 @@
-lockstep_test(observe SOURCES metrics_file_test.cpp progress_test.cpp USES observe)
+lockstep_test(observe USES observe)

@@ -10,7 +10,7 @@
 #include "lockstep/checkpoint/checkpoint.hpp"
 #include "lockstep/checkpoint/checkpoint_store.hpp"
 #include "lockstep/checkpoint/held_folder.hpp"
-#include "lockstep/checkpoint/ledger.hpp"
+#include "lockstep/checkpoint/recovery_state.hpp"
 
 namespace lockstep {
 
@@ -56,11 +56,11 @@ class RunFolder {
   CheckpointStore& checkpoints() { return checkpoints_; }
 
   /// May be read before `begin`.
-  const Ledger& ledger() const { return ledger_; }
+  const RecoveryState& ledger() const { return ledger_; }
   /// Durable when it returns.
-  void record(Ledger ledger);
+  void record(RecoveryState ledger);
   /// Records `ledger` and abandons the checkpoints past `step`, both or neither.
-  void roll_back(int64_t step, Ledger ledger);
+  void roll_back(int64_t step, RecoveryState ledger);
 
  private:
   void finish_rollback();
@@ -71,7 +71,7 @@ class RunFolder {
   Listener* notices_;
   std::shared_ptr<HeldFolder> held_;
   CheckpointStore checkpoints_;
-  Ledger ledger_;
+  RecoveryState ledger_;
   std::optional<int64_t> rolling_back_to_;
   std::vector<std::filesystem::path> damaged_;
   bool under_way_ = false;  ///< The run's first weights are settled: it has begun, or has a checkpoint.

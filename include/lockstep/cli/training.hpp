@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "lockstep/train/commands.hpp"
+#include "lockstep/setup/commands.hpp"
 
 namespace lockstep {
 

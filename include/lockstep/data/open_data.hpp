@@ -12,6 +12,7 @@
 #include "lockstep/core/events.hpp"
 #include "lockstep/data/augmentation.hpp"
 #include "lockstep/data/dataset.hpp"
+#include "lockstep/io/file_content.hpp"
 
 namespace lockstep {
 
@@ -46,14 +47,6 @@ struct Split {
   uint64_t key = 0;  ///< Of the data, the seed and the share that it holds for.
   /// Ascending: the held-out ids or, of tokens, where the sides take turns. None if copies do not affect the split.
   std::vector<int64_t> places;
-};
-
-/// Some megabytes of a data set whose fingerprint is taken from only a sample of its bytes.
-struct ContentPart {
-  std::string name;  ///< For messages.
-  uint64_t bytes = 0;
-  uint64_t stamp = 0;              ///< Of its files' sizes and times.
-  std::function<uint64_t()> hash;  ///< Reads all of it, on any thread.
 };
 
 /// How to find a source's copies faster than by reading each input. Either may be empty. Any thread may call them.

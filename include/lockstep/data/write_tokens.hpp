@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "lockstep/data/tokenizer.hpp"
+#include "lockstep/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
 

@@ -31,7 +31,7 @@ struct Decide : NamedOp<Decide> {
 /// All-reduced, so that every rank decides alike.
 struct DecisionInputs {
   const StepControl* control;
-  const Tally* tallies;
+  const LossSums* tallies;
   int64_t slots;
   const double* squares;
   int64_t tensors;

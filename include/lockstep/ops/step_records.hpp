@@ -8,7 +8,7 @@
 namespace lockstep::ops {
 
 /// Running sums over one rank's samples, or in reproducible mode over one micro-batch.
-struct Tally {
+struct LossSums {
   double loss;
   double targets;
   double hits;

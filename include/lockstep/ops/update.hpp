@@ -27,7 +27,7 @@ struct UpdateRule {
 };
 
 /// A run of a flat buffer that one rule holds for.
-struct Stretch {
+struct DecayRange {
   Segment elements;
   double weight_decay;
 };
@@ -52,7 +52,7 @@ struct Update : NamedOp<Update> {
   }
 
   /// All `count` elements in order, in stretches of at most `longest`. Both that and each offset are multiples of 64.
-  std::vector<Stretch> stretches(int64_t count, int64_t longest) const;
+  std::vector<DecayRange> stretches(int64_t count, int64_t longest) const;
 
   UpdateRule rule;
   std::vector<Segment> undecayed;  ///< Where weight_decay is 0, in ascending order.

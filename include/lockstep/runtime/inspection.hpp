@@ -21,7 +21,7 @@ using OutputReader = std::function<void(const Batch& samples, std::span<const fl
 bool all_finite(std::span<const float> values);
 
 struct Evaluation {
-  ops::Tally sums{};
+  ops::LossSums sums{};
   int64_t left_out = 0;                 ///< The samples that hold a NaN or an infinity.
   std::vector<int64_t> first_left_out;  ///< The lowest few of their ids.
 };

@@ -2,14 +2,7 @@ find_package(OneDNN 2.6 REQUIRED)
 find_package(hwy 1.0 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-lockstep_room(cpu
-  SOURCES attention.cpp backend.cpp batch_norm.cpp bias.cpp column_sums.cpp concat.cpp conv2d.cpp decide.cpp
-          direct/direct.cpp direct/geometry.cpp direct/paired.cpp dropout.cpp edges.cpp embedding.cpp epilogue.cpp
-          fixed_point.cpp gemm/amx.cpp gemm/pair_product.cpp gemm/partition.cpp layer_norm.cpp linear.cpp loss.cpp
-          onednn.cpp onednn_convolution.cpp pointwise.cpp pool2d.cpp reshape.cpp statistics.cpp threads.cpp update.cpp
-          normalize.cpp places.cpp team.cpp winograd/scheme.cpp winograd/winograd.cpp
-  USES core graph ops device
-  PRIVATE OneDNN::OneDNN hwy::hwy OpenMP::OpenMP_CXX)
+lockstep_room(cpu USES core graph ops device PRIVATE OneDNN::OneDNN hwy::hwy OpenMP::OpenMP_CXX)
 
 # Highway compiles a file once for each target. These are the ones worth that time, with the two that run anywhere.
 target_compile_definitions(lockstep_cpu PRIVATE

@@ -7,9 +7,9 @@
 #include <memory>
 #include <utility>
 
-#include "backends/cpu/epilogue.hpp"
 #include "backends/cpu/kernels.hpp"
-#include "backends/cpu/onednn.hpp"
+#include "backends/cpu/onednn/onednn.hpp"
+#include "backends/cpu/ops/epilogue.hpp"
 #include "backends/cpu/team.hpp"
 #include "backends/cpu/threads.hpp"
 #include "lockstep/core/text.hpp"

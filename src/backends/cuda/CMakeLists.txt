@@ -53,7 +53,7 @@ set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
 include(Sources.cmake)
 # Apart from the plugin, so that test programs can link the same objects.
-add_library(lockstep_cuda_objects OBJECT ${LOCKSTEP_CUDA_SOURCES} cudnn.cpp)
+add_library(lockstep_cuda_objects OBJECT ${LOCKSTEP_CUDA_SOURCES} libraries/cudnn.cpp)
 target_include_directories(lockstep_cuda_objects PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(lockstep_cuda_objects
   PUBLIC lockstep_ops lockstep_device lockstep_comm_world CUDA::cudart CUDA::cublasLt
@@ -66,7 +66,7 @@ endif()
 target_compile_options(lockstep_cuda_objects PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
 set_target_properties(lockstep_cuda_objects PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 # It only describes graphs, and optimising cudnn-frontend would double the time that it takes to compile.
-set_source_files_properties(cudnn.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(libraries/cudnn.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_library(lockstep_cuda MODULE)
 target_link_libraries(lockstep_cuda PRIVATE lockstep_cuda_objects lockstep_cuda_fingerprint)

@@ -1,6 +1,6 @@
 # The executable and the plugin hand each other C++ objects, so both must come from the same headers. Each carries a
 # hash of those. Only one small file holds it, so a new hash compiles nothing else.
-set(folders core graph ops device comm backends/cuda)
+set(folders core system graph ops device comm backends/cuda)
 list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/include/lockstep/\\0/*.hpp" OUTPUT_VARIABLE patterns)
 file(GLOB headers CONFIGURE_DEPENDS ${patterns})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})

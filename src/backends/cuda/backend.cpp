@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "backends/cuda/cublas.hpp"
 #include "backends/cuda/gpu.hpp"
 #include "backends/cuda/kernels.hpp"
+#include "backends/cuda/libraries/cublas.hpp"
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/stream.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "backends/cuda/common/values.hpp"
 #include "backends/cuda/stream.hpp"
-#include "backends/cuda/values.hpp"
 #include "lockstep/device/kernel.hpp"
 
 namespace lockstep::cuda {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/cudnn_plans.hpp"
+#include "backends/cuda/libraries/cudnn_plans.hpp"
 #include "lockstep/device/kernel.hpp"
 
 namespace lockstep::cuda {

@@ -2,7 +2,7 @@
 
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/gpu.hpp"
-#include "backends/cuda/nccl_communicator.hpp"
+#include "backends/cuda/nccl/nccl_communicator.hpp"
 
 namespace lockstep::cuda {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <stdexcept>
 
+#include "data/augment/resample.hpp"
 #include "data/images/exif.hpp"
-#include "data/images/resample.hpp"
 
 namespace lockstep {
 

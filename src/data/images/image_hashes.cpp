@@ -8,7 +8,7 @@
 #include <array>
 
 #include "data/images/survey.hpp"
-#include "data/workers.hpp"
+#include "data/pipeline/workers.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/core/hash.hpp"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "data/folder.hpp"
-#include "data/table/words.hpp"
+#include "data/table/parsing/words.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/io/folder.hpp"
 
 namespace lockstep {
 namespace {

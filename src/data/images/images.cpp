@@ -2,8 +2,8 @@
 #include <mutex>
 #include <set>
 
+#include "data/augment/augment.hpp"
 #include "data/formats.hpp"
-#include "data/images/augment.hpp"
 #include "data/images/survey.hpp"
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/text.hpp"

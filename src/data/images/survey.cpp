@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "data/images/image_hashes.hpp"
-#include "data/workers.hpp"
+#include "data/pipeline/workers.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/text.hpp"

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/table/numbers.hpp"
-#include "data/table/words.hpp"
+#include "data/table/parsing/numbers.hpp"
+#include "data/table/parsing/words.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr size_t most_categories = 1000;
+constexpr size_t category_limit = 1000;
 /// Up to this many are a plausible choice, even if they are like "36 months".
 constexpr int64_t few_categories = 20;
 constexpr std::string_view digits = "0123456789";
@@ -100,7 +100,7 @@ std::optional<Objection> objection_to_categories(const Column& column) {
                                             excerpt(word.name), word.line),
                      .advice = "Write numbers without units, and leave a missing one empty."};
   }
-  if (column.categories.size() <= most_categories) return std::nullopt;
+  if (column.categories.size() <= category_limit) return std::nullopt;
   return Objection{.finding = fmt::format("has {}, such as {}, as free text or an id would", values,
                                           excerpt(column.categories.front().name)),
                    .advice = "Each would become an input of its own."};

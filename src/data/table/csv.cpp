@@ -7,15 +7,15 @@
 #include <numeric>
 #include <set>
 
-#include "data/table/cells.hpp"
 #include "data/table/column_checks.hpp"
 #include "data/table/inherited_columns.hpp"
 #include "data/table/kept_columns.hpp"
 #include "data/table/leaks.hpp"
+#include "data/table/parsing/cells.hpp"
+#include "data/table/parsing/words.hpp"
 #include "data/table/table_notices.hpp"
 #include "data/table/table_source.hpp"
 #include "data/table/wild_cells.hpp"
-#include "data/table/words.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {

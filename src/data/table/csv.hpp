@@ -1,8 +1,8 @@
 #pragma once
 
 #include "data/table/csv_options.hpp"
-#include "data/text_content.hpp"
 #include "lockstep/data/open_data.hpp"
+#include "lockstep/io/text_content.hpp"
 
 namespace lockstep {
 

@@ -1,6 +1,7 @@
+#include "data/charset.hpp"
 #include "data/formats.hpp"
 #include "data/table/csv.hpp"
-#include "data/table/records.hpp"
+#include "data/table/parsing/records.hpp"
 
 namespace lockstep {
 
@@ -27,7 +28,7 @@ SourceOpener read_csv_options(const Section& source) {
       .case_sensitive =
           source.flag("case_sensitive", false, "whether letter case tells columns, classes and categories apart")};
   return [options, charset = read_charset(source)](const SourceRequest& request) {
-    return open_csv(TextContent(FileContent(options.path), charset.for_request(request)), options, request);
+    return open_csv(TextContent(FileContent(options.path), charset_for(charset, request)), options, request);
   };
 }
 

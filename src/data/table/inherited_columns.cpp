@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <tuple>
 
-#include "data/table/cells.hpp"
+#include "data/table/parsing/cells.hpp"
+#include "data/table/parsing/words.hpp"
 #include "data/table/table_notices.hpp"
-#include "data/table/words.hpp"
 
 namespace lockstep {
 namespace {

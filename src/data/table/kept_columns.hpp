@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/table/records.hpp"
+#include "data/table/parsing/records.hpp"
 #include "lockstep/data/open_data.hpp"
 
 namespace lockstep {

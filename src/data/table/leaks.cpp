@@ -7,9 +7,9 @@
 #include <numeric>
 #include <set>
 
-#include "data/correlation.hpp"
-#include "data/holdout.hpp"
-#include "data/table/words.hpp"
+#include "data/pipeline/correlation.hpp"
+#include "data/pipeline/holdout.hpp"
+#include "data/table/parsing/words.hpp"
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/random.hpp"
 #include "lockstep/core/text.hpp"

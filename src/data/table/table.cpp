@@ -4,15 +4,15 @@
 #include <limits>
 #include <map>
 
-#include "data/table/decimal_marks.hpp"
-#include "data/table/numbers.hpp"
+#include "data/table/parsing/decimal_marks.hpp"
+#include "data/table/parsing/numbers.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr double missing = std::numeric_limits<double>::quiet_NaN();
+constexpr double missing_value = std::numeric_limits<double>::quiet_NaN();
 constexpr std::array number_forms{Form::unmarked, Form::point, Form::comma, Form::point_or_thousands,
                                   Form::comma_or_thousands};
 
@@ -98,7 +98,7 @@ std::vector<double> gather_categories(Column& column, const ScannedColumn& scann
     if (scanned.words[id].form == Form::missing && !is_kept) continue;
     spellings_by_word[order_of(category_key(scanned.spellings[id], case_sensitive))].push_back(id);
   }
-  std::vector<double> indices(scanned.words.size(), missing);
+  std::vector<double> indices(scanned.words.size(), missing_value);
   for (const auto& [order, ids] : spellings_by_word) {
     const std::string& usual =
         scanned.spellings[std::ranges::max(ids, {}, [&](size_t id) { return scanned.words[id].count; })];
@@ -126,7 +126,7 @@ void settle_values(Cells& cells, std::span<const char> marks,
       const Form form = cells.forms[start + i];
       if (form < Form::point_or_thousands) continue;
       if (form >= Form::word) {
-        value = category_indices[i].empty() ? missing : category_indices[i][static_cast<size_t>(value)];
+        value = category_indices[i].empty() ? missing_value : category_indices[i][static_cast<size_t>(value)];
       } else if (form == (marks[i] == '.' ? Form::comma_or_thousands : Form::point_or_thousands)) {
         value = as_thousands(value);
       }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/table/header.hpp"
+#include "data/table/parsing/header.hpp"
 
 namespace lockstep {
 

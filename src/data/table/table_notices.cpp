@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "data/table/column_checks.hpp"
-#include "data/table/numbers.hpp"
+#include "data/table/parsing/numbers.hpp"
+#include "data/table/parsing/words.hpp"
 #include "data/table/table_source.hpp"
-#include "data/table/words.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {

@@ -2,7 +2,7 @@
 
 // What the user is told of how a table was read.
 
-#include "data/table/missing_values.hpp"
+#include "data/table/parsing/missing_values.hpp"
 #include "data/table/table_encoding.hpp"
 
 namespace lockstep {

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "data/table/column_checks.hpp"
-#include "data/table/first_rows.hpp"
-#include "data/table/numbers.hpp"
-#include "data/table/words.hpp"
+#include "data/table/parsing/first_rows.hpp"
+#include "data/table/parsing/numbers.hpp"
+#include "data/table/parsing/words.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "data/text_content.hpp"
 #include "lockstep/data/outline.hpp"
+#include "lockstep/io/text_content.hpp"
 
 namespace lockstep {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "data/table/large_vector.hpp"
-#include "data/table/words.hpp"
+#include "data/table/parsing/large_vector.hpp"
+#include "data/table/parsing/words.hpp"
 #include "lockstep/core/hash.hpp"
 
 namespace lockstep {

@@ -6,7 +6,7 @@
 #include <limits>
 #include <ranges>
 
-#include "data/wild_values.hpp"
+#include "data/pipeline/wild_values.hpp"
 
 namespace lockstep {
 namespace {

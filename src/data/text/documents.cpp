@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "data/folder.hpp"
 #include "data/text/json_documents.hpp"
 #include "lockstep/core/error.hpp"
+#include "lockstep/io/folder.hpp"
 
 namespace lockstep {
 namespace {

@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <functional>
 
-#include "data/text_content.hpp"
-#include "data/workers.hpp"
-#include "lockstep/data/tokenizer.hpp"
+#include "data/pipeline/workers.hpp"
+#include "lockstep/io/text_content.hpp"
+#include "lockstep/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
 

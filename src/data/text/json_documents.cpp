@@ -7,7 +7,7 @@
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
-#include "lockstep/data/file_names.hpp"
+#include "lockstep/io/file_names.hpp"
 
 namespace lockstep {
 namespace {

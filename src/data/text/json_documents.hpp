@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "data/text_content.hpp"
+#include "lockstep/io/text_content.hpp"
 
 namespace lockstep {
 

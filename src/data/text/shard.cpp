@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstring>
 
-#include "data/npy.hpp"
+#include "data/arrays/npy.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/file_content.hpp"
+#include "lockstep/io/file_content.hpp"
 
 namespace lockstep {
 

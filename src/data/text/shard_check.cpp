@@ -5,9 +5,9 @@
 #include <cstring>
 #include <map>
 
-#include "data/text_content.hpp"
 #include "lockstep/core/text.hpp"
-#include "lockstep/data/tokenizer.hpp"
+#include "lockstep/io/text_content.hpp"
+#include "lockstep/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
 namespace {

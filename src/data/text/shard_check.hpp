@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "data/text/token_source.hpp"
-#include "lockstep/data/tokenizer.hpp"
+#include "lockstep/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
 

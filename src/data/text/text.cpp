@@ -1,4 +1,5 @@
 #include "lockstep/core/text.hpp"
+#include "data/charset.hpp"
 #include "data/formats.hpp"
 #include "data/text/documents.hpp"
 #include "data/text/token_source.hpp"
@@ -48,7 +49,8 @@ SourceOpener read_text_options(const Section& source) {
   const std::string field = source.text("field", "text", "the key of the text in each line of JSON Lines");
   const Charset charset = read_charset(source);
   return [=](const SourceRequest& request) {
-    return open_text(path, charset.for_request(request), field, context, tokenizer.encoding_for_text(request), request);
+    return open_text(path, charset_for(charset, request), field, context, tokenizer.encoding_for_text(request),
+                     request);
   };
 }
 

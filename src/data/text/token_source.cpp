@@ -7,7 +7,7 @@
 #include "data/text/token_split.hpp"
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/text.hpp"
-#include "lockstep/data/tokenizer.hpp"
+#include "lockstep/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
 namespace {

@@ -2,8 +2,8 @@
 
 // What the formats `text` and `tokens` share.
 
-#include "data/file_content.hpp"
 #include "lockstep/data/open_data.hpp"
+#include "lockstep/io/file_content.hpp"
 
 namespace lockstep {
 

@@ -5,11 +5,11 @@
 #include <cstring>
 #include <functional>
 
-#include "data/holdout.hpp"
+#include "data/pipeline/holdout.hpp"
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/random.hpp"
 #include "lockstep/core/text.hpp"
-#include "lockstep/data/tokenizer.hpp"
+#include "lockstep/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
 namespace {

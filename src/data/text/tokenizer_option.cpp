@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "data/tokenizer/files.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/tokenizer/files.hpp"
 
 namespace lockstep {
 namespace {

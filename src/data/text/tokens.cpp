@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "data/folder.hpp"
 #include "data/formats.hpp"
 #include "data/text/shard.hpp"
 #include "data/text/shard_check.hpp"
 #include "data/text/token_source.hpp"
 #include "data/text/tokenizer_option.hpp"
 #include "lockstep/core/text.hpp"
-#include "lockstep/data/tokenizer.hpp"
+#include "lockstep/io/folder.hpp"
+#include "lockstep/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
 namespace {

@@ -94,7 +94,7 @@ void append_stages(LayerList& net, const Depth& depth, bool zero_init_residual) 
   }
 }
 
-LayerBuilder head(std::optional<int64_t> outputs) {
+LayerBuilder classifier(std::optional<int64_t> outputs) {
   return [=](LayerContext& context, ValueId x) {
     const DataFacts& data = context.data();
     const int64_t needed = data.target.dtype == DType::f32 ? data.target.elements() : data.classes;
@@ -124,7 +124,7 @@ std::vector<Layer> read_resnet(const Section& model, const Origins& /*origins*/)
   append_stem(net, small);
   append_stages(net, *depth, zero_init_residual);
   net.append("avgpool", "global_avg_pool", layers::global_avg_pool(false));
-  net.append("fc", "linear", head(classes));
+  net.append("fc", "linear", classifier(classes));
   return std::move(net.layers);
 }
 

@@ -22,13 +22,13 @@ Segments long_segments() { return {{0, 3}, {64, 70001}, {70080, 259}}; }
 
 void add_tally_cases(Table& table) {
   RandomTensors& random = table.random;
-  const HostTensor tally = record(ops::Tally{.loss = 1e6, .targets = 7, .hits = 3, .nonfinite = 0});
+  const HostTensor tally = record(ops::LossSums{.loss = 1e6, .targets = 7, .hits = 3, .nonfinite = 0});
   table.add(ops::AddToTally(), "one row", {random.uniform({1, 3}), tally}, {double_tolerance});
   table.add(ops::AddToTally(), "many rows", {random.uniform({1031, 3}), tally}, {double_tolerance});
   table.add(ops::AddToTally(), "NaN", {with(random.uniform({5, 3}), {{6, not_a_number}}), tally}, {double_tolerance});
 
   table.add(ops::CheckFinite(), "the largest floats", {floats({3}, {3.4e38F, 3.4e38F, -3.4e38F}), tally});
-  table.add(ops::CheckFinite(), "a flag stays", {random.uniform({5}), record(ops::Tally{.nonfinite = 1})});
+  table.add(ops::CheckFinite(), "a flag stays", {random.uniform({5}), record(ops::LossSums{.nonfinite = 1})});
   const HostTensor values = random.uniform({70001});
   table.add(ops::CheckFinite(), "all finite", {values, tally});
   table.add(ops::CheckFinite(), "NaN first", {with(values, {{0, not_a_number}}), tally});
@@ -88,7 +88,7 @@ void add_decide_cases(Table& table) {
   const ops::StepControl control{.learning_rate = 0.1, .max_loss = 9, .max_grad_norm = 9, .skip_nonfinite = 1};
   const auto inputs = [&](double loss, double squares, StepOutcome before) {
     return std::vector{
-        record(control), records<ops::Tally>({{.loss = loss, .targets = 3}, {}, {.loss = 2, .targets = 2}}),
+        record(control), records<ops::LossSums>({{.loss = loss, .targets = 3}, {}, {.loss = 2, .targets = 2}}),
         doubles({squares, 4}), record(ops::StepState{.updates = 6, .outcome = static_cast<double>(before)})};
   };
   const ops::Decide decide({.clip_grad_norm = 1, .beta1 = 0.9, .beta2 = 0.999});

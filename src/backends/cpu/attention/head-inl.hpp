@@ -8,11 +8,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/dropout-inl.hpp"
-#include "backends/cpu/elements-inl.hpp"
 #include "backends/cpu/gemm/copies-inl.hpp"
 #include "backends/cpu/gemm/tile-inl.hpp"
-#include "backends/cpu/rows-inl.hpp"
+#include "backends/cpu/simd/dropout-inl.hpp"
+#include "backends/cpu/simd/elements-inl.hpp"
+#include "backends/cpu/simd/rows-inl.hpp"
 #include "lockstep/ops/attention.hpp"
 
 // One head's attention, a block of scores at a time. A block has a row for each key and a lane for each query, so a

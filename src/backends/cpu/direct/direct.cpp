@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/direct/direct.cpp"
 #include <hwy/foreach_target.h>
 #include "backends/cpu/direct/gathered-inl.hpp"
-#include "backends/cpu/elements-inl.hpp"
+#include "backends/cpu/simd/elements-inl.hpp"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();

@@ -3,7 +3,7 @@
 // A convolution as a matrix product whose left factor is never built: it is read from the image through two tables of
 // offsets. One inner loop then serves any window, stride and dilation, in all three directions.
 
-#include "backends/cpu/convolution_shape.hpp"
+#include "backends/cpu/ops/convolution_shape.hpp"
 
 namespace lockstep::cpu {
 

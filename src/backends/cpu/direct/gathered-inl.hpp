@@ -7,7 +7,7 @@
 
 #include <span>
 
-#include "backends/cpu/vectors-inl.hpp"
+#include "backends/cpu/simd/vectors-inl.hpp"
 #include "lockstep/core/tensor_type.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "backends/cpu/convolution_shape.hpp"
+#include "backends/cpu/ops/convolution_shape.hpp"
 
 namespace lockstep::cpu {
 

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <ranges>
 
-#include "backends/cpu/column_sums.hpp"
 #include "backends/cpu/direct/geometry.hpp"
 #include "backends/cpu/gemm/pair_product.hpp"
+#include "backends/cpu/simd/column_sums.hpp"
 #include "backends/cpu/threads.hpp"
 
 namespace lockstep::cpu {

@@ -2,7 +2,7 @@
 
 // A convolution in bf16 as a `PairProduct`, one of whose factors has a row for each window of a padded image.
 
-#include "backends/cpu/convolution_shape.hpp"
+#include "backends/cpu/ops/convolution_shape.hpp"
 
 namespace lockstep::cpu {
 

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "backends/cpu/onednn.hpp"
+#include "backends/cpu/onednn/onednn.hpp"
 #include "lockstep/core/error.hpp"
 
 namespace lockstep::cpu {

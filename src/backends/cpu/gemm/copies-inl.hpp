@@ -6,7 +6,7 @@
 #endif
 
 #include "backends/cpu/gemm/matrix.hpp"
-#include "backends/cpu/vectors-inl.hpp"
+#include "backends/cpu/simd/vectors-inl.hpp"
 
 // Copies that bring a block of a matrix into the order in which a product reads it.
 

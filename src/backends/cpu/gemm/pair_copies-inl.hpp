@@ -7,10 +7,10 @@
 
 #include <span>
 
-#include "backends/cpu/elements-inl.hpp"
 #include "backends/cpu/gemm/amx.hpp"
 #include "backends/cpu/gemm/copies-inl.hpp"
 #include "backends/cpu/gemm/pair_product.hpp"
+#include "backends/cpu/simd/elements-inl.hpp"
 
 // Copies that round a block of a factor to bf16, and put neighbours in depth into one word. They fill the depth up with
 // zeros to a multiple of `amx_pairs`. What lies past a block's other edge reaches only the excess of a tile of sums.

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "backends/cpu/epilogue.hpp"
 #include "backends/cpu/gemm/partition.hpp"
+#include "backends/cpu/ops/epilogue.hpp"
 
 namespace lockstep::cpu {
 

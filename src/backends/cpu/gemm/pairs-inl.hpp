@@ -5,7 +5,7 @@
 #define LOCKSTEP_CPU_PAIRS
 #endif
 
-#include "backends/cpu/elements-inl.hpp"
+#include "backends/cpu/simd/elements-inl.hpp"
 
 // Products in bf16. A lane holds a pair of factors, and one instruction adds both of its products to an fp32 sum.
 

@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "backends/cpu/gemm/matrix.hpp"
-#include "backends/cpu/vectors-inl.hpp"
+#include "backends/cpu/simd/vectors-inl.hpp"
 
 // The innermost loop of a matrix product: a tile of the result is summed in registers.
 

@@ -9,7 +9,7 @@
 
 #include <vector>
 
-#include "backends/cpu/elements-inl.hpp"
+#include "backends/cpu/simd/elements-inl.hpp"
 #include "backends/cpu/winograd/points-inl.hpp"
 #include "backends/cpu/winograd/transforms-inl.hpp"
 #include "lockstep/ops/window.hpp"

@@ -5,7 +5,7 @@
 #define LOCKSTEP_CPU_WINOGRAD_TRANSFORMS
 #endif
 
-#include "backends/cpu/vectors-inl.hpp"
+#include "backends/cpu/simd/vectors-inl.hpp"
 #include "backends/cpu/winograd/winograd.hpp"
 
 // Along one axis, a tile's outputs are y = Aᵀ(Gw ⊙ Bᵀx), a product at each point. So dw = Gᵀ(A·dy ⊙ Bᵀx).

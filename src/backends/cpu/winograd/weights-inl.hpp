@@ -7,7 +7,7 @@
 
 #include <hwy/cache_control.h>
 
-#include "backends/cpu/convolution_shape.hpp"
+#include "backends/cpu/ops/convolution_shape.hpp"
 #include "backends/cpu/winograd/points-inl.hpp"
 #include "backends/cpu/winograd/transforms-inl.hpp"
 

@@ -5,8 +5,8 @@
 
 #include <optional>
 
-#include "backends/cpu/convolution_shape.hpp"
 #include "backends/cpu/gemm/matrix.hpp"
+#include "backends/cpu/ops/convolution_shape.hpp"
 
 namespace lockstep::cpu {
 

@@ -3,8 +3,8 @@
 // A block multiplies matrices in tiles of 64×64, which pass through shared memory. Each thread keeps a patch of 4×4 of
 // a result in its registers. Every thread of the block must call each function that takes `Tiles`.
 
-#include "backends/cuda/team.cuh"
-#include "backends/cuda/values.hpp"
+#include "backends/cuda/common/team.cuh"
+#include "backends/cuda/common/values.hpp"
 
 namespace lockstep::cuda {
 

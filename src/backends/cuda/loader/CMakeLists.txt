@@ -1,4 +1,4 @@
-lockstep_room(cuda_loader SOURCES elf.cpp loader.cpp search.cpp USES core PRIVATE ${CMAKE_DL_LIBS})
+lockstep_room(cuda_loader EXCEPT main.cpp USES core PRIVATE ${CMAKE_DL_LIBS})
 
 # cuda_program(NAME FOLDER SOURCE...)
 #

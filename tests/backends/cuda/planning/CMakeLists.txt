@@ -13,8 +13,7 @@ set_target_properties(planning_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
 add_library(planning STATIC h100.cpp shipped.cpp)
 target_include_directories(planning PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(planning PUBLIC lockstep_cuda_objects lockstep_train
-                                      ${CMAKE_DL_LIBS})
+target_link_libraries(planning PUBLIC lockstep_cuda_objects lockstep_setup ${CMAKE_DL_LIBS})
 add_dependencies(planning planning_driver)
 target_compile_definitions(planning PUBLIC LOCKSTEP_CONFIGS="${PROJECT_SOURCE_DIR}/configs"
                                     PRIVATE H100_PROPERTIES="${CMAKE_CURRENT_SOURCE_DIR}/h100.json"

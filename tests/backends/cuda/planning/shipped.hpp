@@ -5,7 +5,7 @@
 #include "lockstep/compile/plan.hpp"
 #include "lockstep/device/backend.hpp"
 #include "lockstep/model/model.hpp"
-#include "lockstep/train/options.hpp"
+#include "lockstep/setup/options.hpp"
 
 namespace lockstep::cuda {
 

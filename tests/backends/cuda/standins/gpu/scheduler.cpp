@@ -8,13 +8,13 @@ namespace {
 
 /// The unfinished tasks among `from` and those that `links` leads to from them.
 template <typename Links>
-std::unordered_set<std::shared_ptr<Task>> reachable(Tasks from, Links Task::* links) {
-  std::unordered_set<std::shared_ptr<Task>> found;
+std::unordered_set<std::shared_ptr<RunSetup>> reachable(Tasks from, Links RunSetup::* links) {
+  std::unordered_set<std::shared_ptr<RunSetup>> found;
   while (!from.empty()) {
-    const std::shared_ptr<Task> task = std::move(from.back());
+    const std::shared_ptr<RunSetup> task = std::move(from.back());
     from.pop_back();
     if (!task || task->done || !found.insert(task).second) continue;
-    for (const auto& link : (*task).*links) from.push_back(std::weak_ptr<Task>(link).lock());
+    for (const auto& link : (*task).*links) from.push_back(std::weak_ptr<RunSetup>(link).lock());
   }
   return found;
 }
@@ -32,8 +32,8 @@ bool all_done(const Tasks& tasks) {
   return std::ranges::all_of(tasks, [](const auto& task) { return task->done; });
 }
 
-std::shared_ptr<Task> Scheduler::add(Work work, const Tasks& after) {
-  auto task = std::make_shared<Task>(Task{.work = std::move(work), .number = ++tasks_added_});
+std::shared_ptr<RunSetup> Scheduler::add(Work work, const Tasks& after) {
+  auto task = std::make_shared<RunSetup>(RunSetup{.work = std::move(work), .number = ++tasks_added_});
   for (const auto& predecessor : after) {
     if (predecessor->done) continue;
     predecessor->successors.push_back(task);
@@ -47,11 +47,11 @@ std::shared_ptr<Task> Scheduler::add(Work work, const Tasks& after) {
 void Scheduler::run_towards(const Tasks& goals) {
   if (all_done(goals)) return;
   const Order order = next_order();
-  const auto needed = reachable(goals, &Task::predecessors);
+  const auto needed = reachable(goals, &RunSetup::predecessors);
   Tasks set_aside;
   memory_.open_device_memory(true);
   while (!ready_.empty() && (order == Order::newest_first || !all_done(goals))) {
-    const std::shared_ptr<Task> task = take(order);
+    const std::shared_ptr<RunSetup> task = take(order);
     const bool wanted = order != Order::only_needed || needed.contains(task);
     if (!wanted || !attempt(*task)) set_aside.push_back(task);
   }
@@ -61,7 +61,7 @@ void Scheduler::run_towards(const Tasks& goals) {
 
 Tasks Scheduler::last_tasks() const {
   Tasks last;
-  for (const auto& task : reachable(ready_, &Task::successors)) {
+  for (const auto& task : reachable(ready_, &RunSetup::successors)) {
     if (task->successors.empty()) last.push_back(task);
   }
   return last;
@@ -73,16 +73,16 @@ Scheduler::Order Scheduler::next_order() {
   return static_cast<Order>(dice_.below(3));
 }
 
-std::shared_ptr<Task> Scheduler::take(Order order) {
+std::shared_ptr<RunSetup> Scheduler::take(Order order) {
   const auto chosen = order == Order::newest_first
-                          ? std::ranges::max_element(ready_, {}, &Task::number)
+                          ? std::ranges::max_element(ready_, {}, &RunSetup::number)
                           : ready_.begin() + static_cast<ptrdiff_t>(dice_.below(ready_.size()));
-  std::shared_ptr<Task> task = *chosen;
+  std::shared_ptr<RunSetup> task = *chosen;
   ready_.erase(chosen);
   return task;
 }
 
-bool Scheduler::attempt(Task& task) {
+bool Scheduler::attempt(RunSetup& task) {
   running_ = &task;
   task.done = task.work.attempt();
   memory_.check_margins(task.work.name);
@@ -92,7 +92,7 @@ bool Scheduler::attempt(Task& task) {
   for (const auto& successor : task.successors) {
     if (--successor->unfinished_predecessors == 0) ready_.push_back(successor);
   }
-  task = Task{.done = true};  // Streams and events keep the task, but must not keep what its work holds.
+  task = RunSetup{.done = true};  // Streams and events keep the task, but must not keep what its work holds.
   return true;
 }
 

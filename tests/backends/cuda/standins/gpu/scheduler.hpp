@@ -22,16 +22,16 @@ struct Work {
 Work at_once(std::string name, std::function<void()> action);
 
 /// Work that was queued.
-struct Task {
+struct RunSetup {
   Work work;
   uint64_t number = 0;
   bool done = false;
   size_t unfinished_predecessors = 0;
-  std::vector<std::weak_ptr<Task>> predecessors;
-  std::vector<std::shared_ptr<Task>> successors;
+  std::vector<std::weak_ptr<RunSetup>> predecessors;
+  std::vector<std::shared_ptr<RunSetup>> successors;
 };
 
-using Tasks = std::vector<std::shared_ptr<Task>>;
+using Tasks = std::vector<std::shared_ptr<RunSetup>>;
 
 bool all_done(const Tasks& tasks);
 
@@ -40,7 +40,7 @@ class Scheduler {
  public:
   Scheduler(Memory& memory, uint64_t seed) : memory_(memory), seed_(seed), dice_(seed) {}
 
-  std::shared_ptr<Task> add(Work work, const Tasks& after);
+  std::shared_ptr<RunSetup> add(Work work, const Tasks& after);
   /// Runs work until `goals` are done, or all that they still need waits for other ranks.
   void run_towards(const Tasks& goals);
   /// The tasks that nothing else follows: once they are done, so is the device.
@@ -58,15 +58,15 @@ class Scheduler {
 
   Order next_order();
   /// Removes the task to run next from `ready_`.
-  std::shared_ptr<Task> take(Order order);
-  bool attempt(Task& task);
+  std::shared_ptr<RunSetup> take(Order order);
+  bool attempt(RunSetup& task);
 
   Memory& memory_;
   uint64_t seed_;
   Dice dice_;
   uint64_t tasks_added_ = 0;
   Tasks ready_;  ///< These own all other unfinished tasks, through `successors`.
-  const Task* running_ = nullptr;
+  const RunSetup* running_ = nullptr;
 };
 
 }  // namespace lockstep::standin

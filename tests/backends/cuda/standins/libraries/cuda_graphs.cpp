@@ -82,7 +82,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   ExecutableGraph& state = *gpu->handles.find<ExecutableGraph>(executable);
 
   end.tasks.insert(end.tasks.end(), state.last_launch.begin(), state.last_launch.end());
-  const std::shared_ptr<Task> start = gpu->scheduler.add({.name = "a graph's start"}, end.tasks);
+  const std::shared_ptr<RunSetup> start = gpu->scheduler.add({.name = "a graph's start"}, end.tasks);
   Tasks tasks;
   for (const Graph::Node& node : state.graph.nodes) {
     Tasks after{start};

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "libraries/nccl.hpp"
-#include "lockstep/comm/clock.hpp"
+#include "lockstep/system/clock.hpp"
 
 using namespace lockstep::standin;
 

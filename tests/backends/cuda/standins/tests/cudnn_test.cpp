@@ -1,4 +1,4 @@
-#include "backends/cuda/cudnn.hpp"
+#include "backends/cuda/libraries/cudnn.hpp"
 
 #include "support/catch.hpp"
 #include "tests/scenario.hpp"

@@ -2,7 +2,7 @@
 // again.
 
 #include "backends/cuda/backend.hpp"
-#include "backends/cuda/launch.cuh"
+#include "backends/cuda/common/launch.cuh"
 #include "backends/op_test/table.hpp"
 #include "lockstep/backends/reference/backend.hpp"
 #include "lockstep/ops/attention.hpp"

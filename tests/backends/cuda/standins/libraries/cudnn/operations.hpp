@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "backends/cuda/cudnn.hpp"
+#include "backends/cuda/libraries/cudnn.hpp"
 
 namespace lockstep::standin {
 

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <limits>
+
+#include "lockstep/core/step_report.hpp"
+#include "lockstep/guard/evidence.hpp"
+#include "lockstep/runtime/executor.hpp"
+#include "lockstep/setup/run_setup.hpp"
+
+namespace lockstep {
+
+/// The largest magnitudes that a sample may hold and not be to blame for a bad step.
+struct SaneRange {
+  double input = std::numeric_limits<float>::max();
+  double target = std::numeric_limits<float>::max();
+};
+
+/// Far beyond what nearly all of `typical` holds.
+SaneRange sane_range(const Batch& typical, const Model& model);
+
+/// Names no rank.
+Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRange& sane);
+
+/// With the place that the first sample has in `data`, and its value before it was standardised or normalised.
+Diagnosis as_in_file(Diagnosis found, const Dataset& data, const RunSetup& task);
+
+/// Finds where a step went wrong: in its samples, or else by running it again op by op.
+/// Collective for a step that was not applied. Behind one that was, the weights have moved on and another step may be
+/// in flight, so each rank looks at all the samples by itself, and at nothing else.
+Diagnosis diagnose(World& world, Runtime& runtime, const RunSetup& task, const StepReport& report,
+                   const SaneRange& sane);
+
+/// Collective: a step's loss and gradients, without its update.
+StepReport measure_step(Executor& executor, const Batch& batch);
+/// Collective: one whole step, waited for.
+StepReport run_step(Executor& executor, const Batch& batch, const StepRequest& request);
+
+/// Collective.
+ReplicaHashes hash_replicas(World& world, const Runtime& runtime);
+
+}  // namespace lockstep

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lockstep/core/events.hpp"
+#include "lockstep/setup/run_setup.hpp"
+
+namespace lockstep {
+
+/// Says how the data was read, and warns of what the task may do, but probably does by mistake.
+void tell_of(const RunSetup& task, Listener& listener);
+
+}  // namespace lockstep

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "lockstep/checkpoint/config_change.hpp"
+#include "lockstep/checkpoint/run_folder.hpp"
+#include "lockstep/setup/run_setup.hpp"
+#include "lockstep/train/data_record.hpp"
+#include "lockstep/train/run_logger.hpp"
+
+namespace lockstep {
+
+/// The run folder, as all ranks see it. Only the leader touches the disk, so only its host needs the folder.
+/// Every method is collective, unless it says otherwise.
+class Storage {
+ public:
+  /// Takes the lock, and writes nothing.
+  Storage(World& world, RunLogger& journal, const RunSetup& task, bool fresh);
+
+  /// The checkpoint to go on from, if any. Refuses one of another run.
+  std::optional<Checkpoint> find_resume_point();
+  /// Local, and empty but on the leader: how the config differs from that checkpoint's.
+  const std::vector<Change>& changes() const { return changes_; }
+  /// The leader's weights for step 0.
+  std::vector<HostTensor> initial_weights();
+  /// From here on, the folder is written to.
+  void begin();
+
+  /// Local.
+  const RecoveryState& ledger() const { return ledger_; }
+  /// Local. Every rank passes the same.
+  void record(const RecoveryState& ledger);
+
+  /// Keeps a snapshot in memory until it is written or dropped. `snapshot` runs on the leader alone.
+  void hold(const std::function<Checkpoint()>& snapshot, int64_t oldest_needed);
+  /// Local.
+  void drop_held() { held_.reset(); }
+  /// Starts to save the held snapshot, if there is one, in the background.
+  void write_held();
+  /// Local: announces the saves that have finished, without waiting.
+  void poll();
+  /// Waits for the save in progress, and raises any failure that the leader holds.
+  void finish();
+  /// `write_held`, then `finish`.
+  void flush();
+  /// Local, and true on the leader alone.
+  bool timed_save_due() const;
+
+  /// Gives up all that was saved after the newest target for the healthy `step`, and returns that target. None means
+  /// step 0. `amend` is told the target's step, and returns the ledger that is recorded with the rollback.
+  std::optional<Checkpoint> roll_back(int64_t step, const std::function<RecoveryState(int64_t)>& amend);
+  /// For a job that a guard stops: sees that it leaves no less than it resumed from. With a `healthy_step`, the model
+  /// is at fault, and the job's saves that are of no use are given up.
+  void give_up(std::optional<int64_t> healthy_step);
+
+ private:
+  void announce(const std::vector<CheckpointEvent>& saves);
+  /// Has the watchdog's messages say that the checkpoint of `step` is safe.
+  void reassure(int64_t step);
+
+  World& world_;
+  RunLogger& journal_;
+  const RunSetup& task_;
+  std::optional<RunFolder> folder_;
+  DataRecord data_;
+  RecoveryState ledger_;
+  int64_t first_step_ = 0;
+  RecoveryState first_ledger_;
+  std::vector<Change> changes_;
+  std::optional<Checkpoint> held_;  ///< On the leader.
+  int64_t oldest_needed_ = 0;
+  bool begun_ = false;
+  std::chrono::steady_clock::time_point last_save_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,104 @@
+#include "lockstep/ops/embedding.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/simd/column_sums.hpp"
+#include "backends/cpu/threads.hpp"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/ops/embedding.cpp"
+#include <hwy/foreach_target.h>
+#include "backends/cpu/simd/vectors-inl.hpp"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+namespace {
+
+void add_rows(const float* a, const float* b, int64_t width, float* sum) {
+  for_each_vector(width, [=](int64_t i, auto reach) { reach.store(reach.load(a + i) + reach.load(b + i), sum + i); });
+}
+
+void fill_with_nan(float* row, int64_t width) { std::fill_n(row, width, std::numeric_limits<float>::quiet_NaN()); }
+
+}  // namespace
+
+Kernel prepare_embedding(const KernelRequest& request) {
+  const int64_t count = request.inputs[0].elements();
+  const int64_t rows = request.inputs[1].shape[0];
+  const int64_t width = request.inputs[1].shape[1];
+  return {.launch = [=](Stream&, const KernelArguments& arguments) {
+    parallel_for_each(count, width, [&](int64_t index) {
+      // A large table's rows miss the cache, so a later one is asked for now.
+      const int64_t later = arguments.input<int32_t>(0)[std::min(index + 16, count - 1)];
+      if (later >= 0 && later < rows) {
+        __builtin_prefetch(arguments.input(1) + (later * width));
+        __builtin_prefetch(arguments.input(1) + ((later + 1) * width) - 1);
+      }
+      const int64_t id = arguments.input<int32_t>(0)[index];
+      float* y = arguments.output(0) + (index * width);
+      if (id < 0 || id >= rows) return fill_with_nan(y, width);
+      std::copy_n(arguments.input(1) + (id * width), width, y);
+    });
+  }};
+}
+
+Kernel prepare_embedding_gradient(const KernelRequest& request) {
+  const auto& op = request.op_as<ops::EmbeddingGradient>();
+  const int64_t count = request.inputs[1].elements();
+  const int64_t width = request.outputs[0].shape[1];
+  // Each thread reads all ids and owns a range of the rows, so each row's terms are added in order.
+  const Shares shares(op.rows);
+  return {.launch = [=](Stream&, const KernelArguments& arguments) {
+    float* table = arguments.output(0);
+    shares.run([&](int64_t /*share*/, int64_t begin, int64_t end) {
+      if (!op.accumulates) std::fill(table + (begin * width), table + (end * width), 0.0F);
+      for (int64_t index = 0; index < count; ++index) {
+        const int64_t id = arguments.input<int32_t>(1)[index];
+        if (id < begin || id >= end) continue;
+        add_rows(table + (id * width), arguments.input(0) + (index * width), width, table + (id * width));
+      }
+    });
+  }};
+}
+
+Kernel prepare_position_embedding(const KernelRequest& request) {
+  const Shape& x = request.inputs[0].shape;
+  const int64_t positions = request.inputs[1].shape[0];
+  const int64_t width = x[2];
+  return {.may_overwrite_input = true, .launch = [=](Stream&, const KernelArguments& arguments) {
+            const int64_t first = arguments.inputs.size() > 2 ? *arguments.input<int32_t>(2) : 0;
+            parallel_for_each(x[0] * x[1], width, [&](int64_t row) {
+              const int64_t position = first + (row % x[1]);
+              float* y = arguments.output(0) + (row * width);
+              if (position < 0 || position >= positions) return fill_with_nan(y, width);
+              add_rows(arguments.input(0) + (row * width), arguments.input(1) + (position * width), width, y);
+            });
+          }};
+}
+
+Kernel prepare_position_embedding_gradient(const KernelRequest& request) {
+  const int64_t samples = request.inputs[0].shape[0];
+  const int64_t used = request.inputs[0].elements() / samples;
+  const int64_t elements = request.outputs[0].elements();
+  return {.workspace_bytes = column_sums_scratch(samples, used) * sizeof(float),
+          .launch = [=](Stream&, const KernelArguments& arguments) {
+            float* dweight = arguments.output(0);
+            sum_columns({arguments.inputs[0]}, samples, used, static_cast<float*>(arguments.workspace), dweight);
+            std::fill(dweight + used, dweight + elements, 0.0F);
+          }};
+}
+
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu {
+LOCKSTEP_DISPATCH(prepare_embedding, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_embedding_gradient, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_position_embedding, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_position_embedding_gradient, KernelRequest)
+}  // namespace lockstep::cpu
+#endif

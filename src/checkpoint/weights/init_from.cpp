@@ -1,0 +1,199 @@
+#include "lockstep/checkpoint/init_from.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "checkpoint/weights/rearrange.hpp"
+#include "checkpoint/weights/weight_files.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t most_listed = 6;
+
+std::vector<HostTensor> read_weights(const fs::path& source) {
+  try {
+    return WeightFiles::read(source);
+  } catch (const Error& error) {
+    refuse("\"model.init_from\": {}", error.what());
+  }
+}
+
+// DistributedDataParallel, torch.compile and GPT2LMHeadModel each put a prefix on the names of the model that they
+// wrap.
+std::string_view unwrapped(std::string_view name) {
+  for (const std::string_view prefix : {"module.", "_orig_mod.", "transformer."}) {
+    if (name.starts_with(prefix)) return unwrapped(name.substr(prefix.size()));
+  }
+  return name;
+}
+
+// Older GPT-2 files hold each attention's causal mask, which is no weight.
+bool is_causal_mask(const HostTensor& tensor) {
+  return (tensor.name.ends_with(".attn.bias") && tensor.type.shape.size() == 4) ||
+         tensor.name.ends_with(".attn.masked_bias");
+}
+
+/// A file's tensors, each of which can be claimed once.
+class Offer {
+ public:
+  Offer(std::vector<HostTensor> tensors, const std::set<std::string>& wanted) : tensors_(std::move(tensors)) {
+    for (HostTensor& tensor : tensors_) {
+      unclaimed_[tensor.name] = &tensor;
+      if (!wanted.contains(tensor.name)) by_unwrapped_name_.emplace(unwrapped(tensor.name), tensor.name);
+    }
+  }
+
+  HostTensor* claim(const std::string& name) {
+    auto found = unclaimed_.extract(name);
+    if (const auto other = by_unwrapped_name_.find(unwrapped(name)); !found && other != by_unwrapped_name_.end()) {
+      found = unclaimed_.extract(other->second);
+    }
+    return found ? found.mapped() : nullptr;
+  }
+
+  std::vector<std::string> unused() const {
+    std::vector<std::string> names;
+    for (const HostTensor& tensor : tensors_) {
+      if (unclaimed_.contains(tensor.name) && !is_causal_mask(tensor)) names.push_back(tensor.name);
+    }
+    return names;
+  }
+
+ private:
+  std::vector<HostTensor> tensors_;
+  std::map<std::string, HostTensor*> unclaimed_;
+  std::map<std::string_view, std::string> by_unwrapped_name_;
+};
+
+void narrow_to_f32(HostTensor& tensor) {
+  HostTensor narrow = HostTensor::zeros(tensor.name, {.shape = tensor.type.shape});
+  std::ranges::transform(tensor.values<double>(), narrow.values<float>().begin(),
+                         [](double value) { return static_cast<float>(value); });
+  tensor = std::move(narrow);
+}
+
+bool differs_in_outputs_alone(const Shape& a, const Shape& b) {
+  return !a.empty() && a.size() == b.size() && a != b && std::equal(a.begin() + 1, a.end(), b.begin() + 1);
+}
+
+/// Why `given` cannot stand in for `wanted`, or nothing if it can.
+std::string misfit(const HostTensor& given, const HostTensor& wanted) {
+  if (given.type.shape != wanted.type.shape) {
+    return fmt::format("is {} in the file, but {} in the model", to_string(given.type.shape),
+                       to_string(wanted.type.shape));
+  }
+  if (given.type.dtype != wanted.type.dtype) {
+    return fmt::format("is {} in the file, but {} in the model", name_of(given.type.dtype), name_of(wanted.type.dtype));
+  }
+  const auto finite = [](float value) { return std::isfinite(value); };
+  if (given.type.dtype == DType::f32 && !std::ranges::all_of(given.values<float>(), finite)) {
+    return "holds NaN or an infinite value";
+  }
+  return "";
+}
+
+[[noreturn]] void refuse_misfits(const fs::path& file, std::span<const std::string> misfits) {
+  std::string lines;
+  for (const std::string& line : misfits.first(std::min(misfits.size(), most_listed))) lines += "\n    " + line;
+  if (misfits.size() > most_listed) lines += fmt::format("\n    and {} more", misfits.size() - most_listed);
+  refuse(
+      "\"model.init_from\": {} does not fit the model:{}\n  Give the model the file's sizes. To start a layer afresh, "
+      "give it a \"name\" that the file lacks.",
+      file.string(), lines);
+}
+
+/// The file's tensor for `name`, under that or an alias. Adds a misfit if the file has several that differ.
+HostTensor* claim_tied(Offer& offer, const std::string& name, const InitRules& rules,
+                       std::vector<std::string>& misfits) {
+  HostTensor* match = offer.claim(name);
+  if (!rules.aliases.contains(name)) return match;
+  for (const std::string& alias : rules.aliases.at(name)) {
+    HostTensor* twin = offer.claim(alias);
+    if (match == nullptr) match = twin;
+    if (twin == nullptr || twin->bytes == match->bytes) continue;
+    misfits.push_back(
+        fmt::format("{} and {} are tied in the model, but differ in the file", quote(name), quote(alias)));
+  }
+  return match;
+}
+
+}  // namespace
+
+InitReport init_from(const fs::path& source, std::span<HostTensor> model, const InitRules& rules) {
+  std::set<std::string> names;
+  for (const HostTensor& wanted : model) names.insert(wanted.name);
+  Offer offer(read_weights(source), names);
+
+  InitReport report;
+  std::vector<std::pair<HostTensor*, HostTensor*>> matches;
+  std::vector<std::string> misfits;
+  for (HostTensor& wanted : model) {
+    HostTensor* match = claim_tied(offer, wanted.name, rules, misfits);
+    if (match == nullptr) {
+      report.missing.push_back(wanted.name);
+      continue;
+    }
+    if (match->type.dtype == DType::f64 && wanted.type.dtype == DType::f32) narrow_to_f32(*match);
+    const bool is_head = std::ranges::count(rules.head, wanted.name) > 0;
+    if (const auto places = rules.places.find(wanted.name); places != rules.places.end()) {
+      if (has_only_new_rows(places->second)) {
+        report.resized.push_back(quote(wanted.name) + " has no row with a name that the data has");
+        continue;
+      }
+      if (const std::string problem = rearrange(*match, wanted, places->second); !problem.empty()) {
+        (is_head ? report.resized : misfits).push_back(quote(wanted.name) + " " + problem);
+        continue;
+      }
+    }
+    if (const std::string problem = misfit(*match, wanted); !problem.empty()) {
+      const bool is_resized = is_head && differs_in_outputs_alone(match->type.shape, wanted.type.shape);
+      (is_resized ? report.resized : misfits).push_back(quote(wanted.name) + " " + problem);
+      continue;
+    }
+    report.loaded.push_back(wanted.name);
+    matches.emplace_back(&wanted, match);
+  }
+  report.unused = offer.unused();
+
+  // A head is of another size only if all of it is, and if there is a body to put it on.
+  const bool head_is_torn = std::ranges::find_first_of(rules.head, report.loaded) != rules.head.end();
+  if (head_is_torn || matches.empty()) misfits.insert(misfits.end(), report.resized.begin(), report.resized.end());
+  if (!misfits.empty()) refuse_misfits(source, misfits);
+  if (matches.empty()) {
+    refuse(
+        "\"model.init_from\": {} shares no tensor with the model.\n  The file has {}.\n  The model has {}.\n"
+        "  Give each layer the \"name\" that it has in the file.",
+        source.string(), list_names(report.unused), list_names(report.missing));
+  }
+  for (const auto& [wanted, match] : matches) wanted->bytes = std::move(match->bytes);
+  return report;
+}
+
+std::string list_names(std::span<const std::string> names) {
+  std::vector<std::string> words;
+  for (const std::string& name : names.first(std::min(names.size(), most_listed))) words.push_back(quote(name));
+  if (names.size() > most_listed) words.push_back(fmt::format("{} more", names.size() - most_listed));
+  return names.empty() ? "no tensor" : join_words(words);
+}
+
+Notice describe(const InitReport& report, const fs::path& source) {
+  std::string text =
+      fmt::format("Loaded {} from {}: {} missing, {} unused.", count_of(std::ssize(report.loaded), "tensor"),
+                  source.string(), report.missing.size(), report.unused.size());
+  text += "\n  Loaded: " + list_names(report.loaded) + ".";
+  if (!report.resized.empty()) {
+    text += "\n  What is for other classes or nodes starts fresh: " + join_words(report.resized) + ".";
+  }
+  if (!report.missing.empty())
+    text += "\n  Missing from it, so initialised afresh: " + list_names(report.missing) + ".";
+  if (!report.unused.empty()) text += "\n  Unused: " + list_names(report.unused) + ".";
+  return {.text = text, .warning = !report.missing.empty() || !report.unused.empty()};
+}
+
+}  // namespace lockstep

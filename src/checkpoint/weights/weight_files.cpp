@@ -1,0 +1,93 @@
+#include "checkpoint/weights/weight_files.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <set>
+
+#include "checkpoint/fresh.hpp"
+#include "lockstep/checkpoint/safetensors.hpp"
+#include "lockstep/core/atomic_file.hpp"
+#include "lockstep/core/json.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t max_index_bytes = 16 << 20;
+
+std::string_view text_of(const MappedFile& file) {
+  return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
+}
+
+std::vector<fs::path> shards_in(const fs::path& index) {
+  const Json content = parse_json(read_file(index, max_index_bytes, ExitCode::bad_input), index.string());
+  if (!content.contains("weight_map") || content.at("weight_map").empty()) {
+    refuse("{} has no \"weight_map\".", index.string());
+  }
+  std::set<fs::path> shards;
+  for (const Json& shard : content.at("weight_map")) {
+    if (!shard.is_string() || shard.get<std::string>().find('/') != std::string::npos) {
+      refuse("{} must name files in its own folder.", index.string());
+    }
+    shards.insert(index.parent_path() / shard.get<std::string>());
+  }
+  return {shards.begin(), shards.end()};
+}
+
+std::vector<fs::path> files_of(const fs::path& source) {
+  std::error_code unknown;
+  if (!fs::is_directory(source, unknown)) return {source};
+  if (const fs::path file = source / "model.safetensors"; fs::exists(file, unknown)) return {file};
+  if (const fs::path index = source / "model.safetensors.index.json"; fs::exists(index, unknown)) {
+    return shards_in(index);
+  }
+  const char* advice = "Name a safetensors file, or a folder from scripts/fetch-model or lockstep export.";
+  if (holds_a_run(source)) advice = "It is a run folder. Name one of the folders in its checkpoints/.";
+  if (fs::exists(source / "pytorch_model.bin", unknown)) {
+    advice = "Its pytorch_model.bin is a pickle. Load it in transformers, and save it with save_pretrained.";
+  }
+  refuse("the folder {} has no model.safetensors.\n  {}", source.string(), advice);
+}
+
+}  // namespace
+
+WeightFiles::WeightFiles(const fs::path& source) : description_(read_model_files(source)) {
+  const std::vector<fs::path> files = files_of(source);
+  if (files.size() == 1) {
+    single_.emplace(files.front(), ExitCode::bad_input);
+  } else {
+    shards_ = read(source);
+  }
+}
+
+std::vector<HostTensor> WeightFiles::read(const fs::path& source) {
+  std::vector<HostTensor> tensors;
+  std::set<std::string> names;
+  for (const fs::path& file : files_of(source)) {
+    for (HostTensor& tensor : read_safetensors(file, ExitCode::bad_input)) {
+      if (!names.insert(tensor.name).second) refuse("two shards in {} hold {}.", source.string(), quote(tensor.name));
+      tensors.push_back(std::move(tensor));
+    }
+  }
+  return tensors;
+}
+
+void WeightFiles::copy_to(const fs::path& file) const {
+  write_file_atomically(file.parent_path() / model_files_copy_name, to_text(description_));
+  if (single_) {
+    write_file_atomically(file, text_of(*single_));
+    return;
+  }
+  AtomicFile draft(file, ExitCode::storage);
+  write_safetensors(draft.path(), shards_);
+  draft.commit();
+}
+
+bool WeightFiles::equals_copy(const fs::path& file) const {
+  return single_ ? text_of(*single_) == text_of(MappedFile(file, ExitCode::storage))
+                 : shards_ == read_safetensors(file, ExitCode::storage);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+#include "lockstep/export/export.hpp"
+
+#include "cli/commands.hpp"
+#include "cli/job.hpp"
+
+namespace lockstep {
+namespace {
+
+struct ExportArguments {
+  RunChoice choice;
+  std::string folder;
+};
+
+ExitCode run_export(const ExportArguments& arguments) {
+  return run_job({}, [&](const Environment& environment) {
+    export_run(environment, arguments.choice, arguments.folder);
+    return ExitCode::done;
+  });
+}
+
+}  // namespace
+
+Command export_command() {
+  const auto given = std::make_shared<ExportArguments>();
+  return {.name = "export",
+          .summary = "Write a trained model for PyTorch, transformers or timm",
+          .arguments = {run_argument(given->choice.run),
+                        {"OUT_DIR", "Where model.safetensors and config.json go", &given->folder},
+                        best_argument(given->choice.best)},
+          .examples = {"lockstep export runs/net models/net", "lockstep export runs/net models/net --best"},
+          .run = [given] { return run_export(*given); }};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#include "cli/commands.hpp"
+#include "cli/job.hpp"
+#include "lockstep/core/text.hpp"
+#include "lockstep/init/starter.hpp"
+
+namespace lockstep {
+namespace {
+
+struct InitArguments {
+  std::string data;
+  std::string out;
+  StarterRequest request;
+};
+
+ExitCode run_init(const InitArguments& arguments) {
+  StarterRequest request = arguments.request;
+  request.data.path = arguments.data;
+  request.out = arguments.out;
+  return run_job({}, [&](const Environment& environment) {
+    print_result(environment.world, printable(write_starter(environment.world, request)));
+    return ExitCode::done;
+  });
+}
+
+}  // namespace
+
+Command init_command() {
+  const auto given = std::make_shared<InitArguments>();
+  OutlineRequest& data = given->request.data;
+  return {
+      .name = "init",
+      .summary = "Write a starting config for your data",
+      .arguments = {{"DATA", "A CSV file, a folder with a folder of images for each class, a text, or a list of edges",
+                     &given->data},
+                    {"--out", "The config to write", &given->out, "FILE"},
+                    {"--label", "The column of a CSV file to predict (default: a guess)", &data.label, "COLUMN"},
+                    {"--format", "csv, images, text or edges (default: a guess)", &data.format, "NAME"},
+                    {"--encoding", "The encoding of the text, by any name that iconv knows (default: UTF-8)",
+                     &data.encoding, "NAME"},
+                    {"--decimal", "The decimal mark of a CSV file, . or , (default: as its numbers show)",
+                     &data.decimal, "MARK"},
+                    {"--no-header", "The first line is a row or an edge like the others (default: a guess)",
+                     &data.no_header},
+                    {"--field", "The key of the text in JSON Lines (default: a guess)", &data.field, "KEY"},
+                    {"--force", "Replace the config if it is there", &given->request.overwrite}},
+      .examples = {"lockstep init penguins.csv --label species --out penguins.json",
+                   "lockstep init pets/ --out pets.json", "lockstep init book.txt --out book.json"},
+      .run = [given] { return run_init(*given); }};
+}
+
+}  // namespace lockstep

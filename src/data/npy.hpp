@@ -1,9 +1,0 @@
-#pragma once
-
-#include "data/array.hpp"
-
-namespace lockstep {
-
-Array read_npy(const FileContent& file);
-
-}  // namespace lockstep

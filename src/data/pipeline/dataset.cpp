@@ -1,0 +1,132 @@
+#include "lockstep/data/dataset.hpp"
+
+#include <algorithm>
+
+#include "data/pipeline/target_summary.hpp"
+#include "data/table/parsing/words.hpp"
+#include "lockstep/core/hash.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep {
+namespace {
+
+void check_ids(std::span<std::byte> sample, std::optional<int64_t> limit, const std::string& file, int64_t id) {
+  if (!limit) return;
+  for (const int32_t value : elements_of<int32_t>(sample)) {
+    if (value >= 0 && value < *limit) continue;
+    refuse("{}: sample {} has the id {}, but the model knows only 0 to {}.\n  Give the model a larger vocabulary.",
+           file, id, value, *limit - 1);
+  }
+}
+
+std::string advise_on_labels(const TargetSummary& targets, int64_t model_classes, bool tokens) {
+  const int64_t lowest = targets.lowest.label;
+  const int64_t highest = targets.highest.label;
+  if (tokens && lowest >= 0) {
+    return fmt::format("The ids run up to {}. Use the model's own tokenizer, or raise \"model.vocab_size\".", highest);
+  }
+  if (lowest == 1 && highest == model_classes) {
+    return fmt::format("The labels run from 1 to {}, but classes count from 0. Subtract 1 from them.", highest);
+  }
+  if (lowest < 0) return "Number the classes from 0, and remove any samples that have none.";
+  return fmt::format("The labels run from {} to {}. Give the last layer {} outputs, or correct the labels.", lowest,
+                     highest, highest + 1);
+}
+
+}  // namespace
+
+Dataset::Dataset(std::shared_ptr<const SampleSource> source, std::vector<int64_t> left_out)
+    : source_(std::move(source)), ids_(std::make_shared<const std::vector<int64_t>>(std::move(left_out))) {
+  describe_selection();
+}
+
+Dataset Dataset::the_others() const {
+  Dataset others = *this;
+  others.all_but_these_ = !all_but_these_;
+  others.describe_selection();
+  return others;
+}
+
+void Dataset::describe_selection() {
+  const SourceInfo& info = source_->info();
+  size_ = all_but_these_ ? info.samples - std::ssize(*ids_) : std::ssize(*ids_);
+  expect(size_ > 0, "a dataset has samples");
+  fingerprint_ = hash_bytes(std::as_bytes(std::span(*ids_)), all_but_these_ ? info.fingerprint : ~info.fingerprint);
+  targets_ = std::make_shared<const TargetSummary>(summarize_targets(*this));
+}
+
+int64_t Dataset::classes() const {
+  if (target_kind() != TargetKind::classes) return 0;
+  return std::max<int64_t>(
+      {int64_t{targets_->highest.label} + 1, source_->info().classes, std::ssize(encoding().class_names)});
+}
+
+int64_t Dataset::sample_id(int64_t index) const {
+  expect(index >= 0 && index < size_, "an index lies within its dataset");
+  const std::vector<int64_t>& ids = *ids_;
+  if (!all_but_these_) return ids[index];
+  // The k-th id that is left out has ids[k] - k kept samples before it.
+  const auto comes_before = [&](const int64_t& id) { return id - (&id - ids.data()) <= index; };
+  return index + (std::ranges::partition_point(ids, comes_before) - ids.begin());
+}
+
+void Dataset::read(int64_t id, SampleKey key, std::span<std::byte> input, std::span<std::byte> target) const {
+  expect(id >= 0 && id < source_->info().samples, "a sample's id lies within its file");
+  expect(input.size() == spec().input.bytes() && target.size() == spec().target.bytes(),
+         "a sample is read into memory of its size");
+  source_->read_input(id, draws_ ? key : std::nullopt, input);
+  source_->read_target(id, target);
+  if (clips_wild_targets_) clip_if_wild(*targets_, id, elements_of<float>(target));
+  check_ids(input, limits_.inputs, source_->info().inputs_name, id);
+  check_ids(target, limits_.targets, source_->info().targets_name, id);
+}
+
+Dataset Dataset::for_evaluation() const {
+  Dataset copy = *this;
+  copy.draws_ = false;
+  return copy;
+}
+
+Dataset Dataset::with_wild_targets_clipped() const {
+  Dataset copy = *this;
+  copy.clips_wild_targets_ = true;
+  return copy;
+}
+
+Dataset Dataset::within(const IdLimits& limits) const {
+  Dataset copy = *this;
+  if (spec().input.dtype == DType::i32) copy.limits_.inputs = limits.inputs;
+  if (target_kind() == TargetKind::classes) copy.limits_.targets = limits.targets;
+  return copy;
+}
+
+void Dataset::check_has_two_classes() const {
+  const bool has_class =
+      (target_kind() == TargetKind::classes || target_kind() == TargetKind::binary) && spec().target.elements() == 1;
+  const int32_t label = targets_->lowest.label;
+  // Training on one sample is a way to test a model.
+  if (!has_class || size_ == 1 || label != targets_->highest.label) return;
+  const std::vector<std::string>& names = encoding().class_names;
+  refuse(
+      "{} has only one class: every training sample has the label {}, so there is nothing to tell apart.\n"
+      "  Check that these are the right labels, and that the data is complete.",
+      source_->info().targets_name,
+      label >= 0 && label < std::ssize(names) ? quote(names[label]) : std::to_string(label));
+}
+
+void Dataset::check_labels(int64_t model_classes) const {
+  if (target_kind() != TargetKind::classes) return;
+  if (const std::vector<std::string>& names = encoding().class_names; std::ssize(names) > model_classes) {
+    refuse(
+        "{} has {} classes, but the model has {}. The classes: {}.\n  Give the last layer {} outputs, or correct the "
+        "labels.",
+        source_->info().targets_name, names.size(), count_of(model_classes, "output"), list_some(names), names.size());
+  }
+  const LabelledSample& suspect = targets_->lowest.label < 0 ? targets_->lowest : targets_->highest;
+  if (suspect.label >= 0 && suspect.label < model_classes) return;
+  refuse("{}: sample {} has the label {}, which is not a class of a model with {}.\n  {}", source_->info().targets_name,
+         suspect.sample_id, suspect.label, count_of(model_classes, "output"),
+         advise_on_labels(*targets_, model_classes, spec().target.elements() > 1));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,228 @@
+#include "data/pipeline/holdout.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <tuple>
+
+#include "lockstep/core/error.hpp"
+#include "lockstep/core/hash.hpp"
+#include "lockstep/core/random.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep {
+namespace {
+
+// The chosen ids are kept in memory, and choosing them reads every label twice.
+constexpr int64_t most_samples = 1'000'000'000;
+
+struct Stratum {
+  int64_t samples_left = 0;
+  int64_t wanted = 0;
+  int64_t copies = 0;  ///< The samples that have a copy.
+  int64_t copies_taken = 0;
+};
+
+using Strata = std::map<int32_t, Stratum>;
+
+/// A sample that has a copy.
+struct Copy {
+  uint64_t lot = 0;  ///< Its group's alone.
+  int32_t label = 0;
+  int32_t id = 0;
+};
+
+/// All the copies of one input, by label.
+using Group = std::span<const Copy>;
+
+Strata apportion(const Population& population, double share) {
+  Strata strata;
+  for (int64_t id = 0; id < population.samples; ++id) ++strata[population.class_of(id)].samples_left;
+
+  // Round the running total, not each class: many small classes would all round the same way.
+  double owed = 0;
+  for (auto& [label, stratum] : strata) {
+    const double exact = share * static_cast<double>(stratum.samples_left);
+    const auto fewest = static_cast<int64_t>(std::floor(exact));
+    const int64_t rounded = std::clamp<int64_t>(std::llround(exact + owed), fewest, std::llround(std::ceil(exact)));
+    stratum.wanted = std::min(rounded, stratum.samples_left - 1);
+    owed += exact - static_cast<double>(stratum.wanted);
+  }
+  return strata;
+}
+
+/// In the order of their lots.
+std::vector<Copy> list_copies(const Population& population, std::span<const int32_t> firsts, uint64_t key) {
+  std::vector<bool> was_copied(firsts.size());
+  for (int32_t id = 0; id < std::ssize(firsts); ++id) {
+    if (firsts[id] != id) was_copied[firsts[id]] = true;
+  }
+  std::vector<Copy> copies;
+  for (int32_t id = 0; id < std::ssize(firsts); ++id) {
+    if (!was_copied[firsts[id]]) continue;
+    copies.push_back({.lot = random_bits(key, ~firsts[id]), .label = population.class_of(id), .id = id});
+  }
+  std::ranges::sort(copies, {}, [](const Copy& copy) { return std::tuple(copy.lot, copy.label); });
+  return copies;
+}
+
+/// Calls `visit` with each run of copies that agree in `field`.
+template <typename Field, typename Visit>
+void for_each_run(Group copies, Field field, const Visit& visit) {
+  for (size_t start = 0, end = 0; start < copies.size(); start = end) {
+    while (end < copies.size() && copies[end].*field == copies[start].*field) ++end;
+    visit(copies.subspan(start, end - start));
+  }
+}
+
+/// Whether taking it brings the copies of its classes nearer to their share, and leaves each class a sample.
+bool fits(Group group, const Strata& strata) {
+  double gain = 0;
+  bool leaves_some = true;
+  for_each_run(group, &Copy::label, [&](Group alike) {
+    const Stratum& stratum = strata.at(alike.front().label);
+    const double due = static_cast<double>(stratum.wanted * stratum.copies) / static_cast<double>(stratum.samples_left);
+    const double lacking = due - static_cast<double>(stratum.copies_taken);
+    gain += std::abs(lacking) - std::abs(lacking - static_cast<double>(alike.size()));
+    leaves_some = leaves_some && stratum.copies_taken + std::ssize(alike) < stratum.samples_left;
+  });
+  return gain > 0 && leaves_some;
+}
+
+/// Whether it has a class that would else go unscored, and leaves half of each class.
+bool fills_a_gap(Group group, const Strata& strata) {
+  bool needed = false;
+  bool leaves_half = true;
+  for_each_run(group, &Copy::label, [&](Group alike) {
+    const Stratum& stratum = strata.at(alike.front().label);
+    needed = needed || (stratum.wanted > 0 && stratum.copies_taken == 0 && stratum.copies == stratum.samples_left);
+    leaves_half = leaves_half && 2 * (stratum.copies_taken + std::ssize(alike)) <= stratum.samples_left;
+  });
+  return needed && leaves_half;
+}
+
+/// Takes whole groups, and leaves in `strata` what is to be drawn from the samples without a copy.
+std::vector<int64_t> take_groups(std::span<const Copy> copies, Strata& strata, double share) {
+  for (const Copy& copy : copies) ++strata.at(copy.label).copies;
+  std::vector<int64_t> ids;
+  const auto take = [&](Group group) {
+    for (const Copy& copy : group) {
+      ids.push_back(copy.id);
+      ++strata.at(copy.label).copies_taken;
+    }
+  };
+  std::vector<Group> passed_over;
+  for_each_run(copies, &Copy::lot,
+               [&](Group group) { fits(group, strata) ? take(group) : passed_over.push_back(group); });
+
+  // A class that was oversampled has only groups that are larger than its share.
+  int64_t lacking = 0;
+  for (const auto& [label, stratum] : strata) {
+    if (stratum.copies == stratum.samples_left) lacking += stratum.wanted - stratum.copies_taken;
+  }
+  std::ranges::sort(passed_over, {}, [](Group group) { return std::pair(group.size(), group.front().lot); });
+  for (const Group group : passed_over) {
+    if (lacking <= 0 || !fills_a_gap(group, strata)) continue;
+    take(group);
+    lacking -= std::ssize(group);
+  }
+
+  for (auto& [label, stratum] : strata) {
+    if (stratum.copies == 0) continue;
+    stratum.samples_left -= stratum.copies;
+    // They make up for a huge group that stays in training, but not with all that they have.
+    const auto most = std::llround(std::ceil(std::max(share, 0.5) * static_cast<double>(stratum.samples_left)));
+    stratum.wanted = std::clamp<int64_t>(stratum.wanted - stratum.copies_taken, 0, most);
+  }
+  return ids;
+}
+
+}  // namespace
+
+Holdout choose_holdout(const Population& population, const SourceRequest& request, std::vector<Notice>& notices) {
+  if (population.samples > most_samples) {
+    refuse("\"data.holdout\" can split at most {}, but {} has {}.\n  Give \"data.eval\" instead.",
+           count_of(most_samples, "sample"), population.name, count_of(population.samples, "sample"));
+  }
+  const double share = request.holdout;
+  Strata strata = apportion(population, share);
+  const uint64_t key = random_key(request.seed, RandomPurpose::holdout);
+  std::vector<int32_t> firsts;
+  if (population.inputs && request.edition() > 1) firsts = find_copies(*population.inputs, std::ssize(strata));
+  const std::vector<Copy> copies = list_copies(population, firsts, key);
+  std::vector<bool> is_copy(population.samples);
+  for (const Copy& copy : copies) is_copy[copy.id] = true;
+
+  std::vector<int64_t> ids = take_groups(copies, strata, share);
+  ids.reserve(static_cast<size_t>(share * static_cast<double>(population.samples)) + strata.size());
+  // Selection sampling: taking each sample with the chance wanted / left makes every subset equally likely.
+  for (int64_t id = 0; id < population.samples; ++id) {
+    if (is_copy[id]) continue;
+    Stratum& stratum = strata.at(population.class_of(id));
+    if (static_cast<int64_t>(random_bits(key, id) % stratum.samples_left) < stratum.wanted) {
+      ids.push_back(id);
+      --stratum.wanted;
+    }
+    --stratum.samples_left;
+  }
+  if (ids.empty()) {
+    refuse(
+        "\"data.holdout\" is {}, which leaves none of the {} of {} to evaluate on.\n"
+        "  Raise it, or remove it. A class's only sample is never held out{}.",
+        share, count_of(population.samples, "sample"), population.name, copies.empty() ? "" : ", nor are its copies");
+  }
+  if (!copies.empty()) {
+    std::ranges::sort(ids);
+    const auto is_first = [&](int64_t id) { return firsts[id] == id; };
+    notices.push_back(
+        {.text = fmt::format("{}: {} have the same inputs as another, so the holdout keeps copies together. "
+                             "It has {}.",
+                             population.name, count_of(std::ssize(copies), "sample"),
+                             count_of(std::ranges::count_if(ids, is_first), "distinct sample"))});
+  }
+  return {.ids = std::move(ids), .has_copies = !copies.empty()};
+}
+
+void hold_out(OpenedSource& opened, const SourceRequest& request) {
+  const SampleSource& source = *opened.source;
+  const SourceInfo& info = source.info();
+  const uint64_t key = split_key(info.fingerprint, info.samples, request);
+  const Split* stored = find_stored_split(key, info.samples, request);
+  if (stored != nullptr && !stored->places.empty()) {
+    opened.split = *stored;
+    opened.held_out_ids = stored->places;
+    return;
+  }
+
+  const bool has_class = info.target_kind != TargetKind::values && info.spec.target.elements() == 1;
+  const auto class_of = [&](int64_t id) {
+    int32_t label = 0;
+    if (has_class) source.read_target(id, std::as_writable_bytes(std::span(&label, 1)));
+    return info.target_kind == TargetKind::binary ? int32_t{std::bit_cast<float>(label) > 0.5F} : label;
+  };
+  Population population{.samples = info.samples, .class_of = class_of, .name = info.inputs_name};
+  if (opened.may_have_copies && stored == nullptr) {
+    population.inputs =
+        inputs_of(source, opened.hashes, opened.hashes.quick ? request.reading.threads : info.read_threads);
+  }
+  Holdout holdout = choose_holdout(population, request, opened.notices);
+  if (opened.may_have_copies) {
+    opened.split = {.key = key, .places = holdout.has_copies ? holdout.ids : std::vector<int64_t>()};
+  }
+  opened.held_out_ids = std::move(holdout.ids);
+}
+
+uint64_t split_key(uint64_t fingerprint, int64_t size, const SourceRequest& request) {
+  const std::array facts{static_cast<uint64_t>(size), request.seed, std::bit_cast<uint64_t>(request.holdout)};
+  return hash_bytes(std::as_bytes(std::span(facts)), fingerprint);
+}
+
+const Split* find_stored_split(uint64_t key, int64_t size, const SourceRequest& request) {
+  const Split* split = request.stored_split;
+  return split != nullptr && split->key == key && (split->places.empty() || split->places.back() < size) ? split
+                                                                                                         : nullptr;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,193 @@
+#include "data/pipeline/target_summary.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "data/pipeline/wild_values.hpp"
+
+namespace lockstep {
+namespace {
+
+double entropy_term(double chance) { return chance > 0 ? -chance * std::log(chance) : 0; }
+
+TargetSummary summarize_classes(const Dataset& dataset, int64_t samples) {
+  // No model has more outputs, so a label beyond is refused later and need not be counted.
+  constexpr int32_t most_counted = 1 << 22;
+  TargetSummary summary{.lowest = {.label = std::numeric_limits<int32_t>::max()},
+                        .highest = {.label = std::numeric_limits<int32_t>::min()}};
+  std::vector<int64_t>& counts = summary.class_counts;
+  std::vector<int32_t> labels(dataset.spec().target.elements());
+  for (int64_t index = 0; index < samples; ++index) {
+    const int64_t id = dataset.sample_id(index);
+    dataset.source().read_target(id, std::as_writable_bytes(std::span(labels)));
+    for (const int32_t label : labels) {
+      if (label < summary.lowest.label) summary.lowest = {.label = label, .sample_id = id};
+      if (label > summary.highest.label) summary.highest = {.label = label, .sample_id = id};
+      if (label < 0 || label >= most_counted) continue;
+      if (label >= std::ssize(counts)) counts.resize(label + 1);
+      ++counts[label];
+    }
+  }
+  const auto total = static_cast<double>(samples * std::ssize(labels));
+  for (const int64_t count : counts) summary.guess_loss += entropy_term(static_cast<double>(count) / total);
+  return summary;
+}
+
+TargetSummary summarize_binary(const Dataset& dataset, int64_t samples) {
+  TargetSummary summary{.class_counts = {0, 0}};
+  std::vector<float> target(dataset.spec().target.elements());
+  std::vector<double> sums(target.size());
+  for (int64_t index = 0; index < samples; ++index) {
+    const int64_t id = dataset.sample_id(index);
+    dataset.source().read_target(id, std::as_writable_bytes(std::span(target)));
+    for (size_t i = 0; i < target.size(); ++i) {
+      if (!std::isfinite(target[i])) continue;
+      if (target[i] < 0 || target[i] > 1) {
+        refuse(
+            "{}: sample {} has the label {}, but \"bce_with_logits\" takes labels from 0 to 1.\n"
+            "  Save 0 for no and 1 for yes. For more than two classes, set \"loss.type\" to \"cross_entropy\".",
+            dataset.source().info().targets_name, id, target[i]);
+      }
+      sums[i] += target[i];
+      ++summary.class_counts[target[i] > 0.5F ? 1 : 0];
+    }
+  }
+  summary.lowest.label = summary.class_counts[0] > 0 ? 0 : 1;
+  summary.highest.label = summary.class_counts[1] > 0 ? 1 : 0;
+  for (const double sum : sums) {
+    const double chance = summary.means.emplace_back(sum / static_cast<double>(samples));
+    summary.guess_loss += (entropy_term(chance) + entropy_term(1 - chance)) / static_cast<double>(sums.size());
+  }
+  return summary;
+}
+
+// The best single score gives each of a sample's candidates the same chance of being the true one.
+TargetSummary summarize_ranking(const Dataset& dataset) {
+  const auto candidates = static_cast<double>(dataset.spec().input.elements() - 1);
+  return {.guess_loss = candidates * (entropy_term(1 / candidates) + entropy_term(1 - (1 / candidates)))};
+}
+
+/// Welford's method, which stays accurate when the mean dwarfs the spread.
+struct RunningVariance {
+  double count = 0;
+  double mean = 0;
+  double squared_deviations = 0;
+  double lowest = std::numeric_limits<double>::infinity();
+  double highest = -std::numeric_limits<double>::infinity();
+
+  void add(double value) {
+    lowest = std::min(lowest, value);
+    highest = std::max(highest, value);
+    const double deviation = value - mean;
+    mean += deviation / ++count;
+    squared_deviations += deviation * (value - mean);
+  }
+};
+
+/// Calls `visit(id, element, value)` for each finite value of the first `samples` targets.
+template <typename Visit>
+void for_each_value(const Dataset& dataset, int64_t samples, const Visit& visit) {
+  std::vector<float> target(dataset.spec().target.elements());
+  for (int64_t index = 0; index < samples; ++index) {
+    const int64_t id = dataset.sample_id(index);
+    dataset.source().read_target(id, std::as_writable_bytes(std::span(target)));
+    for (size_t i = 0; i < target.size(); ++i) {
+      if (std::isfinite(target[i])) visit(id, i, target[i]);
+    }
+  }
+}
+
+// Whether some input of these samples lies beyond that of all the others, by more than the others' whole range.
+bool an_input_sets_apart(const Dataset& dataset, int64_t samples, std::span<const FarValue> apart) {
+  if (dataset.spec().input.dtype != DType::f32) return false;
+  std::vector<float> input(dataset.spec().input.elements());
+  const auto take_in = [&](int64_t id, std::vector<RunningVariance>& elements) {
+    dataset.source().read_input(id, std::nullopt, std::as_writable_bytes(std::span(input)));
+    for (size_t i = 0; i < input.size(); ++i) {
+      if (std::isfinite(input[i])) elements[i].add(input[i]);
+    }
+  };
+  std::vector<RunningVariance> theirs(input.size());
+  std::vector<RunningVariance> others(input.size());
+  for (const FarValue& one : apart) take_in(one.id, theirs);
+  std::vector<size_t> telling;
+  for (size_t i = 0; i < input.size(); ++i) {
+    if (theirs[i].count > 0) telling.push_back(i);
+  }
+  for (int64_t index = 0; index < samples && !telling.empty(); ++index) {
+    const int64_t id = dataset.sample_id(index);
+    if (std::ranges::count(apart, id, &FarValue::id) > 0) continue;
+    take_in(id, others);
+    std::erase_if(telling, [&](size_t i) {
+      const double gap = std::max(theirs[i].lowest - others[i].highest, others[i].lowest - theirs[i].highest);
+      return gap <= others[i].highest - others[i].lowest;
+    });
+  }
+  return !telling.empty();
+}
+
+// Each sample counts by its farthest element, since the columns may differ in scale.
+WildTargets find_wild_targets(const Dataset& dataset, int64_t samples) {
+  std::vector<Centre> centres(dataset.spec().target.elements());
+  for_each_value(dataset, std::min<int64_t>(samples, Centre::enough),
+                 [&](int64_t /*id*/, size_t element, float value) { centres[element].add(value); });
+  FarthestValues farthest;
+  for_each_value(dataset, samples, [&](int64_t id, size_t element, float value) {
+    farthest.add({.id = id, .value = value, .distance = std::abs(value - centres[element].value())});
+  });
+  const std::span<const FarValue> far = farthest.wild_among(samples);
+  // A typing error strikes a row like any other, whereas a lone fire has an input that says so.
+  if (far.empty() || (farthest.may_be_explained(far.size()) && an_input_sets_apart(dataset, samples, far))) return {};
+  WildTargets wild;
+  for (const FarValue& one : far) {
+    if (wild.sample_ids.empty()) wild.farthest = one.value;
+    wild.sample_ids.push_back(one.id);
+  }
+  return wild;
+}
+
+bool is_wild(const TargetSummary& summary, int64_t id) { return std::ranges::count(summary.wild.sample_ids, id) > 0; }
+
+// The guards measure losses against this variance, and one wild target would make up all of it.
+TargetSummary summarize_values(const Dataset& dataset, int64_t samples) {
+  TargetSummary summary{.wild = find_wild_targets(dataset, samples)};
+  std::vector<RunningVariance> elements(dataset.spec().target.elements());
+  for_each_value(dataset, samples, [&](int64_t id, size_t element, float value) {
+    if (summary.wild.sample_ids.empty() || !is_wild(summary, id)) elements[element].add(value);
+  });
+  double count = 0;
+  double squared_deviations = 0;
+  for (const RunningVariance& element : elements) {
+    count += element.count;
+    squared_deviations += element.squared_deviations;
+    summary.means.push_back(element.mean);
+    summary.reach = std::max({summary.reach, element.highest - element.mean, element.mean - element.lowest});
+  }
+  summary.guess_loss = squared_deviations / std::max(count, 1.0);
+  return summary;
+}
+
+}  // namespace
+
+TargetSummary summarize_targets(const Dataset& dataset) {
+  const int64_t samples = std::min(dataset.size(), dataset.source().info().representative_samples);
+  switch (dataset.target_kind()) {
+    case TargetKind::classes: return summarize_classes(dataset, samples);
+    case TargetKind::values: return summarize_values(dataset, samples);
+    case TargetKind::binary: return summarize_binary(dataset, samples);
+    case TargetKind::ranking: break;
+  }
+  return summarize_ranking(dataset);
+}
+
+void clip_if_wild(const TargetSummary& summary, int64_t id, std::span<float> target) {
+  if (!is_wild(summary, id)) return;
+  for (size_t i = 0; i < target.size(); ++i) {
+    if (!std::isfinite(target[i])) continue;
+    const double mean = summary.means[i];
+    target[i] = static_cast<float>(std::clamp<double>(target[i], mean - summary.reach, mean + summary.reach));
+  }
+}
+
+}  // namespace lockstep

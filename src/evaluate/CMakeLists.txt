@@ -1,0 +1,1 @@
+lockstep_room(evaluate USES setup)

@@ -1,0 +1,69 @@
+#include "lockstep/data/passes.hpp"
+#include "lockstep/evaluate/scoring.hpp"
+#include "lockstep/guard/guards.hpp"
+#include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/run_setup.hpp"
+#include "lockstep/setup/saved_run.hpp"
+
+namespace lockstep {
+namespace {
+
+void warn(const Environment& environment, std::string text) {
+  if (environment.world.is_leader()) environment.terminal.publish(Notice{.text = std::move(text), .warning = true});
+}
+
+RunSetup reopen_task(World& world, const SavedRun& saved) try {
+  return open_task(world, saved.options);
+} catch (const SharedError& error) {
+  if (error.code() != ExitCode::bad_input) throw;
+  throw SharedError(error.code(),
+                    fmt::format("{}\n  This is the run's own data. If it has moved, say where, as in --set "
+                                "data.train.path=NEW; or score another file with --data.",
+                                error.what()));
+}
+
+}  // namespace
+
+EvalEvent evaluate_on(const Environment& environment, const SavedRun& saved, const Dataset& data) {
+  World& world = environment.world;
+  Workload workload = saved.workload();
+  workload.eval_samples = data.size();
+  Device device = environment.open_device(saved.options);
+  Runtime runtime(world, device, saved.model, workload);
+  world.together("restoring the model", [&] { runtime.set_weights(saved.weights); });
+  const EvalEvent evaluation = Scorer(world, runtime, environment.terminal).score(data, saved.step).value();
+  if (evaluation.samples == 0) {
+    throw SharedError(ExitCode::bad_input,
+                      "no sample can be scored, since each holds a NaN or an infinity\n  Fill in the missing values.");
+  }
+  if (const std::vector<int64_t>& wild = data.targets().wild.sample_ids; !wild.empty()) {
+    warn(environment, fmt::format("the target of sample {} is over 100 times as far out as nearly all others, and is "
+                                  "scored as it is.\n  Correct it if it is a typing error.",
+                                  wild.front()));
+  }
+  if (const auto missed = warn_of_missed_classes(evaluation, saved.model.loss().takes_classes))
+    warn(environment, *missed);
+  return evaluation;
+}
+
+EvalEvent evaluate_run(const Environment& environment, const RunChoice& choice) {
+  SavedRun saved = open_run(environment, choice);
+  const RunSetup task = reopen_task(environment.world, saved);
+  saved.model = task.model;  // An override may have given the samples another size.
+
+  if (!task.wild_eval_targets.sample_ids.empty() && task.options.guards.spike == GuardPolicy::recover)
+    warn(environment, task.data.notices.back().text);
+  const std::string key = task.data.eval ? "data.eval" : "data.train";
+  if (!task.data.eval) warn(environment, "the run has no data.eval or data.holdout, so this scores its training data");
+  if (choice.overrides.empty() && saved.identity.fingerprints[key] != task.identity.fingerprints.at(key)) {
+    warn(environment, key + " has changed since the checkpoint was saved");
+  } else if (choice.overrides.empty() && !task.data.parts.empty()) {
+    on_leader(environment.world, "checking the data", [&] {
+      const std::string changed = ContentHashes(task.data.parts, saved.content_hashes).compare().changed;
+      if (!changed.empty()) warn(environment, changed + " has changed since the checkpoint was saved");
+    });
+  }
+  return evaluate_on(environment, saved, task.data.eval ? *task.data.eval : task.data.train.for_evaluation());
+}
+
+}  // namespace lockstep

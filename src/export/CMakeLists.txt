@@ -1,0 +1,1 @@
+lockstep_room(export USES setup)

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "lockstep/core/json.hpp"
+#include "lockstep/setup/saved_run.hpp"
+
+namespace lockstep {
+
+/// An export's config.json. A preset's has the keys that its original's library reads. Under "lockstep" are the step,
+/// the model and the loss.
+Json export_config(const SavedRun& saved);
+
+/// A line to append to a message, if no config can make timm prepare images as the run does.
+std::string what_timm_does_otherwise(const Json& config);
+
+}  // namespace lockstep

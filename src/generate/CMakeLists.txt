@@ -1,0 +1,1 @@
+lockstep_room(generate USES setup)

@@ -1,0 +1,1 @@
+lockstep_room(init USES setup predict)

@@ -1,0 +1,233 @@
+// The sizes here are modest, so that a first run on a CPU takes from seconds to minutes.
+
+#include "init/starter_configs.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <span>
+
+#include "lockstep/core/json.hpp"
+#include "lockstep/core/tensor_type.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// What a config depends on beside the outline.
+struct Setting {
+  OutlineRequest data;
+  fs::path folder;
+  bool holds_out = true;
+
+  std::string holdout(double share) const {
+    return holds_out ? fmt::format(",\n    \"holdout\": {}  // This share is evaluated on, and not trained on.", share)
+                     : "";
+  }
+
+  /// The keys that say where a file of text is, and how to decode it.
+  std::string text_file(std::string_view separator = " ") const {
+    const std::string path = "\"path\": " + written(data.path);
+    return data.encoding ? fmt::format("{},{}\"encoding\": {}", path, separator, Json(*data.encoding).dump()) : path;
+  }
+
+  /// Relative if it lies within the config's folder, so that the two can move together.
+  std::string written(const fs::path& path) const try {
+    const fs::path absolute = fs::absolute(path).lexically_normal();
+    const fs::path relative = absolute.lexically_proximate(folder);
+    const bool plain = !relative.string().starts_with("..") && !relative.string().starts_with('~');
+    return Json((plain ? relative : absolute).string()).dump();
+  } catch (const Json::type_error&) {
+    refuse("the path {} is not valid UTF-8, so a config cannot name it. Rename it.", quote(path.string()));
+  }
+};
+
+int64_t epochs_for(int64_t steps, int64_t samples, int64_t batch) {
+  return std::clamp<int64_t>(divide_up(steps, divide_up(samples, batch)), 3, 200);
+}
+
+std::string holdout_line(int64_t samples, const Setting& setting) {
+  return samples < 10 ? "" : setting.holdout(samples < 20'000 ? 0.2 : 0.1);
+}
+
+std::string table_keys(const TableOutline& table, const OutlineRequest& data) {
+  std::string keys;
+  const auto add = [&](std::string_view comment, std::string_view key, const Json& value) {
+    keys += fmt::format(",\n      // {}\n      \"{}\": {}", comment, key, value.dump());
+  };
+  add("The column to predict.", "label", table.label);
+  if (!table.header) add("The file has no line of names, so its columns are \"1\", \"2\" and so on.", "header", false);
+  if (table.aligned_by_spaces) add("Runs of spaces separate the columns.", "delimiter", " ");
+  if (data.decimal) add("The decimal mark.", "decimal", *data.decimal);
+  if (!table.ignore.empty()) add("As they are written, these would teach the model nothing.", "ignore", table.ignore);
+  if (!table.categorical.empty())
+    add("In these, a number or an NA is a category like any other.", "categorical", table.categorical);
+  if (table.incomplete_rows > 0) {
+    const bool rare_class =
+        !table.class_counts.empty() && std::ranges::min(table.class_counts) <= table.incomplete_rows;
+    add(fmt::format("Values are missing in {}. \"drop\" leaves such rows out, and \"impute\" fills them in.",
+                    count_of(table.incomplete_rows, "row")),
+        "missing", 20 * table.incomplete_rows < table.rows && !rare_class ? "drop" : "impute");
+  }
+  return keys;
+}
+
+std::string loss_line(std::span<const int64_t> class_counts) {
+  if (class_counts.empty()) return R"("loss": {"type": "mse"},)";
+  if (std::ranges::max(class_counts) <= 10 * std::ranges::min(class_counts))
+    return R"("loss": {"type": "cross_entropy"},)";
+  return R"("loss": {"type": "cross_entropy", "class_weights": "balanced"},  // Some classes are rare.)";
+}
+
+Starter starter_for(const TableOutline& table, const Setting& setting) {
+  const int64_t classes = std::ssize(table.class_counts);
+  const int64_t batch = table.rows < 5000 ? 32 : 256;
+  const std::string task = classes > 0 ? fmt::format("one of {} classes", classes) : "a number";
+  return {
+      .finding = fmt::format("a table of {}. The label is the column {}: {}", count_of(table.rows, "row"),
+                             quote(table.label), task),
+      .config = fmt::format(
+          R"({{
+  "data": {{
+    "train": {{
+      "format": "csv",
+      {path}{keys}
+    }}{holdout}
+  }},
+  "model": {{
+    "layers": [
+      {{"type": "linear", "out_features": {width}}},
+      {{"type": "relu"}},
+      {{"type": "linear", "out_features": {width}}},
+      {{"type": "relu"}},
+      {{"type": "linear", "out_features": {outputs}}}
+    ]
+  }},
+  {loss}
+  "optimizer": {{"type": "adamw", "lr": 0.003}},
+  "schedule": {{"type": "cosine"}},
+  "train": {{"global_batch": {batch}, "epochs": {epochs}}},
+  "checkpoint": {{"every": 200}}  // At each evaluation, so that --best can choose any of them.
+}}
+)",
+          fmt::arg("path", setting.text_file("\n      ")), fmt::arg("keys", table_keys(table, setting.data)),
+          fmt::arg("holdout", holdout_line(table.rows, setting)), fmt::arg("width", table.rows < 5000 ? 64 : 128),
+          fmt::arg("outputs", std::max<int64_t>(classes, 1)), fmt::arg("loss", loss_line(table.class_counts)),
+          fmt::arg("batch", batch), fmt::arg("epochs", epochs_for(table.rows < 5000 ? 500 : 3000, table.rows, batch))),
+      .use = "predict RUN NEW.csv --out predictions.csv",
+      .remarks = table.remarks};
+}
+
+Starter starter_for(const ImagesOutline& images, const Setting& setting) {
+  const int64_t size = std::clamp<int64_t>(images.shorter_side, 8, 64);
+  const int64_t batch = images.images < 2000 ? 32 : 128;
+  const auto source = [&](const fs::path& path) {
+    return fmt::format(R"({{"format": "images", "path": {}, "size": {}}})", setting.written(path), size);
+  };
+  std::string blocks;
+  for (int64_t side = size, channels = 16; side >= 8; side /= 2, channels *= 2) {
+    blocks += fmt::format(R"(
+      {{"type": "conv2d", "out_channels": {}, "kernel_size": 3, "padding": 1, "bias": false}},
+      {{"type": "batch_norm"}}, {{"type": "relu"}}, {{"type": "max_pool2d", "kernel_size": 2}},)",
+                          channels);
+  }
+  return {.finding = fmt::format("{} of {} classes", count_of(images.images, "image"), images.classes),
+          .config = fmt::format(
+              R"({{
+  "data": {{
+    "train": {train},
+    "normalize": {{"mean": 0.45, "std": 0.25}},
+    // Add {{"type": "horizontal_flip"}} if a mirror image has the same class.
+    "augment": [{{"type": "random_crop", "padding": {padding}}}]{eval}
+  }},
+  // A small net, from scratch. On photographs, fine-tuning does far better: see the example resnet18_finetune.json.
+  "model": {{
+    "layers": [{blocks}
+      {{"type": "flatten"}},
+      {{"type": "linear", "out_features": {classes}}}
+    ]
+  }},
+  "optimizer": {{"type": "adamw", "lr": 0.002}},
+  "schedule": {{"type": "cosine", "warmup_steps": 20}},
+  "train": {{"global_batch": {batch}, "epochs": {epochs}}},
+  "checkpoint": {{"every": 200}}  // At each evaluation, so that --best can choose any of them.
+}}
+)",
+              fmt::arg("train", source(images.train)), fmt::arg("padding", std::max<int64_t>(size / 16, 1)),
+              fmt::arg("eval",
+                       images.eval ? ",\n    \"eval\": " + source(*images.eval) : holdout_line(images.images, setting)),
+              fmt::arg("blocks", blocks), fmt::arg("classes", images.classes), fmt::arg("batch", batch),
+              fmt::arg("epochs", epochs_for(images.images < 2000 ? 300 : 2000, images.images, batch))),
+          .use = "predict RUN IMAGES --out predictions.csv"};
+}
+
+Starter starter_for(const TextOutline& text, const Setting& setting) {
+  constexpr int64_t fewest_bytes = 200;
+  constexpr int64_t batch = 12;
+  if (text.bytes < fewest_bytes)
+    refuse("{} has only {} of text, which is too little to learn from.", setting.data.path.string(),
+           count_of(text.bytes, "byte"));
+  const int64_t context = std::min<int64_t>(64, text.bytes / 40);
+  // About two passes over a short text, which more would only teach by heart.
+  const int64_t steps = std::clamp<int64_t>(round_up<int64_t>(2 * text.bytes / (batch * context), 100), 200, 2000);
+  const bool has_field = text.field && text.field != "text";
+  std::vector<std::string> remarks;
+  if (has_field && !setting.data.field) {
+    remarks.push_back(
+        fmt::format("That is the key {} alone. To train on another, name it with --field.", quote(*text.field)));
+  }
+  return {.finding = fmt::format("{} of text", format_bytes(text.bytes)),
+          .config =
+              fmt::format(R"({{
+  "data": {{
+    // Each byte is a token. For a model's own tokens, add "tokenizer": its Hugging Face folder.
+    "train": {{"format": "text", {path}, {field}"context": {context}}}{holdout}
+  }},
+  // A small GPT, from scratch. To fine-tune a pretrained one, see the example distilgpt2_finetune.json.
+  "model": {{"type": "gpt2", "n_layer": 4, "n_head": 4, "n_embd": 128, "n_positions": {context}}},
+  "optimizer": {{"type": "adamw", "lr": 0.001, "betas": [0.9, 0.99]}},
+  "schedule": {{"type": "cosine", "warmup_steps": {warmup}, "min_lr": 0.0001}},
+  "train": {{"global_batch": {batch}, "steps": {steps}, "clip_grad_norm": 1.0}}
+}}
+)",
+                          fmt::arg("path", setting.text_file()), fmt::arg("context", context),
+                          fmt::arg("holdout", setting.holdout(text.bytes < 5'000'000 ? 0.1 : 0.01)),
+                          fmt::arg("field", has_field ? fmt::format("\"field\": {}, ", Json(*text.field).dump()) : ""),
+                          fmt::arg("warmup", steps / 20), fmt::arg("batch", batch), fmt::arg("steps", steps)),
+          .use = "generate RUN --prompt \"The \"",
+          .remarks = remarks};
+}
+
+Starter starter_for(const EdgesOutline& graph, const Setting& setting) {
+  const int64_t batch = graph.edges < 2000 ? 128 : 512;
+  return {.finding = fmt::format("{} between {}", count_of(graph.edges, "edge"), count_of(graph.nodes, "node")),
+          .config = fmt::format(R"({{
+  "data": {{
+    // Each edge is ranked against this many random nodes.
+    "train": {{"format": "edges", {path}, {header}"negatives": 5}}{holdout}
+  }},
+  "model": {{"type": "node_embedding", "dim": 32}},
+  "loss": {{"type": "negative_sampling"}},
+  "optimizer": {{"type": "adam", "lr": 0.01}},
+  "train": {{"global_batch": {batch}, "epochs": {epochs}}},
+  "checkpoint": {{"every": 100}}  // At each evaluation, so that --best can choose any of them.
+}}
+)",
+                                fmt::arg("path", setting.text_file()),
+                                fmt::arg("holdout", graph.edges < 10 ? "" : setting.holdout(0.1)),
+                                fmt::arg("header", setting.data.no_header ? "\"header\": false, " : ""),
+                                fmt::arg("batch", batch), fmt::arg("epochs", epochs_for(400, 2 * graph.edges, batch))),
+          .use = "export RUN embeddings"};
+}
+
+}  // namespace
+
+Starter make_starter(const DataOutline& outline, const OutlineRequest& data, const fs::path& folder, bool holds_out) {
+  return std::visit(
+      [&](const auto& found) { return starter_for(found, {.data = data, .folder = folder, .holds_out = holds_out}); },
+      outline);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_room(planning USES setup train)

@@ -1,0 +1,213 @@
+#include <algorithm>
+#include <fstream>
+#include <map>
+
+#include "lockstep/comm/cores.hpp"
+#include "lockstep/core/text.hpp"
+#include "lockstep/ops/flops.hpp"
+#include "lockstep/planning/plan.hpp"
+#include "lockstep/setup/batch_norms.hpp"
+#include "lockstep/setup/preparation.hpp"
+#include "lockstep/setup/summaries.hpp"
+#include "lockstep/setup/warnings.hpp"
+#include "planning/start_checks.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t rank_limit = 1 << 16;
+constexpr int64_t most_listed_samples = 1 << 24;
+
+// What a rank's process takes beyond this one, which has run no kernel and written no log; and what Open MPI adds to
+// that, if this one has not started it. Both are measured.
+constexpr size_t running_bytes = 1 << 20;
+constexpr size_t mpi_bytes = 8 << 20;
+
+std::vector<LayerSummary> summarise_layers(const RunSetup& task) {
+  std::vector<LayerSummary> layers;
+  std::map<std::string, size_t> places;
+  for (const Layer& layer : task.options.model.layers) {
+    if (places.emplace(layer.name, layers.size()).second) layers.push_back({.name = layer.name, .type = layer.type});
+  }
+  for (const Parameter& parameter : task.model.parameters()) {
+    if (!parameter.learnable) continue;
+    LayerSummary& layer = layers[places.at(parameter.layer)];
+    layer.frozen = parameter.role == Role::frozen && (layer.frozen || layer.parameters == 0);
+    layer.parameters += element_count(parameter.shape);
+  }
+
+  constexpr int64_t batch = 2;  // The least that a batch norm trains on.
+  const Graph training = task.model.build(batch, Pass::train).graph;
+  for (const Node& node : training.nodes()) {
+    if (!places.contains(node.origin.layer)) continue;
+    LayerSummary& layer = layers[places.at(node.origin.layer)];
+    (node.origin.backward ? layer.backward_flops : layer.forward_flops) += ops::count_flops(training, node) / batch;
+  }
+
+  // From another graph, since in training a layer's last op may give a statistic.
+  const Graph predicting = task.model.build(1, Pass::predict).graph;
+  for (const Node& node : predicting.nodes()) {
+    const Shape shape = predicting.shape(node.outputs.front());
+    if (places.contains(node.origin.layer) && !shape.empty()) {
+      layers[places.at(node.origin.layer)].output_shape.assign(shape.begin() + 1, shape.end());
+    }
+  }
+  const Shape* before = &task.model.input().shape;
+  for (LayerSummary& layer : layers) {
+    if (layer.output_shape.empty()) layer.output_shape = *before;  // It has no op there, as dropout has none.
+    before = &layer.output_shape;
+  }
+  return layers;
+}
+
+std::vector<std::vector<int64_t>> ids_by_rank(const RunSetup& task, int64_t step, int ranks) {
+  const Workload workload = task.workload();
+  std::vector<std::vector<int64_t>> ids(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Share share = share_of(task.sampler.batch_size(step), workload.sharding(rank, ranks));
+    for (int64_t position = share.first; position < share.first + share.count; ++position) {
+      ids[rank].push_back(task.data.train.sample_id(task.sampler.index_at(step, position)));
+    }
+  }
+  return ids;
+}
+
+int64_t steps_to_list(const RunSetup& task, const PlanRequest& request, int ranks) {
+  const int64_t width = std::max<int64_t>(task.sampler.batch_size(1), ranks);
+  const int64_t most = std::max<int64_t>(most_listed_samples / width, 1);
+  return std::min({request.steps.value_or(std::clamp<int64_t>(4096 / width, 3, 100)), most, task.total_steps()});
+}
+
+Curve sample_schedule(const Schedule& schedule) {
+  constexpr int64_t most_points = 120;
+  const int64_t count = std::min(schedule.total_steps, most_points);
+  std::vector<int64_t> steps{std::clamp<int64_t>(schedule.options.warmup_steps, 1, schedule.total_steps)};
+  for (int64_t i = 0; i < count; ++i)
+    steps.push_back(1 + ((schedule.total_steps - 1) / std::max<int64_t>(count - 1, 1) * i));
+  steps.push_back(schedule.total_steps);
+  std::ranges::sort(steps);
+  steps.erase(std::unique(steps.begin(), steps.end()), steps.end());
+  Curve curve;
+  for (const int64_t step : steps) curve.push_back({.x = static_cast<double>(step), .y = schedule.rate(step)});
+  return curve;
+}
+
+// A line of /proc/self/status, such as "VmRSS:".
+size_t own_memory(std::string_view key) {
+  std::ifstream status("/proc/self/status");
+  size_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == key) status >> kibibytes;
+  }
+  return kibibytes << 10;
+}
+
+// This process has loaded the same libraries and data as a rank would, so it is the measure of them.
+void add_program_and_data(Forecast& forecast, bool mpi_is_to_come) {
+  const size_t to_come = running_bytes + (mpi_is_to_come ? mpi_bytes : 0);
+  forecast.memory.push_back({"program and data", own_memory("VmRSS:") + to_come});
+  const size_t while_loading = own_memory("VmHWM:") + (mpi_is_to_come ? mpi_bytes : 0);
+  if (while_loading > forecast.total())
+    forecast.memory.push_back({"more while loading", while_loading - forecast.total()});
+}
+
+template <typename Number>
+void check_range(std::string_view flag, const std::optional<Number>& given, Number least, Number most) {
+  if (given && !(*given >= least && *given <= most))
+    refuse("{} must be from {} to {}, not {}", flag, least, most, *given);
+}
+
+void check(const PlanRequest& request) {
+  check_range<int64_t>("--ranks", request.ranks, 1, rank_limit);
+  check_range<int64_t>("--ranks-per-host", request.ranks_per_host, 1, rank_limit);
+  check_range<int64_t>("--steps", request.steps, 1, most_listed_samples);
+  check_range("--link-gbps", request.link_gbps, 1e-6, 1e6);
+  check_range("--latency-us", request.latency_us, 0.0, 1e9);
+  check_range("--step-ms", request.step_ms, 1e-6, 1e9);
+  check_range("--gflops", request.gflops, 1e-3, 1e9);
+  if (request.step_ms && request.gflops) refuse("--step-ms and --gflops both give a rank's speed\n  Keep one.");
+}
+
+ScalingModel scaling_model_of(const RunPlan& plan, const RunSetup& task, const PlanRequest& request) {
+  const double gflops = request.step_ms ? 0 : request.gflops.value_or(plan.on_host ? 100 : 20'000);
+  ScalingModel model{
+      .one_rank_ms = request.step_ms ? *request.step_ms : std::max(plan.flops_per_step, 1.0) / (gflops * 1e6),
+      .gflops = gflops,
+      .link = {.latency_s = request.latency_us.value_or(50) / 1e6,
+               .bytes_per_s = request.link_gbps.value_or(10) * 1e9 / 8},
+      .ranks_per_host = request.ranks_per_host.value_or(1),
+      // A CPU rank computes on all of its cores, and has none to spare for sending.
+      .overlaps = !plan.on_host};
+  for (const BucketSummary& bucket : plan.forecast.buckets) {
+    model.bucket_bytes.push_back(static_cast<double>(bucket.bytes) / (task.options.distributed.bf16_gradients ? 2 : 1));
+  }
+  return model;
+}
+
+std::vector<ScalingEstimate> estimate_scaling(const RunPlan& plan, const RunSetup& task) {
+  std::vector<ScalingEstimate> estimates;
+  for (int doubled = 1; doubled < 2 * plan.ranks; doubled *= 2) {
+    const int ranks = std::min(doubled, plan.ranks);
+    const auto most = static_cast<double>(share_of(plan.global_batch, task.workload().sharding(0, ranks)).count);
+    estimates.push_back(estimate_step(plan.scaling_model, ranks, most / static_cast<double>(plan.global_batch)));
+  }
+  return estimates;
+}
+
+// A plan for a GPU is still worth having on a laptop. And each of the planned ranks would get only its part of the
+// cores.
+RunOptions as_planned(RunOptions options, int ranks) {
+  if (options.device == DeviceChoice::cuda) options.device = DeviceChoice::automatic;
+  if (!options.train.threads) options.train.threads = requested_threads().value_or(std::max(usable_cores() / ranks, 1));
+  return options;
+}
+
+}  // namespace
+
+bool RunPlan::fits_alone() const {
+  return forecast.fits || (on_host && ranks > 1 && forecast.total() <= forecast.budget * ranks);
+}
+
+RunPlan plan_run(const Environment& environment, const RunOptions& options, const PlanRequest& request) {
+  World& world = environment.world;
+  world.together("reading the config", [&] { check(request); });
+  const auto ranks = static_cast<int>(request.ranks.value_or(world.size()));
+  const bool beside_a_job = is_in_use(environment, options);
+  const RunSetup task = open_training_task(environment, options, request.fresh || beside_a_job);
+  if (world.is_leader()) tell_of(task, environment.terminal);
+  check_batch_norms(world, task, ranks, environment.terminal);
+  const Device device = environment.open_device(as_planned(options, ranks));
+
+  RunPlan plan{.ranks = ranks,
+               .device = device.backend->description(),
+               .input_shape = task.model.input().shape,
+               .layers = summarise_layers(task),
+               .parameters = task.model.parameter_count(),
+               .train_samples = task.data.train.size(),
+               .eval_samples = task.data.eval ? task.data.eval->size() : 0,
+               .global_batch = task.sampler.batch_size(1),
+               .last_batch = task.sampler.batch_size(task.sampler.steps_per_epoch()),
+               .batch_split = describe_batch(task, ranks),
+               .steps_per_epoch = task.sampler.steps_per_epoch(),
+               .total_steps = task.total_steps(),
+               .schedule = sample_schedule(task.schedule),
+               .on_host = device.backend->is_host()};
+  for (const LayerSummary& layer : plan.layers) {
+    plan.flops_per_step += (layer.forward_flops + layer.backward_flops) * static_cast<double>(plan.global_batch);
+  }
+  world.together("compiling the model", [&] {
+    const int64_t listed = steps_to_list(task, request, ranks);
+    plan.forecast = forecast(task.model, task.workload(), ranks, *device.backend);
+    if (plan.on_host) add_program_and_data(plan.forecast, ranks > 1 && world.size() == 1);
+    if (plan.global_batch > most_listed_samples) return;
+    for (int64_t step = 1; step <= listed; ++step) plan.sample_ids.push_back(ids_by_rank(task, step, ranks));
+  });
+  // After the memory is measured, since this loads weights that a run would let go of.
+  if (plan.fits_alone() && beside_a_job) check_start_elsewhere(environment, task);
+  if (plan.fits_alone() && !beside_a_job) check_start(environment, task, request.fresh);
+  plan.scaling_model = scaling_model_of(plan, task, request);
+  plan.scaling = estimate_scaling(plan, task);
+  return plan;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "lockstep/setup/commands.hpp"
+#include "lockstep/setup/run_setup.hpp"
+
+namespace lockstep {
+
+/// Collective: whether a job is training in the run folder, which it then says.
+bool is_in_use(const Environment& environment, const RunOptions& options);
+
+/// Collective: the checks of `check_start` that need no run folder.
+void check_start_elsewhere(const Environment& environment, const RunSetup& task);
+
+/// Collective: does what `train` does with the run folder, the first weights and the first batches, and writes nothing.
+void check_start(const Environment& environment, const RunSetup& task, bool fresh);
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_room(predict USES setup evaluate)

@@ -1,0 +1,68 @@
+#include "runtime/inspect/probe_plan.hpp"
+
+#include <algorithm>
+
+#include "lockstep/compile/compile.hpp"
+#include "lockstep/guard/evidence.hpp"
+#include "lockstep/ops/statistics.hpp"
+#include "runtime/plan/graph_copy.hpp"
+#include "runtime/plan/plans.hpp"
+
+namespace lockstep {
+namespace {
+
+struct ProbeGraph {
+  ModelGraph model;
+  std::vector<Activation> sources;
+  std::vector<ValueId> tables;  // For each of them.
+};
+
+// Running statistics trail the weights, so with them a unit may seem dead that training finds alive.
+ModelGraph forward_graph(const Model& model, int64_t samples) {
+  if (std::ranges::count(model.parameters(), Role::running_statistic, &Parameter::role) == 0) {
+    return model.build(samples, Pass::predict);
+  }
+  ModelGraph training = model.build(samples, Pass::train);
+  training.graph = copy_of(training.graph, {.last_computed = training.output});
+  return training;
+}
+
+ProbeGraph probe_graph(const Model& model, int64_t samples) {
+  ProbeGraph probe{.model = forward_graph(model, samples)};
+  const auto summarise = [&](const Activation& source, LiveRange live) {
+    probe.sources.push_back(source);
+    probe.tables.push_back(probe.model.graph.add(ops::UnitStatistics(live.above, live.below), {source.input}));
+  };
+  for (const Activation& activation : probe.model.activations) {
+    if (const std::optional<LiveRange> live = live_range(activation.type)) summarise(activation, *live);
+  }
+  summarise({.input = probe.model.output}, {});
+  return probe;
+}
+
+}  // namespace
+
+ProbeLayout lay_out_probe(const Model& model) {
+  const ProbeGraph probe = probe_graph(model, 1);
+  ProbeLayout layout;
+  for (size_t i = 0; i < probe.tables.size(); ++i) {
+    const Activation& source = probe.sources[i];
+    const int64_t units = probe.model.graph.shape(probe.tables[i]).front();
+    layout.tables.push_back({.layer = source.layer,
+                             .type = source.type,
+                             .offset = layout.bytes,
+                             .units = units,
+                             .values_per_sample = element_count(probe.model.graph.shape(source.input)) / units});
+    layout.bytes += round_up(units * sizeof(ops::UnitSummary), buffer_alignment);
+  }
+  return layout;
+}
+
+Plan compile_probe(const Model& model, int64_t samples, Backend& backend) {
+  const ProbeGraph probe = probe_graph(model, samples);
+  std::vector<ValueId> bound = common_bindings(probe.model);
+  bound.insert(bound.end(), probe.tables.begin(), probe.tables.end());
+  return compile(probe.model.graph, bound, backend);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,45 @@
+#include "runtime/plan/slow_paths.hpp"
+
+#include <algorithm>
+#include <sstream>
+
+namespace lockstep {
+namespace {
+
+void note(std::vector<SlowPath>& paths, const std::string& op, const std::string& reason, const std::string& layer) {
+  auto path =
+      std::ranges::find_if(paths, [&](const SlowPath& known) { return known.op == op && known.reason == reason; });
+  if (path == paths.end()) path = paths.insert(path, {.op = op, .reason = reason});
+  if (std::ranges::find(path->layers, layer) == path->layers.end()) path->layers.push_back(layer);
+}
+
+}  // namespace
+
+std::vector<SlowPath> slow_paths_of(const Plans& plans) {
+  std::vector<SlowPath> paths;
+  for (const auto* by_size : {&plans.training, &plans.accumulating, &plans.evaluation}) {
+    for (const auto& [size, plan] : *by_size) {
+      for (const Launch& launch : plan.launches) {
+        if (!launch.kernel.slow_path.empty()) note(paths, launch.kind, launch.kernel.slow_path, launch.origin.layer);
+      }
+    }
+  }
+  return paths;
+}
+
+std::vector<SlowPath> slow_paths_of_all_ranks(const Plans& plans, World& world) {
+  constexpr char end = '\0';
+  std::string mine;
+  for (const auto& [op, reason, layers] : slow_paths_of(plans)) {
+    for (const std::string& layer : layers) mine += op + end + reason + end + layer + end;
+  }
+  std::vector<SlowPath> paths;
+  for (const std::string& theirs : world.all_gather(mine, "listing the slow paths")) {
+    std::istringstream fields(theirs);
+    const auto read = [&](std::string& field) { return static_cast<bool>(std::getline(fields, field, end)); };
+    for (std::string op, reason, layer; read(op) && read(reason) && read(layer);) note(paths, op, reason, layer);
+  }
+  return paths;
+}
+
+}  // namespace lockstep

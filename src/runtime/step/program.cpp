@@ -1,0 +1,37 @@
+#include "runtime/step/program.hpp"
+
+namespace lockstep {
+
+Label label_of(std::string op, const Origin& origin) {
+  const Phase pass = origin.backward ? Phase::backward : Phase::forward;
+  return {.phase = origin.layer.empty() ? Phase::update : pass, .op = std::move(op), .layer = origin.layer};
+}
+
+void Program::add(const std::string& activity, std::function<void(Stream&)> work) {
+  add({.activity = activity, .label = {.op = activity}, .work = std::move(work)});
+}
+
+void Program::add(const Launch& launch, std::span<void* const> bound, std::byte* scratch) {
+  add({.activity = launch.origin.layer.empty() ? launch.kind : to_string(launch.origin),
+       .label = label_of(launch.kind, launch.origin),
+       .work = [&kernel = launch.kernel, arguments = resolve(launch, bound, scratch)](Stream& stream) {
+         kernel.launch(stream, arguments);
+       }});
+}
+
+void Program::add(const Plan& plan, std::span<void* const> bound, std::byte* scratch) {
+  for (const Launch& launch : plan.launches) add(launch, bound, scratch);
+}
+
+void Program::add(const Program& other) {
+  commands_.insert(commands_.end(), other.commands_.begin(), other.commands_.end());
+}
+
+void Program::queue(Stream& stream, World& world) const {
+  for (const Command& command : commands_) {
+    world.advance(command.activity);
+    command.work(stream);
+  }
+}
+
+}  // namespace lockstep

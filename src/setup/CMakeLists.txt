@@ -1,0 +1,1 @@
+lockstep_room(setup USES core data guard checkpoint ops device model comm runtime observe)

@@ -1,0 +1,197 @@
+#include "lockstep/setup/diagnosis.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <iterator>
+#include <nlohmann/json.hpp>
+
+#include "lockstep/core/hash.hpp"
+#include "lockstep/core/json.hpp"
+#include "lockstep/core/text.hpp"
+#include "lockstep/data/table_cell.hpp"
+#include "lockstep/runtime/inspection.hpp"
+#include "lockstep/setup/layer_inputs.hpp"
+
+namespace lockstep {
+namespace {
+
+struct Extreme {
+  float value = 0;
+  int64_t element = 0;
+};
+
+// The sample's value that is farthest from 0, or a NaN if it has one. A label or an id counts as 0.
+Extreme extreme_of(std::span<const std::byte> batch, const TensorType& type, int64_t sample) {
+  Extreme extreme;
+  if (type.dtype != DType::f32) return extreme;
+  const std::span values(reinterpret_cast<const float*>(batch.data()) + (sample * type.elements()), type.elements());
+  for (int64_t i = 0; i < std::ssize(values) && !std::isnan(extreme.value); ++i) {
+    if (std::isnan(values[i]) || std::abs(values[i]) > std::abs(extreme.value)) extreme = {values[i], i};
+  }
+  return extreme;
+}
+
+double sane_magnitude(std::span<const std::byte> batch, const TensorType& type, int64_t samples) {
+  constexpr double anything_finite = std::numeric_limits<float>::max();
+  std::vector<double> magnitudes;
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    const float extreme = extreme_of(batch, type, sample).value;
+    if (std::isfinite(extreme)) magnitudes.push_back(std::abs(extreme));
+  }
+  if (magnitudes.empty()) return anything_finite;
+  std::ranges::sort(magnitudes);
+  const double high = magnitudes[(magnitudes.size() - 1) * 9 / 10];
+  return high > 0 ? std::min(100 * high, anything_finite) : anything_finite;
+}
+
+Diagnosis examine_share(Runtime& runtime, const RunSetup& task, const StepReport& report, int rank,
+                        const SaneRange& sane) {
+  BatchReader reader(task.data.train, task.sampler, task.workload().sharding(rank, std::ssize(report.ranks)));
+  const Batch& batch = reader.read(report.step);
+  Diagnosis found = find_bad_samples(batch, task.model, sane);
+  // A rank's own flag may miss a few bad values in a large gradient, so every rank looks again.
+  if (found.sample_ids.empty() && report.outcome == StepOutcome::nonfinite) {
+    const std::vector<TensorRange> ranges = trace(runtime, batch);
+    if (!ranges.empty() && ranges.back().nonfinite > 0) found.tensor = ranges.back().name;
+  }
+  if (found.tensor || report.ranks[rank].nonfinite) found.rank = rank;
+  return found;
+}
+
+std::optional<std::string> first_bad_weight(const Runtime& runtime) {
+  for (size_t parameter = 0; parameter < runtime.model().parameters().size(); ++parameter) {
+    const HostTensor tensor = runtime.weight(parameter);
+    if (tensor.type.dtype == DType::f32 &&
+        !std::ranges::all_of(tensor.values<float>(), [](float value) { return std::isfinite(value); }))
+      return tensor.name;
+  }
+  return std::nullopt;
+}
+
+// The lowest rank with a bad sample speaks for all, or else the lowest that was flagged.
+void merge(Diagnosis& all, const Diagnosis& next) {
+  if (!all.rank || (all.sample_ids.empty() && !next.sample_ids.empty())) {
+    all = next;
+  } else {
+    std::ranges::copy(next.sample_ids, std::back_inserter(all.sample_ids));
+  }
+}
+
+// JSON has no NaN, so the value travels as its bits.
+std::string to_text(const Diagnosis& found) {
+  if (!found.rank) return "";
+  return Json::array(
+             {found.tensor.value_or(""), found.sample_ids, std::bit_cast<uint64_t>(found.bad_value), found.element})
+      .dump();
+}
+
+Diagnosis from_text(const std::string& text, int rank) {
+  if (text.empty()) return {};
+  const Json fields = Json::parse(text);
+  const auto tensor = fields[0].get<std::string>();
+  return {.rank = rank,
+          .tensor = tensor.empty() ? std::nullopt : std::optional(tensor),
+          .sample_ids = fields[1].get<std::vector<int64_t>>(),
+          .bad_value = std::bit_cast<double>(fields[2].get<uint64_t>()),
+          .element = fields[3].get<int64_t>()};
+}
+
+}  // namespace
+
+SaneRange sane_range(const Batch& typical, const Model& model) {
+  return {.input = sane_magnitude(layer_inputs(typical, model).bytes, model.data().layer_input(), typical.samples),
+          .target = sane_magnitude(typical.targets, model.target(), typical.samples)};
+}
+
+Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRange& sane) {
+  const HostTensor inputs = layer_inputs(batch, model);
+  const TensorType input_type = model.data().layer_input();
+  Diagnosis found;
+  for (int64_t sample = 0; sample < batch.samples; ++sample) {
+    const Extreme input = extreme_of(inputs.bytes, input_type, sample);
+    const Extreme target = extreme_of(batch.targets, model.target(), sample);
+    const bool input_is_sane = std::abs(input.value) <= sane.input;
+    if (input_is_sane && std::abs(target.value) <= sane.target) continue;
+    if (found.sample_ids.empty()) {
+      found.tensor = input_is_sane ? "target" : "input";
+      found.bad_value = (input_is_sane ? target : input).value;
+      found.element = (input_is_sane ? target : input).element;
+    }
+    found.sample_ids.push_back(batch.sample_ids[sample]);
+  }
+  return found;
+}
+
+Diagnosis as_in_file(Diagnosis found, const Dataset& data, const RunSetup& task) {
+  if (found.sample_ids.empty()) return found;
+  found.place = data.source().place_of(found.sample_ids.front());
+  if (found.tensor == "target") {
+    found.bad_value = (found.bad_value * data.encoding().target_scale) + data.encoding().target_offset;
+    return found;
+  }
+  if (const std::optional<Normalization>& scales = task.options.data.normalize) {
+    const TensorType& input = data.spec().input;
+    const auto channel = static_cast<size_t>(found.element * input.shape.front() / input.elements());
+    found.bad_value =
+        (found.bad_value * scales->std[channel % scales->std.size()]) + scales->mean[channel % scales->mean.size()];
+  }
+  if (const std::optional<TableCell> cell = cell_behind(data.encoding(), found.element, found.bad_value)) {
+    found.place += ", column " + quote(cell->column);
+    found.bad_value = cell->value;
+  }
+  return found;
+}
+
+Diagnosis diagnose(World& world, Runtime& runtime, const RunSetup& task, const StepReport& report,
+                   const SaneRange& sane) {
+  if (report.weights_nonfinite && task.options.guards.nonfinite != GuardPolicy::warn)
+    return {.tensor = first_bad_weight(runtime)};
+  Diagnosis diagnosis;
+  if (report.outcome == StepOutcome::applied) {
+    for (int rank = 0; rank < world.size(); ++rank) {
+      world.advance("looking for bad samples");
+      merge(diagnosis, examine_share(runtime, task, report, rank, sane));
+    }
+    return as_in_file(diagnosis, task.data.train, task);
+  }
+  Diagnosis mine;
+  world.together("diagnosing a step", [&] { mine = examine_share(runtime, task, report, world.rank(), sane); });
+  const std::vector<std::string> all = world.all_gather(to_text(mine), "the diagnosis of a step");
+  for (int rank = 0; rank < world.size(); ++rank) merge(diagnosis, from_text(all[rank], rank));
+  return as_in_file(diagnosis, task.data.train, task);
+}
+
+StepReport run_step(Executor& executor, const Batch& batch, const StepRequest& request) {
+  StepReport report;
+  do {
+    executor.submit(batch, request);
+    report = executor.next_report();
+  } while (report.outcome == StepOutcome::rescale);
+  return report;
+}
+
+StepReport measure_step(Executor& executor, const Batch& batch) {
+  // Every loss is over this limit, so the device applies nothing.
+  return run_step(executor, batch, {.limits = {.max_loss = -std::numeric_limits<double>::infinity()}});
+}
+
+ReplicaHashes hash_replicas(World& world, const Runtime& runtime) {
+  ReplicaHashes hashes;
+  std::vector<uint64_t> mine;
+  world.together("hashing the weights", [&] {
+    for (size_t parameter = 0; parameter < runtime.model().parameters().size(); ++parameter) {
+      const HostTensor tensor = runtime.weight(parameter);
+      hashes.tensors.push_back(tensor.name);
+      mine.push_back(hash_bytes(tensor.bytes));
+    }
+  });
+  const std::string_view bytes(reinterpret_cast<const char*>(mine.data()), mine.size() * sizeof(uint64_t));
+  for (const std::string& theirs : world.all_gather(bytes, "the replica check")) {
+    std::memcpy(hashes.by_rank.emplace_back(mine.size()).data(), theirs.data(), theirs.size());
+  }
+  return hashes;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,62 @@
+#include "lockstep/setup/first_weights.hpp"
+
+#include <algorithm>
+
+#include "lockstep/checkpoint/init_from.hpp"
+#include "lockstep/model/architecture.hpp"
+#include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/description.hpp"
+#include "setup/pretrained/named_rows.hpp"
+
+namespace lockstep {
+namespace {
+
+Notice load_pretrained(const RunSetup& task, const std::filesystem::path& source,
+                       std::vector<HostTensor>& weights) try {
+  const ModelFiles files = read_model_files(source);
+  const std::vector<std::string> remarks =
+      check_architecture(Json::parse(task.options.resolved).at("model"), Json::parse(files.config));
+  const NamedRows names(task, files);
+
+  // Drawing values for all of them first would take longer than the loading.
+  const std::vector<Parameter>& parameters = task.model.parameters();
+  InitRules rules{.places = names.places()};
+  for (const Parameter& parameter : parameters) {
+    weights.push_back(rules.places.contains(parameter.name)
+                          ? initial_value(parameter, task.options.seed)
+                          : HostTensor::zeros(parameter.name, parameter.stored_type()));
+    if (parameter.layer == task.model.head()) rules.head.push_back(parameter.name);
+    if (!parameter.aliases.empty()) rules.aliases[parameter.name] = parameter.aliases;
+  }
+  const InitReport report = init_from(source, weights, rules);
+  for (size_t index = 0; index < parameters.size(); ++index) {
+    if (std::ranges::count(report.loaded, parameters[index].name) > 0) continue;
+    weights[index] = initial_value(parameters[index], task.options.seed);
+  }
+
+  Notice notice = describe(report, source);
+  notice.text += names.account(report);
+  for (const std::string& remark : remarks) notice.text += "\n  " + remark;
+  return notice;
+} catch (const Json::exception& problem) {
+  refuse_description(source, problem);
+}
+
+}  // namespace
+
+std::vector<HostTensor> first_weights(World& world, const RunSetup& task,
+                                      const std::optional<std::filesystem::path>& file, Listener* notices) {
+  std::vector<HostTensor> weights;
+  on_leader(world, "initialising the weights", [&] {
+    if (file) {
+      const Notice notice = load_pretrained(task, *file, weights);
+      if (notices != nullptr) notices->publish(notice);
+    } else {
+      weights = task.model.initial_weights(task.options.seed);
+    }
+  });
+  share(world, weights);
+  return weights;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,134 @@
+#include "setup/pretrained/named_rows.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "lockstep/core/text.hpp"
+#include "lockstep/setup/description.hpp"
+
+namespace lockstep {
+namespace {
+
+Indices indices_of(const NameMatch& match) { return {.in_file = match.places, .named = match.earlier}; }
+
+/// "0", "1" and so on.
+std::vector<std::string> numbers_below(size_t count) {
+  std::vector<std::string> numbers(count);
+  for (size_t number = 0; number < count; ++number) numbers[number] = std::to_string(number);
+  return numbers;
+}
+
+bool acts_on_each_input(const std::string& type) {
+  static const std::set<std::string> types{"batch_norm", "dropout", "flatten", "gelu", "relu", "sigmoid", "tanh"};
+  return types.contains(type);
+}
+
+std::vector<std::string> ignored_columns(const RunOptions& options) {
+  return Json::parse(options.resolved).at("data").at("train").value("ignore", std::vector<std::string>());
+}
+
+}  // namespace
+
+NamedRows::NamedRows(const RunSetup& task, const ModelFiles& files) : task_(task) {
+  const Encoding& now = task.data.train.encoding();
+  const Encoding before = encoding_in(files);
+  if (const auto inputs = match_inputs(now, before, ignored_columns(task.options))) place_inputs(*inputs);
+  if (const auto nodes = match_nodes(now, before)) place_nodes(*nodes);
+  place_classes(before, Json::parse(files.config).contains("lockstep"));
+}
+
+void NamedRows::place_classes(const Encoding& before, bool is_own) {
+  const std::vector<std::string>& names = task_.data.train.encoding().class_names;
+  // An array's classes are their numbers, and folders of those names are in another order: 1, 10, 2.
+  const bool by_number = before.class_names.empty();
+  const NameMatch match = match_classes(names, by_number ? numbers_below(names.size()) : before.class_names);
+  if (names.empty() || (by_number && (!is_own || !match.added.empty() || match.changes_nothing()))) return;
+
+  Places places{.rows = indices_of(match)};
+  if (task_.data.train.target_kind() == TargetKind::binary) {
+    if (match.changes_nothing()) return;
+    // Its one output is for the second class against the first.
+    const bool swapped = match.added.empty() && match.earlier == 2;
+    places = swapped ? Places{.negated = true} : Places{.rows = Indices{.in_file = {-1}, .named = 1}};
+  }
+  const std::vector<Parameter>& parameters = task_.model.parameters();
+  const auto is_head = [&](const Parameter& parameter) {
+    return parameter.layer == task_.model.head() && parameter.shape.front() == task_.model.output_shape().back();
+  };
+  if (!match.changes_nothing() && std::ranges::none_of(parameters, is_head)) {
+    refusals_.emplace_back(parameters.back().name,
+                           fmt::format("has other classes than the data, and the model's last layer with weights, {}, "
+                                       "cannot follow their names.\n  End the model with a linear layer. To start that "
+                                       "one afresh instead, give it a \"name\" that the file lacks.",
+                                       quote(parameters.back().layer)));
+  }
+  for (const Parameter& parameter : parameters) {
+    if (!is_head(parameter)) continue;
+    places_[parameter.name].rows = places.rows;
+    places_[parameter.name].negated = places.negated;
+    if (parameter.shape.size() > 1) note(parameter.name, "classes", match, "fresh");
+  }
+}
+
+void NamedRows::place_nodes(const NameMatch& nodes) {
+  if (nodes.changes_nothing()) return;
+  const std::vector<Layer>& layers = task_.options.model.layers;
+  std::string last;
+  for (const Parameter& parameter : task_.model.parameters()) {
+    if (std::ranges::find(layers, parameter.layer, &Layer::name)->type != "embedding") continue;
+    places_[last = parameter.name].rows = indices_of(nodes);
+  }
+  note(last, "nodes", nodes, "fresh");
+}
+
+void NamedRows::place_inputs(const NameMatch& inputs) {
+  if (inputs.changes_nothing()) return;
+  const std::string lack = fmt::format(
+      "reads columns that the data lacks: {}.\n  Add them under those names. To start the first layer afresh instead, "
+      "give it a \"name\" that the file lacks.",
+      list_names(inputs.lost));
+  std::set<std::string> carriers{data_input_name};
+  std::string previous = data_input_name;
+  for (const Layer& layer : task_.options.model.layers) {
+    const std::vector<std::string> read = layer.inputs.empty() ? std::vector{previous} : layer.inputs;
+    previous = layer.name;
+    if (std::ranges::none_of(read, [&](const std::string& name) { return carriers.contains(name); })) continue;
+    if (layer.type != "linear" && !acts_on_each_input(layer.type)) {
+      refuse(
+          "\"model.init_from\" has other columns or categories than the data, and {} ({}) cannot follow their names.\n"
+          "  Give the data the same ones, or let a linear layer read it.",
+          layer.key, layer.type);
+    }
+    if (layer.type != "linear") carriers.insert(layer.name);
+    for (const Parameter& parameter : task_.model.parameters()) {
+      if (parameter.layer != layer.name || parameter.stored_as == StoredAs::integer) continue;
+      if (layer.type != "linear") places_[parameter.name].rows = indices_of(inputs);
+      if (parameter.shape.size() != 2) continue;
+      places_[parameter.name].columns = indices_of(inputs);
+      note(parameter.name, "inputs", inputs, "with no weight");
+      if (!inputs.lost.empty()) refusals_.emplace_back(parameter.name, lack);
+    }
+  }
+}
+
+void NamedRows::note(const std::string& tensor, std::string_view noun, const NameMatch& match, std::string_view start) {
+  if (match.changes_nothing()) return;
+  const int64_t kept = std::ssize(match.places) - std::ssize(match.added);
+  std::string text = fmt::format("\n  The {} are matched by name: {} kept, {} new, {} dropped.", noun, kept,
+                                 match.added.size(), match.earlier - kept);
+  if (!match.added.empty()) text += fmt::format(" These start {}: {}.", start, list_names(match.added));
+  notes_.emplace_back(tensor, std::move(text));
+}
+
+std::string NamedRows::account(const InitReport& report) const {
+  for (const auto& [tensor, text] : refusals_) {
+    if (std::ranges::count(report.loaded, tensor) > 0) refuse("\"model.init_from\" {}", text);
+  }
+  std::string lines;
+  for (const auto& [tensor, text] : notes_) {
+    if (std::ranges::count(report.loaded, tensor) > 0) lines += text;
+  }
+  return lines;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,152 @@
+#include "lockstep/setup/run_setup.hpp"
+
+#include <algorithm>
+
+#include "lockstep/checkpoint/preview.hpp"
+#include "lockstep/comm/cores.hpp"
+#include "lockstep/core/text.hpp"
+#include "lockstep/data/passes.hpp"
+#include "lockstep/guard/evidence.hpp"
+#include "lockstep/setup/agreement.hpp"
+#include "lockstep/setup/broadcast.hpp"
+#include "lockstep/system/say.hpp"
+#include "setup/wild_evaluation.hpp"
+
+namespace lockstep {
+namespace {
+
+DataFacts facts_of(const Dataset& data) {
+  return {.input = data.spec().input,
+          .target = data.spec().target,
+          .classes = data.classes(),
+          .ids = data.encoding().id_count,
+          .class_counts = data.targets().class_counts};
+}
+
+std::vector<ops::ChannelScale> scales_of(const Normalization& normalization) {
+  const auto& [means, deviations] = normalization;
+  std::vector<ops::ChannelScale> scales(std::max(means.size(), deviations.size()));
+  for (size_t channel = 0; channel < scales.size(); ++channel) {
+    scales[channel] = {.mean = static_cast<float>(means[channel % means.size()]),
+                       .deviation = static_cast<float>(deviations[channel % deviations.size()])};
+  }
+  return scales;
+}
+
+int64_t count_steps(const RunOptions& options, const Sampler& sampler) {
+  if (options.train.steps) return *options.train.steps;
+  int64_t steps = 0;
+  if (__builtin_mul_overflow(options.train.epochs.value_or(1), sampler.steps_per_epoch(), &steps)) {
+    refuse("{}: \"train.epochs\" comes to more steps than can be counted", options.origin);
+  }
+  return steps;
+}
+
+RunSetup make_task(const World& world, const RunOptions& options) {
+  DataSets data = open_data(data_options_on(world, options), options.seed, target_kind_of(options.loss),
+                            options.model.reads_ids() ? InputKind::ids : InputKind::numbers);
+  data.train.check_has_two_classes();
+  Model model = fit_model(options, facts_of(data.train));
+
+  RunIdentity identity{.config = options.resolved, .fingerprints = {{"data.train", data.train.fingerprint()}}};
+  data.train = checked_against(model, data.train);
+  if (options.guards.spike == GuardPolicy::recover) data.train = data.train.with_wild_targets_clipped();
+  if (data.eval) {
+    data.eval = checked_against(model, *data.eval);
+    identity.fingerprints["data.eval"] = data.eval->fingerprint();
+  }
+  const Sampler sampler({.samples = data.train.size(),
+                         .global_batch = options.train.global_batch,
+                         .seed = options.seed,
+                         .shuffle = options.data.shuffle});
+  RunSetup task{.options = options,
+                .data = std::move(data),
+                .model = std::move(model),
+                .sampler = sampler,
+                .schedule = {.options = options.schedule,
+                             .lr = options.optimizer.lr,
+                             .total_steps = count_steps(options, sampler)},
+                .identity = std::move(identity)};
+  set_wild_evaluation_targets_aside(task);
+  return task;
+}
+
+}  // namespace
+
+DataOptions data_options_on(const World& world, const RunOptions& options) {
+  DataOptions data = options.data;
+  data.reading.threads = cores_of_rank(world);
+  data.reading.warn = [](std::string_view text) { say_warning(printable(text)); };
+  return data;
+}
+
+Dataset checked_against(const Model& model, const Dataset& data) {
+  const IdLimits limits{.inputs = model.id_limit(), .targets = model.output_shape().back()};
+  data.check_labels(*limits.targets);
+  return data.within(limits);
+}
+
+TargetKind target_kind_of(const Loss& loss) {
+  switch (loss.kind) {
+    case LossKind::cross_entropy: return TargetKind::classes;
+    case LossKind::mse: return TargetKind::values;
+    case LossKind::bce_with_logits: return TargetKind::binary;
+    case LossKind::negative_sampling: break;
+  }
+  return TargetKind::ranking;
+}
+
+Model fit_model(const RunOptions& options, DataFacts data) try {
+  if (data.input.dtype == DType::u8 && options.data.normalize) data.byte_scales = scales_of(*options.data.normalize);
+  return {options.model.layers, options.loss, std::move(data), options.optimizer.tensors};
+} catch (const Error& error) {
+  fail(error.code(), "{}: {}", options.origin, error.what());
+}
+
+int64_t RunSetup::probe_samples() const {
+  if (options.guards.stall == GuardPolicy::off) return 0;
+  // Each token tries every unit, so a few sequences tell as much as many other samples.
+  const int64_t tokens = model.loss().takes_classes ? model.target().elements() : 1;
+  return std::min(std::clamp<int64_t>(8 * Probe::samples / tokens, 4, Probe::samples), data.train.size());
+}
+
+Workload RunSetup::workload() const {
+  return {.global_batch = options.train.global_batch,
+          .micro_batch = options.train.micro_batch,
+          .reproducible = options.train.reproducible,
+          .train_samples = data.train.size(),
+          .eval_samples = data.eval ? data.eval->size() : 0,
+          .probe_samples = probe_samples(),
+          .rule = options.optimizer.rule,
+          .clip_grad_norm = options.train.clip_grad_norm.value_or(0),
+          .bucket_bytes = static_cast<size_t>(std::clamp(options.distributed.bucket_mb * 0x1p20, 1.0, 0x1p60)),
+          .bf16_gradients = options.distributed.bf16_gradients,
+          .flag_nonfinite_ranks = options.guards.nonfinite != GuardPolicy::off,
+          .capture = options.train.cuda_graph};
+}
+
+void follow_checkpoint(NamedFiles files, DataOptions& data) {
+  data.stored_split = split_from_files(files);
+  data.begun_with = std::make_shared<const Encoding>(encoding_from_files(std::move(files)));
+}
+
+RunOptions as_resumed(World& world, RunOptions options) {
+  std::optional<Checkpoint> saved;
+  on_leader(world, "loading the checkpoint", [&] { saved = preview_resume_point(options.run_dir); });
+  share(world, saved);
+  options.data.reading.resumes = saved.has_value();
+  world.together("loading the checkpoint", [&] {
+    if (saved) follow_checkpoint(std::move(saved->files), options.data);
+  });
+  return options;
+}
+
+RunSetup open_task(World& world, const RunOptions& options) {
+  require_same_config(world, options.resolved);
+  std::optional<RunSetup> task;
+  world.together("loading the data", [&] { task.emplace(make_task(world, options)); });
+  require_same_data(world, task->identity.fingerprints);
+  return std::move(*task);
+}
+
+}  // namespace lockstep

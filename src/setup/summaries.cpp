@@ -1,0 +1,117 @@
+#include "lockstep/setup/summaries.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "lockstep/core/json.hpp"
+#include "lockstep/core/shell.hpp"
+#include "lockstep/core/text.hpp"
+#include "lockstep/observe/report.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string describe_ranks(const World& world, const std::vector<std::string>& devices) {
+  const auto place_of = [&](size_t rank) { return fmt::format("{}: {}", world.members()[rank].host, devices[rank]); };
+  std::string lines;
+  for (size_t first = 0, end = 1; first < devices.size(); first = end++) {
+    while (end < devices.size() && place_of(end) == place_of(first)) ++end;
+    lines += end - first == 1 ? fmt::format("rank {} on {}\n", first, place_of(first))
+                              : fmt::format("ranks {}-{} on {} each\n", first, end - 1, place_of(first));
+  }
+  return lines;
+}
+
+bool misses_rare_class(const EvalEvent& evaluation) {
+  int64_t commonest = 0;
+  for (const ClassScore& score : evaluation.classes) commonest = std::max(commonest, score.samples);
+  return std::ranges::any_of(evaluation.classes, [&](const ClassScore& score) {
+    return score.samples > 0 && score.predicted == 0 && 4 * score.samples < commonest;
+  });
+}
+
+}  // namespace
+
+std::string describe_batch(const RunSetup& task, int ranks) {
+  const Workload workload = task.workload();
+  const int64_t batch = task.sampler.batch_size(1);
+  const int64_t most = share_of(batch, workload.sharding(0, ranks)).count;
+  const int64_t least = share_of(batch, workload.sharding(ranks - 1, ranks)).count;
+  std::string text = fmt::format("global batch {} = {} × {}", batch, count_of(ranks, "rank"),
+                                 most == least ? std::to_string(most) : fmt::format("{} to {}", least, most));
+  if (workload.micro_batch.value_or(most) < most)
+    text += fmt::format(", in micro-batches of {}", *workload.micro_batch);
+  return text;
+}
+
+Notice opening_summary(const RunSetup& task, const World& world, const std::vector<std::string>& devices) {
+  return {.text = fmt::format(
+              "{}{}; an epoch is {}{}", describe_ranks(world, devices), describe_batch(task, world.size()),
+              count_of(task.sampler.steps_per_epoch(), "step"),
+              world.size() > 1 ? "\nThe ranks split each batch, and a loss is the mean over all of it." : "")};
+}
+
+void ClosingSummary::publish(const RunEvent& event) {
+  if (const auto* start = std::get_if<StartEvent>(&event)) is_resumed_ = start->step > 0;
+  if (const auto* saved = std::get_if<CheckpointEvent>(&event)) checkpoint_ = saved->path;
+  if (const auto* evaluation = std::get_if<EvalEvent>(&event)) {
+    misses_rare_class_ = misses_rare_class(*evaluation);
+    evaluated_[evaluation->step] = evaluation->loss;
+  }
+  if (const auto* guard = std::get_if<GuardEvent>(&event)) {
+    if (guard->action == GuardAction::rollback) {
+      checkpoint_.reset();
+      evaluated_.erase(evaluated_.upper_bound(guard->to_step.value_or(0)), evaluated_.end());
+    }
+    rate_is_blameless_ =
+        guard->action == GuardAction::stop && (guard->guard == GuardKind::replicas || guard->cause == "bad_input");
+  }
+}
+
+bool ClosingSummary::had_better_step() const {
+  return std::ranges::any_of(evaluated_,
+                             [&](const auto& entry) { return evaluated_.rbegin()->second > 1.05 * entry.second; });
+}
+
+Notice ClosingSummary::after(const EndEvent& end, const fs::path& run_dir, bool has_report) const {
+  std::string text;
+  const auto add = [&](std::string_view label, const std::string& value) {
+    if (!value.empty()) text += fmt::format("\n  {:<12}{}", label, value);
+  };
+  if (checkpoint_) {
+    // A guard's stop may have set it aside.
+    const fs::path place = run_dir / "checkpoints" / checkpoint_->filename();
+    if (std::error_code absent; fs::exists(place, absent)) add("checkpoint", as_argument(place));
+  }
+  if (has_report) add("report", as_argument(run_dir / report_name));
+  add("curves", "tensorboard --logdir " + as_argument(run_dir / "tensorboard"));
+  add("next", next_command(end, run_dir));
+  return {.text = text};
+}
+
+// Empty where an error or the command itself says what to do.
+std::string ClosingSummary::next_command(const EndEvent& end, const fs::path& run_dir) const {
+  if (end.status == RunStatus::failed || end.status == RunStatus::preempted || rate_is_blameless_) return "";
+  const std::string config = as_argument(run_dir / "config.json");
+  const Loss& loss = task_.model.loss();
+  if (misses_rare_class_ && end.status == RunStatus::done && end.verdict != Verdict::diverged && loss.takes_classes &&
+      loss.class_weights.empty()) {
+    // The config names the folder as it was, and another run may be there now.
+    const std::string moved = run_dir == task_.options.run_dir ? "" : " --run-dir " + as_argument(run_dir);
+    return fmt::format("lockstep train {}{} --fresh --set loss.class_weights=balanced", config, moved);
+  }
+  if (end.verdict == Verdict::stalled || end.verdict == Verdict::diverged) return "lockstep find-lr " + config;
+  // An earlier job may have saved a better one.
+  const bool has_better = had_better_step() || (is_resumed_ && end.verdict == Verdict::overfitting);
+  const std::string run = as_argument(run_dir) + (has_better ? " --best" : "");
+  const std::string format = Json::parse(task_.options.resolved).at("data").at("train").at("format");
+  if (format == "text") return fmt::format("lockstep generate {} --prompt 'The '", run);
+  if (format == "tokens" || format == "edges" || format == "synthetic")
+    return fmt::format("lockstep export {} exported", run);
+  return fmt::format("lockstep predict {} NEW_DATA --out predictions.csv", run);
+}
+
+}  // namespace lockstep

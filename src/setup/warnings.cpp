@@ -1,0 +1,96 @@
+#include "lockstep/setup/warnings.hpp"
+
+#include <algorithm>
+
+#include "lockstep/core/text.hpp"
+#include "lockstep/ops/attention.hpp"
+#include "lockstep/setup/class_scores.hpp"
+#include "lockstep/setup/evaluation_interval.hpp"
+
+namespace lockstep {
+namespace {
+
+bool convolves_channels_last_images(const RunSetup& task) {
+  const Shape& image = task.model.input().shape;
+  return task.options.model.layers.front().type == "conv2d" && image.front() > 4 && image.back() <= 4 &&
+         image.back() != 2;
+}
+
+// Its loss on text falls to nothing, held out too, and it has learnt no more than to copy.
+std::optional<std::string> attention_that_sees_its_target(const Model& model) {
+  if (model.input().dtype != DType::i32 || model.input() != model.target()) return std::nullopt;
+  const ModelGraph single = model.build(1, Pass::predict);
+  for (const Node& node : single.graph.nodes()) {
+    const auto* attention = dynamic_cast<const ops::Attention*>(node.op.get());
+    if (attention != nullptr && !attention->options.causal) return node.origin.layer;
+  }
+  return std::nullopt;
+}
+
+// The loss is then low even if the model never finds the rare class.
+bool has_rare_class(const RunSetup& task) {
+  const std::vector<int64_t>& counts = task.data.train.targets().class_counts;
+  if (counts.empty() || !ClassScores::suit(task.model)) return false;
+  const int64_t commonest = std::ranges::max(counts);
+  return std::ranges::any_of(counts, [&](int64_t count) { return count > 0 && 20 * count < commonest; });
+}
+
+// The scores could then be perfect, though the model never finds that class.
+std::optional<std::string> class_that_is_not_evaluated(const RunSetup& task) {
+  if (!task.data.eval || !ClassScores::suit(task.model)) return std::nullopt;
+  const std::vector<int64_t>& trained = task.data.train.targets().class_counts;
+  const std::vector<int64_t>& evaluated = task.data.eval->targets().class_counts;
+  const std::vector<std::string>& names = task.data.train.encoding().class_names;
+  for (size_t label = 0; label < trained.size(); ++label) {
+    if (trained[label] == 0 || (label < evaluated.size() && evaluated[label] > 0)) continue;
+    return label < names.size() ? names[label] : std::to_string(label);
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> warnings_about(const RunSetup& task) {
+  std::vector<std::string> warnings;
+  if (convolves_channels_last_images(task)) {
+    warnings.push_back(
+        fmt::format("each sample is {}, which conv2d takes for {} channels\n"
+                    "  If the channels are the last axis, save images.transpose(0, 3, 1, 2) instead.",
+                    to_string(task.model.input().shape), task.model.input().shape.front()));
+  }
+  if (const std::optional<std::string> layer = attention_that_sees_its_target(task.model)) {
+    warnings.push_back(
+        fmt::format("layer {} (attention) lets a token see the later ones\n"
+                    "  If the labels are the next tokens, that gives them away. Set its \"is_causal\" to true.",
+                    *layer));
+  }
+  if (!task.data.eval && has_rare_class(task)) {
+    warnings.emplace_back(
+        "a class is rare, and without evaluation data the verdict cannot say if it is never predicted\n"
+        "  Set data.holdout. If it is missed, set loss.class_weights to \"balanced\".");
+  }
+  if (const std::optional<std::string> name = class_that_is_not_evaluated(task)) {
+    warnings.push_back(
+        fmt::format("the evaluation data has no sample of the class {}, so no score shows if it is found\n"
+                    "  Raise data.holdout, or put some in data.eval.",
+                    quote(*name)));
+  }
+  if (task.options.schedule.warmup_steps > task.total_steps()) {
+    warnings.push_back(fmt::format("the run ends after {}, within its warm-up of {}, and never reaches optimizer.lr",
+                                   count_of(task.total_steps(), "step"), task.options.schedule.warmup_steps));
+  }
+  if (least_patient_steps(task) >= task.total_steps()) {
+    warnings.push_back(
+        fmt::format("train.patience waits at least {} here, so it cannot end this run of {} early\n"
+                    "  To count evaluations alone, set train.eval_every.",
+                    count_of(least_patient_steps(task), "step"), task.total_steps()));
+  }
+  return warnings;
+}
+
+}  // namespace
+
+void tell_of(const RunSetup& task, Listener& listener) {
+  for (const Notice& notice : task.data.notices) listener.publish(notice);
+  for (const std::string& warning : warnings_about(task)) listener.publish(Notice{.text = warning, .warning = true});
+}
+
+}  // namespace lockstep

@@ -1,0 +1,43 @@
+#include "lockstep/system/stop_signals.hpp"
+
+#include <atomic>
+#include <csignal>
+
+#include "lockstep/system/descriptor.hpp"
+#include "lockstep/system/interrupts.hpp"
+
+namespace lockstep {
+namespace {
+
+std::atomic<bool> received = false;
+constinit Interrupts interrupts;
+
+void on_stop_signal(int signal) {
+  received = true;
+  if (signal != SIGINT || interrupts.note() != Interrupts::Kind::second) return;
+  (void)std::signal(SIGINT, SIG_DFL);
+  (void)std::raise(SIGINT);
+}
+
+}  // namespace
+
+std::vector<int> claim_stop_signals() {
+  std::vector signals = {SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGXCPU};
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) signals.push_back(SIGHUP);
+  return signals;
+}
+
+void catch_stop_signals() {
+  for (const int signal : claim_stop_signals()) {
+    struct sigaction action{};
+    action.sa_handler = on_stop_signal;
+    action.sa_flags = SA_RESTART;
+    checked(::sigaction(signal, &action, nullptr), "catch signals");
+  }
+  // In `lockstep train | tee log`, Ctrl-C ends tee as well, and the next line of output must not end the save.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+}
+
+bool stop_signal_received() { return received; }
+
+}  // namespace lockstep

@@ -1,0 +1,45 @@
+#include "tokenizer/byte_level.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+namespace lockstep::tokenizers {
+namespace {
+
+constexpr std::array<int, 256> alphabet = [] {
+  std::array<int, 256> letters{};
+  int next_stand_in = 0x100;
+  for (int byte = 0; byte < 256; ++byte) {
+    const bool visible = (byte > ' ' && byte <= '~') || (byte > 0xA0 && byte != 0xAD);
+    letters[byte] = visible ? byte : next_stand_in++;
+  }
+  return letters;
+}();
+
+}  // namespace
+
+void spell_bytes(std::string_view bytes, std::string& letters) {
+  letters.clear();
+  for (const char byte : bytes) {
+    const int letter = alphabet[static_cast<uint8_t>(byte)];
+    if (letter >= 0x80) letters += static_cast<char>(0xC0 + (letter / 64));
+    letters += static_cast<char>(letter >= 0x80 ? 0x80 + (letter % 64) : letter);
+  }
+}
+
+std::optional<std::string> bytes_spelt_by(std::string_view letters) {
+  std::string bytes;
+  for (size_t at = 0; at < letters.size(); ++at) {
+    int letter = static_cast<uint8_t>(letters[at]);
+    if (letter >= 0xC0 && at + 1 < letters.size()) {
+      letter = ((letter - 0xC0) * 64) + (static_cast<uint8_t>(letters[++at]) % 64);
+    }
+    const auto byte = std::ranges::find(alphabet, letter) - alphabet.begin();
+    if (byte == std::ssize(alphabet)) return std::nullopt;
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
+}  // namespace lockstep::tokenizers

@@ -1,0 +1,42 @@
+#include "train/recovery/cut_rate.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <fstream>
+
+#include "lockstep/core/json.hpp"
+#include "lockstep/core/text.hpp"
+
+namespace lockstep {
+
+RecoveryState ledger_of(const RunFolder& folder) {
+  RecoveryState ledger = folder.ledger();
+  if (ledger.lr_scale == 1 || ledger.cut_from > 0) return ledger;
+  const Json config = Json::parse(std::ifstream(folder.path() / "config.json"), nullptr, /*allow_exceptions=*/false);
+  const Json::json_pointer key("/optimizer/lr");
+  if (config.contains(key) && config.at(key).is_number()) config.at(key).get_to(ledger.cut_from);
+  return ledger;
+}
+
+RecoveryState at_rate(RecoveryState ledger, double rate) {
+  if (ledger.cut_from > 0 && ledger.cut_from != rate) {
+    ledger.lr_scale = 1;
+    ledger.cut_from = 0;
+  }
+  return ledger;
+}
+
+std::optional<Notice> describe_cut(const RecoveryState& before, const RecoveryState& now, double rate) {
+  if (before.lr_scale == 1) return std::nullopt;
+  if (now.lr_scale == 1) {
+    return Notice{
+        .text = fmt::format("The new learning rate of {:.3g} is taken as given. The guards had cut {:.3g} to {:.3g}.",
+                            rate, before.cut_from, before.cut_from * before.lr_scale)};
+  }
+  return Notice{.text = fmt::format("after {}, this run's learning rate is {:.3g}, not {:.3g}.\n  Any other "
+                                    "optimizer.lr is taken as given.",
+                                    count_of(now.rollbacks, "rollback"), rate * now.lr_scale, rate),
+                .warning = true};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,176 @@
+#include "train/recovery/incident.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "lockstep/checkpoint/safetensors.hpp"
+#include "lockstep/core/files.hpp"
+#include "lockstep/core/json_count.hpp"
+#include "lockstep/observe/metrics_file.hpp"
+#include "lockstep/setup/data_facts.hpp"
+#include "lockstep/setup/layer_inputs.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t incidents_of_a_kind = 3;
+constexpr std::string_view record_name = "incident.json";
+
+fs::path folder_of(const fs::path& run_dir, int64_t step) { return run_dir / "incidents" / step_name(step); }
+
+Json read_record(const fs::path& folder) {
+  constexpr size_t largest_record = size_t{64} << 20U;
+  const fs::path file = folder / record_name;
+  return parse_json(read_file(file, largest_record, ExitCode::bad_input), file.string());
+}
+
+bool is_of_kind(const fs::path& folder, const GuardEvent& event) try {
+  const Json record = read_record(folder);
+  return record.at("guard") == name_of(event.guard) && record.at("cause") == event.cause;
+} catch (const std::exception&) {
+  return false;  // It is unfinished, or something of the user's.
+}
+
+void close_to_others(const fs::path& path) {
+  fs::permissions(path, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove);
+}
+
+// It is private from its first moment, whatever the umask. If it cannot be made, the second call says why.
+void make_private_folder(const fs::path& folder) {
+  ::mkdir(folder.c_str(), S_IRWXU);
+  fs::create_directory(folder);
+  close_to_others(folder);
+}
+
+HostTensor stacked(std::string name, const TensorType& each, int64_t samples, std::span<const std::byte> bytes) {
+  return {.name = std::move(name),
+          .type = {.shape = batched(samples, each.shape), .dtype = each.dtype},
+          .bytes = {bytes.begin(), bytes.end()}};
+}
+
+std::vector<HostTensor> global_batch(const RunSetup& task, int64_t step) {
+  BatchReader reader(task.data.train, task.sampler, Sharding{});
+  const Batch& batch = reader.read(step);
+  return {layer_inputs(batch, task.model), stacked("targets", task.model.target(), batch.samples, batch.targets),
+          stacked("keys", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.keys)),
+          stacked("sample_ids", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.sample_ids))};
+}
+
+// The incident brings its own samples and weights, and may be replayed on a machine without a GPU.
+RunOptions options_for_replay(Json config, const fs::path& origin) {
+  config.at("model").erase("init_from");
+  if (config.at("device") == "cuda") config["device"] = "auto";
+  Config parsed = Config::parse(config.dump(), origin);
+  parsed.allow_missing_files();
+  return read_run_options(parsed);
+}
+
+void take_batch(Incident& incident, const fs::path& file) {
+  std::vector<HostTensor> tensors = read_safetensors(file, ExitCode::bad_input);
+  int64_t samples = 0;
+  const auto take = [&](std::string_view name, const TensorType& each) {
+    const auto found = std::ranges::find(tensors, name, &HostTensor::name);
+    if (found != tensors.end() && samples == 0 && !found->type.shape.empty()) samples = found->type.shape[0];
+    if (found == tensors.end() || samples == 0 ||
+        found->type != TensorType{.shape = batched(samples, each.shape), .dtype = each.dtype}) {
+      refuse("{}: \"{}\" is missing or does not fit the batch, so the incident is damaged", file.string(), name);
+    }
+    return std::move(*found);
+  };
+  incident.inputs = take("inputs", incident.data.input);
+  incident.targets = take("targets", incident.data.target);
+  incident.keys = take("keys", {.dtype = DType::i64});
+  incident.sample_ids = take("sample_ids", {.dtype = DType::i64});
+}
+
+double number_or_nan(const Json& value) {
+  return value.is_null() ? std::numeric_limits<double>::quiet_NaN() : value.get<double>();
+}
+
+}  // namespace
+
+bool incident_wanted(const fs::path& run_dir, const GuardEvent& event) {
+  const fs::path own = folder_of(run_dir, event.step);
+  std::error_code absent;
+  if (fs::exists(own / record_name, absent)) return false;
+  int64_t alike = 0;
+  for (const fs::path& folder : fs::directory_iterator(own.parent_path(), absent)) {
+    alike += is_of_kind(folder, event) ? 1 : 0;
+  }
+  return alike < incidents_of_a_kind;
+}
+
+fs::path save_incident(const fs::path& run_dir, const RunSetup& task, const GuardEvent& event, const StepReport& report,
+                       std::span<const HostTensor> weights) {
+  const auto ranks = static_cast<int>(report.ranks.size());
+  const int64_t largest_share = share_of(report.samples, task.workload().sharding(0, ranks)).count;
+  Json record = Json::parse(to_json_line(event));
+  record.erase("event");
+  record["loss"] = report.loss;
+  record["grad_norm"] = report.grad_norm;
+  record["lr"] = report.learning_rate;
+  record["ranks"] = ranks;
+  record["micro_batch"] = std::min(task.options.train.micro_batch.value_or(largest_share), largest_share);
+  record["data"] = Json::parse(to_text(task.model.data()));
+  record["config"] = Json::parse(task.options.resolved);
+
+  const fs::path folder = folder_of(run_dir, event.step);
+  try {
+    make_private_folder(folder.parent_path());
+    make_private_folder(folder);
+    write_safetensors(folder / "model.safetensors", weights);
+    write_safetensors(folder / "batch.safetensors", global_batch(task, event.step));
+    // Last, so that a folder with this file is whole.
+    write_file_atomically(folder / record_name, record.dump(2) + "\n");
+    // So that they stay private when they are copied or moved out.
+    for (const fs::path& file : fs::directory_iterator(folder)) close_to_others(file);
+  } catch (const std::exception&) {
+    std::error_code ignored;
+    fs::remove_all(folder, ignored);
+    throw;
+  }
+  return folder.lexically_relative(run_dir);
+}
+
+Batch Incident::batch() const {
+  const int64_t samples = sample_ids.type.elements();
+  return {.step = step,
+          .global_samples = samples,
+          .samples = samples,
+          .inputs = inputs.bytes,
+          .targets = targets.bytes,
+          .keys = keys.values<uint64_t>(),
+          .sample_ids = sample_ids.values<int64_t>()};
+}
+
+Incident open_incident(const fs::path& folder) {
+  std::error_code absent;
+  if (!fs::exists(folder / record_name, absent)) {
+    refuse("{} is no incident: it has no {}.\n  Give a folder such as RUN/incidents/step-00000123.", folder.string(),
+           record_name);
+  }
+  const Json record = read_record(folder);
+  Incident incident;
+  try {
+    incident = {.step = count_in(record.at("step")),
+                .guard = record.at("guard").get<std::string>(),
+                .message = record.at("message").get<std::string>(),
+                .loss = number_or_nan(record.at("loss")),
+                .grad_norm = number_or_nan(record.at("grad_norm")),
+                .micro_batch = std::max<int64_t>(count_in(record.at("micro_batch")), 1),
+                .options = options_for_replay(record.at("config"), folder / record_name),
+                .data = data_facts_from(record.at("data").dump(), (folder / record_name).string())};
+  } catch (const Json::exception& error) {
+    refuse("{} is damaged: {}", (folder / record_name).string(), error.what());
+  }
+  incident.weights = read_safetensors(folder / "model.safetensors", ExitCode::bad_input);
+  take_batch(incident, folder / "batch.safetensors");
+  return incident;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/data/loader.hpp"
+#include "lockstep/guard/guards.hpp"
+#include "lockstep/guard/stragglers.hpp"
+#include "lockstep/setup/diagnosis.hpp"
+#include "lockstep/train/storage.hpp"
+#include "train/details.hpp"
+
+namespace lockstep {
+
+/// A rollback or a stop, which the trainer must carry out.
+using Intervention = std::optional<GuardEvent>;
+
+/// Gathers the evidence that the guards ask for, and logs what they say. Every rank must make the same calls.
+class Supervisor {
+ public:
+  Supervisor(World& world, Runtime& runtime, const RunSetup& task, Storage& storage, RunLogger& journal);
+
+  const Guards& guards() const { return guards_; }
+
+  /// At step 0, on the initial weights. It measures the first batches on them, so that even step 1 has its limits.
+  void start(Executor& executor, Loader& loader);
+  std::string save() const { return guards_.save(); }
+  void restore(std::string_view saved);
+
+  /// If the step was not applied, it may use the executor: to measure other batches, and to apply a spike clipped.
+  Intervention review(const StepReport& report, Executor& executor);
+  void review(const EvalEvent& evaluation) { guards_.note(evaluation); }
+  Intervention review_bad_moment(const std::string& tensor) { return publish(guards_.judge_bad_moment(tensor)); }
+  /// Whether `examine` has work after `step`, even if nothing is saved.
+  bool examination_due(int64_t step) const;
+  /// Looks at the weights after `step`, with no step in flight.
+  Intervention examine(int64_t step, bool before_save);
+
+  /// The verdict, and the list of all that the guards did. It probes the weights unless the run has `failed`.
+  EndEvent conclude(RunStatus status, int64_t step);
+
+ private:
+  void recall_rollbacks();
+  /// Of `last_report_`, which it replaces if it applies that step after all.
+  Diagnosis look_into_step(Executor& executor);
+  Diagnosis look_into_spike(Executor& executor);
+  bool weights_are_sound(Executor& executor);
+  const Batch& share_of_step(int64_t step);
+  /// Publishes warnings and skips. An intervention is published by whoever carries it out.
+  Intervention publish(const GuardEvents& events);
+  void keep_incident(const GuardEvent& event);
+  const SaneRange& sane_values();
+  bool replica_check_due(int64_t step) const;
+  Probe run_probe();
+
+  World& world_;
+  Runtime& runtime_;
+  const RunSetup& task_;
+  Storage& storage_;
+  RunLogger& journal_;
+  Guards guards_;
+  DetailsFeed details_;
+  StepReport last_report_;
+  std::optional<SaneRange> sane_values_;
+  StragglerWatch stragglers_;
+  std::optional<BatchReader> step_reader_;
+  std::optional<BatchReader> probe_reader_;
+  const Batch* probe_batch_ = nullptr;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,130 @@
+#include "lockstep/train/run_logger.hpp"
+
+#include "lockstep/core/shell.hpp"
+#include "lockstep/observe/report.hpp"
+#include "lockstep/observe/tensorboard.hpp"
+#include "lockstep/setup/broadcast.hpp"
+
+namespace lockstep {
+
+namespace fs = std::filesystem;
+
+RunLogger::RunLogger(World& world, Listener& terminal, const std::optional<Screen>& screen)
+    : world_(world), terminal_(terminal), screen_(screen) {
+  if (!world.is_leader() || !screen || !screen->is_live()) return;
+  bar_.emplace(*screen, [&world] { return world.activity(); });
+  bar_guard_ = world.on_abort([this](const Error& /*error*/) { bar_->hide(); });
+}
+
+void RunLogger::open(const RunSetup& task, const HeldFolder& folder) {
+  folder_ = &folder;
+  run_dir_ = task.options.run_dir;
+  // Each opens its file at once, which then moves with the folder.
+  metrics_.emplace(folder.path() / MetricsFile::name);
+  try_to_write([&] { other_logs_.push_back(std::make_unique<TensorBoardFile>(folder.path() / "tensorboard")); });
+  try_to_write([&] { other_logs_.push_back(std::make_unique<DetailsFile>(folder.path() / DetailsFile::name)); });
+  closing_.emplace(task);
+  // If this rank is killed, the launcher writes the report.
+  if (screen_ && screen_->is_relayed()) {
+    screen_->write(encode_line(RunFolderNote{.path = fs::absolute(folder.path()), .holder = folder.holder()}));
+  }
+}
+
+bool RunLogger::watch_folder() {
+  since_watching_ = {};
+  bool is_own = false;
+  attempt([&] {
+    folder_->check();
+    is_own = true;
+  });
+  if (!is_own || !folder_->has_moved() || folder_->path() == run_dir_) return is_own;
+  run_dir_ = folder_->path();
+  terminal_.publish(Notice{.text = fmt::format("the run folder has been moved, and the job goes on in {}.\n  To resume "
+                                               "it later, give --run-dir {}.",
+                                               run_dir_.string(), as_argument(run_dir_)),
+                           .warning = true});
+  return true;
+}
+
+void RunLogger::publish(const RunEvent& event) { publish(event, event); }
+
+void RunLogger::publish_failure(const EndEvent& end, const Error& cause) {
+  EndEvent explained = end;
+  explained.summary = fmt::format("{}\n{}", cause.what(), end.summary);
+  publish(end, explained);
+}
+
+void RunLogger::publish(const RunEvent& shown, const RunEvent& recorded) {
+  if (!world_.is_leader()) return;
+  const auto* end = std::get_if<EndEvent>(&shown);
+  if (bar_) bar_->publish(shown);
+  terminal_.publish(shown);
+  if (!metrics_ || !watch_folder()) return;
+  record(recorded);
+  closing_->publish(shown);
+  if (end == nullptr) return;
+  world_.advance("writing the report");
+  const bool has_report =
+      !metrics_torn_ && try_to_write([&] { folder_->within([](const fs::path& run) { write_report(run); }); });
+  terminal_.publish(closing_->after(*end, folder_->path(), has_report));
+}
+
+void RunLogger::record(const RunEvent& event) {
+  if (metrics_torn_) return;
+  attempt([&] {
+    // A line after a half-written one would leave that in the middle of the file, where nothing mends it.
+    metrics_torn_ = true;
+    metrics_->publish(event);
+    metrics_torn_ = false;
+    std::erase_if(other_logs_, [&](const auto& log) { return !try_to_write([&] { log->publish(event); }); });
+  });
+}
+
+bool RunLogger::try_to_write(const std::function<void()>& write) {
+  try {
+    write();
+    return true;
+  } catch (const Error& error) {
+    terminal_.publish(Notice{.text = fmt::format("{}. This job does without it.", error.what()), .warning = true});
+    return false;
+  }
+}
+
+void RunLogger::write_last_words(const EndEvent& end) {
+  if (!metrics_ || metrics_torn_) return;
+  try {
+    folder_->within([&](const fs::path& run) {
+      metrics_->publish(end);
+      write_report(run);
+    });
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the job is already ending, with a more telling error.
+  }
+}
+
+void RunLogger::count_step(const StepReport& report, int64_t epoch) {
+  if (bar_) bar_->count_step(report, epoch);
+  if (metrics_ && since_watching_.seconds() > 1) watch_folder();
+}
+
+std::shared_ptr<void> RunLogger::pause_for(std::string_view reason) {
+  if (!bar_) return nullptr;
+  bar_->set_pause(reason);
+  return {this, [](RunLogger* journal) { journal->bar_->set_pause({}); }};
+}
+
+void RunLogger::attempt(const std::function<void()>& write) {
+  if (!world_.is_leader()) return;
+  try {
+    write();
+  } catch (const Error& error) {
+    if (!failure_) failure_ = error;
+  }
+}
+
+void RunLogger::check() {
+  on_leader(world_, "checking the run folder", [&] {
+    if (failure_) throw Error(*failure_);
+  });
+}
+
+}  // namespace lockstep

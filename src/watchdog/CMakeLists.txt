@@ -1,0 +1,1 @@
+lockstep_room(watchdog USES core system)
