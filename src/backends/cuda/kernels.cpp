@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "lockstep/device/kernel_table.hpp"
+
 namespace lockstep::cuda {
 namespace {
 
@@ -13,62 +15,70 @@ bool any_chain_after_bias(const KernelRequest& request) { return request.op_inpu
 // cuBLASLt has activations too, but does not promise that they pass a NaN on.
 bool one_addend(const KernelRequest& request) { return request.epilogue == std::vector{ops::PointwiseFunction::add}; }
 
+using Prepare = Kernel(const KernelRequest&, Context&);
+using Predicate = bool(const KernelRequest&);
+
 struct Entry {
   std::string_view op;
-  Kernel (*prepare)(const KernelRequest&, Context&);
-  bool (*takes_epilogue)(const KernelRequest&) = never;
-  bool (*sums_rows)(const KernelRequest&) = never;
+  Prepare* prepare;
+  Predicate* takes_epilogue = never;
+  Predicate* sums_rows = never;
 };
 
+}  // namespace
+
 constexpr std::array kernels{
-    Entry{"attention", prepare_attention},
-    Entry{"attention_gradient", prepare_attention_gradient},
-    Entry{"cached_attention", prepare_cached_attention},
-    Entry{"batch_norm", prepare_batch_norm, any_chain},
-    Entry{"batch_norm_inference", prepare_batch_norm_inference, any_chain},
-    Entry{"batch_norm_gradient", prepare_batch_norm_gradient},
-    Entry{"batch_norm_inference_gradient", prepare_batch_norm_inference_gradient},
-    Entry{"bias_gradient", prepare_bias_gradient},
-    Entry{"concat", prepare_concat},
-    Entry{"concat_gradient", prepare_concat_gradient},
-    Entry{"conv2d", prepare_conv2d, any_chain_after_bias},
-    Entry{"conv2d_input_gradient", prepare_conv2d_input_gradient},
-    Entry{"conv2d_weight_gradient", prepare_conv2d_weight_gradient},
-    Entry{"decide", prepare_decide},
-    Entry{"dropout", prepare_dropout},
-    Entry{"id_columns", prepare_id_columns},
-    Entry{"edge_scores", prepare_edge_scores},
-    Entry{"edge_scores_gradient", prepare_edge_scores_gradient},
-    Entry{"embedding", prepare_embedding},
-    Entry{"embedding_gradient", prepare_embedding_gradient},
-    Entry{"position_embedding", prepare_position_embedding},
-    Entry{"position_embedding_gradient", prepare_position_embedding_gradient},
-    Entry{"add_fixed_point", prepare_add_fixed_point},
-    Entry{"from_fixed_point", prepare_from_fixed_point},
-    Entry{"layer_norm", prepare_layer_norm},
-    Entry{"layer_norm_gradient", prepare_layer_norm_gradient, layer_norm_gradient_fuses, layer_norm_gradient_fuses},
-    Entry{"linear", prepare_linear, one_addend},
-    Entry{"linear_input_gradient", prepare_linear_input_gradient, one_addend},
-    Entry{"linear_weight_gradient", prepare_linear_weight_gradient, one_addend},
-    Entry{"cross_entropy", prepare_cross_entropy},
-    Entry{"squared_error", prepare_squared_error},
-    Entry{"bce_with_logits", prepare_bce_with_logits},
-    Entry{"negative_sampling", prepare_negative_sampling},
-    Entry{"pointwise", prepare_pointwise},
-    Entry{"normalize", prepare_normalize},
-    Entry{"max_pool2d", prepare_max_pool2d},
-    Entry{"max_pool2d_gradient", prepare_max_pool2d_gradient},
-    Entry{"avg_pool2d", prepare_avg_pool2d},
-    Entry{"avg_pool2d_gradient", prepare_avg_pool2d_gradient},
-    Entry{"reorder", prepare_reorder},
-    Entry{"add_to_tally", prepare_add_to_tally},
-    Entry{"check_finite", prepare_check_finite},
-    Entry{"sum_squares", prepare_sum_squares},
-    Entry{"unit_statistics", prepare_unit_statistics},
-    Entry{"update", prepare_update},
-    Entry{"move_averages", prepare_move_averages},
-    Entry{"scatter_rows", prepare_scatter_rows},
+    Entry{LOCKSTEP_KERNEL(attention)},
+    Entry{LOCKSTEP_KERNEL(attention_gradient)},
+    Entry{LOCKSTEP_KERNEL(cached_attention)},
+    Entry{LOCKSTEP_KERNEL(batch_norm), any_chain},
+    Entry{LOCKSTEP_KERNEL(batch_norm_inference), any_chain},
+    Entry{LOCKSTEP_KERNEL(batch_norm_gradient)},
+    Entry{LOCKSTEP_KERNEL(batch_norm_inference_gradient)},
+    Entry{LOCKSTEP_KERNEL(bias_gradient)},
+    Entry{LOCKSTEP_KERNEL(concat)},
+    Entry{LOCKSTEP_KERNEL(concat_gradient)},
+    Entry{LOCKSTEP_KERNEL(conv2d), any_chain_after_bias},
+    Entry{LOCKSTEP_KERNEL(conv2d_input_gradient)},
+    Entry{LOCKSTEP_KERNEL(conv2d_weight_gradient)},
+    Entry{LOCKSTEP_KERNEL(decide)},
+    Entry{LOCKSTEP_KERNEL(dropout)},
+    Entry{LOCKSTEP_KERNEL(id_columns)},
+    Entry{LOCKSTEP_KERNEL(edge_scores)},
+    Entry{LOCKSTEP_KERNEL(edge_scores_gradient)},
+    Entry{LOCKSTEP_KERNEL(embedding)},
+    Entry{LOCKSTEP_KERNEL(embedding_gradient)},
+    Entry{LOCKSTEP_KERNEL(position_embedding)},
+    Entry{LOCKSTEP_KERNEL(position_embedding_gradient)},
+    Entry{LOCKSTEP_KERNEL(add_fixed_point)},
+    Entry{LOCKSTEP_KERNEL(from_fixed_point)},
+    Entry{LOCKSTEP_KERNEL(layer_norm)},
+    Entry{LOCKSTEP_KERNEL(layer_norm_gradient), LOCKSTEP_EXTERN(Predicate, layer_norm_gradient_fuses),
+          LOCKSTEP_EXTERN(Predicate, layer_norm_gradient_fuses)},
+    Entry{LOCKSTEP_KERNEL(linear), one_addend},
+    Entry{LOCKSTEP_KERNEL(linear_input_gradient), one_addend},
+    Entry{LOCKSTEP_KERNEL(linear_weight_gradient), one_addend},
+    Entry{LOCKSTEP_KERNEL(cross_entropy)},
+    Entry{LOCKSTEP_KERNEL(squared_error)},
+    Entry{LOCKSTEP_KERNEL(bce_with_logits)},
+    Entry{LOCKSTEP_KERNEL(negative_sampling)},
+    Entry{LOCKSTEP_KERNEL(pointwise)},
+    Entry{LOCKSTEP_KERNEL(normalize)},
+    Entry{LOCKSTEP_KERNEL(max_pool2d)},
+    Entry{LOCKSTEP_KERNEL(max_pool2d_gradient)},
+    Entry{LOCKSTEP_KERNEL(avg_pool2d)},
+    Entry{LOCKSTEP_KERNEL(avg_pool2d_gradient)},
+    Entry{LOCKSTEP_KERNEL(reorder)},
+    Entry{LOCKSTEP_KERNEL(add_to_tally)},
+    Entry{LOCKSTEP_KERNEL(check_finite)},
+    Entry{LOCKSTEP_KERNEL(sum_squares)},
+    Entry{LOCKSTEP_KERNEL(unit_statistics)},
+    Entry{LOCKSTEP_KERNEL(update)},
+    Entry{LOCKSTEP_KERNEL(move_averages)},
+    Entry{LOCKSTEP_KERNEL(scatter_rows)},
 };
+
+namespace {
 
 const Entry* find_entry(const KernelRequest& request) {
   const auto* entry = std::ranges::find(kernels, request.op->kind(), &Entry::op);

@@ -3,68 +3,74 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/reference/kernels.hpp"
 #include "lockstep/device/host_backend.hpp"
+#include "lockstep/device/kernel_table.hpp"
 #include "lockstep/device/widened_inputs.hpp"
 
 namespace lockstep::reference {
 namespace {
 
+using Prepare = Kernel(const KernelRequest&);
+
 struct Entry {
   std::string_view op;
-  Kernel (*prepare)(const KernelRequest&);
+  Prepare* prepare;
   size_t factors = 0;  ///< So many of its first inputs are taken in the back end's precision.
 };
 
+}  // namespace
+
 constexpr std::array kernels{
-    Entry{"attention", prepare_attention, 1},
-    Entry{"attention_gradient", prepare_attention_gradient, 2},
-    Entry{"cached_attention", prepare_cached_attention},
-    Entry{"bias_gradient", prepare_bias_gradient},
-    Entry{"conv2d", prepare_conv2d, 2},
-    Entry{"conv2d_input_gradient", prepare_conv2d_input_gradient, 2},
-    Entry{"conv2d_weight_gradient", prepare_conv2d_weight_gradient, 2},
-    Entry{"decide", prepare_decide},
-    Entry{"dropout", prepare_dropout},
-    Entry{"id_columns", prepare_id_columns},
-    Entry{"edge_scores", prepare_edge_scores},
-    Entry{"edge_scores_gradient", prepare_edge_scores_gradient},
-    Entry{"embedding", prepare_embedding},
-    Entry{"embedding_gradient", prepare_embedding_gradient},
-    Entry{"position_embedding", prepare_position_embedding},
-    Entry{"position_embedding_gradient", prepare_position_embedding_gradient},
-    Entry{"add_fixed_point", prepare_add_fixed_point},
-    Entry{"from_fixed_point", prepare_from_fixed_point},
-    Entry{"layer_norm", prepare_layer_norm},
-    Entry{"layer_norm_gradient", prepare_layer_norm_gradient},
-    Entry{"linear", prepare_linear, 2},
-    Entry{"linear_input_gradient", prepare_linear_input_gradient, 2},
-    Entry{"linear_weight_gradient", prepare_linear_weight_gradient, 2},
-    Entry{"cross_entropy", prepare_cross_entropy},
-    Entry{"bce_with_logits", prepare_bce_with_logits},
-    Entry{"negative_sampling", prepare_negative_sampling},
-    Entry{"squared_error", prepare_squared_error},
-    Entry{"pointwise", prepare_pointwise},
-    Entry{"normalize", prepare_normalize},
-    Entry{"max_pool2d", prepare_max_pool2d},
-    Entry{"max_pool2d_gradient", prepare_max_pool2d_gradient},
-    Entry{"avg_pool2d", prepare_avg_pool2d},
-    Entry{"avg_pool2d_gradient", prepare_avg_pool2d_gradient},
-    Entry{"batch_norm", prepare_batch_norm},
-    Entry{"batch_norm_gradient", prepare_batch_norm_gradient},
-    Entry{"batch_norm_inference", prepare_batch_norm_inference},
-    Entry{"batch_norm_inference_gradient", prepare_batch_norm_inference_gradient},
-    Entry{"concat", prepare_concat},
-    Entry{"concat_gradient", prepare_concat_gradient},
-    Entry{"reorder", prepare_reorder},
-    Entry{"add_to_tally", prepare_add_to_tally},
-    Entry{"check_finite", prepare_check_finite},
-    Entry{"sum_squares", prepare_sum_squares},
-    Entry{"unit_statistics", prepare_unit_statistics},
-    Entry{"update", prepare_update},
-    Entry{"move_averages", prepare_move_averages},
-    Entry{"scatter_rows", prepare_scatter_rows},
+    Entry{LOCKSTEP_KERNEL(attention), 1},
+    Entry{LOCKSTEP_KERNEL(attention_gradient), 2},
+    Entry{LOCKSTEP_KERNEL(cached_attention)},
+    Entry{LOCKSTEP_KERNEL(bias_gradient)},
+    Entry{LOCKSTEP_KERNEL(conv2d), 2},
+    Entry{LOCKSTEP_KERNEL(conv2d_input_gradient), 2},
+    Entry{LOCKSTEP_KERNEL(conv2d_weight_gradient), 2},
+    Entry{LOCKSTEP_KERNEL(decide)},
+    Entry{LOCKSTEP_KERNEL(dropout)},
+    Entry{LOCKSTEP_KERNEL(id_columns)},
+    Entry{LOCKSTEP_KERNEL(edge_scores)},
+    Entry{LOCKSTEP_KERNEL(edge_scores_gradient)},
+    Entry{LOCKSTEP_KERNEL(embedding)},
+    Entry{LOCKSTEP_KERNEL(embedding_gradient)},
+    Entry{LOCKSTEP_KERNEL(position_embedding)},
+    Entry{LOCKSTEP_KERNEL(position_embedding_gradient)},
+    Entry{LOCKSTEP_KERNEL(add_fixed_point)},
+    Entry{LOCKSTEP_KERNEL(from_fixed_point)},
+    Entry{LOCKSTEP_KERNEL(layer_norm)},
+    Entry{LOCKSTEP_KERNEL(layer_norm_gradient)},
+    Entry{LOCKSTEP_KERNEL(linear), 2},
+    Entry{LOCKSTEP_KERNEL(linear_input_gradient), 2},
+    Entry{LOCKSTEP_KERNEL(linear_weight_gradient), 2},
+    Entry{LOCKSTEP_KERNEL(cross_entropy)},
+    Entry{LOCKSTEP_KERNEL(bce_with_logits)},
+    Entry{LOCKSTEP_KERNEL(negative_sampling)},
+    Entry{LOCKSTEP_KERNEL(squared_error)},
+    Entry{LOCKSTEP_KERNEL(pointwise)},
+    Entry{LOCKSTEP_KERNEL(normalize)},
+    Entry{LOCKSTEP_KERNEL(max_pool2d)},
+    Entry{LOCKSTEP_KERNEL(max_pool2d_gradient)},
+    Entry{LOCKSTEP_KERNEL(avg_pool2d)},
+    Entry{LOCKSTEP_KERNEL(avg_pool2d_gradient)},
+    Entry{LOCKSTEP_KERNEL(batch_norm)},
+    Entry{LOCKSTEP_KERNEL(batch_norm_gradient)},
+    Entry{LOCKSTEP_KERNEL(batch_norm_inference)},
+    Entry{LOCKSTEP_KERNEL(batch_norm_inference_gradient)},
+    Entry{LOCKSTEP_KERNEL(concat)},
+    Entry{LOCKSTEP_KERNEL(concat_gradient)},
+    Entry{LOCKSTEP_KERNEL(reorder)},
+    Entry{LOCKSTEP_KERNEL(add_to_tally)},
+    Entry{LOCKSTEP_KERNEL(check_finite)},
+    Entry{LOCKSTEP_KERNEL(sum_squares)},
+    Entry{LOCKSTEP_KERNEL(unit_statistics)},
+    Entry{LOCKSTEP_KERNEL(update)},
+    Entry{LOCKSTEP_KERNEL(move_averages)},
+    Entry{LOCKSTEP_KERNEL(scatter_rows)},
 };
+
+namespace {
 
 class ReferenceBackend final : public HostBackend {
  public:

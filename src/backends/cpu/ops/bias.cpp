@@ -1,7 +1,7 @@
 #include "lockstep/ops/bias.hpp"
 
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/simd/column_sums.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::cpu {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/threads.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::cpu {
 namespace {

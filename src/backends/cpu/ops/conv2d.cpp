@@ -3,11 +3,11 @@
 #include "backends/cpu/direct/direct.hpp"
 #include "backends/cpu/direct/paired.hpp"
 #include "backends/cpu/gemm/amx.hpp"
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/onednn/onednn_convolution.hpp"
 #include "backends/cpu/ops/epilogue.hpp"
 #include "backends/cpu/winograd/winograd.hpp"
 #include "lockstep/backends/cpu/backend.hpp"
+#include "lockstep/device/kernel.hpp"
 #include "lockstep/device/widened_inputs.hpp"
 
 namespace lockstep::cpu {

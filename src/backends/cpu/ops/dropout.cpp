@@ -1,7 +1,7 @@
 #include "lockstep/ops/dropout.hpp"
 
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/threads.hpp"
+#include "lockstep/device/kernel.hpp"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/simd/column_sums.hpp"
 #include "backends/cpu/threads.hpp"
+#include "lockstep/device/kernel.hpp"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

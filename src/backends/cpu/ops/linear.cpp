@@ -2,8 +2,8 @@
 
 #include "backends/cpu/gemm/pair_product.hpp"
 #include "backends/cpu/gemm/partition.hpp"
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/threads.hpp"
+#include "lockstep/device/kernel.hpp"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/threads.hpp"
+#include "lockstep/device/kernel.hpp"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

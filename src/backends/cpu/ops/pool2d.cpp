@@ -2,9 +2,9 @@
 
 #include <hwy/cache_control.h>
 
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/ops/pooling.hpp"
 #include "backends/cpu/threads.hpp"
+#include "lockstep/device/kernel.hpp"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

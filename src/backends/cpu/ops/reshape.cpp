@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/threads.hpp"
+#include "lockstep/device/kernel.hpp"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

@@ -1,6 +1,6 @@
 #include "lockstep/ops/decide.hpp"
 
-#include "backends/cpu/kernels.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::cpu {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/kernels.hpp"
+#include "lockstep/device/kernel.hpp"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

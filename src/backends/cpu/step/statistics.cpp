@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/threads.hpp"
+#include "lockstep/device/kernel.hpp"
 #include "lockstep/ops/loss.hpp"
 
 // clang-format off

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <cmath>
 
-#include "backends/cpu/kernels.hpp"
 #include "backends/cpu/threads.hpp"
 #include "lockstep/core/step_report.hpp"
+#include "lockstep/device/kernel.hpp"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/reference/kernels.hpp"
 #include "backends/reference/sums.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "backends/reference/kernels.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
 namespace {

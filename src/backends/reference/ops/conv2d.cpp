@@ -1,8 +1,8 @@
 #include "lockstep/ops/conv2d.hpp"
 
-#include "backends/reference/kernels.hpp"
 #include "backends/reference/ops/window.hpp"
 #include "backends/reference/sums.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
 namespace {

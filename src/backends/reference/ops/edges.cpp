@@ -1,7 +1,7 @@
 #include "lockstep/ops/edges.hpp"
 
-#include "backends/reference/kernels.hpp"
 #include "backends/reference/sums.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
 

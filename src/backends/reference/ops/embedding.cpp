@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/reference/kernels.hpp"
 #include "backends/reference/sums.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
 namespace {

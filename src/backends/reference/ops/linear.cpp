@@ -1,5 +1,5 @@
-#include "backends/reference/kernels.hpp"
 #include "backends/reference/sums.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
 namespace {

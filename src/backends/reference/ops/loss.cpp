@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/reference/kernels.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "backends/reference/kernels.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
 namespace {

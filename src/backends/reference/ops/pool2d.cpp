@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "backends/reference/kernels.hpp"
 #include "backends/reference/ops/window.hpp"
 #include "backends/reference/sums.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
 namespace {

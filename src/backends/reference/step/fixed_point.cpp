@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/reference/kernels.hpp"
+#include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
 namespace {

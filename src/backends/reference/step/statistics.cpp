@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/reference/kernels.hpp"
 #include "backends/reference/sums.hpp"
+#include "lockstep/device/kernel.hpp"
 #include "lockstep/ops/loss.hpp"
 
 namespace lockstep::reference {
