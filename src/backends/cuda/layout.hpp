@@ -18,6 +18,23 @@ inline std::array<int64_t, 4> strides_of(const Shape& shape, Layout layout) {
   return {sample, shape[2] * shape[3], shape[3], 1};
 }
 
+/// The elements from `begin` up to, but without, `end`.
+struct Range {
+  int64_t begin;
+  int64_t end;
+};
+
+/// A row-major matrix.
+struct Rows {
+  int64_t count;
+  int64_t width;
+
+  constexpr Range range(int64_t row) const { return {row * width, (row + 1) * width}; }
+};
+
+/// All axes but the last count as rows.
+inline Rows rows_of(const TensorType& type) { return {type.elements() / type.shape.back(), type.shape.back()}; }
+
 /// A tensor's memory seen as a row-major [outer, units, inner], around one of its axes.
 struct Units {
   int64_t outer = 1;

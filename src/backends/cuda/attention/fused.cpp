@@ -42,12 +42,12 @@ struct Sample {
   void* log_sums(void* all) const { return static_cast<float*>(all) + (index * problem.heads * problem.tokens); }
 };
 
-// The largest share that divides the samples evenly, fits, and starts each share's log sums on 16 bytes. 0 if none.
+// The largest chunk that divides the samples evenly, fits, and starts each chunk's log sums on 16 bytes. 0 if none.
 int64_t samples_at_a_time(const AttentionProblem& problem) {
-  for (int64_t share = std::min(problem.samples, most_score_bytes / score_bytes_per_sample(problem)); share > 0;
-       --share) {
-    const bool aligned = share == problem.samples || share * problem.heads * problem.tokens % 4 == 0;
-    if (problem.samples % share == 0 && aligned) return share;
+  for (int64_t chunk = std::min(problem.samples, most_score_bytes / score_bytes_per_sample(problem)); chunk > 0;
+       --chunk) {
+    const bool aligned = chunk == problem.samples || chunk * problem.heads * problem.tokens % 4 == 0;
+    if (problem.samples % chunk == 0 && aligned) return chunk;
   }
   return 0;
 }
@@ -63,7 +63,7 @@ std::string why_gradient_not_fused(const AttentionProblem& problem) {
   if (!problem.causal && problem.tokens % 128 == 64) {
     return "without a causal mask, cuDNN's gradient can be NaN for a context that is an odd multiple of 64";
   }
-  return samples_at_a_time(problem) == 0 ? "no even, aligned share of the batch keeps cuDNN's scores within 1 GiB" : "";
+  return samples_at_a_time(problem) == 0 ? "no even, aligned chunk of the batch keeps cuDNN's scores within 1 GiB" : "";
 }
 
 }  // namespace
@@ -98,14 +98,14 @@ std::optional<Kernel> fused_attention_gradient(const AttentionProblem& problem, 
   why_not = why_not_fused(problem, precision);
   if (why_not.empty()) why_not = why_gradient_not_fused(problem);
   if (!why_not.empty()) return std::nullopt;
-  const int64_t share = samples_at_a_time(problem);
-  const Views views(problem, share);
+  const int64_t chunk = samples_at_a_time(problem);
+  const Views views(problem, chunk);
   const CudnnGraph graph{.operation = CudnnOperation::attention_gradient,
                          .inputs = {views.y, views.third, views.third, views.third, views.y, views.log_sums},
                          .outputs = {views.third, views.third, views.third},
                          .scale = problem.scale,
                          .causal = problem.causal,
-                         .max_workspace_bytes = static_cast<size_t>(share * score_bytes_per_sample(problem))};
+                         .max_workspace_bytes = static_cast<size_t>(chunk * score_bytes_per_sample(problem))};
   const CudnnPlan* plan = context.cudnn.plan(graph, why_not);
   if (plan == nullptr) return std::nullopt;
   Kernel kernel{.input_precisions = std::vector(3, Precision::bf16),
@@ -114,7 +114,7 @@ std::optional<Kernel> fused_attention_gradient(const AttentionProblem& problem, 
                 .slow_path = why_not};
   return with_launch(std::move(kernel), [=](const Call& call) {
     const auto& [in, out, workspace] = call.arguments;
-    for (Sample at{problem, 0}; at.index < problem.samples; at.index += share) {
+    for (Sample at{problem, 0}; at.index < problem.samples; at.index += chunk) {
       plan->execute(call.stream, {.inputs = {at.y(in[0]), at.third(in[1], 0), at.third(in[1], 1), at.third(in[1], 2),
                                              at.y(in[2]), at.log_sums(in[3])},
                                   .outputs = {at.third(out[0], 0), at.third(out[0], 1), at.third(out[0], 2)},

@@ -19,23 +19,6 @@ struct alignas(sizeof(T) * quad_lanes < 16 ? sizeof(T) * quad_lanes : 16) Lanes 
   __device__ const T& operator[](int lane) const { return values[lane]; }
 };
 
-/// The elements from `begin` up to, but without, `end`.
-struct Range {
-  int64_t begin;
-  int64_t end;
-};
-
-/// A row-major matrix.
-struct Rows {
-  int64_t count;
-  int64_t width;
-
-  __device__ Range range(int64_t row) const { return {row * width, (row + 1) * width}; }
-};
-
-/// All axes but the last count as rows.
-inline Rows rows_of(const TensorType& type) { return {type.elements() / type.shape.back(), type.shape.back()}; }
-
 /// Four neighbouring elements, of which only those within `range` are touched.
 struct Quad {
   int64_t first;
@@ -82,14 +65,14 @@ struct Quad {
   }
 };
 
-/// Deals the quads of `range` to `threads` threads in turn, and visits those of number `thread`.
+/// Interleaves the quads of `range` among `threads` threads, and visits those of number `thread`.
 template <typename Visit>
 __device__ void for_each_quad(const Range& range, int64_t thread, int64_t threads, Visit visit) {
   const int64_t start = ((range.begin / quad_lanes) + thread) * quad_lanes;
   for (int64_t first = start; first < range.end; first += threads * quad_lanes) visit(Quad{first, range});
 }
 
-/// Deals a whole tensor to the grid, which `blocks_for_quads` sizes.
+/// A grid-stride loop over a whole tensor, on a grid that `blocks_for_quads` sizes.
 template <typename Visit>
 __device__ void for_each_quad(int64_t count, Visit visit) {
   for_each_quad(Range{0, count}, grid_thread(), grid_threads(), visit);
@@ -97,7 +80,7 @@ __device__ void for_each_quad(int64_t count, Visit visit) {
 
 inline int64_t blocks_for_quads(int64_t count) { return blocks_for(divide_up<int64_t>(count, quad_lanes)); }
 
-/// The same dealing, for a visitor of single values: `visit(index, value)`.
+/// The same, for a visitor of single values: `visit(index, value)`.
 template <typename Tensor, typename Visit>
 __device__ void for_each_value(Tensor tensor, const Range& range, int64_t thread, int64_t threads, Visit visit) {
   for_each_quad(range, thread, threads, [&](const Quad& quad) {

@@ -1,5 +1,5 @@
 // A bitonic network. Runs of `span` keys are merged by exchanges across gaps of span / 2, span / 4, and so on down to
-// 1. All those that stay within a block's share take one launch, in shared memory.
+// 1. All those that stay within a block's tile take one launch, in shared memory.
 
 #include "backends/cuda/common/launch.cuh"
 #include "backends/cuda/common/sort.hpp"
@@ -24,30 +24,30 @@ __global__ void exchange_far(uint64_t* keys, int64_t count, int64_t span, int64_
   for (int64_t pair = grid_thread(); pair < count / 2; pair += grid_threads()) exchange(keys, 0, pair, span, gap);
 }
 
-__global__ void exchange_near(uint64_t* keys, int64_t share, int64_t first_span, int64_t last_span) {
+__global__ void exchange_near(uint64_t* keys, int64_t tile, int64_t first_span, int64_t last_span) {
   __shared__ uint64_t mine[most_for_a_block];
-  const int64_t origin = blockIdx.x * share;
-  for (int64_t i = threadIdx.x; i < share; i += block_threads) mine[i] = keys[origin + i];
+  const int64_t origin = blockIdx.x * tile;
+  for (int64_t i = threadIdx.x; i < tile; i += block_threads) mine[i] = keys[origin + i];
   __syncthreads();
   for (int64_t span = first_span; span <= last_span; span *= 2) {
-    for (int64_t gap = std::min(span, share) / 2; gap > 0; gap /= 2) {
-      for (int64_t pair = threadIdx.x; pair < share / 2; pair += block_threads) exchange(mine, origin, pair, span, gap);
+    for (int64_t gap = std::min(span, tile) / 2; gap > 0; gap /= 2) {
+      for (int64_t pair = threadIdx.x; pair < tile / 2; pair += block_threads) exchange(mine, origin, pair, span, gap);
       __syncthreads();
     }
   }
-  for (int64_t i = threadIdx.x; i < share; i += block_threads) keys[origin + i] = mine[i];
+  for (int64_t i = threadIdx.x; i < tile; i += block_threads) keys[origin + i] = mine[i];
 }
 
 }  // namespace
 
 void sort_keys(cudaStream_t stream, uint64_t* keys, int64_t count) {
-  const int64_t share = std::min(count, most_for_a_block);
-  launch(exchange_near, count / share, stream, keys, share, 2, share);
-  for (int64_t span = 2 * share; span <= count; span *= 2) {
-    for (int64_t gap = span / 2; gap >= share; gap /= 2) {
+  const int64_t tile = std::min(count, most_for_a_block);
+  launch(exchange_near, count / tile, stream, keys, tile, 2, tile);
+  for (int64_t span = 2 * tile; span <= count; span *= 2) {
+    for (int64_t gap = span / 2; gap >= tile; gap /= 2) {
       launch(exchange_far, blocks_for(count / 2), stream, keys, count, span, gap);
     }
-    launch(exchange_near, count / share, stream, keys, share, span, span);
+    launch(exchange_near, count / tile, stream, keys, tile, span, span);
   }
 }
 

@@ -35,14 +35,9 @@ std::vector<frontend::NumericalNote_t> forbidden_notes(const CudnnGraph& graph) 
 
 // Every GPU that lockstep runs on has an engine for this, which NVRTC must compile.
 CudnnGraph commonplace_graph() {
-  const CudnnTensor rows = describe({1024, 768}, Layout::channels_last);
-  const CudnnTensor per_row = describe({1024}, Layout::channels_last);
-  const CudnnTensor per_column = describe({1, 768}, Layout::channels_last);
-  return {.operation = CudnnOperation::layer_norm,
-          .inputs = {rows, per_column, per_column},
-          .outputs = {rows, per_row, per_row},
-          .epsilon = 1e-5F,
-          .max_workspace_bytes = size_t{1} << 30U};
+  CudnnGraph graph = layer_norm_graph({.count = 1024, .width = 768}, 1e-5F, Precision::fp32, Precision::fp32);
+  graph.max_workspace_bytes = size_t{1} << 30U;
+  return graph;
 }
 
 // "a convolution of f32[64, 3, 8, 8] and f32[16, 3, 3, 3]"

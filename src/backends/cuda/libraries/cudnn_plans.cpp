@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/cuda/layout.hpp"
-
 namespace lockstep::cuda {
 namespace {
 
@@ -22,6 +20,18 @@ CudnnTensor describe(Shape shape, Layout layout, Precision precision) {
   return {.dimensions = {shape[0], shape[1], shape[2], shape[3]},
           .strides = strides_of(shape, layout),
           .bf16 = precision == Precision::bf16};
+}
+
+CudnnGraph layer_norm_graph(const Rows& rows, float epsilon, Precision x, Precision y) {
+  const auto matrix = [&](Precision precision) {
+    return describe({rows.count, rows.width}, Layout::channels_last, precision);
+  };
+  const CudnnTensor per_row = describe({rows.count}, Layout::channels_last);
+  const CudnnTensor per_column = describe({1, rows.width}, Layout::channels_last);
+  return {.operation = CudnnOperation::layer_norm,
+          .inputs = {matrix(x), per_column, per_column},
+          .outputs = {matrix(y), per_row, per_row},
+          .epsilon = epsilon};
 }
 
 const CudnnAnswer& CudnnPlans::plan(CudnnGraph graph) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "backends/cuda/layout.hpp"
 #include "backends/cuda/libraries/cudnn.hpp"
 #include "lockstep/core/precision.hpp"
 
@@ -9,6 +10,9 @@ namespace lockstep::cuda {
 
 /// A dense tensor. Axes of size 1 are put after a shape that has fewer than four.
 CudnnTensor describe(Shape shape, Layout layout, Precision precision = Precision::fp32);
+
+/// With a weight and a bias, from `x` in one precision to `y` in another.
+CudnnGraph layer_norm_graph(const Rows& rows, float epsilon, Precision x, Precision y);
 
 /// Plans each graph once. Planning takes up to seconds, and both a model's layers and its passes (training, evaluation,
 /// diagnosis) repeat shapes.

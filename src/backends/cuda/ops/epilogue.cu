@@ -46,8 +46,8 @@ __global__ void apply_any_chain(const __grid_constant__ Pass pass) {
   for_each_run(pass.count, [&]<int Count>(const Run<Count>& run) {
     Floats<Count> values = run.load(pass.x);
     if (pass.scaling.shift != nullptr) values = scaled(values, run, pass.scaling);
-    for (int link = 0; link < pass.length; ++link) {
-      apply(pass.functions[link], values, pass.operands[link] ? run.load(pass.operands[link]) : Floats<Count>{});
+    for (int step = 0; step < pass.length; ++step) {
+      apply(pass.functions[step], values, pass.operands[step] ? run.load(pass.operands[step]) : Floats<Count>{});
     }
     run.store(pass.y, values);
   });
@@ -58,13 +58,13 @@ template <bool Scales, Function... Chain>
 __global__ void apply_chain(const __grid_constant__ Pass pass) {
   for_each_run(pass.count, [&](const auto& run) {
     auto x = run.fetch(pass.x);
-    [[maybe_unused]] int link = -1;
+    [[maybe_unused]] int step = -1;
     [[maybe_unused]] const decltype(x) operands[]{
-        (++link, ops::takes_operand(Chain) ? run.fetch(pass.operands[link]) : x)..., x};
+        (++step, ops::takes_operand(Chain) ? run.fetch(pass.operands[step]) : x)..., x};
     auto values = x.unpack();
     if constexpr (Scales) values = scaled(values, run, pass.scaling);
-    link = -1;
-    (apply(Chain, values, operands[++link].unpack()), ...);
+    step = -1;
+    (apply(Chain, values, operands[++step].unpack()), ...);
     run.store(pass.y, values);
   });
 }
@@ -122,6 +122,15 @@ void Epilogue::run(const Call& call, Values x, const UnitScaling& scaling) const
     pass.functions[pass.length++] = function;
   }
   launch(kernel_for({scaling.shift != nullptr, functions_}), blocks_for_wides(count_), call.stream, pass);
+}
+
+Precision precision_after(const std::vector<Function>& chain, Precision start, const KernelRequest& request) {
+  auto operand = request.input_precisions.end() - std::ranges::count_if(chain, ops::takes_operand);
+  for (const Function function : chain) {
+    if (function == Function::add && *operand == Precision::fp32) return Precision::fp32;
+    if (ops::takes_operand(function)) ++operand;
+  }
+  return start;
 }
 
 Kernel then_finish(Kernel product, const KernelRequest& request, const Units& output) {

@@ -32,6 +32,11 @@ class Epilogue {
   int64_t count_;
 };
 
+/// The precision of a value in `start` after `chain`, whose operands are the request's last inputs. As under PyTorch's
+/// autocast, a sum with an fp32 term is fp32. So a residual stream is never rounded.
+Precision precision_after(const std::vector<ops::PointwiseFunction>& chain, Precision start,
+                          const KernelRequest& request);
+
 /// A product's kernel, and then a pass that adds the op's bias and applies the request's epilogue, if it has either.
 Kernel then_finish(Kernel product, const KernelRequest& request, const Units& output);
 

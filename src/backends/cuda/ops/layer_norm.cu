@@ -54,16 +54,8 @@ const CudnnPlan* find_plan(const KernelRequest& request, const Rows& rows, Conte
   }
   // cuDNN has nothing for one row, and nothing would be gained.
   if (rows.count == 1) return nullptr;
-  const auto matrix = [&](Precision precision) {
-    return describe({rows.count, rows.width}, Layout::channels_last, precision);
-  };
-  const CudnnTensor per_row = describe({rows.count}, Layout::channels_last);
-  const CudnnTensor per_column = describe({1, rows.width}, Layout::channels_last);
-  return context.cudnn.plan({.operation = CudnnOperation::layer_norm,
-                             .inputs = {matrix(request.input_precisions[0]), per_column, per_column},
-                             .outputs = {matrix(request.precision), per_row, per_row},
-                             .epsilon = static_cast<float>(request.op_as<ops::LayerNorm>().eps)},
-                            why_not);
+  const auto eps = static_cast<float>(request.op_as<ops::LayerNorm>().eps);
+  return context.cudnn.plan(layer_norm_graph(rows, eps, request.input_precisions[0], request.precision), why_not);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "backends/cuda/common/unit_reduction.cuh"
 #include "backends/cuda/common/wide.cuh"
 #include "backends/cuda/kernels.hpp"
+#include "backends/cuda/ops/epilogue.hpp"
 #include "lockstep/ops/layer_norm.hpp"
 
 namespace lockstep::cuda {
@@ -87,11 +88,12 @@ __device__ __forceinline__ void fuse_row(const Fused& fused, int64_t row, Wide (
   });
   along = Team::reduce(along, Sum());
 
-  const float share = 1 / static_cast<float>(columns.width);
+  const float inverse_width = 1 / static_cast<float>(columns.width);
   columns.for_each([&](int run, int column) {
     Wide dx = addend[run].unpack();
     for (int lane = 0; lane < wide_lanes; ++lane) {
-      dx[lane] += (gradient[run][lane] - ((along.first + (normal[run][lane] * along.second)) * share)) * inverse_std;
+      dx[lane] +=
+          (gradient[run][lane] - ((along.first + (normal[run][lane] * along.second)) * inverse_width)) * inverse_std;
       sums[of_result][run][lane] += dx[lane];
     }
     store_wide(fused.dx, begin + column, dx);
@@ -158,9 +160,7 @@ Kernel fused_kernel(const KernelRequest& request, const Rows& rows) {
 
   const bool has_weight = request.op_inputs() > 4;
   const bool has_addend = !request.epilogue.empty();
-  // As under PyTorch's autocast, a sum with an fp32 term is fp32.
-  const bool adds_fp32 = has_addend && request.input_precisions.back() == Precision::fp32;
-  const Precision dx = adds_fp32 ? Precision::fp32 : request.input_precisions[1];
+  const Precision dx = precision_after(request.epilogue, request.input_precisions[1], request);
   const bool feeds_product =
       std::ranges::any_of(request.readers, [](std::string_view op) { return op.starts_with("linear"); });
   Kernel kernel{.input_precisions = {request.input_precisions[0], request.input_precisions[1]},
@@ -210,9 +210,9 @@ __global__ void input_gradients(Rows rows, Values dy, Values x, Saved saved, con
       sums = sums + Pair<float>{gradient, gradient * normal};
     });
     sums = Team::reduce(sums, Sum());
-    const float share = 1 / static_cast<float>(rows.width);
+    const float inverse_width = 1 / static_cast<float>(rows.width);
     for_each_column([&](int64_t index, float gradient, float normal) {
-      dx.set(index, (gradient - ((sums.first + (normal * sums.second)) * share)) * saved.inverse_stds[i]);
+      dx.set(index, (gradient - ((sums.first + (normal * sums.second)) * inverse_width)) * saved.inverse_stds[i]);
     });
   }
 }

@@ -5,8 +5,6 @@
 namespace lockstep::cuda {
 namespace {
 
-int64_t rows_of(const TensorType& matrix) { return matrix.elements() / matrix.shape.back(); }
-
 // Its inputs are a, b, any bias and any addend. Gives nothing if cuBLASLt has no algorithm.
 std::optional<Kernel> try_matmul(const MatmulProblem& problem, const Context& context, bool accumulates = false) {
   const auto matmul = std::make_shared<const Matmul>(*context.cublas, problem);
@@ -63,7 +61,7 @@ std::string why_misaligned(const MatmulProblem& problem) {
 
 // `problem` has its shape, and the coarsest precision that its result may have.
 Kernel matmul_kernel(MatmulProblem problem, const KernelRequest& request, const Context& context) {
-  if (!request.epilogue.empty() && request.input_precisions.back() == Precision::fp32) problem.result = Precision::fp32;
+  problem.result = precision_after(request.epilogue, problem.result, request);
   problem.factors = request.precision;
   problem.tf32 = context.tf32 && request.precision == Precision::fp32;
   if (auto kernel = try_with_terms(problem, request, context)) {
@@ -86,7 +84,7 @@ Kernel matmul_kernel(MatmulProblem problem, const KernelRequest& request, const 
 
 Kernel prepare_linear(const KernelRequest& request, Context& context) {
   const Shape& weight = request.inputs[1].shape;
-  return matmul_kernel({.m = rows_of(request.inputs[0]),
+  return matmul_kernel({.m = rows_of(request.inputs[0]).count,
                         .n = weight[0],
                         .k = weight[1],
                         .b_transposed = true,
@@ -96,14 +94,15 @@ Kernel prepare_linear(const KernelRequest& request, Context& context) {
 
 Kernel prepare_linear_input_gradient(const KernelRequest& request, Context& context) {
   const Shape& weight = request.inputs[1].shape;
-  return matmul_kernel({.m = rows_of(request.inputs[0]), .n = weight[1], .k = weight[0], .result = request.precision},
-                       request, context);
+  return matmul_kernel(
+      {.m = rows_of(request.inputs[0]).count, .n = weight[1], .k = weight[0], .result = request.precision}, request,
+      context);
 }
 
 Kernel prepare_linear_weight_gradient(const KernelRequest& request, Context& context) {
   const Shape& weight = request.outputs[0].shape;
-  return matmul_kernel({.m = weight[0], .n = weight[1], .k = rows_of(request.inputs[0]), .a_transposed = true}, request,
-                       context);
+  return matmul_kernel({.m = weight[0], .n = weight[1], .k = rows_of(request.inputs[0]).count, .a_transposed = true},
+                       request, context);
 }
 
 }  // namespace lockstep::cuda
