@@ -51,17 +51,17 @@ void parallel_for_each(int64_t count, int64_t width, const Body& body) {
 }
 
 /// Items cut into one run for each thread, for work that needs scratch memory of its own.
-class Shares {
+class Shards {
  public:
-  explicit Shares(int64_t items) : items_(items), count_(items < thread_count() ? items : thread_count()) {}
+  explicit Shards(int64_t items) : items_(items), count_(items < thread_count() ? items : thread_count()) {}
 
   int64_t count() const { return count_; }
 
-  /// Calls `body(share, begin, end)` for each.
+  /// Calls `body(shard, begin, end)` for each.
   template <typename Body>
   void run(const Body& body) const {
     parallel_for(count_, 1,
-                 [&](int64_t share, int64_t) { body(share, items_ * share / count_, items_ * (share + 1) / count_); });
+                 [&](int64_t shard, int64_t) { body(shard, items_ * shard / count_, items_ * (shard + 1) / count_); });
   }
 
  private:

@@ -42,11 +42,11 @@ Kernel kernel_over_heads(const ops::AttentionOptions& options, const Shape& y, R
   Head measured(y[1], width, nullptr);
   const Pass measuring(options, measured);
   const int64_t scratch_floats = measured.floats_taken();
-  const Shares shares(y[0] * options.heads);
-  return {.workspace_bytes = shares.count() * scratch_floats * sizeof(float),
+  const Shards shards(y[0] * options.heads);
+  return {.workspace_bytes = shards.count() * scratch_floats * sizeof(float),
           .launch = [=](Stream&, const KernelArguments& arguments) {
-            shares.run([&](int64_t share, int64_t begin, int64_t end) {
-              Head head(y[1], width, static_cast<float*>(arguments.workspace) + (share * scratch_floats));
+            shards.run([&](int64_t shard, int64_t begin, int64_t end) {
+              Head head(y[1], width, static_cast<float*>(arguments.workspace) + (shard * scratch_floats));
               Pass pass(options, head);
               for (HeadPlace place{y[1], y[2], options.heads, begin}; place.index < end; ++place.index) {
                 const uint64_t key =
@@ -119,12 +119,12 @@ Kernel prepare_cached_attention(const KernelRequest& request) {
       attend_to_cache(qkv.queries.floats()[token], keys, values, position + 1, y, weights);
     }
   };
-  const Shares shares(shape[0] * heads);
-  return {.workspace_bytes = shares.count() * context * sizeof(float),
+  const Shards shards(shape[0] * heads);
+  return {.workspace_bytes = shards.count() * context * sizeof(float),
           .launch = [=](Stream&, const KernelArguments& arguments) {
-            shares.run([&](int64_t share, int64_t begin, int64_t end) {
+            shards.run([&](int64_t shard, int64_t begin, int64_t end) {
               for (HeadPlace place{shape[1], shape[2], heads, begin}; place.index < end; ++place.index) {
-                run_head(place, arguments, static_cast<float*>(arguments.workspace) + (share * context));
+                run_head(place, arguments, static_cast<float*>(arguments.workspace) + (shard * context));
               }
             });
           }};

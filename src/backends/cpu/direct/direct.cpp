@@ -27,16 +27,16 @@ struct Sweep {
         sample(geometry.source[1] * geometry.source[2] * geometry.source[3]),
         copies(source.precision != Precision::fp32 || geometry.padded_sample() != sample),
         padded_floats(copies ? round_up(geometry.group * geometry.padded_sample(), line_floats) : 0),
-        shares(std::min<int64_t>(thread_count(), geometry.groups() * std::ssize(geometry.runs))) {}
+        shards(std::min<int64_t>(thread_count(), geometry.groups() * std::ssize(geometry.runs))) {}
 
   // Calls `visit(source, run, offset of the group's target)`. `padded` has room for `padded_floats`.
   template <typename Visit>
-  void for_each_run(int64_t share, const KernelArguments& arguments, float* padded, Visit visit) const {
+  void for_each_run(int64_t shard, const KernelArguments& arguments, float* padded, Visit visit) const {
     const int64_t runs = std::ssize(geometry.runs);
-    const int64_t begin = geometry.groups() * runs * share / shares;
+    const int64_t begin = geometry.groups() * runs * shard / shards;
     const int64_t target_group = geometry.group * geometry.target[1] * geometry.target[2] * geometry.target[3];
     std::fill_n(padded, padded_floats, 0.0F);
-    for (int64_t item = begin; item < geometry.groups() * runs * (share + 1) / shares; ++item) {
+    for (int64_t item = begin; item < geometry.groups() * runs * (shard + 1) / shards; ++item) {
       const int64_t group = item / runs;
       const Elements images = source.in(arguments).from(group * geometry.group * sample);
       if (copies && (item == begin || item % runs == 0)) pad(images, geometry.samples_in(group), padded);
@@ -63,7 +63,7 @@ struct Sweep {
   int64_t sample;
   bool copies;
   int64_t padded_floats;
-  int64_t shares;
+  int64_t shards;
 };
 
 // A matrix for each phase, with a row for each of its terms, cut into row-major panels of a tile's width. The last may
@@ -184,9 +184,9 @@ Kernel correlation(const KernelRequest& request, Geometry layout, const WeightSt
   const auto launch = [=, has_bias = request.op_inputs() > 2](Stream&, const KernelArguments& arguments) {
     auto* workspace = static_cast<float*>(arguments.workspace);
     pack(sweep.geometry, packed, weight.in(arguments), workspace);
-    parallel_for(sweep.shares, 1, [&](int64_t share, int64_t) {
-      float* padded = workspace + packed.floats + (share * sweep.padded_floats);
-      sweep.for_each_run(share, arguments, padded, [&](const float* source, Run run, int64_t target) {
+    parallel_for(sweep.shards, 1, [&](int64_t shard, int64_t) {
+      float* padded = workspace + packed.floats + (shard * sweep.padded_floats);
+      sweep.for_each_run(shard, arguments, padded, [&](const float* source, Run run, int64_t target) {
         for (int64_t panel = 0; panel < packed.panels; ++panel) {
           const int64_t channel = panel * packed.tile.width;
           correlate({.phase = sweep.geometry.phases[run.phase],
@@ -201,7 +201,7 @@ Kernel correlation(const KernelRequest& request, Geometry layout, const WeightSt
       });
     });
   };
-  return {.workspace_bytes = (packed.floats + (sweep.shares * sweep.padded_floats)) * sizeof(float), .launch = launch};
+  return {.workspace_bytes = (packed.floats + (sweep.shards * sweep.padded_floats)) * sizeof(float), .launch = launch};
 }
 
 // Adds the terms of the pixels of `left` to one panel of the weight's gradient.
@@ -245,11 +245,11 @@ Kernel direct_weight_gradient(const ConvolutionRequest& request) {
   const auto launch = [=, elements = request.outputs[0].elements()](Stream&, const KernelArguments& arguments) {
     auto* workspace = static_cast<float*>(arguments.workspace);
     const Phase& phase = sweep.geometry.phases.front();
-    parallel_for(sweep.shares, 1, [&](int64_t share, int64_t) {
-      float* sums = workspace + (share * floats_each);
+    parallel_for(sweep.shards, 1, [&](int64_t shard, int64_t) {
+      float* sums = workspace + (shard * floats_each);
       std::fill_n(sums, packed.floats, 0.0F);
       HWY_ALIGN std::array<float, gradient_pixels * Tile::widest> gradients{};
-      sweep.for_each_run(share, arguments, sums + packed.floats, [&](const float* x, Run run, int64_t target) {
+      sweep.for_each_run(shard, arguments, sums + packed.floats, [&](const float* x, Run run, int64_t target) {
         for (int64_t panel = 0; panel < packed.panels; ++panel) {
           copy_panel(dy.in(arguments).from(target + phase.targets[run.first] + (panel * packed.tile.width)),
                      packed.steps.columns, run.count, packed.columns_in(panel), packed.tile_of(panel).width,
@@ -266,13 +266,13 @@ Kernel direct_weight_gradient(const ConvolutionRequest& request) {
                         [&, step = packed.steps.offset(0, 1)](int64_t row, int64_t first, int64_t columns) {
                           for (int64_t column = 0; column < columns; ++column) {
                             float sum = 0;
-                            for (int64_t share = 0; share < sweep.shares; ++share)
-                              sum += workspace[(share * floats_each) + row + column];
+                            for (int64_t shard = 0; shard < sweep.shards; ++shard)
+                              sum += workspace[(shard * floats_each) + row + column];
                             dweight[first + (column * step)] = sum;
                           }
                         });
   };
-  return {.workspace_bytes = sweep.shares * floats_each * sizeof(float), .launch = launch};
+  return {.workspace_bytes = sweep.shards * floats_each * sizeof(float), .launch = launch};
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

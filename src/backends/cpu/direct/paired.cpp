@@ -138,7 +138,7 @@ Kernel paired_input_gradient(const ConvolutionRequest& request) {
   });
 }
 
-// A small weight has too few tiles for the threads, which would also each copy a whole factor. So they share out the
+// A small weight has too few tiles for the threads, which would also each copy a whole factor. So they split the
 // samples instead, and their sums are added afterwards.
 Kernel paired_weight_gradient(const ConvolutionRequest& request) {
   const Geometry geometry = Geometry::forward(request.shape, run_pixels);
@@ -148,14 +148,14 @@ Kernel paired_weight_gradient(const ConvolutionRequest& request) {
   const Shape y = request.shape.y;
   const int64_t terms = std::ssize(phase.terms);
   const bool by_samples = pixels_of(geometry, phase) >= terms * thread_count();
-  const int64_t shares = by_samples ? std::min<int64_t>(y[0], thread_count()) : 1;
-  const auto first_sample = [samples = y[0], shares](int64_t share) { return samples * share / shares; };
+  const int64_t shards = by_samples ? std::min<int64_t>(y[0], thread_count()) : 1;
+  const auto first_sample = [samples = y[0], shards](int64_t shard) { return samples * shard / shards; };
 
   std::vector<PairProduct> products;
   size_t scratch_bytes = 0;
-  for (int64_t share = 0; share < shares; ++share) {
-    const ComputeScope planning(shares > 1 ? 1 : thread_count());
-    const int64_t pixels = (first_sample(share + 1) - first_sample(share)) * y[2] * y[3];
+  for (int64_t shard = 0; shard < shards; ++shard) {
+    const ComputeScope planning(shards > 1 ? 1 : thread_count());
+    const int64_t pixels = (first_sample(shard + 1) - first_sample(shard)) * y[2] * y[3];
     products.emplace_back(PairProduct::Problem{.size = {y[1], pixels, terms},
                                                .left = FactorRows::dense(y[1], false),
                                                .right = windows_of(geometry, phase, false),
@@ -164,22 +164,22 @@ Kernel paired_weight_gradient(const ConvolutionRequest& request) {
     scratch_bytes = std::max(scratch_bytes, products.back().workspace_bytes());
   }
   const int64_t elements = y[1] * terms;
-  const int64_t sum_floats = shares == 1 ? 0 : (shares * elements) + column_sums_scratch(shares, elements);
+  const int64_t sum_floats = shards == 1 ? 0 : (shards * elements) + column_sums_scratch(shards, elements);
 
   const auto launch = [=, x_sample = geometry.padded_sample()](Stream&, const KernelArguments& arguments) {
     const Elements padded = x.make(arguments);
     std::byte* scratch = x.rest_of_workspace(arguments);
-    float* sums = shares == 1 ? arguments.output(0) : reinterpret_cast<float*>(scratch + (shares * scratch_bytes));
-    parallel_for(shares, 1, [&](int64_t share, int64_t) {
-      products[share].run({.left = dy.in(arguments).from(first_sample(share) * y[1] * y[2] * y[3]),
-                           .right = padded.from(first_sample(share) * x_sample),
-                           .result = {{sums + (share * elements)}}},
-                          scratch + (share * scratch_bytes));
+    float* sums = shards == 1 ? arguments.output(0) : reinterpret_cast<float*>(scratch + (shards * scratch_bytes));
+    parallel_for(shards, 1, [&](int64_t shard, int64_t) {
+      products[shard].run({.left = dy.in(arguments).from(first_sample(shard) * y[1] * y[2] * y[3]),
+                           .right = padded.from(first_sample(shard) * x_sample),
+                           .result = {{sums + (shard * elements)}}},
+                          scratch + (shard * scratch_bytes));
     });
-    if (shares > 1) sum_columns({sums}, shares, elements, sums + (shares * elements), arguments.output(0));
+    if (shards > 1) sum_columns({sums}, shards, elements, sums + (shards * elements), arguments.output(0));
   };
   return {.output_layouts = {Layout::channels_last},
-          .workspace_bytes = x.bytes() + (shares * scratch_bytes) + (sum_floats * sizeof(float)),
+          .workspace_bytes = x.bytes() + (shards * scratch_bytes) + (sum_floats * sizeof(float)),
           .launch = launch};
 }
 

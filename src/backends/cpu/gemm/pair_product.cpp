@@ -36,7 +36,7 @@ HWY_FLATTEN void multiply_in_vectors(Rows<const float> strip, const float* panel
   });
 }
 
-// One thread's share of the workspace. The spare lines keep a strip's rows, and the panels, in different cache sets.
+// One thread's part of the workspace. The spare lines keep a strip's rows, and the panels, in different cache sets.
 struct Scratch {
   explicit Scratch(PairProduct::Blocks blocks)
       : strip_step(blocks.pairs + (blocks.pairs / line_floats % 2 == 0 ? line_floats : 0)),

@@ -50,10 +50,10 @@ Kernel prepare_embedding_gradient(const KernelRequest& request) {
   const int64_t count = request.inputs[1].elements();
   const int64_t width = request.outputs[0].shape[1];
   // Each thread reads all ids and owns a range of the rows, so each row's terms are added in order.
-  const Shares shares(op.rows);
+  const Shards shards(op.rows);
   return {.launch = [=](Stream&, const KernelArguments& arguments) {
     float* table = arguments.output(0);
-    shares.run([&](int64_t /*share*/, int64_t begin, int64_t end) {
+    shards.run([&](int64_t /*shard*/, int64_t begin, int64_t end) {
       if (!op.accumulates) std::fill(table + (begin * width), table + (end * width), 0.0F);
       for (int64_t index = 0; index < count; ++index) {
         const int64_t id = arguments.input<int32_t>(1)[index];

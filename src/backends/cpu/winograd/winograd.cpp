@@ -23,7 +23,7 @@ void for_each_panel(int64_t channels, const Visit& visit) {
 }
 
 // Of the tiles' points and the weight's, the smaller are made once for all threads. The larger go through the cache
-// piece by piece: batches of tiles, or panels of the weight. Each thread has a fixed share of the pieces.
+// piece by piece: batches of tiles, or panels of the weight. Each thread has a fixed shard of the pieces.
 struct Division {
   Division(Scheme scheme, const Shape& output, const WeightSteps& weight)
       : points(scheme.points()),
@@ -33,14 +33,14 @@ struct Division {
         // A batch's points should stay in the cache. If the weight's cannot, each pass over them should serve more.
         piece_tiles(by_panels ? tiles : (weight.rows * columns <= 64 * 64 ? 48 : 128)),
         piece_columns(by_panels ? panel_width : columns),
-        shares(by_panels ? thread_count() : std::min<int64_t>(thread_count(), divide_up(tiles, least_tiles))) {}
+        shards(by_panels ? thread_count() : std::min<int64_t>(thread_count(), divide_up(tiles, least_tiles))) {}
 
   // Calls `visit(tiles, columns)`.
   template <typename Visit>
-  void for_each_piece(int64_t share, Visit visit) const {
+  void for_each_piece(int64_t shard, Visit visit) const {
     const int64_t items = by_panels ? divide_up(columns, panel_width) : tiles;
-    const int64_t end = items * (share + 1) / shares;
-    for (int64_t first = items * share / shares; first < end; first += by_panels ? 1 : piece_tiles) {
+    const int64_t end = items * (shard + 1) / shards;
+    for (int64_t first = items * shard / shards; first < end; first += by_panels ? 1 : piece_tiles) {
       visit(by_panels ? Range{0, tiles} : Range{first, std::min(piece_tiles, end - first)},
             by_panels ? Range::piece(first, panel_width, columns) : Range{0, columns});
     }
@@ -48,8 +48,8 @@ struct Division {
 
   Place common(int64_t rows, int64_t width) { return {points, rows, width, common_floats}; }
   Place own(int64_t rows, int64_t width) { return {points, rows, width, floats_each}; }
-  size_t workspace_bytes() const { return (common_floats + (shares * floats_each)) * sizeof(float); }
-  float* part_of(float* workspace, int64_t share) const { return workspace + common_floats + (share * floats_each); }
+  size_t workspace_bytes() const { return (common_floats + (shards * floats_each)) * sizeof(float); }
+  float* part_of(float* workspace, int64_t shard) const { return workspace + common_floats + (shard * floats_each); }
 
   int64_t points;
   int64_t tiles;
@@ -57,7 +57,7 @@ struct Division {
   bool by_panels;
   int64_t piece_tiles;
   int64_t piece_columns;
-  int64_t shares;
+  int64_t shards;
   int64_t common_floats = 0;
   int64_t floats_each = 0;
 };
@@ -94,10 +94,10 @@ Kernel correlation(const ConvolutionRequest& request, ops::Extent padding, Weigh
       work.by_panels ? make_sources({0, work.tiles}, panel, common.from(panel))
                      : make_weights(panel, common.from(panel));
     });
-    parallel_for(work.shares, 1, [&](int64_t share, int64_t) {
-      const Points own = (work.by_panels ? weight_place : source_place).in(work.part_of(workspace, share));
-      const Points targets = target_place.in(work.part_of(workspace, share));
-      work.for_each_piece(share, [&](Range tiles, Range columns) {
+    parallel_for(work.shards, 1, [&](int64_t shard, int64_t) {
+      const Points own = (work.by_panels ? weight_place : source_place).in(work.part_of(workspace, shard));
+      const Points targets = target_place.in(work.part_of(workspace, shard));
+      work.for_each_piece(shard, [&](Range tiles, Range columns) {
         work.by_panels ? make_weights(columns, own) : make_sources(tiles, {0, steps.rows}, own);
         products.multiply(work.by_panels ? common : own, work.by_panels ? own : common, targets,
                           {.rows = tiles.count, .depth = steps.rows, .columns = columns.count});
@@ -150,13 +150,13 @@ Kernel winograd_weight_gradient(const ConvolutionRequest& request) {
       for_each_panel(steps.rows,
                      [&](Range panel) { make_inputs({0, work.tiles}, panel, x_place.in(workspace).from(panel)); });
     }
-    parallel_for(work.shares, 1, [&](int64_t share, int64_t) {
-      float* own = work.part_of(workspace, share);
+    parallel_for(work.shards, 1, [&](int64_t shard, int64_t) {
+      float* own = work.part_of(workspace, shard);
       const Points sums = sum_place.in(own);
       const Points inputs = x_place.in(work.by_panels ? workspace : own);
       const Points gradients = dy_place.in(own);
       bool is_first = true;
-      work.for_each_piece(share, [&](Range tiles, Range columns) {
+      work.for_each_piece(shard, [&](Range tiles, Range columns) {
         if (std::exchange(is_first, work.by_panels)) std::fill_n(sums.first.data, sums.count * sums.step, 0.0F);
         if (!work.by_panels) make_inputs(tiles, {0, steps.rows}, inputs);
         dy.read(dy_input.in(arguments), tiles, columns, gradients);
@@ -168,7 +168,7 @@ Kernel winograd_weight_gradient(const ConvolutionRequest& request) {
     });
     if (work.by_panels) return;
     for_each_panel(steps.columns, [&](Range panel) {
-      deliver(sum_place.in(work.part_of(workspace, 0)).from(panel), work.shares, panel);
+      deliver(sum_place.in(work.part_of(workspace, 0)).from(panel), work.shards, panel);
     });
   };
   return {.workspace_bytes = work.workspace_bytes(), .launch = launch};
