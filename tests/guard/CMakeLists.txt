@@ -1,2 +1,2 @@
-lockstep_test(guard scripted_run.cpp stall_test.cpp state_test.cpp verdict_test.cpp
-  USES guard)
+lockstep_sources(sources)
+lockstep_test(guard SOURCES ${sources} USES guard)
