@@ -1,48 +1,18 @@
 #include "model/roles.hpp"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "lockstep/core/error.hpp"
-#include "lockstep/core/text.hpp"
+#include "lockstep/model/name_patterns.hpp"
 
 namespace lockstep {
 namespace {
 
-bool matches(const std::string& glob, const Parameter& parameter) {
-  const auto fits = [&](const std::string& name) { return fnmatch(glob.c_str(), name.c_str(), 0) == 0; };
-  // Some of Hugging Face's GPT-2 files have this prefix and some do not, and users copy names from either.
-  constexpr std::string_view prefix = "transformer.";
-  return fits(parameter.name) || std::ranges::any_of(parameter.aliases, fits) ||
-         (parameter.name.starts_with(prefix) && fits(parameter.name.substr(prefix.size())));
-}
-
-[[noreturn]] void refuse_glob(const char* key, const std::string& glob, std::span<const Parameter> parameters) {
-  std::string advice = fmt::format("The names run from {} to {}, and a glob must match a whole name.",
-                                   quote(parameters.front().name), quote(parameters.back().name));
-  for (const std::string& wider : {"*" + glob + "*", "*" + glob, glob + ".*"}) {
-    if (std::ranges::any_of(parameters, [&](const Parameter& parameter) { return matches(wider, parameter); })) {
-      advice = "Did you mean " + quote(wider) + "?";
-    }
-  }
-  refuse("\"optimizer.{}\" has {}, which matches no tensor\n  {}", key, quote(glob), advice);
-}
-
-/// As in a .gitignore, the last glob that matches decides, and one that starts with ! exempts.
-std::vector<bool> select(std::span<const Parameter> parameters, std::span<const std::string> globs, const char* key) {
-  std::vector<bool> selected(parameters.size(), !globs.empty() && globs.front().starts_with('!'));
-  for (const std::string& entry : globs) {
-    const bool exempts = entry.starts_with('!');
-    const std::string glob = entry.substr(exempts ? 1 : 0);
-    bool is_used = false;
-    for (size_t index = 0; index < parameters.size(); ++index) {
-      if (!matches(glob, parameters[index])) continue;
-      selected[index] = !exempts;
-      is_used = true;
-    }
-    if (!is_used) refuse_glob(key, glob, parameters);
-  }
+std::vector<bool> select(std::span<const Parameter> parameters, std::span<const std::string> globs,
+                         const std::string& key) {
+  check_globs("optimizer." + key, globs, parameters);
+  std::vector<bool> selected;
+  for (const Parameter& parameter : parameters) selected.push_back(selects(globs, parameter));
   return selected;
 }
 
