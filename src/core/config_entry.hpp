@@ -23,9 +23,9 @@ class ConfigEntry {
       section_.declared.push_back(key);
       state_.declarations[declaration()] = Json::object();
     }
-    if (section_.given != nullptr && section_.given->contains(key) && !section_.given->at(key).is_null()) {
-      given_ = &section_.given->at(key);
-    }
+    given_ = section_.value_of(key);
+    is_inherited_ = given_ == nullptr && section_.outer != nullptr;
+    if (is_inherited_) given_ = section_.outer->value_of(key);
   }
 
   const Json* given() const { return given_; }
@@ -38,16 +38,18 @@ class ConfigEntry {
     Json& known = state_.declarations[declaration()];
     known.update(keywords);
     if (!help.empty()) known["description"] = help;
+    if (is_inherited_) known["$comment"] = "inherited";
   }
 
   template <typename T>
   T resolve(T value) const {
-    state_.resolved[place()] = value;
+    if (!is_inherited_) state_.resolved[place()] = value;
     return value;
   }
 
   void reject(const std::string& problem) const { record(quote(name()) + " " + problem); }
   void reject_value(const std::string& expected) const {
+    if (is_inherited_) return;  // The outer section has said so.
     reject(fmt::format("must be {}, but is {}.", expected, show_json(*given_)));
   }
   void report_missing(std::string_view help) const { record(fmt::format("missing key {}: {}.", quote(name()), help)); }
@@ -75,6 +77,7 @@ class ConfigEntry {
   SectionState& section_;
   std::string key_;
   const Json* given_ = nullptr;
+  bool is_inherited_ = false;
 };
 
 }  // namespace lockstep

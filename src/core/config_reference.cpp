@@ -69,6 +69,13 @@ std::optional<Json> section_in(const Json& property) {
   return section;
 }
 
+bool is_inherited(const Json& property) { return property.value("$comment", "") == "inherited"; }
+
+bool inherits(const Json& property) {
+  const Json keys = section_in(property).value_or(Json::object()).value("properties", Json::object());
+  return std::any_of(keys.begin(), keys.end(), is_inherited);
+}
+
 struct Row {
   std::string condition;  ///< The choices under which the key exists.
   std::string key;
@@ -76,7 +83,9 @@ struct Row {
   bool required = false;
 
   bool same_key(const Row& other) const {
-    return key == other.key && schema == other.schema && required == other.required;
+    // A section that inherits differs from choice to choice, but only in the default of its `type`.
+    const bool is_alike = schema == other.schema || (inherits(schema) && inherits(other.schema));
+    return key == other.key && is_alike && required == other.required;
   }
 };
 
@@ -114,6 +123,7 @@ std::string table_of(const std::vector<Row>& rows, bool has_choices) {
   for (const Row& row : rows) {
     std::string fallback = row.required ? "required" : "";
     if (row.schema.contains("default")) fallback = show_value(row.schema["default"]);
+    if (is_inherited(row.schema)) fallback = "the outer one";
     if (has_choices) table += fmt::format("| {} ", row.condition.empty() ? "all" : row.condition);
     table += fmt::format("| `{}` | {} | {} | {} |\n", row.key, describe_values(row.schema), fallback,
                          row.schema.value("description", section_in(row.schema) ? "see below" : ""));

@@ -246,6 +246,10 @@ std::vector<Section> Section::optional_sections(const std::string& key, std::str
   return opened;
 }
 
+void Section::inherit_from(const Section& outer) const {
+  state_->sections[index_].outer = &state_->sections[outer.index_];
+}
+
 void Section::forbid(const std::string& key, const std::string& problem) const {
   const Json* given = state_->sections[index_].given;
   if (given != nullptr && given->contains(key) && has(key)) reject(key, problem);

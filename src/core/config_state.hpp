@@ -14,12 +14,17 @@ namespace lockstep {
 
 struct SectionState {
   std::string name;
-  const Json* given = nullptr;         ///< Null if the section is absent.
-  Json::json_pointer place{""};        ///< Where it stands in `ConfigState::resolved`.
-  Json::json_pointer declaration{""};  ///< And where in `ConfigState::declarations`.
+  const Json* given = nullptr;          ///< Null if the section is absent.
+  Json::json_pointer place{""};         ///< Where it stands in `ConfigState::resolved`.
+  Json::json_pointer declaration{""};   ///< And where in `ConfigState::declarations`.
+  const SectionState* outer = nullptr;  ///< Where its absent keys are read, if anywhere.
   std::vector<std::string> declared;
   bool muted = false;  ///< It is wrong as a whole, and remarks on its keys would only be noise.
 
+  /// Null if the key is absent, or its value is `null`.
+  const Json* value_of(const std::string& key) const {
+    return given != nullptr && given->contains(key) && !given->at(key).is_null() ? &given->at(key) : nullptr;
+  }
   std::string full_name(const std::string& key) const { return name.empty() ? key : name + "." + key; }
 };
 

@@ -103,6 +103,10 @@ class Section {
   /// The same, but the list may be empty or absent.
   std::vector<Section> optional_sections(const std::string& key, std::string_view help) const;
 
+  /// From here on, a key that this section lacks is read from `outer`, which must have read it too. Such a key stays
+  /// out of `Config::resolved`, so that it goes on following the outer one.
+  void inherit_from(const Section& outer) const;
+
   /// Refuses `key` if it is there, as `"<full key>" <problem>`. It is never suggested for a misspelt key.
   void forbid(const std::string& key, const std::string& problem) const;
   /// Records a mistake that no single declaration can see, as `"<full key>" <problem>`.
