@@ -75,10 +75,15 @@ def test_a_breach_of_the_order_of_rooms_is_named(tmp_path, file, text, fault):
     assert fault in line
 
 
-def test_a_pass_of_clang_tidy_is_reused_in_another_checkout_until_anything_changes(tmp_path):
-    program = shutil.which("clang-tidy-22") or shutil.which("clang-tidy")
-    if not program:
+@pytest.fixture
+def program():
+    found = shutil.which("clang-tidy-22") or shutil.which("clang-tidy")
+    if not found:
         pytest.skip("clang-tidy is not installed")
+    return found
+
+
+def test_a_pass_of_clang_tidy_is_reused_in_another_checkout_until_anything_changes(tmp_path, program):
     config = "{Checks: '-*,modernize-use-nullptr', WarningsAsErrors: '*', HeaderFilterRegex: '.*'}"
     source = '#include "a.hpp"\ntypedef int Count;\n#ifdef OLD\nint* old = 0;\n#endif\n'
 
@@ -98,3 +103,41 @@ def test_a_pass_of_clang_tidy_is_reused_in_another_checkout_until_anything_chang
     assert tidy("config", {".clang-tidy": config.replace("use-nullptr", "use-using")}) == failed
     assert tidy("flags", {}, "-DOLD") == failed
     assert tidy("flags", {}, "-DOLD") == failed
+
+
+def tidy_unit(folder, program, changes, *options):
+    """Checks a unit of three sources under the project's own configuration."""
+    names = ["src/a.cpp", "src/b.cpp", "src/c.cpp"]
+    unit = folder / "build/Unity/unity_src_cxx.cxx"
+    files = dict.fromkeys([*names, "src/b.hpp"], "") | {
+        ".clang-tidy": (ROOT / ".clang-tidy").read_text(),
+        unit: "".join(f'#include "{folder / name}"\n' for name in names),
+        "build/compile_commands.json": json.dumps([{"file": str(unit), "command": f"c++ -std=c++20 -c {unit}"}]),
+    }
+    write_files(folder, files | changes)
+    return run_check("cached_tidy.py", folder, "--tidy", program, "--cache", folder / "cache", *options, *names)
+
+
+@pytest.mark.parametrize(
+    ("changes", "finding"),
+    [
+        ({"src/a.cpp": "int* a = 0;"}, "modernize-use-nullptr"),
+        ({"src/c.cpp": "int Count;"}, "readability-identifier-naming"),
+        ({"src/b.hpp": "int* b = 0;"}, "modernize-use-nullptr"),
+        ({"src/c.cpp": '#include "b.hpp"\n#include "b.hpp"'}, "readability-duplicate-include"),
+        ({"src/c.cpp": "namespace n {}\nnamespace alias = n;"}, "misc-unused-alias-decls"),
+        ({"src/c.cpp": "namespace n { void f(); }\nusing n::f;"}, "misc-unused-using-decls"),
+        ({"src/a.cpp": "using Count = int;", "src/c.cpp": "Count c;"}, "unknown type name"),
+    ],
+)
+def test_a_fault_is_found_in_any_source_of_a_unit(tmp_path, program, changes, finding):
+    sound = {"src/b.cpp": '#include "b.hpp"'}
+    assert tidy_unit(tmp_path, program, sound).returncode == 0
+    result = tidy_unit(tmp_path, program, sound | changes)
+    assert result.returncode == 1
+    assert finding in result.stdout
+
+
+def test_a_source_that_leans_on_both_neighbours_fails_alone(tmp_path, program):
+    leaning = {"src/a.cpp": "using Count = int;", "src/b.cpp": "Count b;", "src/c.cpp": "using Count = int;"}
+    assert "unknown type name" in tidy_unit(tmp_path, program, leaning, "--alone").stdout
