@@ -21,10 +21,10 @@ std::string list_dimensions(const Shape& shape, bool first_is_batch) {
 
 }  // namespace
 
-size_t size_of(DType dtype) { return std::array<size_t, 5>{4, 8, 4, 8, 1}.at(static_cast<size_t>(dtype)); }
+size_t size_of(DType dtype) { return std::array<size_t, 6>{4, 8, 4, 8, 1, 1}.at(static_cast<size_t>(dtype)); }
 
 std::string_view name_of(DType dtype) {
-  return std::array{"f32", "f64", "i32", "i64", "u8"}.at(static_cast<size_t>(dtype));
+  return std::array{"f32", "f64", "i32", "i64", "u8", "bool"}.at(static_cast<size_t>(dtype));
 }
 
 int64_t element_count(const Shape& shape) {

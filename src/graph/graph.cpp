@@ -1,5 +1,8 @@
 #include "lockstep/graph/graph.hpp"
 
+#include <algorithm>
+#include <set>
+
 namespace lockstep {
 
 std::string to_string(const Origin& origin) {
@@ -12,18 +15,46 @@ ValueId Graph::add_input(std::string name, TensorType type) {
 }
 
 std::vector<ValueId> Graph::add_node(std::shared_ptr<const Op> op, std::vector<ValueId> inputs) {
-  std::vector<TensorType> input_types;
-  input_types.reserve(inputs.size());
-  for (const ValueId input : inputs) input_types.push_back(values_.at(input).type);
-
   std::vector<ValueId> outputs;
-  for (TensorType& type : op->infer(input_types)) {
+  for (TensorType& type : op->infer(types(inputs))) {
     outputs.push_back(values_.size());
     values_.push_back(
         {.type = std::move(type), .name = origin_.layer + (origin_.backward ? ".grad_input" : ".output")});
   }
   nodes_.push_back({.op = std::move(op), .inputs = std::move(inputs), .outputs = outputs, .origin = origin_});
   return outputs;
+}
+
+void Graph::append(const Graph& body, std::span<const ValueId> results, std::map<ValueId, ValueId>& ids) {
+  for (Node& node : live_nodes(body.nodes(), results)) {
+    for (ValueId& input : node.inputs) input = ids.at(input);
+    const std::vector<ValueId> outputs = add_node(node.op, node.inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) ids[node.outputs[i]] = outputs[i];
+  }
+}
+
+std::vector<TensorType> Graph::types(std::span<const ValueId> values) const {
+  std::vector<TensorType> list;
+  list.reserve(values.size());
+  for (const ValueId value : values) list.push_back(values_.at(value).type);
+  return list;
+}
+
+std::vector<Node> live_nodes(std::span<const Node> nodes, std::span<const ValueId> results) {
+  std::set<ValueId> needed(results.begin(), results.end());
+  std::vector<Node> live;
+  for (size_t index = nodes.size(); index-- > 0;) {
+    const Node& node = nodes[index];
+    bool is_live = false;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      is_live = is_live || needed.contains(node.outputs[i]) || (node.op->aliased_input(i) && !node.op->is_view());
+    }
+    if (!is_live) continue;
+    needed.insert(node.inputs.begin(), node.inputs.end());
+    live.push_back(node);
+  }
+  std::ranges::reverse(live);
+  return live;
 }
 
 }  // namespace lockstep

@@ -4,8 +4,7 @@
 #include <numeric>
 
 #include "lockstep/core/text.hpp"
-#include "lockstep/graph/autodiff.hpp"
-#include "lockstep/ops/pointwise.hpp"
+#include "lockstep/ops/tensor.hpp"
 #include "model/layer_context.hpp"
 #include "model/roles.hpp"
 
@@ -77,13 +76,14 @@ void add_loss(ModelGraph& model, const Loss& loss, bool with_gradient) {
 
 void add_gradients(Assembly& assembly) {
   ModelGraph& model = assembly.model;
-  BackwardRequest request{
-      .output = model.output, .output_gradient = model.graph.nodes().back().outputs[1], .add = ops::add};
-  model.graph.rename(request.output_gradient, "loss.grad_input");
+  const ops::Tensor output(model.graph, model.output);
+  const ops::Tensor output_gradient(model.graph, model.graph.nodes().back().outputs[1]);
+  model.graph.rename(output_gradient.id(), "loss.grad_input");
+  std::vector<ops::Tensor> weights;
   for (size_t index = 0; index < assembly.settled.size(); ++index) {
-    if (assembly.settled[index].role == Role::trained) request.with_respect_to.push_back(model.parameters[index]);
+    if (assembly.settled[index].role == Role::trained) weights.emplace_back(model.graph, model.parameters[index]);
   }
-  const std::vector<ValueId> gradients = add_backward(model.graph, request);
+  const std::vector<ValueId> gradients = ops::ids_of(ops::grad({output}, weights, {output_gradient}));
 
   auto next = gradients.begin();
   for (size_t index = 0; index < assembly.settled.size(); ++index) {

@@ -32,7 +32,7 @@ std::vector<TensorType> Attention::infer(std::span<const TensorType> inputs) con
 }
 
 InputGradients Attention::gradient(Graph& graph, const GradientRequest& request) const {
-  std::vector inputs{request.output_gradient, request.inputs[0], request.outputs[0], request.outputs[1]};
+  std::vector inputs{request.output_gradient(), request.inputs[0], request.outputs[0], request.outputs[1]};
   if (options.drops()) inputs.push_back(request.inputs[1]);
   InputGradients gradients(request.inputs.size());
   gradients[0] = graph.add(AttentionGradient(options), inputs);
@@ -47,6 +47,16 @@ std::vector<TensorType> CachedAttention::infer(std::span<const TensorType> input
   expect(cache.size() == 3 && cache[0] == y.shape[0] && cache[2] == 2 * y.shape[2], "a cache holds keys and values");
   expect(inputs[2] == TensorType{.shape = {1}, .dtype = DType::i32}, "a position is one 32-bit integer");
   return {y, inputs[1]};
+}
+
+double Attention::flops(std::span<const TensorType> inputs) const {
+  // Each pair of tokens takes a dot product for its score, and as much again to mix its value in.
+  const auto tokens = static_cast<double>(inputs[0].shape[1]);
+  return 4 * (static_cast<double>(inputs[0].elements()) / 3) * (options.causal ? (tokens + 1) / 2 : tokens);
+}
+
+double AttentionGradient::flops(std::span<const TensorType> inputs) const {
+  return 2 * Attention(options).flops(inputs.subspan(1));
 }
 
 }  // namespace lockstep::ops

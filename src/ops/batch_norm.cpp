@@ -21,7 +21,7 @@ std::vector<TensorType> gradient_types(std::span<const TensorType> inputs) { ret
 InputGradients add_gradient(Graph& graph, const GradientRequest& request, std::shared_ptr<const Op> op, ValueId centre,
                             ValueId spread) {
   const std::vector<ValueId> gradients =
-      graph.add_node(std::move(op), {request.output_gradient, request.inputs[0], request.inputs[1], centre, spread});
+      graph.add_node(std::move(op), {request.output_gradient(), request.inputs[0], request.inputs[1], centre, spread});
   return {gradients.begin(), gradients.end()};
 }
 

@@ -2,6 +2,7 @@
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/graph/graph.hpp"
+#include "lockstep/ops/tensor.hpp"
 
 namespace lockstep::ops {
 
@@ -27,7 +28,7 @@ InputGradients Concat::gradient(Graph& graph, const GradientRequest& request) co
   for (size_t input = 0; input < gradients.size(); ++input) {
     const int64_t size = graph.shape(request.inputs[input])[axis];
     if (request.wanted[input])
-      gradients[input] = graph.add(ConcatGradient(axis, begin, size), {request.output_gradient});
+      gradients[input] = graph.add(ConcatGradient(axis, begin, size), {request.output_gradient()});
     begin += size;
   }
   return gradients;
@@ -38,6 +39,20 @@ std::vector<TensorType> ConcatGradient::infer(std::span<const TensorType> inputs
   expect(begin + size <= part.at(axis), "a part lies within the whole");
   part[axis] = size;
   return {{.shape = part}};
+}
+
+std::vector<ValueId> Concat::decompose(Graph& graph, std::span<const ValueId> inputs) const {
+  const std::vector<Tensor> parts = tensors_of(graph, inputs);
+  const int dim = static_cast<int>(axis);
+  const int64_t size = infer(graph.types(inputs)).front().shape[axis];
+  int64_t begin = parts[0].size(dim);
+  Tensor whole = pad(parts[0], dim, 0, size - begin);
+  for (const Tensor part : std::span(parts).subspan(1)) {
+    const Tensor placed = pad(part, dim, begin, size - begin - part.size(dim));
+    whole = whole.dtype() == DType::boolean ? maximum(whole, placed) : whole + placed;
+    begin += part.size(dim);
+  }
+  return {whole.id()};
 }
 
 }  // namespace lockstep::ops

@@ -3,6 +3,7 @@
 #include "lockstep/core/error.hpp"
 #include "lockstep/graph/graph.hpp"
 #include "lockstep/ops/bias.hpp"
+#include "lockstep/ops/linear.hpp"
 
 namespace lockstep::ops {
 
@@ -20,7 +21,7 @@ std::vector<TensorType> Conv2d::infer(std::span<const TensorType> inputs) const 
 }
 
 InputGradients Conv2d::gradient(Graph& graph, const GradientRequest& request) const {
-  const ValueId dy = request.output_gradient;
+  const ValueId dy = request.output_gradient();
   const ValueId x = request.inputs[0];
   InputGradients gradients(request.inputs.size());
   if (gradients.size() > 2 && request.wanted[2]) gradients[2] = graph.add(BiasGradient(1), {dy});
@@ -37,6 +38,18 @@ std::vector<TensorType> Conv2dInputGradient::infer(std::span<const TensorType> /
 std::vector<TensorType> Conv2dWeightGradient::infer(std::span<const TensorType> inputs) const {
   const Extent& size = convolution.window.size;
   return {{.shape = {inputs[0].shape.at(1), inputs[1].shape.at(1) / convolution.groups, size[0], size[1]}}};
+}
+
+double Conv2d::flops(std::span<const TensorType> inputs) const {
+  return product_flops(infer(inputs).front(), inputs[1]);
+}
+
+double Conv2dInputGradient::flops(std::span<const TensorType> inputs) const {
+  return product_flops(inputs[0], inputs[1]);
+}
+
+double Conv2dWeightGradient::flops(std::span<const TensorType> inputs) const {
+  return product_flops(inputs[0], infer(inputs).front());
 }
 
 }  // namespace lockstep::ops

@@ -17,7 +17,7 @@ std::vector<TensorType> Dropout::infer(std::span<const TensorType> inputs) const
 }
 
 InputGradients Dropout::gradient(Graph& graph, const GradientRequest& request) const {
-  return {graph.add(*this, {request.output_gradient, request.inputs[1]}), std::nullopt};
+  return {graph.add(*this, {request.output_gradient(), request.inputs[1]}), std::nullopt};
 }
 
 }  // namespace lockstep::ops

@@ -2,6 +2,7 @@
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/graph/graph.hpp"
+#include "lockstep/ops/tensor.hpp"
 
 namespace lockstep::ops {
 
@@ -17,7 +18,7 @@ std::vector<TensorType> Embedding::infer(std::span<const TensorType> inputs) con
 
 InputGradients Embedding::gradient(Graph& graph, const GradientRequest& request) const {
   const EmbeddingGradient scatter(graph.shape(request.inputs[1])[0], false);
-  return {std::nullopt, graph.add(scatter, {request.output_gradient, request.inputs[0]})};
+  return {std::nullopt, graph.add(scatter, {request.output_gradient(), request.inputs[0]})};
 }
 
 std::vector<TensorType> EmbeddingGradient::infer(std::span<const TensorType> inputs) const {
@@ -45,15 +46,31 @@ std::vector<TensorType> PositionEmbedding::infer(std::span<const TensorType> inp
 
 InputGradients PositionEmbedding::gradient(Graph& graph, const GradientRequest& request) const {
   expect(request.inputs.size() == 2, "training starts at the first position");
-  InputGradients gradients{request.output_gradient, std::nullopt};
+  InputGradients gradients{request.output_gradient(), std::nullopt};
   if (request.wanted[1]) {
-    gradients[1] = graph.add(PositionEmbeddingGradient(graph.shape(request.inputs[1])[0]), {request.output_gradient});
+    gradients[1] = graph.add(PositionEmbeddingGradient(graph.shape(request.inputs[1])[0]), {request.output_gradient()});
   }
   return gradients;
 }
 
 std::vector<TensorType> PositionEmbeddingGradient::infer(std::span<const TensorType> inputs) const {
   return {{.shape = {positions, inputs[0].shape.at(2)}}};
+}
+
+std::vector<ValueId> Embedding::decompose(Graph& graph, std::span<const ValueId> inputs) const {
+  return {index_select({graph, inputs[1]}, 0, {graph, inputs[0]}).id()};
+}
+
+std::vector<ValueId> PositionEmbedding::decompose(Graph& graph, std::span<const ValueId> inputs) const {
+  const Tensor x(graph, inputs[0]);
+  Tensor positions = arange(graph, x.size(1));
+  if (inputs.size() > 2) positions = positions + Tensor(graph, inputs[2]);
+  return {(x + index_select({graph, inputs[1]}, 0, positions)).id()};
+}
+
+std::vector<ValueId> PositionEmbeddingGradient::decompose(Graph& graph, std::span<const ValueId> inputs) const {
+  const Tensor dy(graph, inputs[0]);
+  return {pad(sum(dy, {0}), 0, 0, positions - dy.size(1)).id()};
 }
 
 }  // namespace lockstep::ops

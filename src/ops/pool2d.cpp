@@ -22,7 +22,7 @@ std::vector<TensorType> MaxPool2d::infer(std::span<const TensorType> inputs) con
 }
 
 InputGradients MaxPool2d::gradient(Graph& graph, const GradientRequest& request) const {
-  return {graph.add(MaxPool2dGradient(window), {request.output_gradient, request.inputs[0]})};
+  return {graph.add(MaxPool2dGradient(window), {request.output_gradient(), request.inputs[0]})};
 }
 
 std::vector<TensorType> MaxPool2dGradient::infer(std::span<const TensorType> inputs) const { return {inputs[1]}; }
@@ -32,7 +32,7 @@ std::vector<TensorType> AvgPool2d::infer(std::span<const TensorType> inputs) con
 }
 
 InputGradients AvgPool2d::gradient(Graph& graph, const GradientRequest& request) const {
-  return {graph.add(AvgPool2dGradient(averaging, graph.shape(request.inputs[0])), {request.output_gradient})};
+  return {graph.add(AvgPool2dGradient(averaging, graph.shape(request.inputs[0])), {request.output_gradient()})};
 }
 
 std::vector<TensorType> AvgPool2dGradient::infer(std::span<const TensorType> /*inputs*/) const {

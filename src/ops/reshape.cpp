@@ -11,7 +11,7 @@ std::vector<TensorType> Reshape::infer(std::span<const TensorType> inputs) const
 }
 
 InputGradients Reshape::gradient(Graph& graph, const GradientRequest& request) const {
-  return {graph.add(Reshape(graph.shape(request.inputs[0])), {request.output_gradient})};
+  return {graph.add(Reshape(graph.shape(request.inputs[0])), {request.output_gradient()})};
 }
 
 std::vector<TensorType> Reorder::infer(std::span<const TensorType> inputs) const {

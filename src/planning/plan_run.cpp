@@ -4,7 +4,6 @@
 
 #include "lockstep/comm/cores.hpp"
 #include "lockstep/core/text.hpp"
-#include "lockstep/ops/flops.hpp"
 #include "lockstep/planning/plan.hpp"
 #include "lockstep/setup/batch_norms.hpp"
 #include "lockstep/setup/preparation.hpp"
@@ -41,7 +40,7 @@ std::vector<LayerSummary> summarise_layers(const RunSetup& task) {
   for (const Node& node : training.nodes()) {
     if (!places.contains(node.origin.layer)) continue;
     LayerSummary& layer = layers[places.at(node.origin.layer)];
-    (node.origin.backward ? layer.backward_flops : layer.forward_flops) += ops::count_flops(training, node) / batch;
+    (node.origin.backward ? layer.backward_flops : layer.forward_flops) += training.flops(node) / batch;
   }
 
   // From another graph, since in training a layer's last op may give a statistic.

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "lockstep/ops/flops.hpp"
-
 namespace lockstep {
 namespace {
 
@@ -17,7 +15,7 @@ bool is_quick(const Model& model, int64_t samples) {
   constexpr double reading_a_sample = 2e4;
   const Graph graph = model.build(1, Pass::predict).graph;
   double flops = reading_a_sample;
-  for (const Node& node : graph.nodes()) flops += ops::count_flops(graph, node);
+  for (const Node& node : graph.nodes()) flops += graph.flops(node);
   return flops * static_cast<double>(samples) <= 5e8;
 }
 

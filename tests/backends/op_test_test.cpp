@@ -40,6 +40,7 @@ class FaultyBackend final : public HostBackend {
   explicit FaultyBackend(std::function<void(const KernelArguments&)> damage) : damage_(std::move(damage)) {}
   std::string name() const override { return "faulty"; }
   std::string description() const override { return name(); }
+  bool has_kernel(const KernelRequest& request) const override { return sound_->has_kernel(request); }
 
   Kernel prepare(const KernelRequest& request) override {
     Kernel kernel = sound_->prepare(request);

@@ -30,6 +30,7 @@ class PlanningBackend final : public HostBackend {
  public:
   explicit PlanningBackend(const Abilities& abilities) : abilities_(abilities) {}
   Precision precision() const override { return abilities_.precision; }
+  bool has_kernel(const KernelRequest& /*request*/) const override { return true; }
   bool takes_epilogue(const KernelRequest& request) const override {
     return abilities_.epilogues && request.op->kind() == ops::Linear::name && request.epilogue.back() != tanh;
   }

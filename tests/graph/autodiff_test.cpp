@@ -4,6 +4,7 @@
 
 #include "lockstep/ops/linear.hpp"
 #include "lockstep/ops/pointwise.hpp"
+#include "lockstep/ops/tensor.hpp"
 #include "support/catch.hpp"
 
 namespace lockstep {
@@ -20,10 +21,9 @@ struct TwoLayers {
   ValueId second = graph.add_input("second", {.shape = {3, 3}});
   ValueId dy = graph.add_input("dy", {.shape = {2, 3}});
 
-  std::vector<ValueId> backward(ValueId lower, ValueId upper, std::vector<ValueId> wanted) {
+  std::vector<ValueId> backward(ValueId lower, ValueId upper, const std::vector<ValueId>& wanted) {
     const ValueId y = graph.add(ops::Linear(), {graph.add(ops::Linear(), {x, lower}), upper});
-    return add_backward(graph,
-                        {.output = y, .output_gradient = dy, .with_respect_to = std::move(wanted), .add = ops::add});
+    return ops::ids_of(ops::grad({{graph, y}}, ops::tensors_of(graph, wanted), {{graph, dy}}));
   }
 };
 

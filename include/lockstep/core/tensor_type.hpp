@@ -8,7 +8,8 @@
 
 namespace lockstep {
 
-enum class DType { f32, f64, i32, i64, u8 };
+/// A `boolean` is one byte, 0 or 1.
+enum class DType { f32, f64, i32, i64, u8, boolean };
 
 size_t size_of(DType dtype);
 std::string_view name_of(DType dtype);

@@ -40,6 +40,8 @@ class Backend {
   virtual std::unique_ptr<Stream> make_stream() = 0;
   virtual std::unique_ptr<Event> make_event() = 0;
 
+  /// If not, `compile` decomposes the op. The inputs' layouts and precisions are not known yet.
+  virtual bool has_kernel(const KernelRequest& request) const = 0;
   /// Whether one kernel can run the op and its epilogue. `compile` asks again for each function that it would append.
   /// The inputs' layouts and precisions are not known yet.
   virtual bool takes_epilogue(const KernelRequest& /*request*/) const { return false; }

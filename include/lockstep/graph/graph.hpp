@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -45,19 +47,29 @@ class Graph {
     return add_node(std::make_shared<const ConcreteOp>(std::move(op)), std::move(inputs)).front();
   }
 
+  /// Adds those nodes of `body` that its `results` need. `ids` maps its values to this graph's: at first its inputs,
+  /// and afterwards also what was added.
+  void append(const Graph& body, std::span<const ValueId> results, std::map<ValueId, ValueId>& ids);
+
   /// Applies to the nodes added from here on, and names their outputs.
   void set_origin(Origin origin) { origin_ = std::move(origin); }
   void rename(ValueId value, std::string name) { values_.at(value).name = std::move(name); }
 
+  const Origin& origin() const { return origin_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Value>& values() const { return values_; }
   /// A copy, since adding a node moves the values.
   Shape shape(ValueId value) const { return values_.at(value).type.shape; }
+  std::vector<TensorType> types(std::span<const ValueId> values) const;
+  double flops(const Node& node) const { return node.op->flops(types(node.inputs)); }
 
  private:
   std::vector<Node> nodes_;
   std::vector<Value> values_;
   Origin origin_;
 };
+
+/// The nodes that write in place, and those that they or the `results` need, in their order.
+std::vector<Node> live_nodes(std::span<const Node> nodes, std::span<const ValueId> results);
 
 }  // namespace lockstep

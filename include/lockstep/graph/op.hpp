@@ -18,11 +18,14 @@ using ValueId = size_t;
 struct GradientRequest {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
-  ValueId output_gradient = 0;  ///< Of output 0. No gradient flows through further outputs.
-  std::vector<bool> wanted;     ///< For each input.
+  std::vector<std::optional<ValueId>> output_gradients;  ///< None for an output that leads to no loss.
+  std::vector<bool> wanted;                              ///< For each input.
+
+  /// Output 0's, for an op that defines no other. It refuses if another output has one, which would be lost.
+  ValueId output_gradient() const;
 };
 
-/// One for each input; none where it was not wanted.
+/// One for each input; none where it was not wanted, or is zero.
 using InputGradients = std::vector<std::optional<ValueId>>;
 
 /// An operation's attributes, shape rule and gradient. How to compute it is each back end's business.
@@ -37,8 +40,19 @@ class Op {
   /// name: "needs a flat input, but gets ...".
   virtual std::vector<TensorType> infer(std::span<const TensorType> inputs) const = 0;
 
-  /// Adds the ops that compute the wanted gradients.
+  /// Adds the ops that compute the wanted gradients. By default it refuses.
   virtual InputGradients gradient(Graph& graph, const GradientRequest& request) const;
+
+  /// Its outputs count as constants in a backward pass.
+  virtual bool stops_gradient() const { return false; }
+
+  /// Adds the same computation in simpler ops, and returns their results; none if it has no such form. `compile` uses
+  /// it where a back end has no kernel for the op.
+  virtual std::vector<ValueId> decompose(Graph& /*graph*/, std::span<const ValueId> /*inputs*/) const { return {}; }
+
+  /// The multiplications and additions in its products of matrices. It counts what the result needs: causal attention
+  /// only the pairs that it sees, and a gradient nothing that it computes again.
+  virtual double flops(std::span<const TensorType> /*inputs*/) const { return 0; }
 
   /// The input whose memory `output` is, if the op updates that input in place or is a view of it.
   virtual std::optional<size_t> aliased_input(size_t /*output*/) const { return std::nullopt; }
@@ -48,8 +62,8 @@ class Op {
 };
 
 /// Gives `Derived` its `kind()` from its static `name`.
-template <typename Derived>
-class NamedOp : public Op {
+template <typename Derived, typename Base = Op>
+class NamedOp : public Base {
  public:
   std::string_view kind() const final { return Derived::name; }
 };

@@ -31,6 +31,7 @@ struct Attention : NamedOp<Attention> {
   explicit Attention(AttentionOptions attention) : options(std::move(attention)) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
+  double flops(std::span<const TensorType> inputs) const override;
 
   AttentionOptions options;
 };
@@ -40,6 +41,7 @@ struct AttentionGradient : NamedOp<AttentionGradient> {
   static constexpr std::string_view name = "attention_gradient";
   explicit AttentionGradient(AttentionOptions attention) : options(std::move(attention)) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  double flops(std::span<const TensorType> inputs) const override;
 
   AttentionOptions options;
 };

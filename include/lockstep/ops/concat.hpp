@@ -10,6 +10,7 @@ struct Concat : NamedOp<Concat> {
   explicit Concat(size_t joined_axis) : axis(joined_axis) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
+  std::vector<ValueId> decompose(Graph& graph, std::span<const ValueId> inputs) const override;
 
   size_t axis;
 };

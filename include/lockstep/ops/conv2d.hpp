@@ -19,6 +19,7 @@ struct Conv2d : NamedOp<Conv2d> {
   explicit Conv2d(const Convolution& attributes) : convolution(attributes) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
+  double flops(std::span<const TensorType> inputs) const override;
 
   Convolution convolution;
 };
@@ -28,6 +29,7 @@ struct Conv2dInputGradient : NamedOp<Conv2dInputGradient> {
   static constexpr std::string_view name = "conv2d_input_gradient";
   Conv2dInputGradient(const Convolution& attributes, Shape x) : convolution(attributes), input_shape(std::move(x)) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  double flops(std::span<const TensorType> inputs) const override;
 
   Convolution convolution;
   Shape input_shape;
@@ -38,6 +40,7 @@ struct Conv2dWeightGradient : NamedOp<Conv2dWeightGradient> {
   static constexpr std::string_view name = "conv2d_weight_gradient";
   explicit Conv2dWeightGradient(const Convolution& attributes) : convolution(attributes) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  double flops(std::span<const TensorType> inputs) const override;
 
   Convolution convolution;
 };

@@ -10,6 +10,7 @@ struct Embedding : NamedOp<Embedding> {
   static constexpr std::string_view name = "embedding";
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
+  std::vector<ValueId> decompose(Graph& graph, std::span<const ValueId> inputs) const override;
 };
 
 /// (dy [..., width], ids i32 [...], optionally a sum so far [rows, width]) → dweight [rows, width]
@@ -33,6 +34,7 @@ struct PositionEmbedding : NamedOp<PositionEmbedding> {
   static constexpr std::string_view name = "position_embedding";
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
+  std::vector<ValueId> decompose(Graph& graph, std::span<const ValueId> inputs) const override;
 };
 
 /// (dy [n, t, width]) → dweight [positions, width]: the sum over samples, and 0 from row t on.
@@ -40,6 +42,7 @@ struct PositionEmbeddingGradient : NamedOp<PositionEmbeddingGradient> {
   static constexpr std::string_view name = "position_embedding_gradient";
   explicit PositionEmbeddingGradient(int64_t table_rows) : positions(table_rows) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  std::vector<ValueId> decompose(Graph& graph, std::span<const ValueId> inputs) const override;
 
   int64_t positions;
 };

@@ -11,6 +11,7 @@ struct LayerNorm : NamedOp<LayerNorm> {
   explicit LayerNorm(double epsilon) : eps(epsilon) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
+  std::vector<ValueId> decompose(Graph& graph, std::span<const ValueId> inputs) const override;
 
   double eps;
 };

@@ -7,6 +7,8 @@
 
 namespace lockstep::ops {
 
+/// The few functions that back ends tune by hand, and can apply as the epilogue of a product or a norm. The list is
+/// closed: write any other function with `Tensor`, which runs it as an `Elementwise` on every back end.
 /// Every activation passes a NaN on, `relu` too: the guards depend on it.
 enum class PointwiseFunction {
   relu,
@@ -37,6 +39,7 @@ struct Pointwise : NamedOp<Pointwise> {
   explicit Pointwise(std::vector<PointwiseFunction> functions) : chain(std::move(functions)) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
+  std::vector<ValueId> decompose(Graph& graph, std::span<const ValueId> inputs) const override;
 
   std::vector<PointwiseFunction> chain;
 };

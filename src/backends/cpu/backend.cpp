@@ -116,6 +116,10 @@ class CpuBackend final : public HostBackend {
 
   Precision precision() const override { return precision_; }
 
+  bool has_kernel(const KernelRequest& request) const override {
+    return std::ranges::find(kernels, request.op->kind(), &Entry::op) != kernels.end();
+  }
+
   bool takes_epilogue(const KernelRequest& request) const override {
     const Entry& entry = entry_for(*request.op);
     return entry.takes_epilogue != nullptr && entry.takes_epilogue(request);

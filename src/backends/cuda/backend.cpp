@@ -39,6 +39,7 @@ class CudaBackend final : public Backend {
   std::unique_ptr<Stream> make_stream() override { return std::make_unique<CudaStream>(); }
   std::unique_ptr<Event> make_event() override { return std::make_unique<CudaEvent>(); }
 
+  bool has_kernel(const KernelRequest& request) const override { return kernel_exists(request); }
   bool takes_epilogue(const KernelRequest& request) const override { return kernel_takes_epilogue(request); }
   bool sums_rows(const KernelRequest& request) const override { return kernel_sums_rows(request); }
   Kernel prepare(const KernelRequest& request) override { return prepare_kernel(request, context_); }

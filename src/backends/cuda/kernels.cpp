@@ -87,6 +87,8 @@ const Entry* find_entry(const KernelRequest& request) {
 
 }  // namespace
 
+bool kernel_exists(const KernelRequest& request) { return find_entry(request) != nullptr; }
+
 bool kernel_takes_epilogue(const KernelRequest& request) {
   const Entry* entry = find_entry(request);
   return entry != nullptr && entry->takes_epilogue(request);

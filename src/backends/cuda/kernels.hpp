@@ -21,6 +21,7 @@ struct Context {
   }
 };
 
+bool kernel_exists(const KernelRequest& request);
 /// Whether the op's kernel applies the request's epilogue without another pass over memory.
 bool kernel_takes_epilogue(const KernelRequest& request);
 /// Likewise for the sum of its result's rows.

@@ -80,6 +80,10 @@ class ReferenceBackend final : public HostBackend {
   std::string name() const override { return "reference"; }
   std::string description() const override { return "reference (plain loops, 1 thread)"; }
 
+  bool has_kernel(const KernelRequest& request) const override {
+    return std::ranges::find(kernels, request.op->kind(), &Entry::op) != kernels.end();
+  }
+
   Kernel prepare(const KernelRequest& request) override {
     const auto* entry = std::ranges::find(kernels, request.op->kind(), &Entry::op);
     expect(entry != kernels.end(), fmt::format("the reference back end has a kernel for {}", request.op->kind()));

@@ -1,7 +1,6 @@
 #include "runtime/inspect/profiler.hpp"
 
 #include "lockstep/comm/reduction_clock.hpp"
-#include "lockstep/ops/flops.hpp"
 
 namespace lockstep {
 namespace {
@@ -67,7 +66,7 @@ void Profiler::count_flops(int64_t samples) {
   if (is_new) {
     const Graph graph = resources_.model.build(samples, Pass::train).graph;
     for (const Node& node : graph.nodes()) {
-      const double flops = ops::count_flops(graph, node);
+      const double flops = graph.flops(node);
       if (flops > 0) entry->second[label_of(std::string(node.op->kind()), node.origin)] += flops;
     }
   }

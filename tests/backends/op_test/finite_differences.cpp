@@ -7,9 +7,8 @@
 #include "backends/op_test/run.hpp"
 #include "backends/op_test/tensors.hpp"
 #include "lockstep/backends/reference/backend.hpp"
-#include "lockstep/graph/autodiff.hpp"
 #include "lockstep/ops/loss.hpp"
-#include "lockstep/ops/pointwise.hpp"
+#include "lockstep/ops/tensor.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -49,9 +48,8 @@ Gradients take_gradients(Backend& backend, const OpCase& op_case) {
     std::vector<ValueId> sources;
     for (const size_t input : differentiated_inputs(op_case)) sources.push_back(program.inputs[input]);
     const ValueId dy_value = program.add_input(dy);
-    program.results =
-        add_backward(program.graph,
-                     {.output = outputs[0], .output_gradient = dy_value, .with_respect_to = sources, .add = ops::add});
+    program.results = ops::ids_of(
+        ops::grad({{program.graph, outputs[0]}}, ops::tensors_of(program.graph, sources), {{program.graph, dy_value}}));
   }
   return {.dy = dy, .by_input = run(backend, program)};
 }

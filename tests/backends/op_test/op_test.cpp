@@ -181,6 +181,7 @@ void compare(const std::vector<HostTensor>& actual, const std::vector<HostTensor
       case DType::f64: compare_values<double>(actual[output], expected[output], output, tolerance); break;
       case DType::i32: compare_values<int32_t>(actual[output], expected[output], output, tolerance); break;
       case DType::i64: compare_values<int64_t>(actual[output], expected[output], output, tolerance); break;
+      case DType::boolean:
       case DType::u8: compare_values<uint8_t>(actual[output], expected[output], output, tolerance); break;
     }
   }

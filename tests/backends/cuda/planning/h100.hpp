@@ -29,6 +29,7 @@ class PlanningBackend : public Backend {
   std::unique_ptr<Buffer> allocate_staging(size_t /*bytes*/) override { return nullptr; }
   std::unique_ptr<Stream> make_stream() override { return nullptr; }
   std::unique_ptr<Event> make_event() override { return nullptr; }
+  bool has_kernel(const KernelRequest& request) const override { return kernel_exists(request); }
   bool takes_epilogue(const KernelRequest& request) const override { return kernel_takes_epilogue(request); }
   bool sums_rows(const KernelRequest& request) const override { return kernel_sums_rows(request); }
   Kernel prepare(const KernelRequest& request) override;

@@ -10,7 +10,6 @@
 #include "backends/cuda/planning/h100.hpp"
 #include "backends/cuda/planning/shipped.hpp"
 #include "lockstep/compile/compile.hpp"
-#include "lockstep/ops/flops.hpp"
 
 namespace lockstep::cuda {
 namespace {
@@ -58,7 +57,7 @@ Cost cost_of(const KernelRequest& request, const Kernel& kernel) {
     const TensorType& written = adds && op == "embedding_gradient" ? request.inputs[0] : request.outputs[i];
     bytes += (adds ? 2 : 1) * static_cast<double>(stored_bytes(written, kernel.output_precision(i)));
   }
-  const double flops = ops::count_flops(*request.op, request.inputs);
+  const double flops = request.op->flops(request.inputs);
   const double flops_per_s = op.starts_with("attention") ? attention_flops_per_s : product_flops_per_s;
   return {.launches = 1, .bytes = bytes, .seconds = launch_s + std::max(bytes / bytes_per_s, flops / flops_per_s)};
 }
