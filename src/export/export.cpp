@@ -47,8 +47,7 @@ void prepare_folder(const fs::path& folder, const Names& names, const Names& ear
   if (cause) refuse("cannot make the folder {}: {}.", folder.string(), cause.message());
 }
 
-// A module's state_dict lists a tied tensor under each of its names. Hugging Face's files list it once.
-void add_aliases(const Model& model, std::vector<HostTensor>& weights) {
+void add_tied_copies(const Model& model, std::vector<HostTensor>& weights) {
   for (const Parameter& parameter : model.parameters()) {
     for (const std::string& alias : parameter.aliases) {
       HostTensor copy = *std::ranges::find(weights, parameter.name, &HostTensor::name);
@@ -63,7 +62,8 @@ Notice write_export(SavedRun saved, const fs::path& folder) {
   for (const auto& [name, content] : saved.encoding.files) names.push_back(name);
   Json config = export_config(saved);
   config["lockstep"]["files"] = names;
-  if (saved.options.model.type != ModelType::gpt2) add_aliases(saved.model, saved.weights);
+  const Adapter& adapter = saved.options.model.adapter;
+  if (adapter.saves_tied_copies) add_tied_copies(saved.model, saved.weights);
 
   const Names earlier = earlier_export(folder);
   prepare_folder(folder, names, earlier);
@@ -85,7 +85,7 @@ Notice write_export(SavedRun saved, const fs::path& folder) {
   }
   for (AtomicFile& file : others) file.commit();
   weights.commit();
-  const std::string caveat = what_timm_does_otherwise(config);
+  const std::string caveat = adapter.export_caveat != nullptr ? adapter.export_caveat(config) : "";
   return {.text = fmt::format("Exported step {} to {}: {}.{}", saved.step, folder.string(), join_words(names), caveat),
           .warning = !caveat.empty()};
 }

@@ -9,7 +9,4 @@ namespace lockstep {
 /// the model and the loss.
 Json export_config(const SavedRun& saved);
 
-/// A line to append to a message, if no config can make timm prepare images as the run does.
-std::string what_timm_does_otherwise(const Json& config);
-
 }  // namespace lockstep

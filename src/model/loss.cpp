@@ -41,8 +41,8 @@ std::shared_ptr<const Op> Loss::op(bool with_gradient) const {
                                              std::vector<float>(class_weights.begin(), class_weights.end()));
 }
 
-Loss read_loss(const Section& section, ModelType model) {
-  const bool scores_edges = model == ModelType::node_embedding;
+Loss read_loss(const Section& section, std::string_view required) {
+  const bool scores_edges = required == "negative_sampling";
   const LossType& type = section.choice("type", loss_types,
                                         {.help = "what is minimised; node_embedding takes negative_sampling",
                                          .fallback = scores_edges ? "negative_sampling" : "cross_entropy",

@@ -69,6 +69,13 @@ std::optional<fs::path> model_folder(const std::optional<fs::path>& init_from, c
 
 }  // namespace
 
+void RunOptions::record(Json tree) try {
+  resolved = tree.dump(2);
+  config = std::make_shared<const Json>(std::move(tree));
+} catch (const Json::type_error&) {
+  refuse("{}: a path or a --set value is not valid UTF-8, so the run folder could not record it", origin);
+}
+
 RunOptions read_run_options(const Config& config) {
   const Section root = config.root();
   const std::string name = fs::path(config.origin()).stem();
@@ -92,7 +99,7 @@ RunOptions read_run_options(const Config& config) {
       .run_dir = run_dir,
       .data = read_data_options(root.required_section("data", "what to train on")),
       .model = model,
-      .loss = read_loss(root.section("loss"), model.type),
+      .loss = read_loss(root.section("loss"), model.required_loss),
       .optimizer = read_optimizer_options(root.required_section("optimizer", "how the weights are updated")),
       .schedule = read_schedule_options(root.section("schedule")),
       .train = read_train_options(root.required_section("train", "the global_batch, and the epochs or steps")),
@@ -107,15 +114,8 @@ RunOptions read_run_options(const Config& config) {
   }
   config.finish();
   options.data.reading.model_folder = model_folder(options.model.init_from, run_dir);
-  if (const Json size = config.resolved().at("model").value("vocab_size", Json()); size.is_number_integer()) {
-    options.data.reading.model_vocabulary = size.get<int64_t>();
-  }
-
-  try {
-    options.resolved = config.resolved().dump(2);
-  } catch (const Json::type_error&) {
-    refuse("{}: a path or a --set value is not valid UTF-8, so the run folder could not record it", options.origin);
-  }
+  options.data.reading.model_vocabulary = options.model.vocab_size;
+  options.record(config.resolved());
   return options;
 }
 

@@ -44,7 +44,7 @@ int64_t count_steps(const RunOptions& options, const Sampler& sampler) {
 
 RunSetup make_task(const World& world, const RunOptions& options) {
   DataSets data = open_data(data_options_on(world, options), options.seed, target_kind_of(options.loss),
-                            options.model.reads_ids() ? InputKind::ids : InputKind::numbers);
+                            options.model.id_inputs.empty() ? InputKind::numbers : InputKind::ids);
   data.train.check_has_two_classes();
   Model model = fit_model(options, facts_of(data.train));
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lockstep/model/options.hpp"
 #include "lockstep/ops/dropout.hpp"
 #include "support/catch.hpp"
 #include "support/helpers.hpp"

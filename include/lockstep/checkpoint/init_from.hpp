@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -32,6 +33,10 @@ struct InitRules {
   /// The further names of tied tensors.
   std::map<std::string, std::vector<std::string>> aliases;
   std::map<std::string, Places> places;
+  /// Names match with or without these.
+  std::vector<std::string> optional_prefixes;
+  /// Picks the file's tensors that are not reported as unused. May be empty.
+  std::function<bool(const HostTensor&)> ignores;
 };
 
 /// Tensor names.

@@ -6,7 +6,6 @@
 
 #include "lockstep/core/config.hpp"
 #include "lockstep/graph/op.hpp"
-#include "lockstep/model/layer.hpp"
 
 namespace lockstep {
 
@@ -24,6 +23,6 @@ struct Loss {
   std::shared_ptr<const Op> op(bool with_gradient) const;
 };
 
-Loss read_loss(const Section& section, ModelType model = ModelType::layers);
+Loss read_loss(const Section& section, std::string_view required = "");
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -9,9 +10,9 @@
 #include "lockstep/core/config.hpp"
 #include "lockstep/data/open_data.hpp"
 #include "lockstep/guard/options.hpp"
-#include "lockstep/model/layer.hpp"
 #include "lockstep/model/loss.hpp"
 #include "lockstep/model/optimizer.hpp"
+#include "lockstep/model/options.hpp"
 #include "lockstep/model/schedule.hpp"
 
 namespace lockstep {
@@ -38,6 +39,8 @@ enum class PrecisionChoice { fp32, tf32, bf16, automatic };
 struct RunOptions {
   std::string origin;    ///< The file's name, for messages.
   std::string resolved;  ///< As JSON, with defaults and absolute paths.
+  /// The same as a tree, to copy sections into files and compare them with files. Code goes by the options below.
+  std::shared_ptr<const Json> config;
 
   uint64_t seed = 0;
   DeviceChoice device = DeviceChoice::automatic;
@@ -52,6 +55,9 @@ struct RunOptions {
   DistributedOptions distributed;
   GuardOptions guards;
   CheckpointOptions checkpoint;
+
+  /// Sets `resolved` and `config`.
+  void record(Json tree);
 };
 
 /// Refuses a config with mistakes, and lists them all.

@@ -24,25 +24,11 @@ std::vector<HostTensor> read_weights(const fs::path& source) {
   }
 }
 
-// DistributedDataParallel, torch.compile and GPT2LMHeadModel each put a prefix on the names of the model that they
-// wrap.
-std::string_view unwrapped(std::string_view name) {
-  for (const std::string_view prefix : {"module.", "_orig_mod.", "transformer."}) {
-    if (name.starts_with(prefix)) return unwrapped(name.substr(prefix.size()));
-  }
-  return name;
-}
-
-// Older GPT-2 files hold each attention's causal mask, which is no weight.
-bool is_causal_mask(const HostTensor& tensor) {
-  return (tensor.name.ends_with(".attn.bias") && tensor.type.shape.size() == 4) ||
-         tensor.name.ends_with(".attn.masked_bias");
-}
-
 /// A file's tensors, each of which can be claimed once.
 class Offer {
  public:
-  Offer(std::vector<HostTensor> tensors, const std::set<std::string>& wanted) : tensors_(std::move(tensors)) {
+  Offer(std::vector<HostTensor> tensors, const std::set<std::string>& wanted, const InitRules& rules)
+      : tensors_(std::move(tensors)), rules_(rules) {
     for (HostTensor& tensor : tensors_) {
       unclaimed_[tensor.name] = &tensor;
       if (!wanted.contains(tensor.name)) by_unwrapped_name_.emplace(unwrapped(tensor.name), tensor.name);
@@ -60,13 +46,26 @@ class Offer {
   std::vector<std::string> unused() const {
     std::vector<std::string> names;
     for (const HostTensor& tensor : tensors_) {
-      if (unclaimed_.contains(tensor.name) && !is_causal_mask(tensor)) names.push_back(tensor.name);
+      const bool is_ignored = rules_.ignores && rules_.ignores(tensor);
+      if (unclaimed_.contains(tensor.name) && !is_ignored) names.push_back(tensor.name);
     }
     return names;
   }
 
  private:
+  std::string_view unwrapped(std::string_view name) const {
+    // DistributedDataParallel and torch.compile each put a prefix on the names of the model that they wrap.
+    for (const std::string_view prefix : {"module.", "_orig_mod."}) {
+      if (name.starts_with(prefix)) return unwrapped(name.substr(prefix.size()));
+    }
+    for (const std::string& prefix : rules_.optional_prefixes) {
+      if (name.starts_with(prefix)) return unwrapped(name.substr(prefix.size()));
+    }
+    return name;
+  }
+
   std::vector<HostTensor> tensors_;
+  const InitRules& rules_;
   std::map<std::string, HostTensor*> unclaimed_;
   std::map<std::string_view, std::string> by_unwrapped_name_;
 };
@@ -128,7 +127,7 @@ HostTensor* claim_tied(Offer& offer, const std::string& name, const InitRules& r
 InitReport init_from(const fs::path& source, std::span<HostTensor> model, const InitRules& rules) {
   std::set<std::string> names;
   for (const HostTensor& wanted : model) names.insert(wanted.name);
-  Offer offer(read_weights(source), names);
+  Offer offer(read_weights(source), names, rules);
 
   InitReport report;
   std::vector<std::pair<HostTensor*, HostTensor*>> matches;

@@ -73,13 +73,15 @@ LayerBuilder read_conv2d(const Section& layer) {
   const int64_t groups = layer.integer("groups", {.help = "separate blocks of channels", .fallback = 1, .min = 1});
   const bool bias = layer.flag("bias", true, "whether a bias is added");
 
-  return [=](LayerContext& context, ValueId x) {
+  LayerBuilder build = [=](LayerContext& context, ValueId x) {
     const Shape shape = context.graph().shape(x);
     ops::require_image(shape);
     stated.check(shape[1], shape);
     return conv2d(filters ? *filters : context.tied_weight()->front(), {.window = window, .groups = groups},
                   {.bias = bias})(context, x);
   };
+  build.outputs = filters;
+  return build;
 }
 
 LayerBuilder max_pool2d(const ops::Window& window) {

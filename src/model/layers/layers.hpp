@@ -3,7 +3,7 @@
 // Each type of layer has a reader of its keys, which have PyTorch's names and defaults. One that presets use also has
 // a function that takes them as options.
 
-#include "lockstep/model/layer.hpp"
+#include "lockstep/model/options.hpp"
 #include "lockstep/model/parameter.hpp"
 #include "lockstep/ops/conv2d.hpp"
 #include "lockstep/ops/pointwise.hpp"
@@ -15,6 +15,27 @@ inline constexpr int64_t max_size = int64_t{1} << 30;
 
 /// Reads a list of layers, and checks how they are wired.
 std::vector<Layer> read_list(std::span<const Section> sections);
+
+/// For a preset, which spells its layers out.
+struct LayerList {
+  /// Without `inputs`, it reads the layer before it.
+  Layer& append(const std::string& name, std::string type, LayerBuilder build, std::vector<std::string> inputs = {}) {
+    return layers.emplace_back(Layer{.name = name,
+                                     .type = std::move(type),
+                                     .key = "the model's " + name,
+                                     .build = std::move(build),
+                                     .inputs = std::move(inputs)});
+  }
+  std::string last() const { return layers.back().name; }
+
+  std::vector<Layer> layers;
+};
+
+/// The model that runs `list` in order.
+ModelOptions model_of(std::vector<Layer> list);
+
+/// For `check_pretrained`: compares the layers that have the same name in two resolved lists.
+std::vector<std::string> compare_lists(const Json& ours, const Json& theirs);
 
 /// An input size that PyTorch needs and lockstep infers. If a config states it, it is checked.
 struct StatedSize {

@@ -35,7 +35,7 @@ LayerBuilder read_linear(const Section& layer) {
   const std::optional<int64_t> width = read_width(layer, "out_features", "the layer's width");
   const bool bias = layer.flag("bias", true, "whether a bias is added");
 
-  return [=](LayerContext& context, ValueId x) {
+  LayerBuilder build = [=](LayerContext& context, ValueId x) {
     const Shape shape = context.graph().shape(x);
     // PyTorch would apply it to each row of pixels, which is hardly ever what was meant.
     if (shape.size() < 2 || shape.size() > 3) {
@@ -44,6 +44,8 @@ LayerBuilder read_linear(const Section& layer) {
     stated.check(shape.back(), shape);
     return linear(width ? *width : context.tied_weight()->front(), {.bias = bias})(context, x);
   };
+  build.outputs = width;
+  return build;
 }
 
 LayerBuilder read_flatten(const Section& layer) {

@@ -39,7 +39,7 @@ LayerBuilder projected_attention(const AttentionOptions& options, bool bias) {
 }  // namespace
 
 LayerBuilder embedding(std::optional<int64_t> width, const TableOptions& table) {
-  return [=](LayerContext& context, ValueId ids) {
+  LayerBuilder build = [=](LayerContext& context, ValueId ids) {
     const int64_t needed = context.data().ids;
     const int64_t rows = stated_rows(context, table).value_or(needed);
     if (rows == 0) refuse("needs {}, since the data does not say how many ids there are", table.rows_key);
@@ -54,6 +54,8 @@ LayerBuilder embedding(std::optional<int64_t> width, const TableOptions& table) 
                                               .initializer = table.start});
     return context.graph().add(ops::Embedding(), {ids, weight});
   };
+  build.reads_ids = true;
+  return build;
 }
 
 LayerBuilder read_embedding(const Section& layer) {

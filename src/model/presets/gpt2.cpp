@@ -1,11 +1,13 @@
+#include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "lockstep/model/model.hpp"
 #include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
-#include "model/presets/pretrained.hpp"
+#include "model/presets/pretrained_config.hpp"
 
-namespace lockstep::presets {
+namespace lockstep {
 namespace {
 
 constexpr int64_t max_blocks = 4096;
@@ -37,8 +39,36 @@ struct Gpt2 {
   bool tied = true;
 };
 
-Gpt2 read_options(const Section& model, const Origins& origins) {
-  const PretrainedConfig original(model, origins);
+/// What a config.json says of a GPT-2, under the preset's keys and transformers' others. Empty for another model.
+Json gpt2_keys(const Json& config) {
+  Json keys = Json::object();
+  if (config.value("model_type", Json()) == "gpt2") {
+    keys["n_head"] = 12;
+    for (const auto& entry : config.items()) {
+      if (!entry.value().is_null()) keys[entry.key()] = entry.value();
+    }
+    // GPT2Config takes these names too.
+    for (const auto& [other, key] :
+         {std::pair("hidden_size", "n_embd"), std::pair("max_position_embeddings", "n_positions"),
+          std::pair("num_attention_heads", "n_head"), std::pair("num_hidden_layers", "n_layer")}) {
+      if (keys.contains(other)) keys[key] = config.at(other);
+    }
+  } else if (config.value(Json::json_pointer("/lockstep/model/type"), Json()) == "gpt2") {
+    if (config.contains("input_shape")) {
+      keys = {{"n_positions", config.at("input_shape").at(0)}, {"vocab_size", config.value("vocab_size", Json())}};
+    }
+    keys.update(config.at("lockstep").at("model"));
+  }
+  return keys;
+}
+
+Gpt2 read_gpt2_options(const Section& model, const Origins& origins) {
+  const PretrainedConfig original(model, origins,
+                                  {.type = "gpt2",
+                                   .title = "GPT-2",
+                                   .sizes = {"n_layer", "n_head", "n_embd"},
+                                   .witness = "n_head",
+                                   .keys_of = gpt2_keys});
   const auto size = [&](const char* key, std::string_view help, std::optional<int64_t> fallback, int64_t most) {
     // A file's own number is no more trusted than a user's.
     const std::optional<int64_t> inherited = original.integer(key);
@@ -73,7 +103,7 @@ LayerBuilder projection(int64_t width, Initializer start) {
   return layers::linear(width, {.weight_start = start, .bias_start = Initializer(), .stored_as = StoredAs::transpose});
 }
 
-void append_block(LayerList& net, const Gpt2& gpt, const std::string& prefix) {
+void append_block(layers::LayerList& net, const Gpt2& gpt, const std::string& prefix) {
   // Each branch adds to the stream, so they start smaller the more there are.
   const Initializer small_start{Initializer::Kind::normal,
                                 usual_start.scale / std::sqrt(2 * static_cast<double>(gpt.blocks))};
@@ -104,11 +134,9 @@ LayerBuilder head(std::optional<int64_t> vocabulary) {
   };
 }
 
-}  // namespace
-
-std::vector<Layer> read_gpt2(const Section& model, const Origins& origins) {
-  const Gpt2 gpt = read_options(model, origins);
-  LayerList net;
+ModelOptions read_gpt2(const Section& model, const Origins& origins) {
+  const Gpt2 gpt = read_gpt2_options(model, origins);
+  layers::LayerList net;
   net.append("transformer.wte", "embedding",
              layers::embedding(gpt.width, {.rows = gpt.vocabulary, .rows_key = "vocab_size", .start = usual_start}));
   net.append("transformer.wpe", "position_embedding",
@@ -118,7 +146,76 @@ std::vector<Layer> read_gpt2(const Section& model, const Origins& origins) {
   net.append("transformer.ln_f", "layer_norm", layers::layer_norm({.eps = gpt.eps}));
   Layer& last = net.append("lm_head", "linear", head(gpt.vocabulary));
   if (gpt.tied) last.tied_to = "transformer.wte";
-  return std::move(net.layers);
+  ModelOptions options = layers::model_of(std::move(net.layers));
+  options.vocab_size = gpt.vocabulary;
+  return options;
 }
 
-}  // namespace lockstep::presets
+// Older files hold each attention's causal mask.
+bool is_causal_mask(const HostTensor& tensor) {
+  return (tensor.name.ends_with(".attn.bias") && tensor.type.shape.size() == 4) ||
+         tensor.name.ends_with(".attn.masked_bias");
+}
+
+std::vector<std::string> check_gpt2(const Json& model, const Json& config) {
+  require_model_type(config, "gpt2");
+  const Json theirs = gpt2_keys(config);
+  const Json supported{{"scale_attn_weights", true},
+                       {"scale_attn_by_inverse_layer_idx", false},
+                       {"add_cross_attention", false},
+                       {"pruned_heads", Json::object()},
+                       {"auto_map", Json::object()}};
+  for (const auto& entry : supported.items()) {
+    if (theirs.value(entry.key(), entry.value()) != entry.value())
+      refuse_pretrained_key(entry.key(), theirs.at(entry.key()));
+  }
+  if (theirs.contains("n_head") && theirs.at("n_head") != model.at("n_head")) {
+    refuse("\"model.n_head\" is {}, but the weights in \"model.init_from\" are for {}. Leave it out.",
+           model.at("n_head").dump(), theirs.at("n_head").dump());
+  }
+
+  std::vector<std::string> remarks;
+  for (const std::string key : {"n_layer", "activation_function", "layer_norm_epsilon", "tie_word_embeddings"}) {
+    const Json& ours = model.at(key);
+    const Json value = theirs.value(key, ours);
+    if (std::string_view(value.type_name()) != ours.type_name()) refuse_pretrained_key(key, value);
+    if (value != ours) remarks.push_back(overridden("model." + key, ours, value));
+  }
+  if (const Json dropout = theirs.value("resid_pdrop", model.at("dropout")); dropout != model.at("dropout")) {
+    remarks.push_back(overridden("model.dropout", model.at("dropout"), dropout));
+  }
+  return remarks;
+}
+
+Json gpt2_for_transformers(const ExportedModel& exported) {
+  const Json model = exported_section(exported.config);
+  const Parameter& tokens = *std::ranges::find(exported.model.parameters(), "transformer.wte.weight", &Parameter::name);
+  Json keys{{"model_type", "gpt2"},
+            {"architectures", {"GPT2LMHeadModel"}},
+            {"vocab_size", tokens.shape.front()},
+            {"n_positions", exported.model.max_context()},
+            {"n_inner", model.value("n_inner", Json())}};
+  for (const char* key :
+       {"n_layer", "n_head", "n_embd", "activation_function", "layer_norm_epsilon", "tie_word_embeddings"}) {
+    keys[key] = model.at(key);
+  }
+  for (const char* key : {"embd_pdrop", "attn_pdrop", "resid_pdrop"}) keys[key] = model.at("dropout");
+  keys["bos_token_id"] = exported.bos_token_id ? Json(*exported.bos_token_id) : Json();
+  keys["eos_token_id"] = exported.eos_token_id ? Json(*exported.eos_token_id) : Json();
+  return keys;
+}
+
+}  // namespace
+
+FrontEnd front_ends::gpt2() {
+  return {.name = "gpt2",
+          .read = read_gpt2,
+          // GPT2LMHeadModel's files have the prefix, and GPT2Model's do not.
+          .adapter = {.optional_prefixes = {"transformer."},
+                      .ignores_on_load = is_causal_mask,
+                      .saves_tied_copies = false,
+                      .check = check_gpt2,
+                      .library_config = gpt2_for_transformers}};
+}
+
+}  // namespace lockstep

@@ -1,9 +1,9 @@
 #include "lockstep/ops/edges.hpp"
 #include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
-#include "model/presets/presets.hpp"
+#include "model/presets/pretrained_config.hpp"
 
-namespace lockstep::presets {
+namespace lockstep {
 namespace {
 
 enum class End { source, context };
@@ -11,7 +11,7 @@ enum class End { source, context };
 // A sample is a source, the true node and the negatives. Each gets a row of its own, so that a tower sees plain
 // vectors.
 LayerBuilder look_up(End end, int64_t width) {
-  return [=](LayerContext& context, ValueId ids) {
+  LayerBuilder build = [=](LayerContext& context, ValueId ids) {
     const Shape shape = context.graph().shape(ids);
     if (shape.size() != 2 || shape[1] < 2 || !context.data().target.shape.empty()) {
       refuse("needs edges, but the data has other samples\n  Use the format \"edges\".");
@@ -21,6 +21,8 @@ LayerBuilder look_up(End end, int64_t width) {
         context, context.graph().add(columns, {ids}));
     return context.reshape(vectors, {shape[0] * columns.count, width});
   };
+  build.reads_ids = true;
+  return build;
 }
 
 ValueId group_by_sample(LayerContext& context, ValueId rows) {
@@ -33,7 +35,7 @@ ValueId score(LayerContext& context, ValueId /*source*/) {
 }
 
 // Both ends list the tower under the same names, and so share its tensors.
-void append_tower(LayerList& net, std::vector<Layer> tower) {
+void append_tower(layers::LayerList& net, std::vector<Layer> tower) {
   const std::string table = net.last();
   for (Layer& layer : tower) {
     layer.name = "tower." + layer.name;
@@ -43,22 +45,33 @@ void append_tower(LayerList& net, std::vector<Layer> tower) {
   }
 }
 
-}  // namespace
-
-std::vector<Layer> read_node_embedding(const Section& model, const Origins& /*origins*/) {
+ModelOptions read_node_embedding(const Section& model, const Origins& /*origins*/) {
   const int64_t width =
       model.integer("dim", {.help = "the width of a node's vector", .min = 1, .max = layers::max_size});
   const std::vector<Layer> tower =
       layers::read_list(model.optional_sections("tower", "layers that are applied to both ends of an edge"));
 
-  LayerList net;
+  layers::LayerList net;
   for (const auto& [end, name] : {std::pair(End::source, "source"), std::pair(End::context, "context")}) {
     net.append(name, "embedding", look_up(end, width), {data_input_name});
     append_tower(net, tower);
     net.append(std::string(name) + ".vectors", "reshape", group_by_sample);
   }
   net.append("scores", "dot_product", score, {"source.vectors", "context.vectors"});
-  return std::move(net.layers);
+  ModelOptions options = layers::model_of(std::move(net.layers));
+  options.required_loss = "negative_sampling";
+  return options;
 }
 
-}  // namespace lockstep::presets
+std::vector<std::string> check_tower(const Json& model, const Json& config) {
+  return layers::compare_lists(model.value("tower", Json::array()),
+                               exported_section(config).value("tower", Json::array()));
+}
+
+}  // namespace
+
+FrontEnd front_ends::node_embedding() {
+  return {.name = "node_embedding", .read = read_node_embedding, .adapter = {.check = check_tower}};
+}
+
+}  // namespace lockstep

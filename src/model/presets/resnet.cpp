@@ -1,12 +1,15 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
+#include "lockstep/core/text.hpp"
+#include "lockstep/model/model.hpp"
 #include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
-#include "model/presets/presets.hpp"
+#include "model/presets/pretrained_config.hpp"
 
-namespace lockstep::presets {
+namespace lockstep {
 namespace {
 
 struct Depth {
@@ -28,11 +31,12 @@ ops::Window square(int64_t size, int64_t stride) {
   return {.size = {size, size}, .stride = {stride, stride}, .padding = {size / 2, size / 2}};
 }
 
-void append_relu(LayerList& net, const std::string& name) {
+void append_relu(layers::LayerList& net, const std::string& name) {
   net.append(name, "relu", layers::activation(ops::PointwiseFunction::relu));
 }
 
-void append_conv(LayerList& net, const std::string& name, Filters filters, std::vector<std::string> inputs = {}) {
+void append_conv(layers::LayerList& net, const std::string& name, Filters filters,
+                 std::vector<std::string> inputs = {}) {
   const int64_t fan_out = filters.count * filters.size * filters.size;
   const Initializer kaiming{Initializer::Kind::normal, std::sqrt(2 / static_cast<double>(fan_out))};
   net.append(name, "conv2d",
@@ -41,7 +45,7 @@ void append_conv(LayerList& net, const std::string& name, Filters filters, std::
              std::move(inputs));
 }
 
-void append_stem(LayerList& net, bool small) {
+void append_stem(layers::LayerList& net, bool small) {
   append_conv(net, "conv1", small ? Filters{64, 3, 1} : Filters{64, 7, 2});
   net.append("bn1", "batch_norm", layers::batch_norm({}));
   append_relu(net, "relu");
@@ -55,7 +59,7 @@ struct Block {
   bool starts_as_identity = false;
 };
 
-void append_block(LayerList& net, const Block& block) {
+void append_block(layers::LayerList& net, const Block& block) {
   std::string shortcut = net.last();
   for (size_t number = 1; const Filters& filters : block.convolutions) {
     const bool is_last = number == block.convolutions.size();
@@ -74,7 +78,7 @@ void append_block(LayerList& net, const Block& block) {
   append_relu(net, block.prefix + "relu");
 }
 
-void append_stages(LayerList& net, const Depth& depth, bool zero_init_residual) {
+void append_stages(layers::LayerList& net, const Depth& depth, bool zero_init_residual) {
   int64_t channels = 64;
   for (size_t stage = 0; stage < depth.blocks.size(); ++stage) {
     const int64_t width = int64_t{64} << stage;
@@ -103,9 +107,7 @@ LayerBuilder classifier(std::optional<int64_t> outputs) {
   };
 }
 
-}  // namespace
-
-std::vector<Layer> read_resnet(const Section& model, const Origins& /*origins*/) {
+ModelOptions read_resnet(const Section& model, const Origins& /*origins*/) {
   const int64_t given = model.integer("depth", {.help = "18, 34 or 50", .min = 1});
   const bool small = model.choice("stem", {.help = "small has one 3×3 convolution and no pool, for 32×32 images",
                                            .fallback = "imagenet",
@@ -120,12 +122,117 @@ std::vector<Layer> read_resnet(const Section& model, const Origins& /*origins*/)
     return {};
   }
 
-  LayerList net;
+  layers::LayerList net;
   append_stem(net, small);
   append_stages(net, *depth, zero_init_residual);
   net.append("avgpool", "global_avg_pool", layers::global_avg_pool(false));
   net.append("fc", "linear", classifier(classes));
-  return std::move(net.layers);
+  ModelOptions options = layers::model_of(std::move(net.layers));
+  options.outputs = classes;
+  return options;
 }
 
-}  // namespace lockstep::presets
+/// The arguments of timm's ResNet class.
+std::vector<std::string> check_timm_arguments(const Json& arguments) {
+  // A shape shows these, or only the first values depend on them.
+  static const std::set<std::string> harmless{"in_chans", "num_classes", "zero_init_last"};
+  static const std::set<std::string> regularisers{"drop_rate", "drop_path_rate", "drop_block_rate"};
+  const Json defaults{{"output_stride", 32},
+                      {"global_pool", "avg"},
+                      {"cardinality", 1},
+                      {"base_width", 64},
+                      {"stem_width", 64},
+                      {"stem_type", ""},
+                      {"replace_stem_pool", false},
+                      {"block_reduce_first", 1},
+                      {"down_kernel_size", 1},
+                      {"avg_down", false},
+                      {"act_layer", "relu"},
+                      {"norm_layer", "batchnorm2d"},
+                      {"channels", {64, 128, 256, 512}}};
+  std::vector<std::string> remarks;
+  for (const auto& entry : arguments.items()) {
+    const Json& value = entry.value();
+    if (value.is_null() || harmless.contains(entry.key()) || value == defaults.value(entry.key(), Json())) continue;
+    if (!regularisers.contains(entry.key())) refuse_pretrained_key("model_args." + entry.key(), value);
+    if (value == 0) continue;
+    remarks.push_back(
+        fmt::format("The weights were trained with a {} of {}, and this run has none. Predictions do not "
+                    "depend on it.",
+                    entry.key(), value.dump()));
+  }
+  return remarks;
+}
+
+std::vector<std::string> check_resnet(const Json& model, const Json& config) {
+  if (config.value("model_type", "") == "resnet") {
+    refuse(
+        "\"model.init_from\" holds a ResNet of transformers, whose tensors and options are not supported.\n  Use one "
+        "of timm's, such as timm/resnet50.a1_in1k.");
+  }
+  require_model_type(config, "resnet");
+  const Json own = exported_section(config);
+  const std::string ours = "resnet" + model.at("depth").dump();
+  const std::string tagged =
+      config.value("architecture", own.contains("depth") ? "resnet" + own["depth"].dump() : ours);
+  if (const std::string theirs = tagged.substr(0, tagged.find('.')); theirs != ours) {
+    const bool is_plain = theirs == "resnet18" || theirs == "resnet34" || theirs == "resnet50";
+    refuse("\"model.init_from\" holds a {}, but the model is a {}.\n  {}", quote(theirs), ours,
+           is_plain ? "Set \"model.depth\" to match."
+                    : "Of timm's architectures, resnet18, resnet34 and resnet50 are supported.");
+  }
+  // A model without a head may have been saved without its pool.
+  if (const std::string pool = config.value("global_pool", ""); !pool.empty() && pool != "avg") {
+    refuse_pretrained_key("global_pool", pool);
+  }
+  return check_timm_arguments(config.value("model_args", Json::object()));
+}
+
+Json resnet_for_timm(const ExportedModel& exported) {
+  const Json& config = exported.config;
+  const Json model = exported_section(config);
+  // timm has no small stem, and would load these weights into another model.
+  if (model.at("stem") != "imagenet") return Json::object();
+  const Shape& input = exported.model.input().shape;
+  const int64_t classes = exported.model.output_shape().back();
+  const Json normalize = config.value("normalize", Json::object());
+  const auto per_channel = [&](const char* key, double otherwise) {
+    const Json values = normalize.value(key, Json::array({otherwise}));
+    return values.size() == 1 ? Json(static_cast<size_t>(input.front()), values.front()) : values;
+  };
+  Json keys{{"architecture", "resnet" + model.at("depth").dump()},
+            {"num_classes", classes},
+            {"pretrained_cfg",
+             {{"input_size", input},
+              {"interpolation", config.at("lockstep").at("data").value("interpolation", "bilinear")},
+              {"mean", per_channel("mean", 0)},
+              {"std", per_channel("std", 1)},
+              {"num_classes", classes},
+              {"first_conv", "conv1"},
+              {"classifier", "fc"},
+              {"crop_pct", crop_pct_of(config)}}}};
+  if (input.front() != 3) keys["model_args"] = {{"in_chans", input.front()}};
+  if (config.contains("class_names")) keys["label_names"] = config.at("class_names");
+  return keys;
+}
+
+std::string what_timm_does_otherwise(const Json& config) {
+  const Json timm = config.value("pretrained_cfg", Json());
+  if (timm.is_null() || timm.at("interpolation") == "bilinear") return "";
+  const Json& size = timm.at("input_size");
+  if (size.at(1) == size.at(2)) return "";
+  return "\n  For a size that is not square, timm's transform is always bilinear. To predict as the run does, set the "
+         "interpolation of its ResizeKeepRatio to bicubic.";
+}
+
+}  // namespace
+
+FrontEnd front_ends::resnet() {
+  return {
+      .name = "resnet",
+      .misnomers = {"resnet18", "resnet34", "resnet50"},
+      .read = read_resnet,
+      .adapter = {.check = check_resnet, .library_config = resnet_for_timm, .export_caveat = what_timm_does_otherwise}};
+}
+
+}  // namespace lockstep

@@ -1,9 +1,8 @@
-#include "lockstep/setup/description.hpp"
+#include "setup/pretrained/description.hpp"
 
 #include <algorithm>
-#include <cmath>
 
-#include "lockstep/data/image_crop.hpp"
+#include "lockstep/model/adapter.hpp"
 
 namespace lockstep {
 namespace {
@@ -94,27 +93,6 @@ Encoding encoding_in(const ModelFiles& files) {
           .target_offset = target.value("mean", 0.0),
           .target_scale = target.value("std", 1.0),
           .files = files.others};
-}
-
-double crop_pct_of(const Json& config) {
-  const Json source = config.at("lockstep").value("data", Json::object());
-  if (source.value("format", "") != "images") return 1;
-  const Json augment = config.at("lockstep").value("augment", Json::array());
-  const bool crops = std::any_of(augment.begin(), augment.end(),
-                                 [](const Json& step) { return step.at("type") == "random_resized_crop"; });
-  const auto height = config.at("input_shape").at(1).get<int64_t>();
-  const auto width = config.at("input_shape").at(2).get<int64_t>();
-  const int64_t side = std::min(height, width);
-  const Json resize = source.value("resize", Json());
-  const double resized = resize.is_number() ? resize.get<double>() : static_cast<double>(default_resize(side, crops));
-
-  // timm rounds side / crop_pct down, so a quotient that falls short by its last bit would lose a pixel.
-  const double exact = static_cast<double>(side) / resized;
-  const auto loses_pixel = [&](int64_t length) {
-    return static_cast<double>(length) / exact <
-           std::floor(static_cast<double>(length) * resized / static_cast<double>(side));
-  };
-  return loses_pixel(height) || loses_pixel(width) ? exact * (1 - 0x1p-50) : exact;
 }
 
 void refuse_description(const std::filesystem::path& source, const Json::exception& problem) {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "lockstep/core/text.hpp"
-#include "lockstep/setup/description.hpp"
+#include "setup/pretrained/description.hpp"
 
 namespace lockstep {
 namespace {

@@ -8,7 +8,7 @@
 #include "lockstep/core/text.hpp"
 #include "lockstep/data/inheritance.hpp"
 #include "lockstep/setup/broadcast.hpp"
-#include "lockstep/setup/description.hpp"
+#include "setup/pretrained/description.hpp"
 
 namespace lockstep {
 namespace {
@@ -40,7 +40,7 @@ Inputs look_at_inputs(const RunOptions& options, const std::string& format) {
   const auto source = options.data
                           .train({.seed = options.seed,
                                   .targets = target_kind_of(options.loss),
-                                  .inputs = options.model.reads_ids() ? InputKind::ids : InputKind::numbers})
+                                  .inputs = options.model.id_inputs.empty() ? InputKind::numbers : InputKind::ids})
                           .source;
   const TensorType& type = source->info().spec.input;
   if (type.dtype != DType::f32) return type.dtype == DType::u8 ? Inputs::bytes : Inputs::other;
@@ -229,17 +229,9 @@ class Follower {
   std::vector<Notice> notices_;
 };
 
-/// The head's width, or 0 if it follows the data.
-int64_t fixed_outputs(const Json& model) {
-  int64_t outputs = model.value("num_classes", int64_t{0});
-  for (const Json& layer : model.value("layers", Json::array())) {
-    outputs = layer.value("out_features", layer.value("out_channels", outputs));
-  }
-  return outputs;
-}
-
 /// Reads `data` as the config's own section, so that the folder's values pass the same checks.
-void replace_data(RunOptions& options, Json config, const Json& data) {
+void replace_data(RunOptions& options, const Json& data) {
+  Json config = *options.config;
   const Config amended = Config::parse(Json{{"data", data}}.dump(), options.origin + ", with model.init_from's values");
   const DataOptions read = read_data_options(amended.root().section("data"));
   amended.finish();
@@ -248,17 +240,16 @@ void replace_data(RunOptions& options, Json config, const Json& data) {
   if (data.at("train") != config.at("data").at("train")) options.data.train = read.train;
   if (data.value("eval", Json()) != config.at("data").value("eval", Json())) options.data.eval = read.eval;
   config.at("data") = amended.resolved().at("data");
-  options.resolved = config.dump(2);
+  options.record(std::move(config));
 }
 
 std::vector<Notice> follow(RunOptions& options, const ModelFiles& files) try {
-  const Json config = Json::parse(options.resolved);
-  Follower follower(options, config.at("data"));
+  Follower follower(options, options.config->at("data"));
   follower.follow(files);
-  if (follower.data() != config.at("data")) replace_data(options, config, follower.data());
+  if (follower.data() != options.config->at("data")) replace_data(options, follower.data());
   if (options.model.init_from) {
     options.data.reading.inheritance = std::make_shared<const Inheritance>(
-        Inheritance{.encoding = encoding_in(files), .outputs = fixed_outputs(config.at("model"))});
+        Inheritance{.encoding = encoding_in(files), .outputs = options.model.outputs.value_or(0)});
   }
   return follower.notices();
 } catch (const Json::exception& problem) {

@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "lockstep/checkpoint/init_from.hpp"
-#include "lockstep/model/architecture.hpp"
 #include "lockstep/setup/broadcast.hpp"
-#include "lockstep/setup/description.hpp"
+#include "setup/pretrained/description.hpp"
 #include "setup/pretrained/named_rows.hpp"
 
 namespace lockstep {
@@ -14,13 +13,15 @@ namespace {
 Notice load_pretrained(const RunSetup& task, const std::filesystem::path& source,
                        std::vector<HostTensor>& weights) try {
   const ModelFiles files = read_model_files(source);
+  const Adapter& adapter = task.options.model.adapter;
   const std::vector<std::string> remarks =
-      check_architecture(Json::parse(task.options.resolved).at("model"), Json::parse(files.config));
+      check_pretrained(adapter, task.options.config->at("model"), Json::parse(files.config));
   const NamedRows names(task, files);
 
   // Drawing values for all of them first would take longer than the loading.
   const std::vector<Parameter>& parameters = task.model.parameters();
-  InitRules rules{.places = names.places()};
+  InitRules rules{
+      .places = names.places(), .optional_prefixes = adapter.optional_prefixes, .ignores = adapter.ignores_on_load};
   for (const Parameter& parameter : parameters) {
     weights.push_back(rules.places.contains(parameter.name)
                           ? initial_value(parameter, task.options.seed)

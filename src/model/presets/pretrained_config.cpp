@@ -1,10 +1,10 @@
-#include "model/presets/pretrained.hpp"
+#include "model/presets/pretrained_config.hpp"
 
 #include "lockstep/checkpoint/model_files.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/core/text.hpp"
 
-namespace lockstep::presets {
+namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
@@ -22,45 +22,22 @@ Json config_of(const Origins& origins) {
 
 }  // namespace
 
-Json gpt2_keys(const Json& config) {
-  Json keys = Json::object();
-  if (config.value("model_type", Json()) == "gpt2") {
-    keys["n_head"] = 12;
-    for (const auto& entry : config.items()) {
-      if (!entry.value().is_null()) keys[entry.key()] = entry.value();
-    }
-    // GPT2Config takes these names too.
-    for (const auto& [other, key] :
-         {std::pair("hidden_size", "n_embd"), std::pair("max_position_embeddings", "n_positions"),
-          std::pair("num_attention_heads", "n_head"), std::pair("num_hidden_layers", "n_layer")}) {
-      if (keys.contains(other)) keys[key] = config.at(other);
-    }
-  } else if (config.value(Json::json_pointer("/lockstep/model/type"), Json()) == "gpt2") {
-    if (config.contains("input_shape")) {
-      keys = {{"n_positions", config.at("input_shape").at(0)}, {"vocab_size", config.value("vocab_size", Json())}};
-    }
-    keys.update(config.at("lockstep").at("model"));
-  }
-  return keys;
-}
-
-PretrainedConfig::PretrainedConfig(const Section& model, const Origins& origins) {
+PretrainedConfig::PretrainedConfig(const Section& model, const Origins& origins, const Family& family) {
   if (!origins.init_from) return;
-  std::string problem = fmt::format(
-      "names {}, which is not there or has no GPT-2 config.json. Correct it, or give "
-      "the model's n_layer, n_head and n_embd.",
-      quote(origins.init_from->string()));
+  std::string problem =
+      fmt::format("names {}, which is not there or has no {} config.json. Correct it, or give the model's {}.",
+                  quote(origins.init_from->string()), family.title, join_words(family.sizes));
   try {
     const Json config = config_of(origins);
-    values_ = gpt2_keys(config);
+    values_ = family.keys_of(config);
     if (config.contains("model_type")) {
-      problem = fmt::format("holds a model of the type {}, not gpt2.", config.at("model_type").dump());
+      problem = fmt::format("holds a model of the type {}, not {}.", config.at("model_type").dump(), family.type);
     }
   } catch (const std::exception& error) {
     problem = fmt::format("has a config that cannot be read: {}", error.what());
   }
   // A run's own config has the sizes, whatever has become of the folder. A new run checks it with the weights.
-  if (values_.empty() && !model.has("n_head")) model.reject("init_from", problem);
+  if (values_.empty() && !model.has(family.witness)) model.reject("init_from", problem);
 }
 
 std::optional<int64_t> PretrainedConfig::integer(const char* key) const {
@@ -79,4 +56,24 @@ std::optional<std::string> PretrainedConfig::text(const char* key) const {
   return value(key).is_string() ? std::optional(value(key).get<std::string>()) : std::nullopt;
 }
 
-}  // namespace lockstep::presets
+Json exported_section(const Json& config) {
+  return config.value(Json::json_pointer("/lockstep/model"), Json::object());
+}
+
+void require_model_type(const Json& config, const std::string& type) {
+  const std::string theirs = config.value("model_type", exported_section(config).value("type", type));
+  if (theirs != type && theirs != "layers") {
+    refuse("\"model.init_from\" holds a model of the type {}, not {}.", quote(theirs), type);
+  }
+}
+
+void refuse_pretrained_key(const std::string& key, const Json& value) {
+  refuse("\"model.init_from\" holds a model with {} set to {}, which is not supported.", key, value.dump());
+}
+
+std::string overridden(const std::string& key, const Json& ours, const Json& theirs) {
+  return fmt::format("The config's {} is used, {}, though the weights were trained with {}.", key, ours.dump(),
+                     theirs.dump());
+}
+
+}  // namespace lockstep

@@ -26,9 +26,6 @@ Preparation preparation_in(const Json& config);
 /// The classes, the target's scale, and the names of columns or nodes.
 Encoding encoding_in(const ModelFiles& files);
 
-/// The `crop_pct` by which timm resizes as a run does. `config` is an export's.
-double crop_pct_of(const Json& config);
-
 [[noreturn]] void refuse_description(const std::filesystem::path& source, const Json::exception& problem);
 
 }  // namespace lockstep

@@ -1,0 +1,32 @@
+#pragma once
+
+// The values of `model.type`. A preset has its original's tensor names and initial values.
+
+#include <array>
+#include <utility>
+
+#include "lockstep/model/options.hpp"
+
+namespace lockstep {
+
+/// Where the defaults of a pretrained model's sizes may be found.
+struct Origins {
+  std::optional<std::filesystem::path> init_from;
+  std::filesystem::path run_dir;
+};
+
+struct FrontEnd {
+  std::string_view name;
+  std::vector<std::string> misnomers;  ///< Names that people try for it.
+  /// Reads the keys of the `model` section. It leaves `type`, `adapter` and `init_from` to its caller.
+  ModelOptions (*read)(const Section& model, const Origins& origins);
+  Adapter adapter;
+};
+
+namespace front_ends {
+
+FrontEnd layer_list(), resnet(), gpt2(), node_embedding();
+inline constexpr std::array presets{resnet, gpt2, node_embedding};
+
+}  // namespace front_ends
+}  // namespace lockstep

@@ -1,0 +1,25 @@
+#include "lockstep/model/options.hpp"
+
+#include "model/front_ends.hpp"
+
+namespace lockstep {
+
+ModelOptions read_model_options(const Section& model, const std::filesystem::path& run_dir) {
+  std::vector<FrontEnd> known{front_ends::layer_list()};
+  for (const auto preset : front_ends::presets) known.push_back(preset());
+  ChoiceOption type{.help = "a list of layers, or a preset", .fallback = "layers", .selects_keys = true};
+  for (const FrontEnd& front_end : known) {
+    for (const std::string& misnomer : front_end.misnomers) type.misnomers.emplace_back(misnomer, front_end.name);
+  }
+  const FrontEnd& chosen = model.choice("type", known, type);
+  const std::optional<std::filesystem::path> init_from =
+      model.optional_path("init_from", "the weights to start from: a safetensors file, or a Hugging Face folder");
+
+  ModelOptions options = chosen.read(model, {init_from, run_dir});
+  options.type = chosen.name;
+  options.adapter = chosen.adapter;
+  options.init_from = init_from;
+  return options;
+}
+
+}  // namespace lockstep
