@@ -25,6 +25,7 @@ namespace fs = std::filesystem;
 constexpr int64_t format_version = 2;
 constexpr const char* model_file = "model.safetensors";
 constexpr const char* optimizer_file = "optimizer.safetensors";
+constexpr const char* average_file = "ema.safetensors";
 constexpr const char* state_file = "state.json";
 constexpr size_t max_state_bytes = size_t{1} << 30;
 
@@ -74,7 +75,7 @@ void write_durably(const fs::path& path, std::string_view content) {
 }
 
 bool is_extra_file(const std::string& name) {
-  return name != model_file && name != optimizer_file && name != state_file;
+  return name != model_file && name != optimizer_file && name != average_file && name != state_file;
 }
 
 bool is_plain(const std::string& name) { return fs::path(name).filename() == name && !name.starts_with('.'); }
@@ -153,11 +154,18 @@ bool is_checkpoint(const fs::path& folder) {
   return std::ranges::count_if(std::array{model_file, optimizer_file, state_file}, is_there) >= 2;
 }
 
+std::optional<fs::path> average_in(const fs::path& folder) {
+  const bool has_one = is_present(folder / average_file) && is_checkpoint(folder);
+  return has_one ? std::optional(folder / average_file) : std::nullopt;
+}
+
 void write_checkpoint(const fs::path& folder, Checkpoint checkpoint) {
   Json state = {{"format", format_version}, {"step", checkpoint.step}, {"rollback_target", checkpoint.rollback_target}};
   if (checkpoint.eval_loss && std::isfinite(*checkpoint.eval_loss)) state["eval_loss"] = *checkpoint.eval_loss;
   state["files"][model_file] = write_tensors(folder / model_file, checkpoint.model);
   state["files"][optimizer_file] = write_tensors(folder / optimizer_file, checkpoint.optimizer);
+  if (!checkpoint.average.empty())
+    state["files"][average_file] = write_tensors(folder / average_file, checkpoint.average);
   for (const auto& [name, content] : checkpoint.files) {
     expect(is_extra_file(name) && is_plain(name), "a checkpoint's extra files have plain names of their own");
     write_durably(folder / name, content);
@@ -175,9 +183,13 @@ void write_checkpoint(const fs::path& folder, Checkpoint checkpoint) {
 Checkpoint read_checkpoint(const fs::path& folder, bool with_optimizer) try {
   const Json state = read_state(folder);
   Checkpoint checkpoint = from_state(state);
-  checkpoint.model = read_safetensors(verified(folder, model_file, state), ExitCode::storage);
+  const fs::path model = verified(folder, model_file, state);
   const fs::path optimizer = verified(folder, optimizer_file, state);
+  std::optional<fs::path> average;
+  if (state.at("files").contains(average_file)) average = verified(folder, average_file, state);
+  checkpoint.model = read_safetensors(with_optimizer ? model : average.value_or(model), ExitCode::storage);
   if (with_optimizer) checkpoint.optimizer = read_safetensors(optimizer, ExitCode::storage);
+  if (with_optimizer && average) checkpoint.average = read_safetensors(*average, ExitCode::storage);
   checkpoint.files = read_extra_files(folder, state);
   return checkpoint;
 } catch (const Json::exception& problem) {

@@ -3,6 +3,7 @@
 // The files of one checkpoint's folder.
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "lockstep/checkpoint/checkpoint.hpp"
@@ -19,11 +20,15 @@ class Damage : public Error {
 /// Whether `folder` looks like one, good or damaged.
 bool is_checkpoint(const std::filesystem::path& folder);
 
+/// The average of the weights, if `folder` is a checkpoint that has one.
+std::optional<std::filesystem::path> average_in(const std::filesystem::path& folder);
+
 /// `folder` must exist. All is on the disk when this returns.
 void write_checkpoint(const std::filesystem::path& folder, Checkpoint checkpoint);
 
 /// Throws `Damage` if any byte has changed, and refuses a format newer than ours. The optimizer's state is checked even
-/// where it is left out, so that all commands agree on which checkpoints are good.
+/// where it is left out, so that all commands agree on which checkpoints are good. Without it, `model` is what was
+/// evaluated: the average of the weights, if there is one.
 Checkpoint read_checkpoint(const std::filesystem::path& folder, bool with_optimizer = true);
 
 /// The same without the tensors, whose files are neither read nor checked.

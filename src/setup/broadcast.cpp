@@ -49,6 +49,7 @@ void share(World& world, std::optional<Checkpoint>& checkpoint) {
   }
   share(world, checkpoint->model);
   share(world, checkpoint->optimizer);
+  share(world, checkpoint->average);
 }
 
 void share(World& world, RecoveryState& ledger) {

@@ -38,6 +38,22 @@ TEST_CASE("a checkpoint comes back as it was saved") {
   CHECK(open_checkpoint(run.path, run.notices) == for_use);
 }
 
+TEST_CASE("a resume gets a checkpoint's weights and their average, and other commands the average alone") {
+  test::Run run;
+  RunFolder folder = run.start();
+  Checkpoint saved = timed_save_at(7);
+  saved.average = checkpoint_at(3).model;
+  REQUIRE(saved.average != saved.model);
+  folder.checkpoints().save(saved, 7);
+  const fs::path place = folder.checkpoints().finish().at(0).path;
+  CHECK(folder.newest_checkpoint() == saved);
+  CHECK(open_checkpoint(run.path, run.notices).model == saved.average);
+
+  fs::remove(place / "ema.safetensors");
+  CHECK_THAT(test::error_of([&] { open_checkpoint(place, run.notices); }, ExitCode::storage),
+             ContainsSubstring("ema.safetensors is missing"));
+}
+
 TEST_CASE("a checkpoint's small files come back, and are checked like the rest") {
   test::Run run;
   RunFolder folder = run.start();

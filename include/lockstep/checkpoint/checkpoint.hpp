@@ -25,6 +25,7 @@ struct Checkpoint {
   int64_t step = 0;
   std::vector<HostTensor> model;
   std::vector<HostTensor> optimizer;
+  std::vector<HostTensor> average;  ///< With `optimizer.ema_decay`: `model`, but with the averaged weights.
   RunIdentity identity;
   std::string state = "{}";  ///< The trainer's own, as JSON. Its numbers come back exactly.
   bool rollback_target = false;
@@ -44,10 +45,10 @@ enum class Pick {
   best,  ///< The one with the lowest evaluation loss.
 };
 
-/// Reads `run`, without the optimizer's state: one checkpoint's folder, or a good checkpoint of a run folder. If the
-/// newest is worse than the best, `notices` hears of it. It takes no lock and changes nothing, so the run may be
-/// training. A folder without such a checkpoint is `ExitCode::bad_input`, and one with only damaged ones
-/// `ExitCode::storage`.
+/// Reads `run`, without the optimizer's state: one checkpoint's folder, or a good checkpoint of a run folder. If it has
+/// an average of the weights, that is its `model`. If the newest is worse than the best, `notices` hears of it. It
+/// takes no lock and changes nothing, so the run may be training. A folder without such a checkpoint is
+/// `ExitCode::bad_input`, and one with only damaged ones `ExitCode::storage`.
 Checkpoint open_checkpoint(const std::filesystem::path& run, Listener& notices, Pick pick = Pick::newest);
 
 }  // namespace lockstep

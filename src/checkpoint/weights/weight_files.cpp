@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "checkpoint/format.hpp"
 #include "checkpoint/fresh.hpp"
 #include "lockstep/checkpoint/safetensors.hpp"
 #include "lockstep/core/atomic_file.hpp"
@@ -39,6 +40,8 @@ std::vector<fs::path> shards_in(const fs::path& index) {
 std::vector<fs::path> files_of(const fs::path& source) {
   std::error_code unknown;
   if (!fs::is_directory(source, unknown)) return {source};
+  // It is what was evaluated, and what an export of the checkpoint would hold.
+  if (const std::optional<fs::path> average = average_in(source)) return {*average};
   if (const fs::path file = source / "model.safetensors"; fs::exists(file, unknown)) return {file};
   if (const fs::path index = source / "model.safetensors.index.json"; fs::exists(index, unknown)) {
     return shards_in(index);
