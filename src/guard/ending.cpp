@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "guard/skips.hpp"
 #include "guard/stall/stall.hpp"
@@ -77,6 +78,10 @@ std::optional<double> left_on_evaluation(const Run& run) {
   return (run.state.last_eval.loss - facts.least_loss) / way;
 }
 
+bool average_lags(const Run& run) {
+  return std::pow(run.facts.ema_decay, static_cast<double>(run.state.last_eval.step) / 2) > 0.1;
+}
+
 bool never_moved(const State& state) {
   return state.stall.still.grad_norm.count == state.updates && state.spike.clipped_steps == 0;
 }
@@ -120,6 +125,7 @@ std::string evaluation_figures(const Run& run) {
     text += fmt::format(
         " By its loss at step {}, the model is {} better than guessing on the evaluation data: {:.4g} against {:.4g}.",
         last.step, left < 1 ? "hardly" : "no", last.loss, *run.facts.eval_guess_loss);
+    if (average_lags(run)) text += " That is the average of the weights, which lags behind: lower optimizer.ema_decay.";
   }
   if (last.step > 0 && !run.facts.wild_eval_target.sample_ids.empty()) {
     text += scores_wild_target(run) ? " The evaluation loss says little, since "

@@ -24,6 +24,7 @@ bool only_memorised(const Run& run) {
 }
 
 bool overfits(const Run& run, const Ending& ending, Rise rise) {
+  if (average_lags(run)) return false;
   if (only_memorised(run)) return true;
   const State& state = run.state;
   const LossAt& best = state.best_eval;

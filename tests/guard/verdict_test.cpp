@@ -151,6 +151,23 @@ TEST_CASE("a model that does not beat guessing on the evaluation data gets no go
   CHECK_THAT(sound.summary, !ContainsSubstring("better than guessing"));
 }
 
+TEST_CASE("an average of the weights that lags behind is not taken for overfitting") {
+  const auto end_with = [](double ema_decay) {
+    RunFacts facts = classifier();
+    facts.eval_guess_loss = 2.25;
+    facts.ema_decay = ema_decay;
+    ScriptedRun run({}, facts);
+    run.run_to(1000, learning(500));
+    run.guards.note({.step = 1000, .loss = 2.24});
+    return run.conclude();
+  };
+  // After 1,000 steps, the first weights are 90% of the one average and 0.004% of the other.
+  const EndEvent lagging = end_with(0.9999);
+  CHECK(lagging.verdict == Verdict::improving);
+  CHECK_THAT(lagging.summary, ContainsSubstring("lower optimizer.ema_decay"));
+  CHECK(end_with(0.99).verdict == Verdict::overfitting);
+}
+
 TEST_CASE("a model that does well on the evaluation data has not stalled at chance") {
   const auto flat = [](int64_t step) { return Step{.loss = ln10 + (0.05 * noise(step))}; };
   CHECK(end_with_one_evaluation(flat, 1.5).verdict == Verdict::undecided);

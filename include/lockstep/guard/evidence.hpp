@@ -40,9 +40,11 @@ struct RunFacts {
   double base_rate = 0;                   ///< The config's, before the schedule and any rollback.
   int64_t global_batch = 1;
   int64_t steps_per_epoch = 1;
-  double momentum = 0;  ///< Of SGD.
+  double top_lr_scale = 1;  ///< The highest rate of a group of tensors, as a multiple of a step's.
+  double momentum = 0;      ///< Of SGD.
+  double ema_decay = 0;     ///< Above 0, evaluations are of an average of the weights.
   bool shuffled = true;
-  bool adaptive = false;  ///< The optimizer is Adam or one of its kind.
+  bool adaptive = false;  ///< Some optimizer is Adam or one of its kind.
   bool branches = false;  ///< Some value feeds two layers, so the model may do without a dead one.
   bool takes_class_weights = true;
 };

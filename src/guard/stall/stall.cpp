@@ -39,7 +39,7 @@ void record_step(Run& run, const StepReport& report, double rate_share) {
 
   const bool at_full_rate = rate_share >= 0.9;
   state.warmed_up = state.warmed_up || at_full_rate;
-  const double reach = report.learning_rate * (run.facts.adaptive ? 1 : report.grad_norm);
+  const double reach = report.learning_rate * run.facts.top_lr_scale * (run.facts.adaptive ? 1 : report.grad_norm);
   if (report.weights_changed && reach > least_move) {
     state.still = {};
     return;
