@@ -7,6 +7,7 @@
 
 #include "lockstep/comm/cores.hpp"
 #include "lockstep/system/cpu_quota.hpp"
+#include "lockstep/system/machine.hpp"
 #include "lockstep/system/stop_signals.hpp"
 #include "lockstep/system/stranded_daemon.hpp"
 #include "lockstep/watchdog/roll_call.hpp"
@@ -33,13 +34,13 @@ bool holds_monitor(const std::vector<Member>& members, int rank) {
 }  // namespace
 
 std::unique_ptr<World> join_world(const WorldOptions& options) {
-  const Placement placement = read_placement();
-  if (placement.size > 1 && !placement.offers_mpi) refuse_foreign_launcher(placement);
-  return std::make_unique<JobWorld>(placement, options);
+  const LauncherEnvironment launched = read_launcher_environment();
+  if (launched.size > 1 && !launched.offers_mpi) refuse_foreign_launcher(launched);
+  return std::make_unique<JobWorld>(launched, options);
 }
 
-JobWorld::JobWorld(const Placement& placement, const WorldOptions& options)
-    : rank_(placement.rank),
+JobWorld::JobWorld(const LauncherEnvironment& launched, const WorldOptions& options)
+    : rank_(launched.rank),
       members_(members_from({introduce_self()})),
       watchdog_({.rank = rank_,
                  .host = host_name(),
@@ -49,17 +50,17 @@ JobWorld::JobWorld(const Placement& placement, const WorldOptions& options)
   // A launcher's monitor can be reached before MPI starts, and so can name a rank that never gets that far.
   const char* launcher = std::getenv(monitor_variable);
   if (launcher != nullptr) watchdog_.report_to_launcher(launcher);
-  if (placement.size > 1) start_mpi(placement);
+  if (launched.size > 1) start_mpi(launched);
   if (launcher == nullptr) start_own_monitors(options.timeout_s);
 }
 
-void JobWorld::start_mpi(const Placement& placement) {
+void JobWorld::start_mpi(const LauncherEnvironment& launched) {
   {
     const Waiting waiting(*this, "MPI_Init");
     session_.emplace();
   }
   everyone_.emplace();
-  if (everyone_->size() == 1) refuse_foreign_launcher(placement);
+  if (everyone_->size() == 1) refuse_foreign_launcher(launched);
   rank_ = everyone_->rank();
   members_ = members_from(all_gather(introduce_self(), roll_call));
   spin_s_ = core_share(members_, rank_, cpu_quota()) > 0.999 ? brief_spin_s : 0;

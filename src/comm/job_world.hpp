@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "comm/launcher_environment.hpp"
 #include "comm/mpi.hpp"
-#include "comm/placement.hpp"
 #include "lockstep/comm/join.hpp"
 #include "lockstep/watchdog/watchdog.hpp"
 
@@ -12,7 +12,7 @@ namespace lockstep {
 /// The `World` of a real job: MPI carries its collectives, unless there is only one rank, and a `Watchdog` guards it.
 class JobWorld final : public World {
  public:
-  JobWorld(const Placement& placement, const WorldOptions& options);
+  JobWorld(const LauncherEnvironment& launched, const WorldOptions& options);
   ~JobWorld() override;
 
   int rank() const override { return rank_; }
@@ -40,7 +40,7 @@ class JobWorld final : public World {
 
  private:
   void set_busy(bool busy) override;
-  void start_mpi(const Placement& placement);
+  void start_mpi(const LauncherEnvironment& launched);
   void start_own_monitors(double timeout_s);
   /// Checks that all ranks are entering the same collective, and returns the `bytes` that each brings to it.
   std::vector<size_t> meet(std::string_view purpose, size_t bytes);

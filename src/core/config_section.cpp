@@ -92,6 +92,18 @@ bool Section::flag(const std::string& key, bool fallback, std::string_view help)
   return fallback;
 }
 
+std::optional<bool> Section::flag_or_auto(const std::string& key, std::string_view help) const {
+  const ConfigEntry entry(*state_, index_, key);
+  const Json kinds = Json::array({Json{{"type", "boolean"}}, Json{{"enum", Json::array({"auto"})}}});
+  entry.declare({{"anyOf", kinds}, {"default", "auto"}}, help);
+  if (entry.given() != nullptr && entry.given()->is_boolean()) return entry.resolve(entry.given()->get<bool>());
+  if (entry.given() != nullptr && *entry.given() != "auto") {
+    entry.reject_value(fmt::format("true, false or \"auto\" ({})", help));
+  }
+  entry.resolve("auto");
+  return std::nullopt;
+}
+
 std::string Section::text(const std::string& key, const std::string& fallback, std::string_view help) const {
   const ConfigEntry entry(*state_, index_, key);
   entry.declare(text_schema(), help);

@@ -9,11 +9,11 @@
 #include <set>
 #include <sstream>
 
-#include "lockstep/comm/cores.hpp"
 #include "lockstep/comm/mpi_version.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/launch/machine.hpp"
+#include "lockstep/system/machine.hpp"
 
 namespace lockstep {
 namespace {

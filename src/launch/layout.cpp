@@ -6,10 +6,10 @@
 #include <cstring>
 #include <sstream>
 
-#include "lockstep/comm/cores.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/launch/machine.hpp"
+#include "lockstep/system/machine.hpp"
 
 namespace lockstep {
 namespace {

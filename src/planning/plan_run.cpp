@@ -2,13 +2,13 @@
 #include <fstream>
 #include <map>
 
-#include "lockstep/comm/cores.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/planning/plan.hpp"
 #include "lockstep/setup/batch_norms.hpp"
 #include "lockstep/setup/preparation.hpp"
 #include "lockstep/setup/summaries.hpp"
 #include "lockstep/setup/warnings.hpp"
+#include "lockstep/system/machine.hpp"
 #include "planning/start_checks.hpp"
 
 namespace lockstep {

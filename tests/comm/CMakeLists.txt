@@ -1,4 +1,4 @@
-lockstep_test(comm SOURCES channel_test.cpp cores_test.cpp interrupts_test.cpp link_test.cpp roll_call_test.cpp sum_test.cpp USES comm)
+lockstep_test(comm SOURCES cores_test.cpp link_test.cpp sum_test.cpp USES comm)
 
 # These two need several ranks, so tests/jobs starts them.
 add_executable(comm_collectives collectives_test.cpp)

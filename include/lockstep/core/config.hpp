@@ -70,6 +70,8 @@ class Section {
   std::vector<int64_t> integers(const std::string& key, const ListOption<int64_t>& option) const;
   std::vector<double> numbers(const std::string& key, const ListOption<double>& option) const;
   bool flag(const std::string& key, bool fallback, std::string_view help) const;
+  /// True, false, or "auto" (the default), which gives none.
+  std::optional<bool> flag_or_auto(const std::string& key, std::string_view help) const;
   std::string text(const std::string& key, const std::string& fallback, std::string_view help) const;
   std::string required_text(const std::string& key, std::string_view help) const;
   std::optional<std::string> optional_text(const std::string& key, std::string_view help) const;

@@ -1,7 +1,7 @@
 #include "cli/commands.hpp"
-#include "lockstep/comm/cores.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/data/write_tokens.hpp"
+#include "lockstep/system/machine.hpp"
 #include "lockstep/system/say.hpp"
 
 namespace lockstep {

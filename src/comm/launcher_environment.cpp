@@ -1,4 +1,4 @@
-#include "comm/placement.hpp"
+#include "comm/launcher_environment.hpp"
 
 #include <array>
 #include <charconv>
@@ -10,9 +10,9 @@
 #include <optional>
 #include <sstream>
 
-#include "lockstep/comm/cores.hpp"
 #include "lockstep/system/clock.hpp"
 #include "lockstep/system/descriptor.hpp"
+#include "lockstep/system/machine.hpp"
 
 namespace lockstep {
 namespace {
@@ -50,7 +50,7 @@ std::string host_identity() {
 
 }  // namespace
 
-Placement read_placement() {
+LauncherEnvironment read_launcher_environment() {
   bool offers_mpi = number_in("PMIX_RANK") || number_in("PMI_FD");
   for (const LauncherVariables& launcher : launchers) {
     const std::optional<int> size = number_in(launcher.size);
@@ -66,13 +66,13 @@ Placement read_placement() {
   return {};
 }
 
-void refuse_foreign_launcher(const Placement& placement) {
+void refuse_foreign_launcher(const LauncherEnvironment& launched) {
   // Most launchers end all processes when one fails, so with this head start only rank 0 gets to say it.
-  if (placement.rank > 0) sleep_seconds(1);
+  if (launched.rank > 0) sleep_seconds(1);
   refuse(
       "{0} says that there are {1} ranks, but MPI sees only this one, so each would train a copy of its own.\n"
       "  Start the job with scripts/lockstep-run, Open MPI's mpirun or srun --mpi=pmix. To train alone, unset {0}.",
-      placement.size_variable, placement.size);
+      launched.size_variable, launched.size);
 }
 
 std::string introduce_self() {

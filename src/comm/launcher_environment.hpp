@@ -7,7 +7,7 @@
 namespace lockstep {
 
 /// This process's place in a job, as its launcher's environment variables tell before MPI has started.
-struct Placement {
+struct LauncherEnvironment {
   int rank = 0;
   int size = 1;
   std::string size_variable;  ///< The one that gave `size`.
@@ -15,10 +15,10 @@ struct Placement {
   bool offers_mpi = false;
 };
 
-Placement read_placement();
+LauncherEnvironment read_launcher_environment();
 
-/// For a placement with several ranks, when MPI has only one.
-[[noreturn]] void refuse_foreign_launcher(const Placement& placement);
+/// For a launcher that has started several ranks, when MPI has only one.
+[[noreturn]] void refuse_foreign_launcher(const LauncherEnvironment& launched);
 
 /// This process, for `members_from` on any rank.
 std::string introduce_self();
