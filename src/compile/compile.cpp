@@ -1,5 +1,7 @@
 #include "lockstep/compile/compile.hpp"
 
+#include "compile/decomposition.hpp"
+#include "compile/elementwise_fusion.hpp"
 #include "compile/fusion.hpp"
 #include "compile/lowering.hpp"
 #include "compile/memory_plan.hpp"
@@ -7,8 +9,11 @@
 namespace lockstep {
 
 Plan compile(const Graph& graph, std::span<const ValueId> bound, Backend& backend, const CompileOptions& options) {
-  const std::vector<FusedNode> nodes = options.fuse ? fuse(graph, bound, backend) : unfused(graph);
-  return place_in_memory(lower(nodes, graph.values(), bound, backend, options));
+  const auto [all, values] = decompose(graph, bound, backend);
+  const std::vector<FusedNode> nodes =
+      options.fuse ? fuse_elementwise(fuse_epilogues(live_nodes(all, bound), values, bound, backend), values, bound)
+                   : unfused(all);
+  return place_in_memory(lower(nodes, values, bound, backend, options));
 }
 
 bool shares_prologue(const Plan& before, const Plan& next) {

@@ -21,10 +21,11 @@ void append(Node& first, Chain& chain, const Node& second) {
 
 class Fusion {
  public:
-  Fusion(const Graph& graph, std::span<const ValueId> bound, const Backend& backend)
-      : values_(graph.values()),
+  Fusion(std::span<const Node> nodes, std::span<const Value> values, std::span<const ValueId> bound,
+         const Backend& backend)
+      : values_(values),
         backend_(backend),
-        nodes_(unfused(graph)),
+        nodes_(unfused(nodes)),
         readers_(values_.size()),
         producers_(values_.size()) {
     for (const ValueId value : bound) ++readers_[value];
@@ -35,7 +36,9 @@ class Fusion {
   }
 
   std::vector<FusedNode> run() && {
-    for (FusedNode& node : nodes_) {
+    for (size_t index = 0; index < nodes_.size(); ++index) {
+      FusedNode& node = nodes_[index];
+      if (writes_in_place(node)) movable_from_ = index + 1;
       if (node.op->kind() == ops::BiasGradient::name) become_row_sums(node);
       if (is_pointwise(node) && !become_epilogue(node)) join_feeder(node);
     }
@@ -44,9 +47,9 @@ class Fusion {
   }
 
  private:
-  /// The node whose first output the value is, if just one node reads it.
+  /// The node whose first output the value is, if just one node reads it, and the two may be joined.
   FusedNode* sole_feeder(ValueId value) {
-    if (!producers_[value] || readers_[value] > 1) return nullptr;
+    if (!producers_[value] || *producers_[value] < movable_from_ || readers_[value] > 1) return nullptr;
     FusedNode& feeder = nodes_[*producers_[value]];
     return feeder.outputs.front() == value && !feeder.op->aliased_input(0) ? &feeder : nullptr;
   }
@@ -109,6 +112,7 @@ class Fusion {
   std::vector<FusedNode> nodes_;
   std::vector<int> readers_;
   std::vector<std::optional<size_t>> producers_;  ///< None for an input, which so counts as earlier than all others.
+  size_t movable_from_ = 0;
 };
 
 }  // namespace
@@ -121,15 +125,23 @@ KernelRequest request_for(const FusedNode& node, std::span<const Value> values, 
   return request;
 }
 
-std::vector<FusedNode> unfused(const Graph& graph) {
-  std::vector<FusedNode> nodes;
-  nodes.reserve(graph.nodes().size());
-  for (const Node& node : graph.nodes()) nodes.push_back({node, {}});
-  return nodes;
+std::vector<FusedNode> unfused(std::span<const Node> nodes) {
+  std::vector<FusedNode> list;
+  list.reserve(nodes.size());
+  for (const Node& node : nodes) list.push_back({node, {}});
+  return list;
 }
 
-std::vector<FusedNode> fuse(const Graph& graph, std::span<const ValueId> bound, const Backend& backend) {
-  return Fusion(graph, bound, backend).run();
+bool writes_in_place(const Node& node) {
+  for (size_t output = 0; output < node.outputs.size(); ++output) {
+    if (node.op->aliased_input(output) && !node.op->is_view()) return true;
+  }
+  return false;
+}
+
+std::vector<FusedNode> fuse_epilogues(std::span<const Node> nodes, std::span<const Value> values,
+                                      std::span<const ValueId> bound, const Backend& backend) {
+  return Fusion(nodes, values, bound, backend).run();
 }
 
 }  // namespace lockstep

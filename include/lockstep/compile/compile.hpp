@@ -9,7 +9,7 @@
 namespace lockstep {
 
 struct CompileOptions {
-  /// Off for diagnosis, where each op's result must be seen.
+  /// Off for diagnosis, where each op's result must be seen, also one that nothing needs.
   bool fuse = true;
   /// Inputs that stay the same from one run of the plan to the next. Their reorders become its prologue.
   std::vector<ValueId> constants;
@@ -17,7 +17,8 @@ struct CompileOptions {
   std::vector<ValueId> accumulated;
 };
 
-/// Fuses, prepares kernels, inserts the reorders that they need, and plans memory from the values' lifetimes.
+/// Decomposes the ops that the back end has no kernel for, drops those that nothing needs, fuses, prepares kernels,
+/// inserts the reorders that they need, and plans memory from the values' lifetimes.
 ///
 /// The caller provides the memory of the `bound` values, which are row-major: every input that the graph reads, and
 /// each result that it wants. Only an op that works in place writes to an input; its result is found there.

@@ -9,8 +9,8 @@
 
 namespace lockstep::ops {
 
-/// Floats follow IEEE 754 and the C library, and every function from floats to a float passes a NaN on, `sign`,
-/// `minimum` and `maximum` too: the guards depend on it. Each result is rounded to fp32 and no two instructions are
+/// Floats follow IEEE 754 and the C library, so they pass a NaN on, but for NaN⁰ and 1^NaN. So do `sign`,
+/// `minimum` and `maximum`: the guards depend on it. Each result is rounded to fp32 and no two instructions are
 /// contracted, so fusing changes no bit. Integers wrap. A bool or a byte is an integer while it is computed with.
 enum class ScalarOp : uint8_t {
   input,     ///< The element of input number `operands[0]`.

@@ -21,6 +21,16 @@ struct Entry {
 }  // namespace
 
 constexpr std::array kernels{
+    Entry{LOCKSTEP_KERNEL(elementwise)},
+    Entry{LOCKSTEP_KERNEL(reduce)},
+    Entry{LOCKSTEP_KERNEL(matmul), 2},
+    Entry{LOCKSTEP_KERNEL(permute)},
+    Entry{LOCKSTEP_KERNEL(slice)},
+    Entry{LOCKSTEP_KERNEL(pad)},
+    Entry{LOCKSTEP_KERNEL(gather)},
+    Entry{LOCKSTEP_KERNEL(scatter_add)},
+    Entry{LOCKSTEP_KERNEL(softmax)},
+    Entry{LOCKSTEP_KERNEL(constant)},
     Entry{LOCKSTEP_KERNEL(attention), 1},
     Entry{LOCKSTEP_KERNEL(attention_gradient), 2},
     Entry{LOCKSTEP_KERNEL(cached_attention)},
