@@ -22,12 +22,19 @@ std::map<std::string, bool> declared_ops() {
   for (const auto& header : std::filesystem::directory_iterator(LOCKSTEP_OPS_FOLDER)) {
     std::ifstream file(header.path());
     std::string name;
+    bool is_composite = false;
     for (std::string line; std::getline(file, line);) {
+      if (line.starts_with("//")) continue;
+      if (line.starts_with("struct ") || line.starts_with("class ")) {
+        name.clear();
+        is_composite = line.find(", Composite>") != std::string::npos;
+      }
       if (const size_t at = line.find(before_name); at != std::string::npos) {
         const size_t start = at + before_name.size();
         name = line.substr(start, line.rfind('"') - start);
-        ops[name] = false;
+        ops[name] = is_composite;
       }
+      if (name.empty()) continue;
       if (line.starts_with("  InputGradients gradient(") || line.starts_with("  bool with_gradient;")) ops[name] = true;
     }
   }
@@ -70,7 +77,11 @@ std::string first_fault(const std::function<void(const KernelArguments&)>& damag
 TEST_CASE("every op has a row in the shared test, and every gradient a row with finite differences") {
   std::map<std::string, bool> tested;
   for (const OpCase& op_case : op_cases()) tested[std::string(op_case.op->kind())] |= op_case.differentiable > 0;
-  CHECK(tested == declared_ops());
+  for (const auto& [name, has_gradient] : declared_ops()) {
+    CAPTURE(name);
+    REQUIRE(tested.contains(name));
+    CHECK(tested[name] == has_gradient);
+  }
 }
 
 TEST_CASE("the shared test catches a faulty kernel") {

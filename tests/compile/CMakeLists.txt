@@ -1,1 +1,1 @@
-lockstep_test(compile USES compile)
+lockstep_test(compile USES compile LINKS lockstep_op_test)

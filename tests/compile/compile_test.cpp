@@ -22,6 +22,7 @@ constexpr size_t linear_workspace = 512;
 struct Abilities {
   Precision precision = Precision::fp32;
   bool epilogues = false;  ///< For linear layers, and not tanh.
+  std::string_view lacks;
 };
 
 // Its kernels state needs and compute nothing: pooling wants channels last, linear layers want the back end's
@@ -30,7 +31,7 @@ class PlanningBackend final : public HostBackend {
  public:
   explicit PlanningBackend(const Abilities& abilities) : abilities_(abilities) {}
   Precision precision() const override { return abilities_.precision; }
-  bool has_kernel(const KernelRequest& /*request*/) const override { return true; }
+  bool has_kernel(const KernelRequest& request) const override { return request.op->kind() != abilities_.lacks; }
   bool takes_epilogue(const KernelRequest& request) const override {
     return abilities_.epilogues && request.op->kind() == ops::Linear::name && request.epilogue.back() != tanh;
   }
@@ -82,6 +83,20 @@ TEST_CASE("activations stay in the back end's layout until a view or the caller 
   const Plan plan = plan_of(graph, {x, flat});
   CHECK(kinds_of(plan) == "reorder max_pool2d pointwise max_pool2d reorder");
   CHECK(plan.launches.back().outputs.front().binding == 1);
+}
+
+TEST_CASE("an op is decomposed only where the back end has no kernel for it") {
+  Graph graph;
+  const ValueId x = graph.add_input("x", {.shape = {8, 8}});
+  const ValueId bias = graph.add_input("bias", {.shape = {8}});
+  const ValueId y = graph.add(ops::Pointwise(relu), {graph.add(ops::Linear(), {x, x, bias})});
+  CHECK(kinds_of(plan_of(graph, {x, bias, y})) == "linear pointwise");
+  CHECK(kinds_of(plan_of(graph, {x, bias, y}, {}, {.lacks = "linear"})) == "matmul elementwise");
+
+  const ValueId image = graph.add_input("image", {.shape = {2, 1, 4, 4}});
+  const ValueId pooled = graph.add(ops::MaxPool2d({}), {image});
+  CHECK_THROWS_WITH(plan_of(graph, {image, pooled}, {}, {.lacks = "max_pool2d"}),
+                    ContainsSubstring("no kernel for max_pool2d"));
 }
 
 TEST_CASE("an image of one channel needs no reorder") {

@@ -148,7 +148,7 @@ std::vector<Chain> epilogues_of(const Backend& backend, const OpCase& op_case) {
     KernelRequest request = bare;
     request.epilogue = chain;
     request.inputs.insert(request.inputs.end(), std::ranges::count_if(chain, ops::takes_operand), bare.outputs[0]);
-    return op_case.op->is_view() || !backend.takes_epilogue(request);
+    return !backend.has_kernel(bare) || !backend.takes_epilogue(request);
   });
   return chains;
 }
@@ -208,7 +208,8 @@ std::vector<HostTensor> outputs_of(Backend& backend, const OpCase& op_case) {
 std::vector<std::string> faults_of(Backend& backend, const OpCase& op_case, const CheckOptions& options) {
   const std::vector<HostTensor> expected = outputs_of(*reference::make_backend(), op_case);
   const bool rounds_factors =
-      options.tf32 && (op_case.name.starts_with("linear") || op_case.name.starts_with("conv2d"));
+      options.tf32 &&
+      (op_case.name.starts_with("linear") || op_case.name.starts_with("conv2d") || op_case.name.starts_with("matmul"));
   const double tolerance = rounds_factors ? tf32_tolerance : op_case.tolerance;
 
   std::vector<std::string> faults;

@@ -106,7 +106,7 @@ std::vector<HostTensor> run(Backend& backend, const Program& program) {
   for (const ValueId result : program.results) {
     if (!holds(bound, result)) bound.push_back(result);
   }
-  CompileOptions options;
+  CompileOptions options{.fuse = program.fuse};
   for (const auto& [result, sum] : program.sums_so_far) options.accumulated.push_back(result);
   const Plan plan = compile(program.graph, bound, backend, options);
 
@@ -128,7 +128,7 @@ std::vector<HostTensor> run(Backend& backend, const Program& program) {
 
   for (size_t index = 0; index < program.inputs.size(); ++index) {
     const std::vector<std::byte>& before = program.data[index].bytes;
-    const bool changed = std::memcmp(before.data(), staged[program.inputs[index]], before.size()) != 0;
+    const bool changed = !std::equal(before.begin(), before.end(), staged[program.inputs[index]]);
     if (changed && !holds(program.results, program.inputs[index])) {
       throw std::runtime_error(fmt::format("a kernel changed input {}", index));
     }

@@ -25,6 +25,7 @@ struct Program {
   std::vector<ValueId> results;
   /// The results that are accumulated, and what each is added to.
   std::map<ValueId, HostTensor> sums_so_far;
+  bool fuse = true;
 };
 
 /// Compiles the program, runs it through the asynchronous interface alone, and returns its results.

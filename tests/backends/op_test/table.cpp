@@ -12,6 +12,7 @@ constexpr double rounded_points_tolerance = 0.2;
 
 Table model_cases() {
   Table table;
+  add_primitive_cases(table);
   add_layer_cases(table);
   add_image_cases(table);
   add_element_cases(table);

@@ -31,6 +31,8 @@ struct Table {
   RandomTensors random;
 };
 
+/// The primitives, and expressions that `compile` fuses.
+void add_primitive_cases(Table& table);
 /// Matrix products, convolutions and pooling.
 void add_layer_cases(Table& table);
 /// Batch norm, average pooling, concat and normalising bytes.

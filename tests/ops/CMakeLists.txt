@@ -1,0 +1,1 @@
+lockstep_test(ops LINKS lockstep_op_test)
