@@ -30,6 +30,18 @@ struct Entry {
 }  // namespace
 
 constexpr std::array kernels{
+    // The primitives.
+    Entry{LOCKSTEP_KERNEL(elementwise)},
+    Entry{LOCKSTEP_KERNEL(reduce)},
+    Entry{LOCKSTEP_KERNEL(matmul)},
+    Entry{LOCKSTEP_KERNEL(permute)},
+    Entry{LOCKSTEP_KERNEL(slice)},
+    Entry{LOCKSTEP_KERNEL(pad)},
+    Entry{LOCKSTEP_KERNEL(gather)},
+    Entry{LOCKSTEP_KERNEL(scatter_add)},
+    Entry{LOCKSTEP_KERNEL(softmax)},
+    Entry{LOCKSTEP_KERNEL(constant)},
+    // Fused ops.
     Entry{LOCKSTEP_KERNEL(attention)},
     Entry{LOCKSTEP_KERNEL(attention_gradient)},
     Entry{LOCKSTEP_KERNEL(cached_attention)},
@@ -98,7 +110,7 @@ bool is_worth_threads(const KernelRequest& request) {
 // What the processor lacks. That tells most on the products, so they are the ops that name it.
 std::string why_products_are_slow(const KernelRequest& request) {
   const std::string_view op = request.op->kind();
-  const bool rounds = op.starts_with("linear") || op.starts_with("conv2d");
+  const bool rounds = op.starts_with("linear") || op.starts_with("conv2d") || op == "matmul";
   if (!rounds && !op.starts_with("attention")) return "";
   if ((hwy::SupportedTargets() & (HWY_AVX3 | HWY_AVX2 | HWY_NEON)) == 0) return "this CPU has no AVX2";
   if (rounds && request.precision == Precision::bf16 && !has_native_bf16()) return "this CPU emulates bf16";

@@ -45,12 +45,11 @@ struct ProductSize {
   int64_t columns;
 };
 
-/// left · right + bias. A transposed factor lies in memory as its transpose would in row-major order.
+/// left · right. A transposed factor lies in memory as its transpose would in row-major order.
 struct Product {
   ProductSize size;
   bool left_transposed = false;
   bool right_transposed = false;
-  bool has_bias = false;
 };
 
 }  // namespace lockstep::cpu
