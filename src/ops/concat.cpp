@@ -49,7 +49,8 @@ std::vector<ValueId> Concat::decompose(Graph& graph, std::span<const ValueId> in
   Tensor whole = pad(parts[0], dim, 0, size - begin);
   for (const Tensor part : std::span(parts).subspan(1)) {
     const Tensor placed = pad(part, dim, begin, size - begin - part.size(dim));
-    whole = whole.dtype() == DType::boolean ? maximum(whole, placed) : whole + placed;
+    const bool of_bools = whole.dtype() == DType::boolean && part.dtype() == DType::boolean;
+    whole = of_bools ? logical_or(whole, placed) : whole + placed;
     begin += part.size(dim);
   }
   return {whole.id()};

@@ -58,6 +58,13 @@ TEST_CASE("operands broadcast, and their types are promoted") {
         labels({2}, {1, -1}));
 }
 
+TEST_CASE("integers lose nothing to a bound or a neighbour of another type") {
+  const HostTensor x = labels({2}, {-3, 4});
+  CHECK(evaluate([](Tensors t) { return clamp(t[0], 0); }, {x}) == labels({2}, {0, 4}));
+  check_floats(evaluate([](Tensors t) { return clamp(t[0], 0.5); }, {x}), {2}, {0.5, 4});
+  CHECK(evaluate([](Tensors t) { return ops::cat({t[0] > 0, t[0]}, 0); }, {x}) == labels({4}, {0, 1, -3, 4}));
+}
+
 TEST_CASE("comparisons and logic give bools, which choose and are counted") {
   const HostTensor x = counting({4});
   check_floats(evaluate([](Tensors t) { return where(logical_and(t[0] >= 1, t[0] != 2), t[0], -1); }, {x}), {4},

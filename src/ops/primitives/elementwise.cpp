@@ -65,7 +65,7 @@ Tensor pow_gradient(bool by_base, const Operand& base, const Operand& exponent, 
 
 // By operand `index`, and of the result's shape.
 std::optional<Tensor> operand_gradient(ScalarOp op, size_t index, const std::vector<Operand>& x, Tensor y, Tensor dy) {
-  if (x.size() == 1) return unary_gradient(op, x[0].tensor.value_or(y), y, dy);
+  if (x.size() == 1) return unary_gradient(op, *x[0].tensor, y, dy);
   const Operand& self = x[index];
   const Operand& other = x[index == 0 ? 1 : 0];
   switch (op) {
@@ -77,10 +77,7 @@ std::optional<Tensor> operand_gradient(ScalarOp op, size_t index, const std::vec
     // A tie is shared.
     case ScalarOp::minimum: return where(self > other, 0, where(self == other, dy * 0.5, dy));
     case ScalarOp::maximum: return where(self < other, 0, where(self == other, dy * 0.5, dy));
-    case ScalarOp::where: {
-      const Tensor condition = x[0].tensor.value_or(y);
-      return index == 1 ? where(condition, dy, 0) : where(condition, 0, dy);
-    }
+    case ScalarOp::where: return index == 1 ? where(*x[0].tensor, dy, 0) : where(*x[0].tensor, 0, dy);
     default: fail(ExitCode::bug, "a bug in lockstep: the scalar op {} has no gradient", static_cast<int>(op));
   }
 }

@@ -94,10 +94,7 @@ Tensor operator-(Operand a, Operand b) { return apply_scalar(ScalarOp::sub, {a, 
 Tensor operator*(Operand a, Operand b) { return apply_scalar(ScalarOp::mul, {a, b}, DType::i32); }
 Tensor operator/(Operand a, Operand b) { return apply_scalar(ScalarOp::div, {a, b}); }
 
-Tensor floor_divide(Operand a, Operand b) {
-  const Tensor quotient = apply_scalar(ScalarOp::div, {a, b}, DType::i32);
-  return floor(quotient);
-}
+Tensor floor_divide(Operand a, Operand b) { return floor(apply_scalar(ScalarOp::div, {a, b}, DType::i32)); }
 
 Tensor pow(Operand base, Operand exponent) {
   if (base.tensor && !exponent.tensor) {
@@ -115,7 +112,10 @@ Tensor maximum(Operand a, Operand b) { return apply_scalar(ScalarOp::maximum, {a
 
 // Not by `maximum` and `minimum`, which would halve the gradient on a bound.
 Tensor clamp(Tensor x, std::optional<double> min, std::optional<double> max) {
-  const auto bound = [&](double number) { return operand_as(number, promoted(x.dtype(), DType::i32)); };
+  // Whole bounds leave integers as they are.
+  const auto bound = [](double number) {
+    return operand_as(number, std::trunc(number) == number ? DType::i32 : DType::f32);
+  };
   if (min) x = where(x < bound(*min), bound(*min), x);
   if (max) x = where(x > bound(*max), bound(*max), x);
   return x;
@@ -149,16 +149,8 @@ Tensor operator>(Operand a, Operand b) { return b < a; }
 Tensor operator>=(Operand a, Operand b) { return b <= a; }
 Tensor isnan(Tensor x) { return apply_scalar(ScalarOp::not_equal, {x, x}, DType::boolean); }
 
-Tensor logical_and(Tensor a, Tensor b) {
-  const Tensor first = as_bool(a);
-  return minimum(first, as_bool(b));
-}
-
-Tensor logical_or(Tensor a, Tensor b) {
-  const Tensor first = as_bool(a);
-  return maximum(first, as_bool(b));
-}
-
+Tensor logical_and(Tensor a, Tensor b) { return minimum(as_bool(a), as_bool(b)); }
+Tensor logical_or(Tensor a, Tensor b) { return maximum(as_bool(a), as_bool(b)); }
 Tensor logical_not(Tensor x) { return as_bool(x) == operand_as(0, DType::boolean); }
 
 Tensor where(Tensor condition, Operand if_true, Operand if_false) {

@@ -12,7 +12,7 @@ constexpr int64_t no_source = -1;
 /// Each element of the output is a copy of input 0's element `source(arguments, index)`, or else `filler`, which is
 /// 0 for any dtype but f32.
 template <typename Source>
-Kernel moving_kernel(const KernelRequest& request, Source source, float filler = 0) {
+Kernel moving_kernel(const KernelRequest& request, const Source& source, float filler = 0) {
   const TensorType& y = request.outputs[0];
   return {.launch = [source, filler, dtype = y.dtype, count = y.elements()](Stream&, const KernelArguments& arguments) {
     const size_t bytes = size_of(dtype);
