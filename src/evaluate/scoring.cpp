@@ -29,12 +29,12 @@ EvalEvent metrics_of(const Evaluation& evaluation, const Model& model, const Dat
   // Not the tally's targets, which class weights scale.
   const double hit_rate = sums.hits / static_cast<double>(event.samples * model.target().elements());
   switch (model.loss().kind) {
-    case LossKind::mse: event.rmse = std::sqrt(event.loss) * data.encoding().target_scale; break;
-    case LossKind::negative_sampling: event.mrr = hit_rate; break;
-    case LossKind::bce_with_logits: event.accuracy = hit_rate; break;
+    case LossKind::mse: event.metrics = {{"rmse", std::sqrt(event.loss) * data.encoding().target_scale}}; break;
+    case LossKind::negative_sampling: event.metrics = {{"mrr", hit_rate}}; break;
+    case LossKind::bce_with_logits: event.metrics = {{"accuracy", hit_rate}}; break;
     case LossKind::cross_entropy:
-      event.accuracy = hit_rate;
-      if (!model.target().shape.empty()) event.perplexity = std::exp(event.loss);
+      event.metrics = {{"accuracy", hit_rate}};
+      if (!model.target().shape.empty()) event.metrics.push_back({"perplexity", std::exp(event.loss)});
   }
   return event;
 }

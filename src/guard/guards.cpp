@@ -50,7 +50,7 @@ void update_outlook(Run& run) {
   Outlook outlook = state.outlooks.back();
   outlook.step = state.step;
   outlook.usual = usual_level(run);
-  if (close_block(run)) {
+  if (close_block(run) && state.stall.blocks.back().loss.count > 0) {
     const WindowLoss loss = window_loss(state.stall);
     const double latest = state.stall.blocks.back().loss.mean();
     outlook.learning = run.well_below_chance(latest) || (loss.falling() && latest < run.chance_loss());
@@ -84,6 +84,7 @@ GuardEvents judge_good_step(Run& run, const StepReport& report, double rate_shar
 }
 
 GuardEvents judge_report(Run& run, const StepReport& report, double rate_share, const Diagnosis& diagnosis) {
+  if (report.outcome == StepOutcome::no_targets) return {};
   if (!is_finite(report) && report.outcome != StepOutcome::over_limit) {
     if (run.state.poisoned && report.outcome == StepOutcome::applied) return {};
     return answer_bad_step(run, run.options.nonfinite, nonfinite_finding(run, report, diagnosis));
@@ -148,13 +149,14 @@ StepLimits Guards::limits(int64_t step, int64_t samples) const {
     const Level limit = spike_limit(run, outlook_for(run.state, step).usual, step, samples);
     limits.max_loss = limit.loss;
     limits.max_grad_norm = limit.grad_norm;
+    limits.ordinary_targets = ordinary_targets(samples);
   }
   return limits;
 }
 
 bool Guards::wants_diagnosis(const StepReport& report) const {
   const Run& run = *judge_;
-  if (report.outcome != StepOutcome::applied) return true;
+  if (report.outcome != StepOutcome::applied) return report.outcome != StepOutcome::no_targets;
   // The next step is already in flight. Unless it is skipped, it spreads the fault to every tensor.
   if (report.weights_nonfinite && skips(run.options.nonfinite)) return true;
   if (run.state.poisoned || run.state.skips.model_faults + run.state.skips.input_faults > 0) return false;

@@ -94,8 +94,11 @@ Level spike_limit(const Run& run, const Level& usual, int64_t step, int64_t samp
                                 run.options.spike_factor * rare.grad_norm)};
 }
 
+double ordinary_targets(int64_t samples) { return std::min(ordinary_batch, static_cast<double>(samples)); }
+
 double excess_of(const StepReport& report, const Level& limit) {
-  return std::max(report.loss / limit.loss, report.grad_norm / limit.grad_norm);
+  const double leeway = report.targets > 0 ? ordinary_targets(report.samples) / static_cast<double>(report.targets) : 1;
+  return std::max(report.loss / limit.loss, report.grad_norm / limit.grad_norm) / std::max(leeway, 1.0);
 }
 
 Recurrence recurrence_with(const Run& run, int64_t step) {

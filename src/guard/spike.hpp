@@ -18,6 +18,8 @@ void join_window(Run& run, const StepReport& report);
 Level usual_level(const Run& run);
 /// Infinite while `usual` is unknown.
 Level spike_limit(const Run& run, const Level& usual, int64_t step, int64_t samples);
+/// `spike_limit` counts on this many targets. A batch with fewer gets wider limits.
+double ordinary_targets(int64_t samples);
 /// How many times its limit the loss or the gradient norm is, whichever is more. Over 1 is a spike.
 double excess_of(const StepReport& report, const Level& limit);
 /// The run's recurrence, with one more spike at `step`.

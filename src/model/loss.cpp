@@ -37,8 +37,10 @@ std::shared_ptr<const Op> Loss::op(bool with_gradient) const {
     case LossKind::negative_sampling: return std::make_shared<ops::NegativeSampling>(with_gradient);
     case LossKind::cross_entropy: break;
   }
-  return std::make_shared<ops::CrossEntropy>(label_smoothing, with_gradient,
-                                             std::vector<float>(class_weights.begin(), class_weights.end()));
+  return std::make_shared<ops::CrossEntropy>(
+      ops::CrossEntropyOptions{.label_smoothing = static_cast<float>(label_smoothing),
+                               .class_weights = {class_weights.begin(), class_weights.end()}},
+      with_gradient);
 }
 
 Loss read_loss(const Section& section, std::string_view required) {

@@ -40,12 +40,13 @@ Json to_json(const StepEvent& step) {
           {"lr", step.lr},
           {"grad_norm", step.grad_norm},
           {"samples", step.samples},
+          {"targets", step.targets},
           {"step_ms", step.step_ms}};
 }
 
 Json to_json(const EvalEvent& evaluation) {
   Json line{{"event", "eval"}, {"step", evaluation.step}, {"samples", evaluation.samples}, {"loss", evaluation.loss}};
-  for (const Score& score : scores) put_if_known(line, score.key, evaluation.*score.value);
+  for (const Metric& metric : evaluation.metrics) line[metric.name] = metric.value;
   for (const ClassScore& score : evaluation.classes) {
     line["classes"].push_back({{"name", score.name},
                                {"samples", score.samples},

@@ -56,7 +56,7 @@ void ProgressBar::count_step(const StepReport& report, int64_t epoch) {
   const std::scoped_lock lock(state_mutex_);
   progress_.step = report.step;
   progress_.epoch = epoch;
-  progress_.loss = report.loss;
+  if (report.outcome != StepOutcome::no_targets) progress_.loss = report.loss;
   progress_.lr = report.learning_rate;
   done_ = {.time = Clock::now(), .steps = done_.steps + 1, .samples = done_.samples + report.samples};
   last_change_ = done_.time;

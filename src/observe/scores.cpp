@@ -3,12 +3,34 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace lockstep {
 
-std::string format_score(const Score& score, double value) {
-  return score.is_share ? fmt::format("{:.4f}", value) : fmt::format("{:#.5g}", value);
+std::string MetricStyle::format(double value) const {
+  return is_share ? fmt::format("{:.4f}", value) : fmt::format("{:#.5g}", value);
+}
+
+MetricStyle style_of(std::string_view name) {
+  struct Share {
+    std::string_view name;
+    std::string_view label;
+  };
+  constexpr auto shares = std::to_array<Share>({{"accuracy", "accuracy"},
+                                                {"top5_accuracy", "top-5"},
+                                                {"macro_f1", "macro F1"},
+                                                {"pr_auc", "PR-AUC"},
+                                                {"mrr", "MRR"}});
+  for (const Share& share : shares) {
+    if (share.name == name) return {.label = share.label, .is_share = true};
+  }
+  return {.label = name};
+}
+
+std::optional<double> metric_in(const EvalEvent& evaluation, std::string_view name) {
+  const auto found = std::ranges::find(evaluation.metrics, name, &Metric::name);
+  return found != evaluation.metrics.end() ? std::optional(found->value) : std::nullopt;
 }
 
 std::vector<ClassScore> classes_to_show(std::vector<ClassScore> classes, size_t most) {

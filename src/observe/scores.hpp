@@ -1,31 +1,27 @@
 #pragma once
 
-#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "lockstep/core/events.hpp"
 
 namespace lockstep {
 
-/// What an evaluation may hold besides its loss.
-struct Score {
-  const char* key;  ///< In metrics.jsonl and TensorBoard.
-  const char* label;
-  std::optional<double> EvalEvent::* value;
-  bool is_share;  ///< From 0 to 1.
+/// How a metric is shown to people.
+struct MetricStyle {
+  std::string_view label;
+  bool is_share = false;  ///< From 0 to 1.
+
+  /// "0.9123", "12.345"
+  std::string format(double value) const;
 };
 
-inline constexpr std::array scores{
-    Score{"accuracy", "accuracy", &EvalEvent::accuracy, true},
-    Score{"top5_accuracy", "top-5", &EvalEvent::top5_accuracy, true},
-    Score{"macro_f1", "macro F1", &EvalEvent::macro_f1, true},
-    Score{"pr_auc", "PR-AUC", &EvalEvent::pr_auc, true},
-    Score{"mrr", "MRR", &EvalEvent::mrr, true},
-    Score{"perplexity", "perplexity", &EvalEvent::perplexity, false},
-    Score{"rmse", "rmse", &EvalEvent::rmse, false},
-};
+/// A metric without a style of its own is labelled with `name`, which must then outlive the result.
+MetricStyle style_of(std::string_view name);
 
-/// "0.9123", "12.345"
-std::string format_score(const Score& score, double value);
+std::optional<double> metric_in(const EvalEvent& evaluation, std::string_view name);
 
 /// All the classes in their order, or if there are more than `most`, that many with the lowest recall.
 std::vector<ClassScore> classes_to_show(std::vector<ClassScore> classes, size_t most);

@@ -79,9 +79,7 @@ std::string summary_of(const StepEvent& step) {
 std::string summary_of(const EvalEvent& evaluation) {
   std::string summary;
   add_scalar(summary, "eval/loss", evaluation.loss);
-  for (const Score& score : scores) {
-    if (const auto& value = evaluation.*score.value) add_scalar(summary, fmt::format("eval/{}", score.key), *value);
-  }
+  for (const Metric& metric : evaluation.metrics) add_scalar(summary, "eval/" + metric.name, metric.value);
   return summary;
 }
 

@@ -56,19 +56,19 @@ void Terminal::show(const StepEvent& step) {
   if (out_.is_live() || (now < next_step_line_ && step.step != total_steps_)) return;
   // metrics.jsonl has every logged step. A log of a long run should stay short enough to read.
   next_step_line_ = now + std::clamp<Clock::duration>((now - started_) / 20, 1s, 30s);
+  const std::string loss = step.targets > 0 ? fmt::format("loss {:#.5g}", step.loss) : "no targets";
   const double step_s = step.step_ms / 1000;
-  out_.print(fmt::format("step {:>{}}/{}  epoch {}  loss {:<#9.5g}  lr {:<9.3g}  {:>5} samples/s  {} left\n", step.step,
-                         std::to_string(total_steps_).size(), total_steps_, step.epoch, step.loss, step.lr,
+  out_.print(fmt::format("step {:>{}}/{}  epoch {}  {:<14}  lr {:<9.3g}  {:>5} samples/s  {} left\n", step.step,
+                         std::to_string(total_steps_).size(), total_steps_, step.epoch, loss, step.lr,
                          abbreviate(static_cast<double>(step.samples) / step_s),
                          format_duration(step_s * static_cast<double>(total_steps_ - step.step))));
 }
 
 void Terminal::show(const EvalEvent& evaluation) {
   std::string line = fmt::format("eval at step {}: loss {:#.5g}", evaluation.step, evaluation.loss);
-  for (const Score& score : scores) {
-    if (const auto& value = evaluation.*score.value) {
-      line += fmt::format(", {} {}", score.label, format_score(score, *value));
-    }
+  for (const Metric& metric : evaluation.metrics) {
+    const MetricStyle style = style_of(metric.name);
+    line += fmt::format(", {} {}", style.label, style.format(metric.value));
   }
   out_.print(fmt::format("{} on {}\n", line, count_of(evaluation.samples, "sample")));
   last_evaluation_ = evaluation;

@@ -1,5 +1,7 @@
 #include "lockstep/ops/loss.hpp"
 
+#include <algorithm>
+
 #include "lockstep/core/error.hpp"
 
 namespace lockstep::ops {
@@ -30,18 +32,22 @@ std::vector<TensorType> elementwise_loss_outputs(std::span<const TensorType> inp
 }  // namespace
 
 std::vector<TensorType> CrossEntropy::infer(std::span<const TensorType> inputs) const {
-  const Shape& logits = inputs[0].shape;
+  Shape logits = inputs[0].shape;
   const Shape& labels = inputs[1].shape;
   expect(inputs[1].dtype == DType::i32, "class labels are 32-bit integers");
+  if (options.channels_are_classes) {
+    expect(logits.size() == 4, "only images have channels");
+    std::rotate(logits.begin() + 1, logits.begin() + 2, logits.end());
+  }
   if (Shape(logits.begin(), logits.end() - 1) != labels) {
     refuse(
         "needs one row of class scores for each of the labels {}, but the model gives {}\n"
         "  End the model with {{\"type\": \"flatten\"}} and a linear layer.",
         to_batch_string(labels), to_batch_string(logits));
   }
-  if (!class_weights.empty() && std::ssize(class_weights) != logits.back()) {
+  if (!options.class_weights.empty() && std::ssize(options.class_weights) != logits.back()) {
     refuse("has {} class_weights, but the model scores {} classes\n  Give one weight for each class.",
-           class_weights.size(), logits.back());
+           options.class_weights.size(), logits.back());
   }
   return loss_outputs(inputs[1].elements(), inputs[0], with_gradient);
 }

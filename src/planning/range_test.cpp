@@ -45,9 +45,16 @@ Curve sweep(const Environment& environment, const RunSetup& task, Runtime& runti
     const double rate = lowest_rate * std::pow(highest_rate / lowest_rate, along);
     const StepReport report = run_step(executor, loader.fetch(step), {.learning_rate = rate});
     if (bar) bar->count_step(report, task.sampler.epoch_of(step));
+    if (report.outcome == StepOutcome::no_targets) continue;
     const bool counts = report.outcome == StepOutcome::applied && std::isfinite(report.loss);
     skips = counts ? 0 : skips + 1;
     if (counts) losses.push_back({.x = rate, .y = report.loss});
+  }
+  if (losses.size() < least_losses && skips == 0 && !has_blown_up(losses)) {
+    throw SharedError(
+        ExitCode::bad_input,
+        fmt::format("{}: only {} of {} steps had a label that is not ignored\n  Raise train.global_batch, or --steps.",
+                    task.options.origin, losses.size(), steps));
   }
   return losses;
 }

@@ -78,13 +78,15 @@ void ClassScores::report(World& world, std::span<const std::string> names, EvalE
     f1_sum += 2 * correct_[label] / (samples_[label] + predicted_[label]);
     ++f1_classes;
   }
-  event.macro_f1 = f1_sum / f1_classes;
   for (size_t start = 0; start < confusion_.size(); start += classes_) {
     const std::span row = std::span(confusion_).subspan(start, classes_);
     event.confusion.emplace_back(row.begin(), row.end());
   }
-  if (classes_ > top) event.top5_accuracy = in_top_five_ / std::accumulate(samples_.begin(), samples_.end(), 0.0);
-  if (classes_ == 2) event.pr_auc = average_precision(world);
+  if (classes_ > top)
+    event.metrics.push_back({"top5_accuracy", in_top_five_ / std::accumulate(samples_.begin(), samples_.end(), 0.0)});
+  event.metrics.push_back({"macro_f1", f1_sum / f1_classes});
+  if (const auto area = classes_ == 2 ? average_precision(world) : std::nullopt)
+    event.metrics.push_back({"pr_auc", *area});
 }
 
 // The precision at each threshold, weighted by the recall that it adds. Equal margins pass a threshold together, so

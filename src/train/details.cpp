@@ -33,7 +33,7 @@ std::optional<Details> DetailsFeed::observe(const StepReport& report) {
   Details details{.step = report.step};
   auto norm = report.tensor_grad_norms.begin();
   for (const Parameter& parameter : task_.model.parameters()) {
-    if (parameter.role != Role::trained) continue;
+    if (parameter.role != Role::trained || report.targets == 0) continue;
     std::optional<double>& layer_norm = entry_for(details.layers, parameter.layer).grad_norm;
     layer_norm = std::hypot(layer_norm.value_or(0), *norm++);
   }

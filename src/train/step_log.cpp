@@ -17,6 +17,7 @@ void StepLog::add(const StepReport& report, Clock::time_point finish) {
                   .lr = report.learning_rate,
                   .grad_norm = report.grad_norm,
                   .samples = report.samples,
+                  .targets = report.targets,
                   .step_ms = elapsed.count() / static_cast<double>(std::exchange(steps_since_line_, 0))};
   for (const RankReport& rank : report.ranks) event.rank_loss.push_back(rank.loss);
   journal_.publish(event);

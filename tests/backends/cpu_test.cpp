@@ -105,7 +105,7 @@ TEST_CASE("in bf16, a linear layer's result is rounded for another one, but not 
   const ValueId head = graph.add_input("head", {.shape = {100, 8}});
   const ValueId label = graph.add_input("label", {.shape = {4}, .dtype = DType::i32});
   const ValueId scores = graph.add(ops::Linear(), {graph.add(ops::Linear(), {x, weight}), head});
-  const ValueId loss = graph.add(ops::CrossEntropy(0, true), {scores, label});
+  const ValueId loss = graph.add(ops::CrossEntropy({}, true), {scores, label});
   const std::unique_ptr<Backend> backend = cpu::make_backend({.bf16 = true});
   const Plan plan = compile(graph, std::vector{x, weight, head, label, loss}, *backend);
   REQUIRE(plan.launches.size() == 3);
@@ -151,7 +151,7 @@ TEST_CASE("denormal numbers count as 0 on every thread of a kernel, but not for 
 
 TEST_CASE("a label without a score is an error, not a stray write") {
   const int32_t label = GENERATE(-1, 2);
-  const OpCase loss = make_case(ops::CrossEntropy(0, true), "", {floats({1, 2}, {1, 2}), labels({1}, {label})});
+  const OpCase loss = make_case(ops::CrossEntropy({}, true), "", {floats({1, 2}, {1, 2}), labels({1}, {label})});
   CHECK_THAT(error_of([&] { outputs_of(*cpu::make_backend({}), loss); }, ExitCode::bug),
              ContainsSubstring("a score for each label"));
 }

@@ -110,16 +110,20 @@ TEST_CASE("the reference's losses count targets and hits") {
   const HostTensor logits = floats({3, 3}, {0, std::numbers::ln2_v<float>, 0, 7, 7, 7, 7, 7, 7});
   const HostTensor targets = labels({3}, {1, 0, 2});
   const double ln3 = std::log(3);
-  check_values(compute(ops::CrossEntropy(0, false), {logits, targets})[0], {ln2, 1, 1, ln3, 1, 1, ln3, 1, 0});
-  check_values(compute(ops::CrossEntropy(0.3F, false), {logits, targets})[0], {1.2 * ln2, 1, 1, ln3, 1, 1, ln3, 1, 0});
-  check_values(compute(ops::SquaredError(false), {floats({1, 2}, {1, 5}), floats({1, 2}, {3, 2})})[0], {13, 2, 0});
+  check_values(compute(ops::CrossEntropy({}, false), {logits, targets})[0], {ln2, 1, 1, 1, ln3, 1, 1, 1, ln3, 1, 0, 1});
+  check_values(compute(ops::CrossEntropy({.label_smoothing = 0.3F}, false), {logits, targets})[0],
+               {1.2 * ln2, 1, 1, 1, ln3, 1, 1, 1, ln3, 1, 0, 1});
+  check_values(compute(ops::CrossEntropy({.class_weights = {5, 2, 3}, .ignore_index = 0}, false), {logits, targets})[0],
+               {2 * ln2, 2, 1, 1, 0, 0, 0, 0, 3 * ln3, 3, 0, 1});
+  check_values(compute(ops::SquaredError(false), {floats({1, 2}, {1, 5}), floats({1, 2}, {3, 2})})[0], {13, 2, 0, 2});
 }
 
 TEST_CASE("the reference's statistics sum, flag and summarise") {
-  const HostTensor tally = record(ops::LossSums{.loss = 1, .targets = 2, .hits = 3});
-  check_values<double>(compute(ops::AddToTally(), {floats({2, 3}, {1, 2, 3, 10, 20, 30}), tally})[0], {12, 24, 36, 0});
-  check_values<double>(compute(ops::CheckFinite(), {floats({2}, {1, 3e38F}), tally})[0], {1, 2, 3, 0});
-  check_values<double>(compute(ops::CheckFinite(), {floats({2}, {1, infinity}), tally})[0], {1, 2, 3, 1});
+  const HostTensor tally = record(ops::LossSums{.loss = 1, .targets = 2, .hits = 3, .count = 4});
+  check_values<double>(compute(ops::AddToTally(), {floats({2, 4}, {1, 2, 3, 4, 10, 20, 30, 40}), tally})[0],
+                       {12, 24, 36, 48, 0});
+  check_values<double>(compute(ops::CheckFinite(), {floats({2}, {1, 3e38F}), tally})[0], {1, 2, 3, 4, 0});
+  check_values<double>(compute(ops::CheckFinite(), {floats({2}, {1, infinity}), tally})[0], {1, 2, 3, 4, 1});
   const HostTensor flat = with(HostTensor::zeros("", {.shape = {65}}), {{0, 3}, {1, -4}, {64, 2}});
   check_values<double>(compute(ops::SumSquares({{0, 2}, {64, 1}}), {flat})[0], {25, 4});
   const HostTensor image = floats({2, 2, 1, 2}, {0, 1, -3, -2, 2, not_a_number, 0.5, 1.5});
@@ -156,8 +160,8 @@ TEST_CASE("the decision divides by the global count, clips, and latches") {
     return compute(
         ops::Decide({.clip_grad_norm = 1, .beta1 = 0.5, .beta2 = 0.9}),
         {record(ops::StepControl{.learning_rate = 0.1, .max_loss = 5, .max_grad_norm = 9, .skip_nonfinite = 1}),
-         records<ops::LossSums>({{.loss = loss, .targets = 4}, {.loss = 1, .targets = 1}}), doubles({36, 64}),
-         record(ops::StepState{.updates = 1, .outcome = static_cast<double>(before)})})[0];
+         records<ops::LossSums>({{.loss = loss, .targets = 4, .count = 2}, {.loss = 1, .targets = 1, .count = 1}}),
+         doubles({36, 64}), record(ops::StepState{.updates = 1, .outcome = static_cast<double>(before)})})[0];
   };
   // The norm is 10 / 5 = 2, so the summed gradient is halved and then divided by 5.
   check_values<double>(decide(14, StepOutcome::applied), {2, 0, 3, 2, 0.1, 0.1, 0.75, 0.19});
@@ -172,13 +176,28 @@ TEST_CASE("the decision divides by the global count, clips, and latches") {
   check_skipped(14, StepOutcome::nonfinite, StepOutcome::latched);
 }
 
+TEST_CASE("the decision widens its limits for few targets, and applies no step that has none") {
+  const auto decide = [](double loss, double count) {
+    const ops::StepControl control{.max_loss = 5, .max_grad_norm = 9, .skip_nonfinite = 1, .ordinary_targets = 8};
+    const std::vector<HostTensor> state =
+        compute(ops::Decide({}),
+                {record(control), records<ops::LossSums>({{.loss = loss * count, .targets = count, .count = count}}),
+                 doubles({0}), record(ops::StepState{})});
+    return static_cast<StepOutcome>(state[0].values<ops::StepState>()[0].outcome);
+  };
+  CHECK(decide(19, 2) == StepOutcome::applied);
+  CHECK(decide(21, 2) == StepOutcome::over_limit);
+  CHECK(decide(4.9, 16) == StepOutcome::applied);
+  CHECK(decide(0, 0) == StepOutcome::no_targets);
+}
+
 TEST_CASE("the lower of the run's clip and the step's own holds") {
   // The gradient's norm is 10.
   const auto scale = [](double of_run, double of_step) {
     const ops::StepControl control{.max_loss = 99, .max_grad_norm = 99, .clip_grad_norm = of_step};
-    const std::vector<HostTensor> state =
-        compute(ops::Decide({.clip_grad_norm = of_run}),
-                {record(control), records<ops::LossSums>({{.targets = 1}}), doubles({100}), record(ops::StepState{})});
+    const std::vector<HostTensor> state = compute(
+        ops::Decide({.clip_grad_norm = of_run}), {record(control), records<ops::LossSums>({{.targets = 1, .count = 1}}),
+                                                  doubles({100}), record(ops::StepState{})});
     return state[0].values<ops::StepState>()[0].gradient_scale;
   };
   CHECK(scale(0, 0) == 1);

@@ -142,7 +142,7 @@ std::vector<Specimen> metrics_specimens() {
        EvalEvent{.step = 2,
                  .samples = 4,
                  .loss = 1,
-                 .accuracy = 0.75,
+                 .metrics = {{"accuracy", 0.75}},
                  .classes = {{"a", 2, 3, 0.5, 1}, {"b", 2, 1, 1, 0.5}},
                  .confusion = {{2, 0}, {1, 1}}},
        EndEvent{.step = 2, .summary = "s"}});

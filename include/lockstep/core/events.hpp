@@ -32,11 +32,12 @@ struct StartEvent {
 struct StepEvent {
   int64_t step = 0;
   int64_t epoch = 0;
-  double loss = 0;
+  double loss = 0;  ///< NaN without targets.
   std::vector<double> rank_loss;
   double lr = 0;
   double grad_norm = 0;
   int64_t samples = 0;
+  int64_t targets = 0;
   double step_ms = 0;
 };
 
@@ -49,17 +50,17 @@ struct ClassScore {
   double recall = 0;
 };
 
+/// What an evaluation measures beside its loss, such as "accuracy".
+struct Metric {
+  std::string name;
+  double value = 0;
+};
+
 struct EvalEvent {
   int64_t step = 0;
   int64_t samples = 0;
   double loss = 0;
-  std::optional<double> accuracy;
-  std::optional<double> rmse;
-  std::optional<double> perplexity;
-  std::optional<double> mrr;
-  std::optional<double> top5_accuracy;
-  std::optional<double> macro_f1;
-  std::optional<double> pr_auc;  ///< For two classes: the average precision of the rarer one.
+  std::vector<Metric> metrics;
   std::vector<ClassScore> classes;
   /// Counts by true class, then by predicted class. Empty when there are too many classes to show.
   std::vector<std::vector<int64_t>> confusion;

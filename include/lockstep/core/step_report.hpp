@@ -12,6 +12,9 @@ struct StepLimits {
   double max_loss = std::numeric_limits<double>::infinity();
   double max_grad_norm = std::numeric_limits<double>::infinity();
   double clip_grad_norm = 0;  ///< For this step alone, beside `train.clip_grad_norm`. 0 for none.
+  /// A mean over few targets is noisy, and only the device knows their count in time. With fewer than this, it widens
+  /// both limits in proportion.
+  double ordinary_targets = 0;
 };
 
 /// The host reads step s's report only after it has submitted step s + 1, so that the device never idles.
@@ -25,10 +28,13 @@ enum class StepOutcome {
   over_limit = 2,  ///< The loss or the gradient norm is past its limit.
   rescale = 3,     ///< A fixed-point sum did not fit its scale; the step must run again.
   latched = 4,     ///< It was queued behind one of those, and must be submitted again.
+  /// Every label was ignored. A gradient of 0 would still decay the weights, carry them on by their momentum, and age
+  /// the optimizer's averages, all on no evidence.
+  no_targets = 5,
 };
 
 struct RankReport {
-  double loss = 0;         ///< The mean over this rank's share; NaN if it had none.
+  double loss = 0;         ///< The mean over this rank's share; NaN if it had no targets.
   bool nonfinite = false;  ///< Its own loss or gradient was bad, before the all-reduce.
   double busy_ms = 0;      ///< What an earlier step cost it, without the time that it waited for other ranks.
   // Where that step's time went. On a GPU, waiting for other ranks cannot be told from computing.
@@ -42,8 +48,9 @@ struct StepReport {
   int64_t step = 0;
   StepOutcome outcome = StepOutcome::applied;
   int64_t samples = 0;
+  int64_t targets = 0;  ///< How many the loss is a mean over.
   double learning_rate = 0;
-  double loss = 0;                        ///< The mean over the global batch.
+  double loss = 0;                        ///< The mean over the global batch; NaN without targets.
   double grad_norm = 0;                   ///< Before clipping.
   std::vector<double> tensor_grad_norms;  ///< One for each trained parameter, in the model's order.
   std::vector<RankReport> ranks;

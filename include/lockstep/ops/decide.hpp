@@ -42,14 +42,18 @@ LOCKSTEP_HOST_DEVICE constexpr bool needs_rescale(const FixedPointRange& range) 
   return range.nonfinite == 0 && (range.too_large > 0 || (range.nonzero > 0 && range.precise == 0));
 }
 
-LOCKSTEP_HOST_DEVICE inline StepOutcome judge_step(const DecisionInputs& inputs, double loss, double grad_norm) {
+LOCKSTEP_HOST_DEVICE inline StepOutcome judge_step(const DecisionInputs& inputs, double loss, double grad_norm,
+                                                   double count) {
+  if (count == 0) return StepOutcome::no_targets;
   if (inputs.control->skip_nonfinite != 0 && !(std::isfinite(loss) && std::isfinite(grad_norm))) {
     return StepOutcome::nonfinite;
   }
   for (int64_t tensor = 0; inputs.ranges != nullptr && tensor < inputs.tensors; ++tensor) {
     if (needs_rescale(inputs.ranges[tensor])) return StepOutcome::rescale;
   }
-  const bool over_limit = loss > inputs.control->max_loss || grad_norm > inputs.control->max_grad_norm;
+  const double leeway = count < inputs.control->ordinary_targets ? inputs.control->ordinary_targets / count : 1;
+  const bool over_limit =
+      loss > leeway * inputs.control->max_loss || grad_norm > leeway * inputs.control->max_grad_norm;
   return over_limit ? StepOutcome::over_limit : StepOutcome::applied;
 }
 
@@ -67,27 +71,30 @@ LOCKSTEP_HOST_DEVICE inline void decide(const DecisionRule& rule, const Decision
   }
   double loss = 0;
   double targets = 0;
+  double count = 0;
   double squares = 0;
   double statistics = 0;
   for (int64_t slot = 0; slot < inputs.slots; ++slot) {
     loss += inputs.tallies[slot].loss;
     targets += inputs.tallies[slot].targets;
+    count += inputs.tallies[slot].count;
   }
   for (int64_t tensor = 0; tensor < inputs.tensors; ++tensor) {
     (tensor < inputs.tensors - rule.statistics ? squares : statistics) += inputs.squares[tensor];
   }
 
   // Divide by the global count: ranks hold unequal shares of a batch, so a mean of means would be biased.
-  state.loss = loss / targets;
-  state.grad_norm = std::isfinite(statistics) ? std::sqrt(squares) / targets : squares + statistics;
+  const double divisor = count > 0 ? targets : 1;
+  state.loss = loss / divisor;
+  state.grad_norm = std::isfinite(statistics) ? std::sqrt(squares) / divisor : squares + statistics;
   state.learning_rate = inputs.control->learning_rate;
-  const StepOutcome outcome = judge_step(inputs, state.loss, state.grad_norm);
+  const StepOutcome outcome = judge_step(inputs, state.loss, state.grad_norm, count);
   state.outcome = static_cast<double>(outcome);
   if (outcome != StepOutcome::applied) return;
 
   const double by_rule = clip_factor(rule.clip_grad_norm, state.grad_norm);
   const double by_control = clip_factor(inputs.control->clip_grad_norm, state.grad_norm);
-  state.gradient_scale = (by_rule < by_control ? by_rule : by_control) / targets;
+  state.gradient_scale = (by_rule < by_control ? by_rule : by_control) / divisor;
   state.updates += 1;
   state.first_correction = 1 - std::pow(rule.beta1, state.updates);
   state.second_correction = 1 - std::pow(rule.beta2, state.updates);

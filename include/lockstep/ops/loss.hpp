@@ -4,31 +4,44 @@
 // by its first input, which shares the work of the first. Nothing is divided here: only the update knows the global
 // count of targets.
 
+#include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "lockstep/graph/op.hpp"
 
 namespace lockstep::ops {
 
-/// One row of a loss's first output, f32 [rows, 3].
+/// One row of a loss's first output, f32 [rows, 4].
 struct LossTerm {
   float loss;
-  float targets;  ///< How many targets `loss` is the sum over.
+  float targets;  ///< What a mean divides `loss` by: how many targets it is the sum over, each times its weight.
   float hits;     ///< How many of them were predicted.
+  float count;    ///< How many there are, whatever their weights.
+};
+
+/// As in PyTorch's `cross_entropy`.
+struct CrossEntropyOptions {
+  float label_smoothing = 0;
+  std::vector<float> class_weights;  ///< One for each class, or none.
+  int32_t ignore_index = -100;
+  bool channels_are_classes = false;  ///< The logits are [n, classes, height, width].
 };
 
 /// (logits [..., classes], labels i32 [...]) → (a term for each label, optionally dlogits)
 /// A hit is a label that is the first of its row's largest logits. A row with a NaN has a NaN loss and no hit.
-/// Class weights work as in PyTorch: a term's `targets` is its label's weight. A hit still counts as 1.
+/// An ignored label has a term and a gradient of zeros, whatever its logits are.
 struct CrossEntropy : NamedOp<CrossEntropy> {
   static constexpr std::string_view name = "cross_entropy";
-  CrossEntropy(float smoothing, bool gradient_too, std::vector<float> weights = {})
-      : label_smoothing(smoothing), with_gradient(gradient_too), class_weights(std::move(weights)) {}
+  CrossEntropy(CrossEntropyOptions attributes, bool gradient_too)
+      : options(std::move(attributes)), with_gradient(gradient_too) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 
-  float label_smoothing;
+  /// The layout of the logits and their gradient that puts a label's scores side by side.
+  Layout layout() const { return options.channels_are_classes ? Layout::channels_last : Layout::row_major; }
+
+  CrossEntropyOptions options;
   bool with_gradient;
-  std::vector<float> class_weights;  ///< One for each class, or none.
 };
 
 /// (prediction [n, ...], target of as many elements) → (a term for each sample, optionally dprediction)

@@ -7,7 +7,7 @@
 
 namespace lockstep::ops {
 
-/// (loss terms [rows, 3], `LossSums`) → the tally in place, with the terms added in double precision.
+/// (loss terms [rows, 4], `LossSums`) → the tally in place, with the terms added in double precision.
 struct AddToTally : NamedOp<AddToTally> {
   static constexpr std::string_view name = "add_to_tally";
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;

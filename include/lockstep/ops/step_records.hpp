@@ -7,11 +7,12 @@
 
 namespace lockstep::ops {
 
-/// Running sums over one rank's samples, or in reproducible mode over one micro-batch.
+/// Running sums of `LossTerm`s over one rank's samples, or in reproducible mode over one micro-batch.
 struct LossSums {
   double loss;
   double targets;
   double hits;
+  double count;
   double nonfinite;  ///< 1 if its own gradient held a NaN or an infinity.
 };
 
@@ -20,8 +21,9 @@ struct StepControl {
   double learning_rate;
   double max_loss;
   double max_grad_norm;
-  double skip_nonfinite;  ///< 0 or 1.
-  double clip_grad_norm;  ///< For this step alone, beside the rule's. 0 for none.
+  double skip_nonfinite;    ///< 0 or 1.
+  double clip_grad_norm;    ///< For this step alone, beside the rule's. 0 for none.
+  double ordinary_targets;  ///< As in `StepLimits`.
 };
 
 /// Kept on the device from step to step.

@@ -7,11 +7,11 @@
 namespace lockstep::report {
 namespace {
 
-template <typename Member>
-Curve evaluated(const History& run, Member EvalEvent::* member) {
+// `name` is "loss", or a metric's.
+Curve evaluated(const History& run, std::string_view name) {
   Curve curve;
   for (const EvalEvent& evaluation : run.evaluations) {
-    const std::optional<double> value = evaluation.*member;
+    const std::optional<double> value = name == "loss" ? evaluation.loss : metric_in(evaluation, name);
     if (value && std::isfinite(*value)) curve.push_back({.x = static_cast<double>(evaluation.step), .y = *value});
   }
   return curve;
@@ -24,7 +24,7 @@ std::vector<Mark> marks_of(std::span<const History> runs) {
 }
 
 Html loss_of_one(const History& run) {
-  const Curve evaluation = evaluated(run, &EvalEvent::loss);
+  const Curve evaluation = evaluated(run, "loss");
   Chart chart{.title = "Loss", .marks = guard_marks(run, 0), .large = true};
   for (const Curve& curve : run.abandoned_losses) chart.lines.push_back({"rolled back", &curve, 0, Stroke::abandoned});
   chart.lines.push_back({"training", &run.loss, 0, Stroke::noisy});
@@ -37,11 +37,10 @@ Html logged(std::span<const History> runs, Chart chart, Curve History::* curve, 
   return draw(chart);
 }
 
-template <typename Member>
-Html scored(std::span<const History> runs, Chart chart, Member EvalEvent::* member) {
+Html scored(std::span<const History> runs, Chart chart, std::string_view name) {
   std::vector<Curve> all(runs.size());
   for (size_t i = 0; i < runs.size(); ++i) {
-    all[i] = evaluated(runs[i], member);
+    all[i] = evaluated(runs[i], name);
     chart.lines.push_back({runs[i].name, &all[i], runs.size() == 1 ? 1 : i, Stroke::dotted});
   }
   // A lone point says no more than the figure at the top of the page.
@@ -57,11 +56,12 @@ Html curves(std::span<const History> runs) {
   } else {
     charts +=
         logged(runs, {.title = "Training loss", .marks = marks_of(runs), .large = true}, &History::loss, Stroke::noisy);
-    charts += scored(runs, {.title = "Evaluation loss"}, &EvalEvent::loss);
+    charts += scored(runs, {.title = "Evaluation loss"}, "loss");
   }
-  for (const Score& score : scores) {
-    const Scale scale = score.is_share ? Scale::linear : Scale::automatic;
-    charts += scored(runs, {.title = fmt::format("Evaluation {}", score.label), .scale = scale}, score.value);
+  for (const std::string& name : metric_names(runs)) {
+    const MetricStyle style = style_of(name);
+    const Scale scale = style.is_share ? Scale::linear : Scale::automatic;
+    charts += scored(runs, {.title = fmt::format("Evaluation {}", style.label), .scale = scale}, name);
   }
   charts += logged(runs, {.title = "Learning rate", .scale = Scale::from_zero}, &History::lr, Stroke::plain);
   charts += logged(runs, {.title = "Gradient norm"}, &History::grad_norm, Stroke::noisy);

@@ -51,8 +51,11 @@ Curve cut_after(Curve& curve, int64_t step) {
 EvalEvent evaluation_in(const Json& line) {
   EvalEvent evaluation{
       .step = count_in(line.at("step")), .samples = count_in(line.at("samples")), .loss = number_at(line, "loss")};
-  for (const Score& score : scores) {
-    if (line.contains(score.key)) evaluation.*score.value = number_at(line, score.key);
+  for (const auto& entry : line.items()) {
+    const std::string& key = entry.key();
+    const bool is_number = entry.value().is_number() || entry.value().is_null();
+    if (!is_number || key == "step" || key == "samples" || key == "loss") continue;
+    evaluation.metrics.push_back({.name = key, .value = number_at(line, key.c_str())});
   }
   for (const Json& one : list_at(line, "classes")) {
     evaluation.classes.push_back({.name = one.at("name"),
@@ -226,6 +229,20 @@ void read_config(const fs::path& path, History& history) {
 }
 
 }  // namespace
+
+std::vector<std::string> metric_names(std::span<const History> runs) {
+  // Each gets a chart and a column, and the file may have come from anywhere.
+  constexpr size_t most_metrics = 32;
+  std::vector<std::string> names;
+  for (const History& run : runs) {
+    for (const EvalEvent& evaluation : run.evaluations) {
+      for (const Metric& metric : evaluation.metrics) {
+        if (names.size() < most_metrics && std::ranges::count(names, metric.name) == 0) names.push_back(metric.name);
+      }
+    }
+  }
+  return names;
+}
 
 History read_history(const fs::path& run) {
   History history;

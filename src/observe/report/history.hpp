@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,9 @@ struct History {
   std::vector<LayerHistory> layers;
   std::vector<RankTimes> ranks;  ///< The means over the last job.
 };
+
+/// Of all the runs' evaluations, in the order in which they first occur.
+std::vector<std::string> metric_names(std::span<const History> runs);
 
 /// Passes over the lines that it cannot read, such as the last of a job that was killed.
 History read_history(const std::filesystem::path& run);

@@ -79,9 +79,9 @@ std::string eval_loss(const History& run) {
   return run.evaluations.empty() ? "–" : fmt::format("{:#.4g}", run.evaluations.back().loss);
 }
 
-std::string score_of(const History& run, const Score& score) {
-  if (run.evaluations.empty() || !(run.evaluations.back().*score.value)) return "";
-  return format_score(score, *(run.evaluations.back().*score.value));
+std::string last_metric(const History& run, std::string_view name) {
+  const std::optional<double> value = run.evaluations.empty() ? std::nullopt : metric_in(run.evaluations.back(), name);
+  return value ? style_of(name).format(*value) : "";
 }
 
 std::string speed(const History& run) {
@@ -98,7 +98,7 @@ Html tiles(const History& run) {
   };
   Html all = tile("last batch's loss", final_loss(run));
   if (!run.evaluations.empty()) all += tile("evaluation loss", eval_loss(run));
-  for (const Score& score : scores) all += tile(score.label, score_of(run, score));
+  for (const std::string& name : metric_names({&run, 1})) all += tile(style_of(name).label, last_metric(run, name));
   all += tile("samples/s", speed(run));
   all += tile("parameters", abbreviate(static_cast<double>(run.start.parameters)));
   all += tile("ranks", hardware(run));
@@ -119,10 +119,11 @@ Html verdicts(std::span<const History> runs) {
   Html headings =
       html("<th>run</th><th>verdict</th><th class='n'>last batch's loss</th><th class='n'>evaluation loss</th>");
   std::vector<Html> score_cells(runs.size());
-  for (const Score& score : scores) {
-    if (std::ranges::all_of(runs, [&](const History& run) { return score_of(run, score).empty(); })) continue;
-    headings += html("<th class='n'>{}</th>", score.label);
-    for (size_t i = 0; i < runs.size(); ++i) score_cells[i] += html("<td class='n'>{}</td>", score_of(runs[i], score));
+  for (const std::string& name : metric_names(runs)) {
+    if (std::ranges::all_of(runs, [&](const History& run) { return last_metric(run, name).empty(); })) continue;
+    headings += html("<th class='n'>{}</th>", style_of(name).label);
+    for (size_t i = 0; i < runs.size(); ++i)
+      score_cells[i] += html("<td class='n'>{}</td>", last_metric(runs[i], name));
   }
   Html rows;
   for (size_t i = 0; i < runs.size(); ++i) {

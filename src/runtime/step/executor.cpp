@@ -159,7 +159,8 @@ class Executor::Pipeline {
                        .max_loss = request.limits.max_loss,
                        .max_grad_norm = request.limits.max_grad_norm,
                        .skip_nonfinite = request.limits.skip_nonfinite ? 1.0 : 0.0,
-                       .clip_grad_norm = request.limits.clip_grad_norm};
+                       .clip_grad_norm = request.limits.clip_grad_norm,
+                       .ordinary_targets = request.limits.ordinary_targets};
     scales_.write(header.scales);
 
     std::fill_n(header.records, layout_.fresh_bytes(), std::byte{0});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "runtime/plan/plans.hpp"
 
@@ -50,7 +51,12 @@ void read_report(const Records& records, const Workload& workload, size_t traine
     report.ranks[rank] = report_rank(records, workload, rank, report.samples);
   }
   double targets = 0;
-  for (const ops::LossSums& tally : records.tallies) targets += tally.targets;
+  report.targets = 0;
+  for (const ops::LossSums& sums : records.tallies) {
+    targets += sums.targets;
+    report.targets += std::llround(sums.count);
+  }
+  if (report.outcome == StepOutcome::no_targets) report.loss = std::numeric_limits<double>::quiet_NaN();
   report.tensor_grad_norms.resize(trained);
   for (size_t i = 0; i < trained; ++i) report.tensor_grad_norms[i] = std::sqrt(records.squares[i]) / targets;
 }

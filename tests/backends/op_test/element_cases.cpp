@@ -96,7 +96,7 @@ void add_cross_entropy_cases(Table& table) {
   RandomTensors& random = table.random;
   const auto add_rows = [&](std::string_view what, const HostTensor& logits, float smoothing, size_t differentiable) {
     const Shape& shape = logits.type.shape;
-    table.add(ops::CrossEntropy(smoothing, true), what,
+    table.add(ops::CrossEntropy({.label_smoothing = smoothing}, true), what,
               {logits, random.classes(Shape(shape.begin(), shape.end() - 1), shape.back())},
               {.tolerance = loss_tolerance, .differentiable = differentiable});
   };
@@ -113,13 +113,13 @@ void add_cross_entropy_cases(Table& table) {
   add_rows("whole vectors", random.uniform({5, 2056}, -9, 9), 0, 0);
   HostTensor ruled_out = random.uniform({2, 1043}, -4, 4);
   std::ranges::fill(ruled_out.values<float>().first(1035), -infinity);
-  table.add(ops::CrossEntropy(0, true), "a row that starts with many −∞", {ruled_out, labels({2}, {1040, 7})},
+  table.add(ops::CrossEntropy({}, true), "a row that starts with many −∞", {ruled_out, labels({2}, {1040, 7})},
             {loss_tolerance});
   add_rows("logits that would overflow", random.uniform({9, 21}, -3e4, 3e4), 0, 0);
   add_rows("a large common offset", random.uniform({9, 21}, 1e4, 1e4 + 3), 0.1F, 0);
-  table.add(ops::CrossEntropy(0.1F, false), "no gradient", {random.uniform({9, 7}), random.classes({9}, 7)},
-            {loss_tolerance});
-  table.add(ops::CrossEntropy(0, true), "NaN and ∞",
+  table.add(ops::CrossEntropy({.label_smoothing = 0.1F}, false), "no gradient",
+            {random.uniform({9, 7}), random.classes({9}, 7)}, {loss_tolerance});
+  table.add(ops::CrossEntropy({}, true), "NaN and ∞",
             {floats({5, 3}, {not_a_number, 1, 2, 9, 1, not_a_number, 1, infinity, 2, -infinity, 2, 1, 1, 2, 3}),
              labels({5}, {0, 0, 0, 1, 2})},
             {loss_tolerance});

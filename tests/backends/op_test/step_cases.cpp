@@ -22,10 +22,10 @@ Segments long_segments() { return {{0, 3}, {64, 70001}, {70080, 259}}; }
 
 void add_tally_cases(Table& table) {
   RandomTensors& random = table.random;
-  const HostTensor tally = record(ops::LossSums{.loss = 1e6, .targets = 7, .hits = 3, .nonfinite = 0});
-  table.add(ops::AddToTally(), "one row", {random.uniform({1, 3}), tally}, {double_tolerance});
-  table.add(ops::AddToTally(), "many rows", {random.uniform({1031, 3}), tally}, {double_tolerance});
-  table.add(ops::AddToTally(), "NaN", {with(random.uniform({5, 3}), {{6, not_a_number}}), tally}, {double_tolerance});
+  const HostTensor tally = record(ops::LossSums{.loss = 1e6, .targets = 7, .hits = 3, .count = 5, .nonfinite = 0});
+  table.add(ops::AddToTally(), "one row", {random.uniform({1, 4}), tally}, {double_tolerance});
+  table.add(ops::AddToTally(), "many rows", {random.uniform({1031, 4}), tally}, {double_tolerance});
+  table.add(ops::AddToTally(), "NaN", {with(random.uniform({5, 4}), {{6, not_a_number}}), tally}, {double_tolerance});
 
   table.add(ops::CheckFinite(), "the largest floats", {floats({3}, {3.4e38F, 3.4e38F, -3.4e38F}), tally});
   table.add(ops::CheckFinite(), "a flag stays", {random.uniform({5}), record(ops::LossSums{.nonfinite = 1})});
@@ -88,7 +88,8 @@ void add_decide_cases(Table& table) {
   const ops::StepControl control{.learning_rate = 0.1, .max_loss = 9, .max_grad_norm = 9, .skip_nonfinite = 1};
   const auto inputs = [&](double loss, double squares, StepOutcome before) {
     return std::vector{
-        record(control), records<ops::LossSums>({{.loss = loss, .targets = 3}, {}, {.loss = 2, .targets = 2}}),
+        record(control),
+        records<ops::LossSums>({{.loss = loss, .targets = 3, .count = 3}, {}, {.loss = 2, .targets = 2, .count = 1}}),
         doubles({squares, 4}), record(ops::StepState{.updates = 6, .outcome = static_cast<double>(before)})};
   };
   const ops::Decide decide({.clip_grad_norm = 1, .beta1 = 0.9, .beta2 = 0.999});
@@ -102,6 +103,11 @@ void add_decide_cases(Table& table) {
   table.add(decide, "an infinite norm", inputs(5, infinity, applied), {double_tolerance});
   table.add(decide, "over a limit", inputs(500, 2, applied), {double_tolerance});
   table.add(decide, "latched", inputs(5, 2, nonfinite), {double_tolerance});
+  std::vector<HostTensor> few_targets = inputs(500, 2, applied);
+  few_targets[0].values<ops::StepControl>()[0].ordinary_targets = 64;
+  table.add(decide, "wider limits for few targets", few_targets, {double_tolerance});
+  few_targets[1] = records<ops::LossSums>({{}, {}});
+  table.add(decide, "no targets", few_targets, {double_tolerance});
   const ops::Decide with_statistic({.clip_grad_norm = 1, .statistics = 1});
   std::vector<HostTensor> bad_statistic = inputs(5, 200, applied);
   table.add(with_statistic, "a running statistic", bad_statistic, {double_tolerance});

@@ -162,10 +162,19 @@ void add_loss_cases(Table& table) {
   for (const float smoothing : {0.0F, 0.2F}) {
     std::vector<float> weights(19);
     for (size_t i = 0; i < weights.size(); ++i) weights[i] = static_cast<float>(i % 5) / 2;
-    table.add(ops::CrossEntropy(smoothing, true, weights), fmt::format("class weights, smoothing {}", smoothing),
+    table.add(ops::CrossEntropy({.label_smoothing = smoothing, .class_weights = weights}, true),
+              fmt::format("class weights, smoothing {}", smoothing),
               {random.uniform({23, 19}, -3, 3), random.classes({23}, 19)}, {tolerance, 1});
+    const ops::CrossEntropy pixels(
+        {.label_smoothing = smoothing, .class_weights = weights, .ignore_index = 255, .channels_are_classes = true},
+        true);
+    table.add(pixels, fmt::format("pixels, some ignored, smoothing {}", smoothing),
+              {random.uniform({2, 19, 2, 3}, -3, 3), labels({2, 2, 3}, {255, 1, 18, 255, 7, 0, 3, 3, 255, 255, 4, 9})},
+              {tolerance, 1});
   }
-  table.add(ops::CrossEntropy(0, true), "GPT-2's vocabulary",
+  table.add(ops::CrossEntropy({.ignore_index = 0}, true), "an ignored class, in a long row with a NaN",
+            {with(random.uniform({3, 4099}), {{7, not_a_number}}), labels({3}, {0, 5, 0})}, {tolerance});
+  table.add(ops::CrossEntropy({}, true), "GPT-2's vocabulary",
             {random.uniform({1, 2, 50257}, -9, 9), random.classes({1, 2}, 50257)}, {tolerance});
 }
 

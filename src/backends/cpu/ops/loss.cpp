@@ -48,7 +48,11 @@ bool is_first_largest(const float* logits, int64_t label, float largest) {
 }
 
 // `all_weights` is the sum of the classes' weights.
-ops::LossTerm cross_entropy(const ops::CrossEntropy& op, float all_weights, LossRow row, int64_t label) {
+ops::LossTerm cross_entropy(const ops::CrossEntropyOptions& op, float all_weights, LossRow row, int64_t label) {
+  if (label == op.ignore_index) {
+    if (row.gradient != nullptr) std::fill_n(row.gradient, row.count, 0.0F);
+    return {};
+  }
   const float* logits = row.predictions;
   const float* weights = op.class_weights.empty() ? nullptr : op.class_weights.data();
   const auto weights_at = [=](int64_t i, auto reach) {
@@ -82,7 +86,7 @@ ops::LossTerm cross_entropy(const ops::CrossEntropy& op, float all_weights, Loss
     });
     row.gradient[label] -= on_label;
   }
-  return {.loss = loss, .targets = label_weight, .hits = first_largest && !std::isnan(loss) ? 1.0F : 0.0F};
+  return {.loss = loss, .targets = label_weight, .hits = first_largest && !std::isnan(loss) ? 1.0F : 0.0F, .count = 1};
 }
 
 ops::LossTerm squared_error(LossRow row, const float* target) {
@@ -92,7 +96,8 @@ ops::LossTerm squared_error(LossRow row, const float* target) {
     squares = hn::MulAdd(error, error, squares);
     if (row.gradient != nullptr) reach.store(error + error, row.gradient + i);
   });
-  return {.loss = sum_of(squares), .targets = static_cast<float>(row.count), .hits = 0};
+  const auto count = static_cast<float>(row.count);
+  return {.loss = sum_of(squares), .targets = count, .hits = 0, .count = count};
 }
 
 template <typename TargetsAt>
@@ -110,7 +115,8 @@ ops::LossTerm binary_cross_entropy(LossRow row, TargetsAt targets_at) {
     hits += reach.or_else(hit, 0);
     if (row.gradient != nullptr) reach.store(sigmoid_of(logit) - target, row.gradient + i);
   });
-  return {.loss = sum_of(losses), .targets = static_cast<float>(row.count), .hits = sum_of(hits)};
+  const auto count = static_cast<float>(row.count);
+  return {.loss = sum_of(losses), .targets = count, .hits = sum_of(hits), .count = count};
 }
 
 ops::LossTerm negative_sampling(LossRow row) {
@@ -121,24 +127,30 @@ ops::LossTerm negative_sampling(LossRow row) {
   };
   return {.loss = binary_cross_entropy(row, first_is_true).loss,
           .targets = 1,
-          .hits = 1 / static_cast<float>(row.count - behind)};
+          .hits = 1 / static_cast<float>(row.count - behind),
+          .count = 1};
 }
 
 }  // namespace
 
 Kernel prepare_cross_entropy(const KernelRequest& request) {
-  const auto& op = request.op_as<ops::CrossEntropy>();
+  const ops::CrossEntropyOptions& op = request.op_as<ops::CrossEntropy>().options;
+  const Layout layout = request.op_as<ops::CrossEntropy>().layout();
   const int64_t rows = request.inputs[1].elements();
-  const int64_t classes = request.inputs[0].shape.back();
+  const int64_t classes = request.inputs[0].elements() / rows;
   const auto all_weights = static_cast<float>(
       op.class_weights.empty() ? classes : std::accumulate(op.class_weights.begin(), op.class_weights.end(), 0.0));
   Kernel kernel = loss_kernel(request, [=](LossRow row, int64_t index, const KernelArguments& arguments) {
     return cross_entropy(op, all_weights, row, arguments.input<int32_t>(1)[index]);
   });
-  kernel.launch = [=, launch = std::move(kernel.launch)](Stream& stream, const KernelArguments& arguments) {
+  kernel.input_layouts = {layout};
+  kernel.output_layouts = {Layout::row_major, layout};
+  kernel.launch = [=, ignored = op.ignore_index, launch = std::move(kernel.launch)](Stream& stream,
+                                                                                    const KernelArguments& arguments) {
     const std::span labels(arguments.input<int32_t>(1), rows);
-    expect(std::ranges::all_of(labels, [&](int32_t label) { return label >= 0 && label < classes; }),
-           "the model has a score for each label");
+    expect(
+        std::ranges::all_of(labels, [&](int32_t label) { return label == ignored || (label >= 0 && label < classes); }),
+        "the model has a score for each label");
     launch(stream, arguments);
   };
   return kernel;

@@ -91,7 +91,8 @@ Kernel prepare_add_to_tally(const KernelRequest& request) {
     const auto* terms = arguments.input<ops::LossTerm>(0);
     auto* tally = arguments.output<ops::LossSums>(0);
     *tally = std::accumulate(terms, terms + rows, *tally, [](ops::LossSums sum, const ops::LossTerm& term) {
-      return ops::LossSums{sum.loss + term.loss, sum.targets + term.targets, sum.hits + term.hits, sum.nonfinite};
+      return ops::LossSums{sum.loss + term.loss, sum.targets + term.targets, sum.hits + term.hits,
+                           sum.count + term.count, sum.nonfinite};
     });
   }};
 }

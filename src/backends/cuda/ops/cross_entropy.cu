@@ -68,6 +68,7 @@ struct Targets {
   float spread;
   float total_weight;
   const float* weights;  ///< Null if all are 1.
+  int32_t ignore_index;
 
   __device__ float weight(int32_t label) const { return weights != nullptr ? weights[label] : 1; }
 };
@@ -81,6 +82,15 @@ __global__ void __launch_bounds__(block_threads, 6)
   for (int64_t i = Team::index(); i < rows.count; i += Team::count()) {
     const Range row = rows.range(i);
     const int32_t label = labels[i];
+    // The whole team takes this branch or none of it does, so no reduction misses a member.
+    if (label == targets.ignore_index) {
+      if (gradients) {
+        for_each_run(row, Team::member(), Team::threads,
+                     [&]<int Count>(const Run<Count>& run) { run.store(gradients, Floats<Count>{}); });
+      }
+      if (Team::member() == 0) terms[i] = {};
+      continue;
+    }
     // Before the reductions, after which another member may overwrite it.
     const float labelled = logits[row.begin + label];
     const Softmax softmax = softmax_of<Team>(logits, row);
@@ -110,7 +120,9 @@ __global__ void __launch_bounds__(block_threads, 6)
     // Without smoothing, a class that a logit of −∞ rules out costs nothing.
     if constexpr (Smooths) loss += targets.spread * Team::reduce(gaps, Sum());
     const bool hit = softmax.column == label && !std::isnan(loss);
-    if (Team::member() == 0) terms[i] = {.loss = loss, .targets = targets.weight(label), .hits = hit ? 1.0F : 0.0F};
+    if (Team::member() == 0) {
+      terms[i] = {.loss = loss, .targets = targets.weight(label), .hits = hit ? 1.0F : 0.0F, .count = 1};
+    }
   }
 }
 
@@ -118,19 +130,24 @@ __global__ void __launch_bounds__(block_threads, 6)
 
 Kernel prepare_cross_entropy(const KernelRequest& request, Context& /*context*/) {
   const auto& op = request.op_as<ops::CrossEntropy>();
-  const Rows rows = rows_of(request.inputs[0]);
+  const ops::CrossEntropyOptions& options = op.options;
+  const int64_t labels = request.inputs[1].elements();
+  const Rows rows{.count = labels, .width = request.inputs[0].elements() / labels};
   const auto classes = static_cast<float>(rows.width);
-  const Uploaded weights(op.class_weights);
-  const auto total_weight = static_cast<float>(std::accumulate(op.class_weights.begin(), op.class_weights.end(), 0.0));
-  const Targets targets{.smoothing = op.label_smoothing,
-                        .spread = op.label_smoothing / classes,
-                        .total_weight = op.class_weights.empty() ? classes : total_weight,
-                        .weights = weights.table().rows};
+  const Uploaded weights(options.class_weights);
+  const auto total_weight =
+      static_cast<float>(std::accumulate(options.class_weights.begin(), options.class_weights.end(), 0.0));
+  const Targets targets{.smoothing = options.label_smoothing,
+                        .spread = options.label_smoothing / classes,
+                        .total_weight = options.class_weights.empty() ? classes : total_weight,
+                        .weights = weights.table().rows,
+                        .ignore_index = options.ignore_index};
   // A language model's logits are its largest tensor by far, so they are neither widened nor kept beside their
   // gradient.
   const Precision precision = request.input_precisions[0];
-  Kernel kernel{.input_precisions = {precision}};
+  Kernel kernel{.input_layouts = {op.layout()}, .input_precisions = {precision}};
   if (op.with_gradient) {
+    kernel.output_layouts = {Layout::row_major, op.layout()};
     kernel.output_precisions = {Precision::fp32, precision};
     kernel.may_overwrite_input = true;
     kernel.overwriting_output = 1;

@@ -44,8 +44,8 @@ __global__ void sum_elements(Rows rows, const float* predictions, const float* t
       if (gradients != nullptr) gradients[index] = element.gradient;
     }
     sums = Team::reduce(sums, Sum());
-    if (Team::member() == 0)
-      terms[i] = {.loss = sums.first, .targets = static_cast<float>(rows.width), .hits = sums.second};
+    const auto count = static_cast<float>(rows.width);
+    if (Team::member() == 0) terms[i] = {.loss = sums.first, .targets = count, .hits = sums.second, .count = count};
   }
 }
 
@@ -60,7 +60,7 @@ __global__ void rank_edges(Rows rows, const float* scores, ops::LossTerm* terms,
       if (gradients != nullptr) gradients[index] = element.gradient;
     }
     sums = Warp::reduce(sums, Sum());
-    if (Warp::member() == 0) terms[i] = {.loss = sums.first, .targets = 1, .hits = 1 / sums.second};
+    if (Warp::member() == 0) terms[i] = {.loss = sums.first, .targets = 1, .hits = 1 / sums.second, .count = 1};
   }
 }
 

@@ -15,9 +15,10 @@ struct TermSums {
   double loss;
   double targets;
   double hits;
+  double count;
 
   __device__ TermSums operator+(const TermSums& other) const {
-    return {loss + other.loss, targets + other.targets, hits + other.hits};
+    return {loss + other.loss, targets + other.targets, hits + other.hits, count + other.count};
   }
 };
 
@@ -27,13 +28,14 @@ __global__ void add_terms(const ops::LossTerm* terms, int64_t rows, ops::LossSum
   if (Team::index() > 0) return;
   TermSums sums{};
   for (int64_t row = Team::member(); row < rows; row += Team::threads) {
-    sums = sums + TermSums{terms[row].loss, terms[row].targets, terms[row].hits};
+    sums = sums + TermSums{terms[row].loss, terms[row].targets, terms[row].hits, terms[row].count};
   }
   sums = Team::reduce(sums, Sum());
   if (Team::member() > 0) return;
   tally->loss += sums.loss;
   tally->targets += sums.targets;
   tally->hits += sums.hits;
+  tally->count += sums.count;
 }
 
 __global__ void flag_nonfinite(const float* values, int64_t count, ops::LossSums* tally) {

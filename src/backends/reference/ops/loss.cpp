@@ -9,8 +9,12 @@ namespace lockstep::reference {
 namespace {
 
 // `gradient` may be null.
-ops::LossTerm cross_entropy(const ops::CrossEntropy& op, std::span<const float> logits, int64_t label,
+ops::LossTerm cross_entropy(const ops::CrossEntropyOptions& op, std::span<const float> logits, int64_t label,
                             float* gradient) {
+  if (label == op.ignore_index) {
+    if (gradient != nullptr) std::fill_n(gradient, logits.size(), 0.0F);
+    return {};
+  }
   const auto first_largest = std::ranges::max_element(logits);
   const double largest = *first_largest;
   const double smoothing = op.label_smoothing;
@@ -33,7 +37,7 @@ ops::LossTerm cross_entropy(const ops::CrossEntropy& op, std::span<const float> 
     if (gradient != nullptr) gradient[i] = static_cast<float>((targets * std::exp(log_probability)) - target(i));
   }
   const bool hit = !std::isnan(loss) && first_largest - logits.begin() == label;
-  return {.loss = static_cast<float>(loss), .targets = weight(label), .hits = hit ? 1.0F : 0.0F};
+  return {.loss = static_cast<float>(loss), .targets = weight(label), .hits = hit ? 1.0F : 0.0F, .count = 1};
 }
 
 struct ElementLoss {
@@ -66,8 +70,10 @@ Kernel elementwise_loss(const KernelRequest& request, ElementLoss (*loss_of)(dou
         if (element.hit) ++hits;
         if (arguments.outputs.size() > 1) arguments.output(1)[i] = static_cast<float>(element.gradient);
       }
-      arguments.output<ops::LossTerm>(0)[row] = {
-          .loss = static_cast<float>(loss), .targets = static_cast<float>(width), .hits = hits};
+      arguments.output<ops::LossTerm>(0)[row] = {.loss = static_cast<float>(loss),
+                                                 .targets = static_cast<float>(width),
+                                                 .hits = hits,
+                                                 .count = static_cast<float>(width)};
     }
   }};
 }
@@ -77,14 +83,17 @@ Kernel elementwise_loss(const KernelRequest& request, ElementLoss (*loss_of)(dou
 Kernel prepare_cross_entropy(const KernelRequest& request) {
   const auto& op = request.op_as<ops::CrossEntropy>();
   const int64_t rows = request.inputs[1].elements();
-  const int64_t classes = request.inputs[0].shape.back();
-  return {.launch = [=](Stream&, const KernelArguments& arguments) {
-    for (int64_t row = 0; row < rows; ++row) {
-      const std::span logits(arguments.input(0) + (row * classes), classes);
-      float* gradient = op.with_gradient ? arguments.output(1) + (row * classes) : nullptr;
-      arguments.output<ops::LossTerm>(0)[row] = cross_entropy(op, logits, arguments.input<int32_t>(1)[row], gradient);
-    }
-  }};
+  const int64_t classes = request.inputs[0].elements() / rows;
+  return {.input_layouts = {op.layout()},
+          .output_layouts = {Layout::row_major, op.layout()},
+          .launch = [=](Stream&, const KernelArguments& arguments) {
+            for (int64_t row = 0; row < rows; ++row) {
+              const std::span logits(arguments.input(0) + (row * classes), classes);
+              float* gradient = op.with_gradient ? arguments.output(1) + (row * classes) : nullptr;
+              arguments.output<ops::LossTerm>(0)[row] =
+                  cross_entropy(op.options, logits, arguments.input<int32_t>(1)[row], gradient);
+            }
+          }};
 }
 
 Kernel prepare_squared_error(const KernelRequest& request) { return elementwise_loss(request, squared_error); }
@@ -106,7 +115,8 @@ Kernel prepare_negative_sampling(const KernelRequest& request) {
         if (arguments.outputs.size() > 1)
           arguments.output(1)[(edge * ends) + end] = static_cast<float>(element.gradient);
       }
-      arguments.output<ops::LossTerm>(0)[edge] = {.loss = static_cast<float>(loss), .targets = 1, .hits = 1 / rank};
+      arguments.output<ops::LossTerm>(0)[edge] = {
+          .loss = static_cast<float>(loss), .targets = 1, .hits = 1 / rank, .count = 1};
     }
   }};
 }

@@ -42,6 +42,7 @@ Kernel prepare_add_to_tally(const KernelRequest& request) {
       tally.loss += term.loss;
       tally.targets += term.targets;
       tally.hits += term.hits;
+      tally.count += term.count;
     }
   }};
 }

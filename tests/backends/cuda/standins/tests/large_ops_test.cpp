@@ -49,7 +49,8 @@ TEST_CASE("kernels go on past the largest grid") {
   table.add(ops::MaxPool2dGradient({}), "pixels",
             {random.uniform({1, 1, 1, threads}), random.uniform({1, 1, 1, threads})});
   table.add(ops::Reorder(Layout::row_major, Layout::channels_last), "tiles", {random.uniform({blocks, 3, 2, 2})});
-  table.add(ops::CrossEntropy(0, true), "short rows", {random.uniform({warps, 2}), random.classes({warps}, 2)}, {1e-5});
+  table.add(ops::CrossEntropy({}, true), "short rows", {random.uniform({warps, 2}), random.classes({warps}, 2)},
+            {1e-5});
   for (const Shape& shape : {Shape{2051, 8}, Shape{259, 1032}}) {
     const HostTensor per_row = random.uniform({shape[0]});
     table.add(ops::LayerNormGradient(), "rows",
