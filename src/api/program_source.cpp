@@ -13,33 +13,34 @@ class ProgramSource final : public SampleSource {
   ProgramSource(std::shared_ptr<const api::Dataset> samples, const std::string& name, const SourceRequest& request)
       : samples_(std::move(samples)),
         info_{.samples = samples_->size(),
-              .spec = {.input = {.shape = samples_->input_shape()}, .target = {.shape = {samples_->target_size()}}},
-              .target_kind = request.targets,
+              .spec = input_and_target({.shape = samples_->input_shape()}, {.shape = {samples_->target_size()}}),
               .inputs_name = name,
               .targets_name = name} {
-    const Shape& shape = info_.spec.input.shape;
+    const Shape& shape = info_.spec.input().shape;
     if (info_.samples < 1) refuse("{} has no samples", name);
     if (shape.empty() || std::ranges::min(shape) < 1) refuse("{} has the input shape {}", name, to_string(shape));
-    if (request.inputs == InputKind::ids || request.targets == TargetKind::ranking) {
+    if (!request.id_inputs.empty() || request.targets.negatives) {
       refuse("{} holds numbers, but the model takes ids\n  Save them as npy, tokens or edges.", name);
     }
-    const bool has_classes = request.targets == TargetKind::classes;
+    const bool has_classes = request.targets.wants_classes();
     if (samples_->target_size() < 1 || (has_classes && samples_->target_size() > 1)) {
       refuse("{} has {} target values a sample, but the loss takes {}", name, samples_->target_size(),
              has_classes ? "one class" : "one or more");
     }
-    if (has_classes) info_.spec.target = {.dtype = DType::i32};
+    if (has_classes) info_.spec.fields.back().type = {.dtype = DType::i32};
     info_.fingerprint = fingerprint(request.edition());
   }
 
   const SourceInfo& info() const override { return info_; }
 
-  void read_input(int64_t id, SampleKey key, std::span<std::byte> input) const override {
-    naming_sample(id, [&] { samples_->read_input(id, key, elements_of<float>(input)); });
+  void read(int64_t id, SampleKey key, SampleBuffers fields) const override {
+    if (!fields[0].empty()) naming_sample(id, [&] { samples_->read_input(id, key, elements_of<float>(fields[0])); });
+    if (!fields[1].empty()) fill_target(id, fields[1]);
   }
 
-  void read_target(int64_t id, std::span<std::byte> target) const override {
-    if (info_.target_kind != TargetKind::classes) {
+ private:
+  void fill_target(int64_t id, std::span<std::byte> target) const {
+    if (info_.spec.target().dtype == DType::f32) {
       naming_sample(id, [&] { samples_->read_target(id, elements_of<float>(target)); });
       return;
     }
@@ -51,11 +52,10 @@ class ProgramSource final : public SampleSource {
     elements_of<int32_t>(target).front() = static_cast<int32_t>(label);
   }
 
- private:
   template <typename Read>
-  void naming_sample(int64_t id, const Read& read) const {
+  void naming_sample(int64_t id, const Read& call) const {
     try {
-      read();
+      call();
     } catch (const std::exception& error) {
       refuse("sample {} of {} cannot be read: {}", id, info_.inputs_name, error.what());
     }
@@ -64,16 +64,14 @@ class ProgramSource final : public SampleSource {
   // Of 64 MiB of samples, spread over the data: reading more could take an epoch, and no file's time vouches for them.
   uint64_t fingerprint(int edition) const {
     constexpr int64_t least_read = 256;
-    const auto in_budget =
-        static_cast<int64_t>((size_t{64} << 20U) / (info_.spec.input.bytes() + info_.spec.target.bytes()));
+    const auto in_budget = static_cast<int64_t>((size_t{64} << 20U) / info_.spec.bytes());
     const int64_t most_read = edition > 1 ? std::max(least_read, in_budget) : least_read;
-    std::vector<std::byte> input(info_.spec.input.bytes());
-    std::vector<std::byte> target(info_.spec.target.bytes());
+    SampleArrays sample(info_.spec, 1);
     auto hash = static_cast<uint64_t>(info_.samples);
     for (int64_t id = 0; id < info_.samples; id += divide_up(info_.samples, most_read)) {
-      read_input(id, std::nullopt, input);
-      read_target(id, target);
-      hash = hash_bytes(target, hash_bytes(input, hash));
+      const SampleBuffers fields = sample.sample(0);
+      read(id, std::nullopt, fields);
+      for (const std::span<std::byte> field : fields) hash = hash_bytes(field, hash);
     }
     return hash;
   }

@@ -258,6 +258,31 @@ std::vector<Section> Section::optional_sections(const std::string& key, std::str
   return opened;
 }
 
+std::vector<std::string> Section::one_or_named(
+    const std::string& key, const std::function<void(const Section&, const std::string&)>& read) const {
+  const ConfigEntry entry(*state_, index_, key);
+  std::vector<std::string> names;
+  if (entry.given() != nullptr && entry.given()->is_object()) {
+    for (const auto& item : entry.given()->items()) {
+      if (!item.value().is_null()) names.push_back(item.key());
+    }
+  }
+  if (!names.empty()) {
+    const Section named = section(key);
+    for (const std::string& name : names) read(named, name);
+    return names;
+  }
+  read(*this, key);
+  Json& declared = state_->declarations[entry.declaration()];
+  Json one = Json::object();
+  for (const char* keyword : {"type", "title"}) {
+    if (declared.contains(keyword)) one[keyword] = declared.at(keyword);
+    declared.erase(keyword);
+  }
+  declared["anyOf"] = Json::array({one, {{"type", "object"}, {"additionalProperties", one}}});
+  return names;
+}
+
 void Section::inherit_from(const Section& outer) const {
   state_->sections[index_].outer = &state_->sections[outer.index_];
 }

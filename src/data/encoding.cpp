@@ -13,12 +13,13 @@ constexpr const char* own_file = "encoding.json";
 }  // namespace
 
 NamedFiles to_files(const Encoding& encoding) {
-  const Json fields{{"edition", encoding.edition},
-                    {"class_names", encoding.class_names},
-                    {"id_count", encoding.id_count},
-                    {"input_divisor", encoding.input_divisor},
-                    {"target_offset", encoding.target_offset},
-                    {"target_scale", encoding.target_scale}};
+  Json fields{{"edition", encoding.edition},
+              {"class_names", encoding.class_names},
+              {"id_count", encoding.id_count},
+              {"input_divisor", encoding.input_divisor},
+              {"target_offset", encoding.target_offset},
+              {"target_scale", encoding.target_scale}};
+  if (!encoding.byte_inputs.empty()) fields["byte_inputs"] = encoding.byte_inputs;
   NamedFiles files = encoding.files;
   // A class may be named after a folder, whose name can be any bytes.
   files[own_file] = fields.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
@@ -44,6 +45,7 @@ Encoding encoding_from_files(NamedFiles files) {
     fields.at("class_names").get_to(encoding.class_names);
     encoding.id_count = count_in(fields.at("id_count"));
     fields.at("input_divisor").get_to(encoding.input_divisor);
+    if (fields.contains("byte_inputs")) fields.at("byte_inputs").get_to(encoding.byte_inputs);
     fields.at("target_offset").get_to(encoding.target_offset);
     fields.at("target_scale").get_to(encoding.target_scale);
   } catch (const Json::exception& problem) {

@@ -1,45 +1,45 @@
 #include "lockstep/data/open_data.hpp"
 
+#include <algorithm>
+
 #include "data/augment/augment.hpp"
 #include "data/augment/placed_targets.hpp"
 #include "data/pipeline/as_floats.hpp"
 #include "data/pipeline/conform.hpp"
 #include "data/pipeline/holdout.hpp"
 #include "data/pipeline/normalize.hpp"
+#include "data/pipeline/transformed_source.hpp"
+#include "lockstep/core/text.hpp"
 
 namespace lockstep {
 namespace {
 
-void check_same_shapes(const SourceInfo& train, const SourceInfo& eval) {
-  const auto check = [](const Shape& train_shape, const std::string& train_name, const Shape& eval_shape,
-                        const std::string& eval_name) {
-    if (train_shape == eval_shape) return;
-    refuse(
-        "a sample of {} has the shape {}, but one of {} has {}.\n  \"data.eval\" must be shaped like \"data.train\".",
-        eval_name, to_string(eval_shape), train_name, to_string(train_shape));
-  };
-  check(train.spec.input.shape, train.inputs_name, eval.spec.input.shape, eval.inputs_name);
-  check(train.spec.target.shape, train.targets_name, eval.spec.target.shape, eval.targets_name);
+std::string list_inputs(const SampleSpec& spec) {
+  std::vector<std::string> names;
+  for (const Field& input : spec.inputs()) names.push_back(quote(input.name));
+  return join_words(names);
 }
 
-class SourceOfEdition : public SampleSource {
+void check_same_fields(const SourceInfo& train, const SourceInfo& eval) {
+  if (!std::ranges::equal(train.spec.fields, eval.spec.fields, {}, &Field::name, &Field::name)) {
+    refuse("\"data.train\" has the inputs {}, but \"data.eval\" has {}.\n  Give both the same names.",
+           list_inputs(train.spec), list_inputs(eval.spec));
+  }
+  for (size_t field = 0; field < train.spec.fields.size(); ++field) {
+    const Shape& train_shape = train.spec.fields[field].type.shape;
+    const Shape& eval_shape = eval.spec.fields[field].type.shape;
+    if (train_shape == eval_shape) continue;
+    refuse(
+        "a sample of {} has the shape {}, but one of {} has {}.\n  \"data.eval\" must be shaped like \"data.train\".",
+        eval.name_of(field), to_string(eval_shape), train.name_of(field), to_string(train_shape));
+  }
+}
+
+class SourceOfEdition : public TransformedSource {
  public:
-  SourceOfEdition(std::shared_ptr<const SampleSource> source, int edition)
-      : source_(std::move(source)), info_(source_->info()) {
-    info_.encoding.edition = edition;
+  SourceOfEdition(std::shared_ptr<const SampleSource> opened, int edition) : TransformedSource(std::move(opened)) {
+    amend_info().encoding.edition = edition;
   }
-
-  const SourceInfo& info() const override { return info_; }
-  void read_input(int64_t id, SampleKey key, std::span<std::byte> input) const override {
-    source_->read_input(id, key, input);
-  }
-  void read_target(int64_t id, std::span<std::byte> target) const override { source_->read_target(id, target); }
-  std::string place_of(int64_t id) const override { return source_->place_of(id); }
-  void check_unchanged() const override { source_->check_unchanged(); }
-
- private:
-  std::shared_ptr<const SampleSource> source_;
-  SourceInfo info_;
 };
 
 /// Its encoding has the request's edition, whatever the format made of it.
@@ -52,56 +52,56 @@ OpenedSource open_source(const SourceOpener& open, const SourceRequest& request)
   return opened;
 }
 
-bool stays_bytes(const SampleSource& source, const DataOptions& options) {
-  return source.info().spec.input.dtype == DType::u8 && keeps_bytes(options.reading.augment, source.info());
-}
-
-std::shared_ptr<const SampleSource> prepared(std::shared_ptr<const SampleSource> source, const DataOptions& options) {
-  if (!stays_bytes(*source, options)) source = as_floats(source);
+/// Images that are bytes stay so, and cross to the device at a quarter of the size, if they are in `partner` too: one
+/// model reads both.
+std::shared_ptr<const SampleSource> prepared(std::shared_ptr<const SampleSource> source, const SourceInfo& partner,
+                                             const DataOptions& options) {
+  const auto has_bytes = [&](const SourceInfo& info, size_t field) {
+    return info.spec.fields[field].type.dtype == DType::u8 && info.spec.is_image(field) &&
+           keeps_bytes(options.reading.augment, info);
+  };
+  const SourceInfo& own = source->info();
+  source = as_floats(source, [&](size_t field) { return has_bytes(own, field) && has_bytes(partner, field); });
   // As in torchvision, normalising comes last, so a crop's padding is black.
   if (!options.reading.augment.empty()) source = augmented(source, options.reading.augment);
   return options.normalize ? normalized(source, *options.normalize) : source;
 }
 
+void open_evaluation_data(const DataOptions& options, SourceRequest request, OpenedSource& train) {
+  request.use = SourceUse::eval;
+  request.holdout = 0;
+  request.encoding = &train.source->info().encoding;
+  request.stored_split = nullptr;
+  const OpenedSource eval = open_source(options.eval, request);
+  check_same_fields(train.source->info(), eval.source->info());
+  train.held_out = eval.source;
+  train.notices.insert(train.notices.end(), eval.notices.begin(), eval.notices.end());
+  train.parts.insert(train.parts.end(), eval.parts.begin(), eval.parts.end());
+}
+
 }  // namespace
 
-DataSets open_data(const DataOptions& options, uint64_t seed, TargetKind targets, InputKind inputs) {
+DataSets open_data(const DataOptions& options, uint64_t seed, const TargetRequest& targets,
+                   const std::set<std::string>& id_inputs) {
   const SourceRequest request{.seed = seed,
                               .targets = targets,
-                              .inputs = inputs,
+                              .id_inputs = id_inputs,
                               .holdout = options.holdout,
                               .begun_with = options.begun_with.get(),
                               .stored_split = options.stored_split.get(),
                               .reading = options.reading};
   OpenedSource opened = open_source(options.train, request);
-  auto train = prepared(opened.source, options);
+  if (options.eval) open_evaluation_data(options, request, opened);
+  const auto train = prepared(opened.source, (opened.held_out ? opened.held_out : opened.source)->info(), options);
   check_target_stays(*opened.source, request, opened.notices);
-  if (options.eval) {
-    const OpenedSource eval = open_source(options.eval, {.seed = seed,
-                                                         .targets = targets,
-                                                         .inputs = inputs,
-                                                         .use = SourceUse::eval,
-                                                         .encoding = &train->info().encoding,
-                                                         .begun_with = options.begun_with.get(),
-                                                         .reading = options.reading});
-    check_same_shapes(train->info(), eval.source->info());
-    opened.held_out = eval.source;
-    // One model reads both.
-    if (stays_bytes(*opened.source, options) != stays_bytes(*eval.source, options)) {
-      train = prepared(as_floats(opened.source), options);
-      opened.held_out = as_floats(eval.source);
-    }
-    opened.notices.insert(opened.notices.end(), eval.notices.begin(), eval.notices.end());
-    opened.parts.insert(opened.parts.end(), eval.parts.begin(), eval.parts.end());
-  }
   if (options.holdout > 0 && !opened.held_out && opened.held_out_ids.empty()) hold_out(opened, request);
 
-  DataSets sets{.train = Dataset(train, std::move(opened.held_out_ids)),
+  DataSets sets{.train = Dataset(train, targets, std::move(opened.held_out_ids)),
                 .notices = std::move(opened.notices),
                 .parts = std::move(opened.parts)};
   if (opened.split) sets.split = std::make_shared<const Split>(std::move(*opened.split));
   if (opened.held_out) {
-    sets.eval = Dataset(prepared(opened.held_out, options)).for_evaluation();
+    sets.eval = Dataset(prepared(opened.held_out, opened.source->info(), options), targets).for_evaluation();
   } else if (options.holdout > 0) {
     sets.eval = sets.train.the_others().for_evaluation();
   }
@@ -111,7 +111,8 @@ DataSets open_data(const DataOptions& options, uint64_t seed, TargetKind targets
 DataSets open_like_training(const DataOptions& options, SourceRequest request, const SampleSpec& spec, bool to_grey) {
   request.reading = options.reading;
   OpenedSource opened = options.train(request);
-  return {.train = Dataset(prepared(conformed(opened.source, spec, request, to_grey), options)).for_evaluation(),
+  const auto source = conformed(opened.source, spec, request, to_grey);
+  return {.train = Dataset(prepared(source, source->info(), options), request.targets).for_evaluation(),
           .notices = std::move(opened.notices),
           .kept = std::move(opened.kept)};
 }

@@ -108,19 +108,23 @@ DataSets open_new_data(const Environment& environment, const RunChoice& choice, 
   world.together("loading the data", [&] {
     RunOptions options = saved.options;
     options.data = options_for(choice, saved, given, use);
-    const SampleSpec spec{.input = saved.model.input(), .target = saved.model.target()};
+    const SampleSpec& spec = saved.model.sample();
+    std::set<std::string> id_inputs;
+    for (const Field& input : spec.inputs()) {
+      if (input.type.dtype == DType::i32) id_inputs.insert(input.name);
+    }
     const bool from_images = format_of_new_data(saved, given.path) == "images";
     data = open_like_training(data_options_on(world, options),
                               {.seed = options.seed,
-                               .targets = target_kind_of(options.loss),
-                               .inputs = spec.input.dtype == DType::i32 ? InputKind::ids : InputKind::numbers,
+                               .targets = target_request_of(options.loss),
+                               .id_inputs = id_inputs,
                                .use = use,
                                .encoding = &saved.encoding,
                                .keep = given.keep},
-                              spec, from_images && spec.input.shape.front() == 1);
+                              spec, from_images && spec.input().shape.front() == 1);
     data->train = checked_against(saved.model, data->train);
     DataFacts facts = saved.model.data();
-    facts.input = data->train.spec().input;
+    facts.sample = data->train.spec();
     saved.model = fit_model(options, std::move(facts));
   });
   require_same_data(world, {{given.path, data->train.fingerprint()}});

@@ -19,7 +19,9 @@ std::string describe_left_out(const Evaluation& evaluation, const Dataset& data)
   return fmt::format(
       "there is a NaN or an infinity in {} {} of {}{}\n  The evaluation leaves {} out, and scores {}.",
       evaluation.left_out == 1 ? "sample" : "samples", join_words(ids), info.inputs_name,
-      data.spec().target.dtype == DType::f32 && info.targets_name != info.inputs_name ? " or " + info.targets_name : "",
+      data.spec().has_target() && data.spec().target().dtype == DType::f32 && info.targets_name != info.inputs_name
+          ? " or " + info.targets_name
+          : "",
       evaluation.left_out == 1 ? "it" : "them", count_of(data.size() - evaluation.left_out, "sample"));
 }
 
@@ -27,7 +29,7 @@ EvalEvent metrics_of(const Evaluation& evaluation, const Model& model, const Dat
   const ops::LossSums& sums = evaluation.sums;
   EvalEvent event{.samples = data.size() - evaluation.left_out, .loss = sums.loss / sums.targets};
   // Not the tally's targets, which class weights scale.
-  const double hit_rate = sums.hits / static_cast<double>(event.samples * model.target().elements());
+  const double hit_rate = sums.hits / static_cast<double>(event.samples * model.sample().target_elements());
   switch (model.loss().kind) {
     case LossKind::mse: event.metrics = {{"rmse", std::sqrt(event.loss) * data.encoding().target_scale}}; break;
     case LossKind::negative_sampling: event.metrics = {{"mrr", hit_rate}}; break;

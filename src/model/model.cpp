@@ -67,10 +67,11 @@ std::optional<std::string> find_head(std::span<const Layer> layers, std::span<co
 }
 
 void add_loss(ModelGraph& model, const Loss& loss, bool with_gradient) {
+  // Edges have no target, and their loss reads none.
+  const ValueId target = loss.kind == LossKind::negative_sampling ? model.keys : model.fields.back();
   model.graph.set_origin({.layer = "loss", .type = loss.type});
-  model.loss_terms = blaming("loss", loss.type, [&] {
-    return model.graph.add_node(loss.op(with_gradient), {model.output, model.targets}).front();
-  });
+  model.loss_terms = blaming(
+      "loss", loss.type, [&] { return model.graph.add_node(loss.op(with_gradient), {model.output, target}).front(); });
   model.graph.rename(model.loss_terms, "loss");
 }
 
@@ -97,9 +98,17 @@ void add_gradients(Assembly& assembly) {
 
 }  // namespace
 
+SampleSpec DataFacts::layer_sample() const {
+  SampleSpec floats = sample;
+  for (Field& field : floats.fields) {
+    if (field.type.dtype == DType::u8) field.type.dtype = DType::f32;
+  }
+  return floats;
+}
+
 Model::Model(std::vector<Layer> layers, Loss loss, DataFacts data, const TensorRules& rules)
     : layers_(std::move(layers)), loss_(std::move(loss)), data_(std::move(data)) {
-  Assembly single = assemble(1, Pass::predict, input());
+  Assembly single = assemble(1, Pass::predict, sample());
   output_shape_ = single.model.graph.shape(single.model.output);
   if (loss_.takes_classes) fit_to_classes(loss_, data_, output_shape_.back());
   add_loss(single.model, loss_, false);
@@ -122,28 +131,33 @@ ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens) const {
   if (pass == Pass::decode && (input().dtype != DType::i32 || output_shape_.size() != 2)) {
     refuse("the model cannot write text: it does not score each token's successor");
   }
-  Assembly assembly = assemble(batch, pass, pass == Pass::decode ? TensorType{{tokens}, DType::i32} : input());
+  SampleSpec spec = sample();
+  if (pass == Pass::decode) spec.fields.front().type.shape = {tokens};
+  Assembly assembly = assemble(batch, pass, spec);
   if (pass == Pass::evaluate || pass == Pass::train) add_loss(assembly.model, loss_, pass == Pass::train);
   if (pass == Pass::train) add_gradients(assembly);
   return std::move(assembly.model);
 }
 
-Assembly Model::assemble(int64_t batch, Pass pass, const TensorType& sample) const {
+Assembly Model::assemble(int64_t batch, Pass pass, const SampleSpec& spec) const {
   Assembly assembly{.pass = pass, .batch = batch, .data = &data_, .settled = parameters_, .max_context = max_context_};
   ModelGraph& model = assembly.model;
   Graph& graph = model.graph;
-  model.inputs = graph.add_input(data_input_name, batch_of(batch, sample));
-  model.targets = graph.add_input("target", batch_of(batch, target()));
+  for (const Field& field : spec.fields)
+    model.fields.push_back(graph.add_input(field.name, batch_of(batch, field.type)));
   model.keys = graph.add_input("keys", {.shape = {batch}, .dtype = DType::i64});
   if (pass == Pass::decode) model.position = graph.add_input("position", {.shape = {1}, .dtype = DType::i32});
 
-  model.output = model.inputs;
-  if (sample.dtype == DType::u8) {
-    graph.set_origin({.layer = data_input_name, .type = std::string(ops::Normalize::name)});
-    model.output = graph.add(ops::Normalize(data_.byte_scales), {model.inputs});
-    graph.rename(model.output, data_input_name);
+  std::map<std::string, ValueId> outputs;
+  for (size_t field = 0; field < spec.inputs().size(); ++field) {
+    const std::string& name = spec.fields[field].name;
+    ValueId& value = outputs[name] = model.fields[field];
+    if (spec.fields[field].type.dtype != DType::u8) continue;
+    graph.set_origin({.layer = name, .type = std::string(ops::Normalize::name)});
+    value = graph.add(ops::Normalize(data_.byte_scales), {value});
+    graph.rename(value, name);
   }
-  std::map<std::string, ValueId> outputs{{data_input_name, model.output}};
+  model.output = outputs.at(spec.fields.front().name);
   for (size_t index = 0; index < layers_.size(); ++index) {
     const Layer& layer = layers_[index];
     std::vector<ValueId> inputs;

@@ -19,11 +19,10 @@ void read_first_batches(const RunSetup& task) {
   constexpr int64_t most_samples = 1024;
   const Dataset& data = task.data.train;
   if (data.source().info().skips_corrupt) return;
-  std::vector<std::byte> input(data.spec().input.bytes());
-  std::vector<std::byte> target(data.spec().target.bytes());
+  SampleArrays sample(data.spec(), 1);
   for (int64_t step = 1; step <= Guards::calibration_steps; ++step) {
     for (int64_t position = 0; position < std::min(task.sampler.batch_size(step), most_samples); ++position) {
-      data.read(data.sample_id(task.sampler.index_at(step, position)), std::nullopt, input, target);
+      data.read(data.sample_id(task.sampler.index_at(step, position)), std::nullopt, sample.sample(0));
     }
   }
 }

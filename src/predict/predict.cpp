@@ -127,7 +127,7 @@ void predict_to_file(const Environment& environment, const RunChoice& choice, co
   DataSets opened = open_new_data(environment, choice, saved, given, SourceUse::predict);
   const Dataset& data = opened.train;
 
-  Predictions predictions{.kind = data.target_kind(),
+  Predictions predictions{.targets = data.target_request(),
                           .shape = predicted_shape(saved.model),
                           .offset = saved.encoding.target_offset,
                           .scale = saved.encoding.target_scale,

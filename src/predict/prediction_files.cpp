@@ -52,9 +52,9 @@ float sigmoid(float score) { return 1 / (1 + std::exp(-score)); }
 class CsvRows {
  public:
   explicit CsvRows(const Predictions& predictions)
-      : predictions_(predictions), kind_(predictions.kind), outputs_(element_count(predictions.shape)) {
-    const bool yes_or_no = kind_ == TargetKind::binary && outputs_ == 1;
-    const size_t classes = kind_ == TargetKind::classes ? outputs_ : (yes_or_no ? 2 : 0);
+      : predictions_(predictions), targets_(predictions.targets), outputs_(element_count(predictions.shape)) {
+    const bool yes_or_no = targets_.probabilities && outputs_ == 1;
+    const size_t classes = targets_.wants_classes() ? outputs_ : (yes_or_no ? 2 : 0);
     const std::vector<std::string>& known = predictions.class_names;
     for (size_t i = 0; i < classes; ++i) {
       // A model may have more outputs than its data has classes.
@@ -69,26 +69,26 @@ class CsvRows {
     if (single) columns.emplace_back("prediction");
     for (const std::string& name : names_) columns.push_back(text_cell("p_" + name));
     for (size_t i = 0; !single && i < outputs_; ++i) columns.push_back(fmt::format("prediction_{}", i));
-    for (size_t i = 0; !single && kind_ == TargetKind::binary && i < outputs_; ++i)
+    for (size_t i = 0; !single && targets_.probabilities && i < outputs_; ++i)
       columns.push_back(fmt::format("p_{}", i));
     return columns;
   }
 
   std::string row(std::span<const float> outputs) const {
-    if (kind_ == TargetKind::values) return row_of_values(outputs);
+    if (targets_.wants_quantities()) return row_of_values(outputs);
     std::vector<float> numbers(outputs.begin(), outputs.end());
-    if (kind_ == TargetKind::classes) {
+    if (targets_.wants_classes()) {
       softmax(numbers);
     } else {
       std::ranges::transform(numbers, numbers.begin(), sigmoid);
     }
     std::string text;
     if (!names_.empty()) {
-      if (kind_ == TargetKind::binary) numbers.insert(numbers.begin(), sigmoid(-outputs.front()));
-      const size_t best = kind_ == TargetKind::binary ? size_t{outputs.front() > 0}
-                                                      : std::ranges::max_element(outputs) - outputs.begin();
+      if (targets_.probabilities) numbers.insert(numbers.begin(), sigmoid(-outputs.front()));
+      const size_t best =
+          targets_.probabilities ? size_t{outputs.front() > 0} : std::ranges::max_element(outputs) - outputs.begin();
       text = (std::isnan(numbers.front()) ? "" : cells_[best]) + ',';
-    } else if (kind_ == TargetKind::binary) {
+    } else if (targets_.probabilities) {
       for (const float score : outputs) text += score > 0 ? "1," : "0,";
     }
     for (const float number : numbers) text += std::isfinite(number) ? fmt::format("{},", number) : "NaN,";
@@ -122,7 +122,7 @@ class CsvRows {
   }
 
   const Predictions& predictions_;
-  TargetKind kind_;
+  TargetRequest targets_;
   size_t outputs_;
   std::vector<std::string> names_;  ///< Of the classes, if the prediction is one.
   std::vector<std::string> cells_;  ///< The same, as they are written.

@@ -8,7 +8,7 @@
 namespace lockstep {
 
 struct Predictions {
-  TargetKind kind = TargetKind::classes;
+  TargetRequest targets;
   Shape shape;                 ///< Of one sample's outputs.
   std::vector<float> outputs;  ///< Sample by sample, as the model gives them.
   double offset = 0;           ///< A value in the label's units is offset + scale * output.

@@ -14,8 +14,6 @@ struct Resources {
   Resources(World& job, Device& target, const Model& network, const Workload& work, Plans compiled);
 
   float* weight(size_t parameter) const { return floats_in(*weights) + plans.flat.weight_offsets[parameter]; }
-  /// Some of a batch's samples. `part` counts from the batch's first.
-  Batch part_of(const Batch& batch, Share part) const;
   /// This rank's samples, from its share or from the whole global batch.
   Batch own_share(const Batch& batch) const;
 

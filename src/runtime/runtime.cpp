@@ -24,25 +24,18 @@ Resources::Resources(World& job, Device& target, const Model& network, const Wor
       inspected(device.backend->allocate(std::max(plans.probe.bytes, sizeof(ops::LossSums)))),
       outputs(device.backend->allocate(plans.output_bytes)) {}
 
-Batch Resources::part_of(const Batch& batch, Share part) const {
-  const auto cut = [&](auto values, size_t each) { return values.subspan(part.first * each, part.count * each); };
-  Batch some = batch;
-  some.first += part.first;
-  some.samples = part.count;
-  some.inputs = cut(batch.inputs, plans.input.input_bytes);
-  some.targets = cut(batch.targets, plans.input.target_bytes);
-  some.keys = cut(batch.keys, 1);
-  some.sample_ids = cut(batch.sample_ids, 1);
-  return some;
-}
-
 Batch Resources::own_share(const Batch& batch) const {
-  return plans.flat.groups.empty() ? batch : part_of(batch, share_of(batch.global_samples, sharding));
+  if (plans.flat.groups.empty()) return batch;
+  const auto [first, count] = share_of(batch.global_samples, sharding);
+  return batch.slice(first, count);
 }
 
 std::vector<void*> Resources::bind_model(size_t slot) const {
-  const MicroBatchView input = plans.input.micro_batch(feeder.on_device(), slot);
-  std::vector<void*> addresses{input.inputs, input.targets, input.keys};
+  std::vector<void*> addresses;
+  for (size_t field = 0; field < plans.input.field_bytes.size(); ++field) {
+    addresses.push_back(plans.input.field(feeder.on_device(), slot, field));
+  }
+  addresses.push_back(plans.input.keys(feeder.on_device(), slot));
   for (size_t parameter = 0; parameter < model.parameters().size(); ++parameter) addresses.push_back(weight(parameter));
   return addresses;
 }

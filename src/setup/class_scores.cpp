@@ -14,7 +14,7 @@ constexpr std::string_view scores_purpose = "the scores of the classes";
 
 template <typename T>
 T target_of(const Batch& batch, int64_t sample) {
-  return reinterpret_cast<const T*>(batch.targets.data())[sample];
+  return elements_of<T>(batch.target())[sample];
 }
 
 bool is_nan(float value) { return std::isnan(value); }
@@ -22,7 +22,7 @@ bool is_nan(float value) { return std::isnan(value); }
 }  // namespace
 
 bool ClassScores::suit(const Model& model) {
-  return model.target().elements() == 1 &&
+  return model.sample().target_elements() == 1 &&
          (model.loss().takes_classes || model.loss().kind == LossKind::bce_with_logits);
 }
 

@@ -16,29 +16,55 @@ TensorType type_from(const Json& saved) {
           .dtype = saved.at("dtype").get<std::string>() == name_of(DType::i32) ? DType::i32 : DType::f32};
 }
 
-bool is_empty(const TensorType& type) {
-  return std::ranges::any_of(type.shape, [](int64_t size) { return size < 1; });
+bool is_empty(const Field& field) {
+  return std::ranges::any_of(field.type.shape, [](int64_t size) { return size < 1; });
+}
+
+SampleSpec sample_from(const Json& saved) {
+  SampleSpec sample;
+  for (const Json& input : saved.value("inputs", Json::array())) {
+    sample.fields.push_back(
+        {.name = input.at("name").get<std::string>(), .type = type_from(input), .ids = count_in(input.at("ids"))});
+  }
+  if (sample.fields.empty()) {
+    sample.fields.push_back(
+        {.name = default_input_name, .type = type_from(saved.at("input")), .ids = count_in(saved.at("ids"))});
+  }
+  if (saved.contains("target")) {
+    sample.fields.push_back({.name = default_target_name, .type = type_from(saved.at("target")), .is_target = true});
+  }
+  return sample;
 }
 
 }  // namespace
 
+// "input" and "ids" are the first input's. Only named inputs are listed, under "inputs".
 std::string to_text(const DataFacts& facts) {
-  return Json{{"input", to_json(facts.layer_input())},
-              {"target", to_json(facts.target)},
-              {"classes", facts.classes},
-              {"ids", facts.ids},
-              {"class_counts", facts.class_counts}}
-      .dump();
+  const SampleSpec sample = facts.layer_sample();
+  Json saved{{"input", to_json(sample.input())}};
+  if (sample.has_target()) saved["target"] = to_json(sample.target());
+  saved["classes"] = facts.classes;
+  saved["ids"] = sample.fields.front().ids;
+  saved["class_counts"] = facts.class_counts;
+  if (!sample.has_named_inputs()) return saved.dump();
+  for (const Field& input : sample.inputs()) {
+    Json& listed = saved["inputs"].emplace_back(to_json(input.type));
+    listed["name"] = input.name;
+    listed["ids"] = input.ids;
+  }
+  return saved.dump();
 }
 
 DataFacts data_facts_from(std::string_view text, const std::string& origin) try {
   const Json saved = Json::parse(text);
-  DataFacts facts{.input = type_from(saved.at("input")),
-                  .target = type_from(saved.at("target")),
+  DataFacts facts{.sample = sample_from(saved),
                   .classes = count_in(saved.at("classes")),
-                  .ids = count_in(saved.at("ids")),
                   .class_counts = saved.at("class_counts").get<std::vector<int64_t>>()};
-  if (facts.input.shape.empty() || is_empty(facts.input) || is_empty(facts.target)) {
+  // Only a named input can be a single id, without an axis.
+  const auto lacks_axis = [&](const Field& input) {
+    return input.type.shape.empty() && (input.type.dtype != DType::i32 || !facts.sample.has_named_inputs());
+  };
+  if (std::ranges::any_of(facts.sample.inputs(), lacks_axis) || std::ranges::any_of(facts.sample.fields, is_empty)) {
     refuse("{} is damaged: no data has the sizes that it records", origin);
   }
   return facts;

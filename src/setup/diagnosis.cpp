@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <iterator>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "lockstep/core/hash.hpp"
@@ -17,27 +18,29 @@
 namespace lockstep {
 namespace {
 
+constexpr double anything_finite = std::numeric_limits<float>::max();
+
 struct Extreme {
   float value = 0;
   int64_t element = 0;
 };
 
 // The sample's value that is farthest from 0, or a NaN if it has one. A label or an id counts as 0.
-Extreme extreme_of(std::span<const std::byte> batch, const TensorType& type, int64_t sample) {
+Extreme extreme_of(const HostTensor& field, int64_t sample) {
   Extreme extreme;
-  if (type.dtype != DType::f32) return extreme;
-  const std::span values(reinterpret_cast<const float*>(batch.data()) + (sample * type.elements()), type.elements());
+  if (field.type.dtype != DType::f32) return extreme;
+  const int64_t elements = field.type.elements() / field.type.shape.front();
+  const std::span values = field.values<float>().subspan(sample * elements, elements);
   for (int64_t i = 0; i < std::ssize(values) && !std::isnan(extreme.value); ++i) {
     if (std::isnan(values[i]) || std::abs(values[i]) > std::abs(extreme.value)) extreme = {values[i], i};
   }
   return extreme;
 }
 
-double sane_magnitude(std::span<const std::byte> batch, const TensorType& type, int64_t samples) {
-  constexpr double anything_finite = std::numeric_limits<float>::max();
+double sane_magnitude(const HostTensor& field) {
   std::vector<double> magnitudes;
-  for (int64_t sample = 0; sample < samples; ++sample) {
-    const float extreme = extreme_of(batch, type, sample).value;
+  for (int64_t sample = 0; sample < field.type.shape.front(); ++sample) {
+    const float extreme = extreme_of(field, sample).value;
     if (std::isfinite(extreme)) magnitudes.push_back(std::abs(extreme));
   }
   if (magnitudes.empty()) return anything_finite;
@@ -101,25 +104,26 @@ Diagnosis from_text(const std::string& text, int rank) {
 }  // namespace
 
 SaneRange sane_range(const Batch& typical, const Model& model) {
-  return {.input = sane_magnitude(layer_inputs(typical, model).bytes, model.data().layer_input(), typical.samples),
-          .target = sane_magnitude(typical.targets, model.target(), typical.samples)};
+  SaneRange sane;
+  for (const HostTensor& field : layer_fields(typical, model)) sane.limits.push_back(sane_magnitude(field));
+  return sane;
 }
 
 Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRange& sane) {
-  const HostTensor inputs = layer_inputs(batch, model);
-  const TensorType input_type = model.data().layer_input();
+  const std::vector<HostTensor> fields = layer_fields(batch, model);
   Diagnosis found;
   for (int64_t sample = 0; sample < batch.samples; ++sample) {
-    const Extreme input = extreme_of(inputs.bytes, input_type, sample);
-    const Extreme target = extreme_of(batch.targets, model.target(), sample);
-    const bool input_is_sane = std::abs(input.value) <= sane.input;
-    if (input_is_sane && std::abs(target.value) <= sane.target) continue;
-    if (found.sample_ids.empty()) {
-      found.tensor = input_is_sane ? "target" : "input";
-      found.bad_value = (input_is_sane ? target : input).value;
-      found.element = (input_is_sane ? target : input).element;
+    for (size_t field = 0; field < fields.size(); ++field) {
+      const Extreme extreme = extreme_of(fields[field], sample);
+      if (std::abs(extreme.value) <= (sane.limits.empty() ? anything_finite : sane.limits[field])) continue;
+      if (found.sample_ids.empty()) {
+        found.tensor = fields[field].name;
+        found.bad_value = extreme.value;
+        found.element = extreme.element;
+      }
+      found.sample_ids.push_back(batch.sample_ids[sample]);
+      break;
     }
-    found.sample_ids.push_back(batch.sample_ids[sample]);
   }
   return found;
 }
@@ -127,12 +131,14 @@ Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRan
 Diagnosis as_in_file(Diagnosis found, const Dataset& data, const RunSetup& task) {
   if (found.sample_ids.empty()) return found;
   found.place = data.source().place_of(found.sample_ids.front());
-  if (found.tensor == "target") {
+  if (found.tensor == default_target_name) {
     found.bad_value = (found.bad_value * data.encoding().target_scale) + data.encoding().target_offset;
     return found;
   }
-  if (const std::optional<Normalization>& scales = task.options.data.normalize) {
-    const TensorType& input = data.spec().input;
+  for (const size_t field : inputs_to_normalize(data.spec())) {
+    const std::optional<Normalization>& scales = task.options.data.normalize;
+    if (!scales || found.tensor != data.spec().fields[field].name) continue;
+    const TensorType& input = data.spec().fields[field].type;
     const auto channel = static_cast<size_t>(found.element * input.shape.front() / input.elements());
     found.bad_value =
         (found.bad_value * scales->std[channel % scales->std.size()]) + scales->mean[channel % scales->mean.size()];

@@ -1,6 +1,7 @@
 #include "lockstep/setup/run_setup.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "lockstep/checkpoint/preview.hpp"
 #include "lockstep/comm/cores.hpp"
@@ -16,11 +17,7 @@ namespace lockstep {
 namespace {
 
 DataFacts facts_of(const Dataset& data) {
-  return {.input = data.spec().input,
-          .target = data.spec().target,
-          .classes = data.classes(),
-          .ids = data.encoding().id_count,
-          .class_counts = data.targets().class_counts};
+  return {.sample = data.spec(), .classes = data.classes(), .class_counts = data.targets().class_counts};
 }
 
 std::vector<ops::ChannelScale> scales_of(const Normalization& normalization) {
@@ -43,8 +40,8 @@ int64_t count_steps(const RunOptions& options, const Sampler& sampler) {
 }
 
 RunSetup make_task(const World& world, const RunOptions& options) {
-  DataSets data = open_data(data_options_on(world, options), options.seed, target_kind_of(options.loss),
-                            options.model.id_inputs.empty() ? InputKind::numbers : InputKind::ids);
+  DataSets data = open_data(data_options_on(world, options), options.seed, target_request_of(options.loss),
+                            options.model.id_inputs);
   data.train.check_has_two_classes();
   Model model = fit_model(options, facts_of(data.train));
 
@@ -81,23 +78,24 @@ DataOptions data_options_on(const World& world, const RunOptions& options) {
 }
 
 Dataset checked_against(const Model& model, const Dataset& data) {
-  const IdLimits limits{.inputs = model.id_limit(), .targets = model.output_shape().back()};
+  IdLimits limits{.targets = model.output_shape().back()};
+  if (model.id_limit()) limits.inputs[default_input_name] = *model.id_limit();
   data.check_labels(*limits.targets);
   return data.within(limits);
 }
 
-TargetKind target_kind_of(const Loss& loss) {
-  switch (loss.kind) {
-    case LossKind::cross_entropy: return TargetKind::classes;
-    case LossKind::mse: return TargetKind::values;
-    case LossKind::bce_with_logits: return TargetKind::binary;
-    case LossKind::negative_sampling: break;
-  }
-  return TargetKind::ranking;
+TargetRequest target_request_of(const Loss& loss) {
+  using enum TargetRequest::Type;
+  if (loss.kind == LossKind::negative_sampling) return {.type = none, .negatives = true, .asked_by = loss.type};
+  return {.type = loss.takes_classes ? class_indices : values,
+          .probabilities = loss.kind == LossKind::bce_with_logits,
+          .asked_by = loss.type};
 }
 
 Model fit_model(const RunOptions& options, DataFacts data) try {
-  if (data.input.dtype == DType::u8 && options.data.normalize) data.byte_scales = scales_of(*options.data.normalize);
+  // The edges of older runs had a target that nothing read.
+  if (target_request_of(options.loss).negatives) std::erase_if(data.sample.fields, std::mem_fn(&Field::is_target));
+  if (options.data.normalize) data.byte_scales = scales_of(*options.data.normalize);
   return {options.model.layers, options.loss, std::move(data), options.optimizer.tensors};
 } catch (const Error& error) {
   fail(error.code(), "{}: {}", options.origin, error.what());

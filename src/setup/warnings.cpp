@@ -12,13 +12,14 @@ namespace {
 
 bool convolves_channels_last_images(const RunSetup& task) {
   const Shape& image = task.model.input().shape;
-  return task.options.model.layers.front().type == "conv2d" && image.front() > 4 && image.back() <= 4 &&
-         image.back() != 2;
+  return task.options.model.layers.front().type == "conv2d" && image.size() == 3 && image.front() > 4 &&
+         image.back() <= 4 && image.back() != 2;
 }
 
 // Its loss on text falls to nothing, held out too, and it has learnt no more than to copy.
 std::optional<std::string> attention_that_sees_its_target(const Model& model) {
-  if (model.input().dtype != DType::i32 || model.input() != model.target()) return std::nullopt;
+  if (!model.sample().has_target() || model.input().dtype != DType::i32 || model.input() != model.target())
+    return std::nullopt;
   const ModelGraph single = model.build(1, Pass::predict);
   for (const Node& node : single.graph.nodes()) {
     const auto* attention = dynamic_cast<const ops::Attention*>(node.op.get());

@@ -1,8 +1,6 @@
 #include "setup/wild_evaluation.hpp"
 
-#include <algorithm>
 #include <cmath>
-#include <memory>
 #include <vector>
 
 #include "lockstep/core/text.hpp"
@@ -28,18 +26,6 @@ Diagnosis find_wild_targets(const Dataset& data, const TargetSummary& trained) {
   return found;
 }
 
-Dataset without(const Dataset& data, std::span<const int64_t> ids) {
-  std::vector<int64_t> left_out;
-  int64_t index = 0;
-  for (int64_t id = 0; id < data.source().info().samples; ++id) {
-    const bool is_member = index < data.size() && data.sample_id(index) == id;
-    if (is_member) ++index;
-    if (!is_member || std::ranges::count(ids, id) > 0) left_out.push_back(id);
-  }
-  const std::shared_ptr<const SampleSource> source(std::make_shared<const Dataset>(data), &data.source());
-  return Dataset(source, std::move(left_out)).for_evaluation();
-}
-
 Notice warn_of_left_out(const Diagnosis& wild, const Dataset& scored) {
   std::vector<std::string> names;
   names.reserve(wild.sample_ids.size());
@@ -63,7 +49,7 @@ void set_wild_evaluation_targets_aside(RunSetup& task) {
   task.wild_eval_targets = as_in_file(find_wild_targets(*data, task.data.train.targets()), *data, task);
   const Diagnosis& wild = task.wild_eval_targets;
   if (wild.sample_ids.empty() || task.options.guards.spike != GuardPolicy::recover) return;
-  data = checked_against(task.model, without(*data, wild.sample_ids));
+  data = data->without(wild.sample_ids);
   task.data.notices.push_back(warn_of_left_out(wild, *data));
 }
 

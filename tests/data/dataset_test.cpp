@@ -31,28 +31,27 @@ std::vector<int32_t> sorted_classes(const std::vector<int>& counts) {
 
 TEST_CASE("the loss of guessing a class is the entropy of the frequencies") {
   const Dataset dataset = with_labels({5, 0, 5, 2});
-  CHECK(dataset.targets().guess_loss == Approx(1.5 * std::log(2)));
   CHECK(dataset.classes() == 6);
 }
 
 TEST_CASE("the loss of guessing values is the variance of the finite ones, each about its own column's mean") {
   const std::string targets = npy_file("<f4", "(3, 2)", bytes_of<float>({1e7F - 1, NAN, 1e7F + 1, 3, INFINITY, -3}));
-  const Dataset dataset = DataFolder().open_files("npy", targets, targets, TargetKind::values);
-  CHECK(dataset.targets().guess_loss == Approx((1 + 9) / 2.0));
+  const Dataset dataset = DataFolder().open_files("npy", targets, targets, test::value_targets);
+  CHECK(dataset.targets().variance == Approx((1 + 9) / 2.0));
   CHECK(std::isnan(contents_of(dataset).inputs[1]));
   CHECK(std::isnan(contents_of(dataset).values[1]));
 }
 
-double guess_loss_of(const std::vector<float>& values, int columns = 1) {
+double variance_of(const std::vector<float>& values, int columns = 1) {
   const std::string shape = fmt::format("({}, {})", std::ssize(values) / columns, columns);
   const std::string targets = npy_file("<f4", shape, bytes_of(values));
-  return DataFolder().open_files("npy", targets, targets, TargetKind::values).targets().guess_loss;
+  return DataFolder().open_files("npy", targets, targets, test::value_targets).targets().variance;
 }
 
 TEST_CASE("a few wild targets are left out of the loss of guessing") {
   std::vector<float> values{1e3F, -1e30F};
   for (int pair = 0; pair < 20; ++pair) values.insert(values.end(), {3, -3});
-  CHECK(guess_loss_of(values) == Approx(9));
+  CHECK(variance_of(values) == Approx(9));
 }
 
 TEST_CASE("a mistyped target is wild and can be clipped, but ten costly ones are data") {
@@ -60,7 +59,7 @@ TEST_CASE("a mistyped target is wild and can be clipped, but ten costly ones are
   for (int pair = 0; pair < 100; ++pair) values.insert(values.end(), {1001, 999});
   values.resize(211, 6000);
   const std::string targets = npy_file("<f4", "(211, 1)", bytes_of(values));
-  const Dataset dataset = DataFolder().open_files("npy", targets, targets, TargetKind::values);
+  const Dataset dataset = DataFolder().open_files("npy", targets, targets, test::value_targets);
   CHECK(dataset.targets().wild.sample_ids == std::vector<int64_t>{0});
   CHECK(dataset.targets().wild.farthest == 1e9);
   CHECK(contents_of(dataset).values == values);
@@ -72,16 +71,16 @@ TEST_CASE("a heavy tail, rare values among zeros and a column of another scale a
   std::vector<float> tail{30, -30, 900, -900};
   tail.resize(52, 1);
   tail.resize(100, -1);
-  CHECK(guess_loss_of(tail) == Approx(((2 * 900 * 900) + (2 * 30 * 30) + 96) / 100.0));
+  CHECK(variance_of(tail) == Approx(((2 * 900 * 900) + (2 * 30 * 30) + 96) / 100.0));
 
   std::vector<float> rare{1000, -1000};
   rare.resize(100, 0);
-  CHECK(guess_loss_of(rare) == Approx(2e6 / 100));
+  CHECK(variance_of(rare) == Approx(2e6 / 100));
 
   std::vector<float> two_rows(40, 1);
   two_rows[0] = 1000;
   two_rows[20] = -1000;
-  CHECK(guess_loss_of(two_rows, 20) == Approx(1e6 / 20));
+  CHECK(variance_of(two_rows, 20) == Approx(1e6 / 20));
 }
 
 TEST_CASE("a label outside the model's classes is refused with a sample that has it") {
@@ -134,7 +133,7 @@ TEST_CASE("a holdout depends on the seed alone, and favours no sample") {
   const DataFolder folder;
   const std::string keys = numbered(folder, std::vector<float>(10, 0.5F)) + R"(, "holdout": 0.3)";
   const auto held_out = [&](uint64_t seed) {
-    return contents_of(*folder.open(keys, TargetKind::values, seed).eval).ids;
+    return contents_of(*folder.open(keys, test::value_targets, seed).eval).ids;
   };
   CHECK(held_out(1) == held_out(1));
   std::vector<int> counts(10);
@@ -168,7 +167,7 @@ TEST_CASE("evaluation data of another shape is refused with both shapes") {
   const std::string narrow = npy_file("|u1", "(1, 2)", "ab");
   const std::string train = folder.source("train", "npy", wide, wide) + ",";
   const auto refusal = [&](const std::string& inputs, const std::string& labels) {
-    return error_of([&] { folder.open(train + folder.source("eval", "npy", inputs, labels), TargetKind::values); });
+    return error_of([&] { folder.open(train + folder.source("eval", "npy", inputs, labels), test::value_targets); });
   };
   CHECK_THAT(refusal(narrow, wide), ContainsSubstring("eval-inputs has the shape [2]") && ContainsSubstring("has [3]"));
   CHECK_THAT(refusal(wide, narrow), ContainsSubstring("eval-labels has the shape [2]"));

@@ -3,6 +3,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include <array>
+
 namespace lockstep::test {
 
 std::string idx_file(const std::vector<uint32_t>& shape, std::string_view elements, char type) {
@@ -33,7 +35,7 @@ std::string gzipped(std::string_view content) {
   return packed;
 }
 
-DataSets DataFolder::open(const std::string& keys, TargetKind targets, uint64_t seed) const {
+DataSets DataFolder::open(const std::string& keys, const TargetRequest& targets, uint64_t seed) const {
   const Config config = Config::parse("{\"data\": {" + keys + "}}", path() / "net.json");
   const DataOptions options = read_data_options(config.root().section("data"));
   config.finish();
@@ -51,7 +53,7 @@ std::string DataFolder::source(const std::string& name, std::string_view format,
 }
 
 Dataset DataFolder::open_files(std::string_view format, std::string_view inputs, std::string_view labels,
-                               TargetKind targets) const {
+                               const TargetRequest& targets) const {
   return open(source("train", format, inputs, labels), targets).train;
 }
 
@@ -60,22 +62,22 @@ std::string DataFolder::refusal(std::string_view format, std::string_view inputs
 }
 
 Contents contents_of(const Dataset& dataset) {
-  const int64_t input_size = dataset.spec().input.elements();
-  const size_t target_size = dataset.spec().target.bytes();
-  const bool classes = dataset.target_kind() == TargetKind::classes;
+  const int64_t input_size = dataset.spec().input().elements();
+  const size_t target_size = dataset.spec().target().bytes();
+  const bool classes = dataset.target_request().wants_classes();
   Contents contents{.inputs = std::vector<float>(dataset.size() * input_size),
                     .labels = std::vector<int32_t>(classes ? dataset.size() : 0),
-                    .values = std::vector<float>(classes ? 0 : dataset.size() * dataset.spec().target.elements())};
+                    .values = std::vector<float>(classes ? 0 : dataset.size() * dataset.spec().target().elements())};
   const std::span<std::byte> targets =
       classes ? std::as_writable_bytes(std::span(contents.labels)) : std::as_writable_bytes(std::span(contents.values));
-  const bool is_bytes = dataset.spec().input.dtype == DType::u8;
+  const bool is_bytes = dataset.spec().input().dtype == DType::u8;
   std::vector<uint8_t> bytes(is_bytes ? input_size : 0);
   for (int64_t index = 0; index < dataset.size(); ++index) {
     const std::span<float> input = std::span(contents.inputs).subspan(index * input_size, input_size);
     contents.ids.push_back(dataset.sample_id(index));
     dataset.read(contents.ids.back(), std::nullopt,
-                 is_bytes ? std::as_writable_bytes(std::span(bytes)) : std::as_writable_bytes(input),
-                 targets.subspan(index * target_size, target_size));
+                 std::array{is_bytes ? std::as_writable_bytes(std::span(bytes)) : std::as_writable_bytes(input),
+                            targets.subspan(index * target_size, target_size)});
     for (size_t i = 0; i < bytes.size(); ++i) input[i] = static_cast<float>(bytes[i]) / 255;
   }
   return contents;

@@ -7,6 +7,7 @@
 
 #include "lockstep/data/open_data.hpp"
 #include "support/helpers.hpp"
+#include "support/targets.hpp"
 
 namespace lockstep::test {
 
@@ -30,12 +31,12 @@ std::string gzipped(std::string_view content);
 class DataFolder : public TemporaryFolder {
  public:
   /// `keys` is the inside of the `data` section.
-  DataSets open(const std::string& keys, TargetKind targets = TargetKind::classes, uint64_t seed = 1) const;
+  DataSets open(const std::string& keys, const TargetRequest& targets = {}, uint64_t seed = 1) const;
   /// Writes NAME-inputs and NAME-labels, and returns the key `name` with its section.
   std::string source(const std::string& name, std::string_view format, std::string_view inputs,
                      std::string_view labels) const;
   Dataset open_files(std::string_view format, std::string_view inputs, std::string_view labels,
-                     TargetKind targets = TargetKind::classes) const;
+                     const TargetRequest& targets = {}) const;
   /// The message with which `open_files` refuses these.
   std::string refusal(std::string_view format, std::string_view inputs, std::string_view labels) const;
 };

@@ -15,7 +15,7 @@ const std::string labels = idx_file({2}, "\3\1");
 
 TEST_CASE("idx bytes become 0 to 1, and images get a channel axis") {
   const Dataset dataset = DataFolder().open_files("idx", images, labels);
-  CHECK(dataset.spec() == SampleSpec{.input = {{1, 1, 3}, DType::u8}, .target = {{}, DType::i32}});
+  CHECK(dataset.spec() == input_and_target({{1, 1, 3}, DType::u8}, {{}, DType::i32}));
   CHECK(contents_of(dataset).inputs == std::vector<float>{0, 0.2F, 1, 0.4F, 0.6F, 0.8F});
   CHECK(contents_of(dataset).labels == std::vector{3, 1});
 }
@@ -96,9 +96,9 @@ TEST_CASE("Fashion-MNIST's test set has its published size, balance and brightne
       prefix);
   const Dataset dataset = DataFolder().open(source).train;
   CHECK(dataset.size() == 10'000);
-  CHECK(dataset.spec().input.shape == Shape{1, 28, 28});
+  CHECK(dataset.spec().input().shape == Shape{1, 28, 28});
   CHECK(dataset.classes() == 10);
-  CHECK(dataset.targets().guess_loss == Approx(std::log(10)));
+  CHECK(dataset.targets().class_counts == std::vector<int64_t>(10, 1000));
   const std::vector<float> pixels = contents_of(dataset).inputs;
   CHECK(std::accumulate(pixels.begin(), pixels.end(), 0.0) / pixels.size() == Approx(0.286).margin(0.002));
 }

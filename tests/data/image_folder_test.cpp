@@ -19,7 +19,7 @@ std::string grey_png(char level) { return png_file({.colour = PngColour::grey, .
 std::vector<int> levels_of(const Dataset& dataset) {
   const std::vector<float> inputs = contents_of(dataset).inputs;
   std::vector<int> levels;
-  for (size_t i = 0; i < inputs.size(); i += dataset.spec().input.elements())
+  for (size_t i = 0; i < inputs.size(); i += dataset.spec().input().elements())
     levels.push_back(std::lround(255 * inputs[i]));
   return levels;
 }
@@ -138,7 +138,7 @@ TEST_CASE("CIFAR-10's batches follow one another, and other files are told from 
   folder.write("cifar/test_batch.bin", record(5, 4));
   const DataSets sets =
       folder.open(R"("train": {"format": "cifar", "paths": "cifar"}, "eval": {"format": "cifar", "paths": "cifar"})");
-  CHECK(sets.train.spec().input.shape == Shape{3, 32, 32});
+  CHECK(sets.train.spec().input().shape == Shape{3, 32, 32});
   CHECK(levels_of(sets.train) == std::vector{1, 2, 3});
   CHECK(contents_of(sets.train).labels == std::vector{9, 0, 3});
   CHECK(levels_of(*sets.eval) == std::vector{4});

@@ -16,19 +16,17 @@ namespace {
 /// Sample i has the input {i, -i} and the label i.
 struct CountingSource : SampleSource {
   explicit CountingSource(int64_t samples)
-      : description{.samples = samples, .spec = {.input = {.shape = {2}}, .target = {.dtype = DType::i32}}} {}
+      : description{.samples = samples, .spec = input_and_target({.shape = {2}}, {.dtype = DType::i32})} {}
 
   const SourceInfo& info() const override { return description; }
-  void read_input(int64_t id, SampleKey /*key*/, std::span<std::byte> bytes) const override {
-    const std::span<float> input = elements_of<float>(bytes);
+  void read(int64_t id, SampleKey /*key*/, SampleBuffers fields) const override {
+    elements_of<int32_t>(fields[1]).front() = static_cast<int32_t>(id);
+    const std::span<float> input = elements_of<float>(fields[0]);
+    if (input.empty()) return;
     if (id == unreadable) refuse("sample {} is unreadable", id);
     input[0] = static_cast<float>(id);
     input[1] = -input[0];
     ++reads;
-  }
-  void read_target(int64_t id, std::span<std::byte> target) const override {
-    const auto label = static_cast<int32_t>(id);
-    std::memcpy(target.data(), &label, sizeof label);
   }
 
   SourceInfo description;
@@ -44,8 +42,8 @@ struct Rows {
   std::vector<int64_t> ids;
 
   Rows& append(const Batch& batch) {
-    inputs.insert(inputs.end(), batch.inputs.begin(), batch.inputs.end());
-    targets.insert(targets.end(), batch.targets.begin(), batch.targets.end());
+    inputs.insert(inputs.end(), batch.field(0).begin(), batch.field(0).end());
+    targets.insert(targets.end(), batch.target().begin(), batch.target().end());
     keys.insert(keys.end(), batch.keys.begin(), batch.keys.end());
     ids.insert(ids.end(), batch.sample_ids.begin(), batch.sample_ids.end());
     return *this;
@@ -98,8 +96,8 @@ TEST_CASE("a batch holds its rank's samples, under their ids in the file") {
   CHECK(batch.global_samples == 5);
   CHECK(batch.first == 3);
   CHECK(batch.samples == 2);
-  CHECK(text_of(batch.inputs) == test::bytes_of<float>({5, -5, 6, -6}));
-  CHECK(text_of(batch.targets) == test::bytes_of<int32_t>({5, 6}));
+  CHECK(text_of(batch.field(0)) == test::bytes_of<float>({5, -5, 6, -6}));
+  CHECK(text_of(batch.target()) == test::bytes_of<int32_t>({5, 6}));
   CHECK(Rows().append(batch).ids == std::vector<int64_t>{5, 6});
   CHECK(Rows().append(batch).keys == std::vector{sampler.sample_key(2, 5), sampler.sample_key(2, 6)});
 }
@@ -126,7 +124,7 @@ TEST_CASE("the loader gives any step in any order, from a fixed ring") {
     const Batch& batch = loader.fetch(step);
     const Rows expected = Rows().append(reader.read(step));
     REQUIRE(Rows().append(batch) == expected);
-    buffers.insert(batch.inputs.data());
+    buffers.insert(batch.field(0).data());
     step = random() % 3 > 0 ? step + 1 : std::max<int64_t>(1, step - 6 + static_cast<int64_t>(random() % 12));
   }
   CHECK(std::ssize(buffers) == Loader::ring_size);
@@ -165,7 +163,7 @@ TEST_CASE("a file that is overwritten during a run is named, and one that is rep
   BatchReader first(folder.open_files("idx", ids, ids), sampler, {});
   BatchReader second(folder.open_files("idx", ids, test::idx_file({2}, "\3\4")), sampler, {});
   folder.write("train-labels", "");
-  CHECK(text_of(first.read(1).targets) == test::bytes_of<int32_t>({1, 2}));
+  CHECK(text_of(first.read(1).target()) == test::bytes_of<int32_t>({1, 2}));
   CHECK_THAT(test::error_of([&] { second.read(1); }), ContainsSubstring("train-labels was written to"));
 }
 

@@ -61,11 +61,12 @@ TEST_CASE("class labels may be a column, and may be whole floats") {
 
 TEST_CASE("targets that are values keep their shape and are never scaled") {
   const DataFolder folder;
-  const Dataset single = folder.open_files("npy", two_inputs, npy_file("|u1", "(2,)", "\1\xff"), TargetKind::values);
-  CHECK(single.spec().target == TensorType{{1}, DType::f32});
+  const Dataset single = folder.open_files("npy", two_inputs, npy_file("|u1", "(2,)", "\1\xff"), test::value_targets);
+  CHECK(single.spec().target() == TensorType{{1}, DType::f32});
   CHECK(contents_of(single).values == std::vector<float>{1, 255});
-  const Dataset pairs = folder.open_files("npy", two_inputs, npy_file("|u1", "(2, 2)", "\1\2\3\4"), TargetKind::values);
-  CHECK(pairs.spec().target == TensorType{{2}, DType::f32});
+  const Dataset pairs =
+      folder.open_files("npy", two_inputs, npy_file("|u1", "(2, 2)", "\1\2\3\4"), test::value_targets);
+  CHECK(pairs.spec().target() == TensorType{{2}, DType::f32});
   CHECK(contents_of(pairs).values == std::vector<float>{1, 2, 3, 4});
 }
 

@@ -8,7 +8,7 @@
 namespace lockstep::test {
 namespace {
 
-DataSets generate(const std::string& keys, TargetKind targets = TargetKind::classes, uint64_t seed = 1) {
+DataSets generate(const std::string& keys, const TargetRequest& targets = {}, uint64_t seed = 1) {
   const std::string source = R"({"format": "synthetic", )" + keys + "}";
   return DataFolder().open(fmt::format(R"("train": {0}, "eval": {0})", source), targets, seed);
 }
@@ -22,14 +22,14 @@ double covariance(const std::vector<float>& a, const std::vector<float>& b) {
 }
 
 TEST_CASE("least squares finds 2 and 10 in the line task, and noise of 0.33") {
-  const DataSets sets = generate(R"("task": "line", "samples": 20000)", TargetKind::values);
+  const DataSets sets = generate(R"("task": "line", "samples": 20000)", test::value_targets);
   for (const Dataset& dataset : {sets.train, *sets.eval}) {
     const auto [ids, x, labels, y] = contents_of(dataset);
     const double slope = covariance(x, y) / covariance(x, x);
     CHECK(slope == Approx(2).margin(0.01));
     CHECK(mean(y) - (slope * mean(x)) == Approx(10).margin(0.01));
     CHECK(std::sqrt(covariance(y, y) - (slope * covariance(x, y))) == Approx(0.33).margin(0.01));
-    CHECK(dataset.targets().guess_loss == Approx(4 + (0.33 * 0.33)).margin(0.15));
+    CHECK(dataset.targets().variance == Approx(4 + (0.33 * 0.33)).margin(0.15));
   }
   CHECK(contents_of(sets.train).inputs[0] != contents_of(*sets.eval).inputs[0]);
 }
@@ -69,7 +69,7 @@ TEST_CASE("synthetic inputs are standardised, and no stretch of them comes twice
 TEST_CASE("synthetic samples and their fingerprint follow the seed and the options") {
   const Dataset original = generate(R"("samples": 5)").train;
   const Dataset again = generate(R"("samples": 5)").train;
-  const Dataset reseeded = generate(R"("samples": 5)", TargetKind::classes, 2).train;
+  const Dataset reseeded = generate(R"("samples": 5)", {}, 2).train;
   CHECK(contents_of(again).inputs == contents_of(original).inputs);
   CHECK(contents_of(reseeded).inputs != contents_of(original).inputs);
   CHECK(again.fingerprint() == original.fingerprint());
@@ -83,12 +83,12 @@ TEST_CASE("a trillion synthetic samples open without being generated") {
   const Dataset dataset = generate(R"("samples": 1e12, "classes": 4)").train;
   CHECK(dataset.size() == 1'000'000'000'000);
   CHECK(dataset.classes() == 4);
-  CHECK(dataset.targets().guess_loss == Approx(std::log(4)));
+  CHECK(dataset.targets().class_counts == std::vector<int64_t>(4, 250000));
 }
 
 TEST_CASE("a synthetic task is refused under the wrong loss") {
   CHECK_THAT(error_of([] { generate(R"("task": "line")"); }), ContainsSubstring(R"(Set "loss.type" to "mse")"));
-  CHECK_THAT(error_of([] { generate(R"("task": "classes")", TargetKind::values); }),
+  CHECK_THAT(error_of([] { generate(R"("task": "classes")", test::value_targets); }),
              ContainsSubstring("cross_entropy"));
 }
 

@@ -70,17 +70,15 @@ TEST_CASE("a date is the count of days since 1970") {
 std::vector<std::vector<int32_t>> nodes_of(const Dataset& dataset, SampleKey key) {
   std::vector<std::vector<int32_t>> samples;
   for (int64_t index = 0; index < dataset.size(); ++index) {
-    std::vector<int32_t>& nodes = samples.emplace_back(dataset.spec().input.elements());
-    int32_t target = 0;
-    dataset.read(dataset.sample_id(index), key, std::as_writable_bytes(std::span(nodes)),
-                 std::as_writable_bytes(std::span(&target, 1)));
+    std::vector<int32_t>& nodes = samples.emplace_back(dataset.spec().input().elements());
+    dataset.read(dataset.sample_id(index), key, std::array{std::as_writable_bytes(std::span(nodes))});
   }
   return samples;
 }
 
 DataSets open_edges(const DataFolder& folder, const std::string& text, const std::string& keys) {
   folder.write("graph.txt", text);
-  return folder.open(R"("train": {"format": "edges", "path": "graph.txt"})" + keys, TargetKind::ranking);
+  return folder.open(R"("train": {"format": "edges", "path": "graph.txt"})" + keys, test::edge_targets);
 }
 
 TEST_CASE("no held-out edge is trained on, in either direction, though the file repeats it") {

@@ -18,13 +18,14 @@ const Tokenizer::Files small_bpe{
 
 /// The inputs end to end, and then the last target.
 Ids tokens_of(const Dataset& dataset) {
-  const int64_t context = dataset.spec().input.elements();
+  const int64_t context = dataset.spec().input().elements();
   Ids tokens;
   Ids input(context);
   Ids target(context);
   for (int64_t id = 0; id < dataset.size(); ++id) {
     const int32_t last_target = target.back();
-    dataset.read(id, std::nullopt, std::as_writable_bytes(std::span(input)), std::as_writable_bytes(std::span(target)));
+    dataset.read(id, std::nullopt,
+                 std::array{std::as_writable_bytes(std::span(input)), std::as_writable_bytes(std::span(target))});
     expect(std::equal(input.begin() + 1, input.end(), target.begin()) && (id == 0 || input.front() == last_target),
            "each target is the next input");
     tokens.insert(tokens.end(), input.begin(), input.end());

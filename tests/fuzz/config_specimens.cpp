@@ -53,18 +53,18 @@ std::vector<Specimen> config_specimens() {
                        {"type": "linear", "out_features": 2}]},
   "loss": {"class_weights": [1, 2]}, "optimizer": {"type": "sgd", "lr": 0.1, "freeze": ["c.*"]}})",
           "optimizer.momentum=0.9\nschedule={\"type\": \"cosine\", \"warmup_steps\": 5}\nmodel.layers[5].p=0",
-          {.input = {.shape = {3, 8, 8}}, .target = label, .classes = 2}),
+          {.sample = input_and_target({.shape = {3, 8, 8}}, label), .classes = 2}),
       config_specimen(
           R"({"data": {"train": {"format": "text", "path": "~", "context": 4}},
   "model": {"type": "gpt2", "init_from": "gpt"}, "optimizer": {"type": "adamw", "betas": [0.9, 0.99]}})",
           "checkpoint.keep=2\nguards.stall.window=50\ndistributed.bucket_mb=1\ndata.train.tokenizer=bytes",
-          {.input = tokens, .target = tokens, .classes = 9, .ids = 9},
+          {.sample = input_and_target(tokens, tokens, 9), .classes = 9},
           {{"gpt/config.json",
             R"({"model_type": "gpt2", "n_layer": 1, "n_head": 2, "n_embd": 8, "n_positions": 4, "vocab_size": 9})"}}),
       config_specimen(
           R"({"data": {"train": {"format": "edges", "path": ".", "negatives": 2}}, "optimizer": {"type": "adam"},
   "model": {"type": "node_embedding", "dim": 4, "tower": [{"type": "linear", "out_features": 4}, {"type": "relu"}]}})",
-          "loss.type=negative_sampling", {.input = tokens, .target = label, .ids = 9}),
+          "loss.type=negative_sampling", {.sample = input_and_target(tokens, label, 9)}),
   };
 }
 

@@ -12,7 +12,7 @@ std::string train(std::string_view format, std::string_view keys) {
 }
 
 Specimen pair_specimen(std::string_view format, std::string inputs, std::string labels,
-                       TargetKind targets = TargetKind::classes) {
+                       const TargetRequest& targets = {}) {
   return data_specimen(train(format, R"("inputs": "x", "labels": "y")"),
                        {{"x", std::move(inputs)}, {"y", std::move(labels)}}, targets);
 }
@@ -68,7 +68,7 @@ std::vector<Specimen> array_specimens() {
       pair_specimen("idx", gzipped(idx_file({2, 4, 3}, elements)), gzipped(idx_labels)),
       pair_specimen("npy", npy_inputs, npy_labels),
       pair_specimen("npy", npy_with_dict("{'descr': '<f2', 'fortran_order': True, 'shape': (2, 2, 3), }", elements, 2),
-                    npy_labels, TargetKind::values),
+                    npy_labels, test::value_targets),
       data_specimen(train("npy", R"("inputs": "a.npz:x", "labels": "a.npz:y")"),
                     {{"a.npz", npz_file(npy_inputs, npy_labels)}}),
       data_specimen(tokens, {{"x", elements}, {"y", llmc_header + elements}}),
@@ -78,18 +78,18 @@ std::vector<Specimen> array_specimens() {
 }
 
 std::vector<Specimen> csv_specimens() {
-  const auto table = [](std::string_view keys, std::string content, TargetKind targets = TargetKind::classes) {
+  const auto table = [](std::string_view keys, std::string content, const TargetRequest& targets = {}) {
     return data_specimen(train("csv", fmt::format(R"("path": "t.csv", "label": "y"{})", keys)) + R"(, "holdout": 0.3)",
                          {{"t.csv", std::move(content)}}, targets);
   };
   const std::string plain = "a,b,y\n1.5,red,no\n-2e3,\"x,\"\"y\"\"\nz\",yes\n3,red,no\n4,Red ,yes\n5,blue,no\n";
   return {
       table("", plain),
-      table("", plain, TargetKind::binary),
+      table("", plain, test::probability_targets),
       table(R"(, "missing": "impute")", "sep=;\r\na;b;y\r\n1.234,5;NA;0\r\n;u;1\r\n\r\n2,5;v;0\r\n7;v;1\r\n"),
       table(R"(, "missing": "drop", "categorical": ["b"], "ignore": ["c"], "encoding": "windows-1252")",
             "A title\n\na\tb\tc\ty\n1\t7\tx\t0.5\n?\t8\tx\t1\n2\t8\t\xE9\t2\n3\t7\tx\t1,000.5\n4\t7\tx\t3\n",
-            TargetKind::values),
+            test::value_targets),
       data_specimen(
           train("csv", R"("path": "t.csv", "label": "y")") + R"(, "eval": {"format": "csv", "path": "e.csv"})",
           {{"t.csv", plain}, {"e.csv", "\xFF\xFEy\0,\0b\0,\0a\0\n\0n\0o\0,\0q\0,\0\x31\0\n\0"s}}),
@@ -99,13 +99,13 @@ std::vector<Specimen> csv_specimens() {
 std::vector<Specimen> edge_specimens() {
   const std::string source = train("edges", R"("path": "g", "negatives": 2)");
   const auto graph = [&](std::string content) {
-    return data_specimen(source + R"(, "holdout": 0.3)", {{"g", std::move(content)}}, TargetKind::ranking);
+    return data_specimen(source + R"(, "holdout": 0.3)", {{"g", std::move(content)}}, test::edge_targets);
   };
   return {
       graph("# a comment\n1\t2\n2\t3\n3\t4\n4\t1\n1\t5\n"),
       graph("source,target,weight\r\n\"a b\",c,0.5\r\nc,d,1\r\nd,e,2\r\ne,c,1\r\n"),
       data_specimen(source + R"(, "eval": {"format": "edges", "path": "h", "negatives": 2})",
-                    {{"g", "% nodes\na b\nb c\nc  d\n"}, {"h", "a d\n"}}, TargetKind::ranking),
+                    {{"g", "% nodes\na b\nb c\nc  d\n"}, {"h", "a d\n"}}, test::edge_targets),
   };
 }
 

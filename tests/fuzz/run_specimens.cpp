@@ -66,7 +66,7 @@ Specimen kept_passes() {
 }
 
 /// Opens sound data with the encoding that a checkpoint would keep for it.
-Specimen kept_encoding(const std::string& keys, const std::string& content, TargetKind targets) {
+Specimen kept_encoding(const std::string& keys, const std::string& content, const TargetRequest& targets) {
   const DataFolder first;
   first.write("data", content);
   Files kept;
@@ -78,7 +78,8 @@ Specimen kept_encoding(const std::string& keys, const std::string& content, Targ
             folder.write("data", content);
             const Config config = Config::parse("{" + keys + "}", folder.path() / "net.json");
             const SourceOpener open = read_data_options(config.root()).train;
-            const Dataset dataset(open({.targets = targets, .use = SourceUse::eval, .encoding = &encoding}).source);
+            const Dataset dataset(open({.targets = targets, .use = SourceUse::eval, .encoding = &encoding}).source,
+                                  targets);
             read_some_samples(dataset);
           }};
 }
@@ -116,9 +117,9 @@ std::vector<Specimen> checkpoint_specimens() {
 std::vector<Specimen> encoding_specimens() {
   const std::string table = R"("train": {"format": "csv", "path": "data", "label": "y", "missing": "impute"})";
   const std::string rows = "a,b,y\n1.5,u,0\nNA,v,1\n3,,1\n";
-  return {kept_encoding(table, rows, TargetKind::classes), kept_encoding(table, rows, TargetKind::values),
+  return {kept_encoding(table, rows, {}), kept_encoding(table, rows, test::value_targets),
           kept_encoding(R"("train": {"format": "edges", "path": "data", "negatives": 2})", "a b\nb c\nc d\n",
-                        TargetKind::ranking)};
+                        test::edge_targets)};
 }
 
 std::vector<Specimen> metrics_specimens() {

@@ -24,11 +24,10 @@ constexpr std::string_view between_files = "\x1c\x1d";
 
 void read_some_samples(const Dataset& dataset) {
   constexpr int64_t at_each_end = 4;
-  std::vector<std::byte> input(dataset.spec().input.bytes());
-  std::vector<std::byte> target(dataset.spec().target.bytes());
+  SampleArrays sample(dataset.spec(), 1);
   for (int64_t index = 0; index < std::min(dataset.size(), at_each_end); ++index) {
-    dataset.read(dataset.sample_id(index), index, input, target);
-    dataset.read(dataset.sample_id(dataset.size() - 1 - index), std::nullopt, input, target);
+    dataset.read(dataset.sample_id(index), index, sample.sample(0));
+    dataset.read(dataset.sample_id(dataset.size() - 1 - index), std::nullopt, sample.sample(0));
   }
 }
 
@@ -77,7 +76,7 @@ std::optional<std::string> FuzzTarget::run(std::string_view input) const {
   }
 }
 
-Specimen data_specimen(std::string keys, std::vector<SpecimenFile> files, TargetKind targets) {
+Specimen data_specimen(std::string keys, std::vector<SpecimenFile> files, const TargetRequest& targets) {
   return {std::move(files), [keys = std::move(keys), targets](const DataFolder& folder, const auto& /*files*/) {
             const DataSets sets = folder.open(keys, targets);
             read_some_samples(sets.train);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/fixtures.hpp"
+#include "support/targets.hpp"
 
 namespace lockstep::test {
 
@@ -41,7 +42,7 @@ class FuzzTarget {
 void read_some_samples(const Dataset& dataset);
 
 /// Opens the files with `keys` as the config's `data`, and reads samples of all that this gives.
-Specimen data_specimen(std::string keys, std::vector<SpecimenFile> files, TargetKind targets = TargetKind::classes);
+Specimen data_specimen(std::string keys, std::vector<SpecimenFile> files, const TargetRequest& targets = {});
 
 std::vector<Specimen> array_specimens();
 std::vector<Specimen> checkpoint_specimens();

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -104,6 +105,11 @@ class Section {
   std::vector<Section> sections(const std::string& key, std::string_view help) const;
   /// The same, but the list may be empty or absent.
   std::vector<Section> optional_sections(const std::string& key, std::string_view help) const;
+
+  /// For a key that holds one value, or an object of named values. Calls `read` with the section and the key of each,
+  /// and returns the names, if there are any.
+  std::vector<std::string> one_or_named(const std::string& key,
+                                        const std::function<void(const Section&, const std::string&)>& read) const;
 
   /// From here on, a key that this section lacks is read from `outer`, which must have read it too. Such a key stays
   /// out of `Config::resolved`, so that it goes on following the outer one.

@@ -8,17 +8,26 @@
 
 namespace lockstep {
 
-/// One rank's share of one step. Each span holds `samples` entries, row-major, of the types in `Dataset::spec()`.
+/// One rank's shard of one step. It is a view of memory that lies elsewhere, with `samples` entries in each span.
 struct Batch {
   int64_t step = 0;
   int64_t epoch = 0;
   int64_t global_samples = 0;
   int64_t first = 0;    ///< Where this share starts in the global batch.
   int64_t samples = 0;  ///< May be 0.
-  std::span<const std::byte> inputs;
-  std::span<const std::byte> targets;
+  const SampleArrays* arrays = nullptr;
+  int64_t first_row = 0;  ///< Of `arrays`.
   std::span<const uint64_t> keys;
   std::span<const int64_t> sample_ids;
+
+  /// Row-major, and of the type that `Dataset::spec()` gives the field with this index.
+  std::span<const std::byte> field(size_t index) const { return arrays->rows(index, first_row, samples); }
+  /// The last field, for samples that have one target.
+  std::span<const std::byte> target() const { return field(arrays->fields() - 1); }
+  /// `count` of the samples, from this batch's `start`th on.
+  Batch slice(int64_t start, int64_t count) const;
+  /// Copies all fields to the rows of `into` from `row` on.
+  void copy_to(SampleArrays& into, int64_t row) const;
 };
 
 class Workers;
@@ -38,8 +47,7 @@ class BatchReader {
   Dataset dataset_;
   Sampler sampler_;
   Sharding sharding_;
-  std::vector<std::byte> inputs_;
-  std::vector<std::byte> targets_;
+  SampleArrays arrays_;
   std::vector<uint64_t> keys_;
   std::vector<int64_t> sample_ids_;
   std::shared_ptr<Workers> workers_;

@@ -1,43 +1,18 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "lockstep/data/sample_source.hpp"
+#include "lockstep/data/targets.hpp"
 
 namespace lockstep {
 
-struct LabelledSample {
-  int32_t label = 0;
-  int64_t sample_id = 0;
-};
-
-/// The few target values that lie so far from all others that they are taken for typing errors.
-struct WildTargets {
-  std::vector<int64_t> sample_ids;  ///< The farthest first.
-  double farthest = 0;              ///< What that one holds.
-};
-
-struct TargetSummary {
-  /// The loss of the best answer that ignores the input. For classes, tokens and binary targets, the entropy of their
-  /// frequencies; for ranking, that of one score for all. For values, each element's variance, averaged, without
-  /// those that are wild or not finite.
-  double guess_loss = 0;
-  /// The smallest and the largest class label, each with the first sample that has it.
-  LabelledSample lowest;
-  LabelledSample highest;
-  /// How many targets have each label from 0 to the highest. For binary targets, the counts of no and of yes.
-  std::vector<int64_t> class_counts;
-  /// For values and binary targets, each element's mean: the best answer that ignores the input.
-  std::vector<double> means;
-  /// For values, how far from its mean an element gets. Like `means`, it leaves out the `wild` samples.
-  double reach = 0;
-  WildTargets wild;
-};
-
-/// How many ids a model can look up in an i32 input, and how many classes it can predict.
+/// How many ids a model can look up in each i32 input, and how many classes it can predict.
 struct IdLimits {
-  std::optional<int64_t> inputs;
+  std::map<std::string, int64_t> inputs;  ///< By name.
   std::optional<int64_t> targets;
 };
 
@@ -47,14 +22,17 @@ struct IdLimits {
 class Dataset {
  public:
   /// All of the source's samples but the `left_out` ids, which ascend.
-  explicit Dataset(std::shared_ptr<const SampleSource> source, std::vector<int64_t> left_out = {});
+  explicit Dataset(std::shared_ptr<const SampleSource> source, TargetRequest targets = {},
+                   std::vector<int64_t> left_out = {});
 
   /// The samples that this one leaves out.
   Dataset the_others() const;
+  /// The same, but for the samples with these ids.
+  Dataset without(std::span<const int64_t> ids) const;
 
   int64_t size() const { return size_; }
   const SampleSpec& spec() const { return source_->info().spec; }
-  TargetKind target_kind() const { return source_->info().target_kind; }
+  const TargetRequest& target_request() const { return request_; }
   const Encoding& encoding() const { return source_->info().encoding; }
   /// One more than the largest label, or the format's own count if that is more. 0 unless the targets are classes.
   int64_t classes() const;
@@ -64,8 +42,8 @@ class Dataset {
   const SampleSource& source() const { return *source_; }
 
   int64_t sample_id(int64_t index) const;
-  /// The spans have the sizes that `spec()` gives. May throw `CorruptSample`.
-  void read(int64_t id, SampleKey key, std::span<std::byte> input, std::span<std::byte> target) const;
+  /// May throw `CorruptSample`.
+  void read(int64_t id, SampleKey key, SampleBuffers fields) const;
 
   /// The same samples with nothing drawn at random: `read` ignores its key. `DataSets::eval` is already so.
   Dataset for_evaluation() const;
@@ -85,14 +63,19 @@ class Dataset {
   void describe_selection();
 
   std::shared_ptr<const SampleSource> source_;
+  TargetRequest request_;
   std::shared_ptr<const std::vector<int64_t>> ids_;
   bool all_but_these_ = true;
   int64_t size_ = 0;
   uint64_t fingerprint_ = 0;
   std::shared_ptr<const TargetSummary> targets_;
-  IdLimits limits_;
+  std::vector<std::optional<int64_t>> limits_;  ///< By field, once there are any.
   bool draws_ = true;
   bool clips_wild_targets_ = false;
 };
+
+/// Calls `visit` with the target of each of the dataset's representative samples, unaugmented. They must be values.
+void for_each_target(const Dataset& dataset,
+                     const std::function<void(int64_t id, std::span<const float> target)>& visit);
 
 }  // namespace lockstep

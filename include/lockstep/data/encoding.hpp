@@ -21,6 +21,8 @@ struct Encoding {
   int64_t id_count = 0;
   /// 255 where an array of bytes became 0 to 1.
   double input_divisor = 1;
+  /// The same for named inputs: those that were bytes.
+  std::vector<std::string> byte_inputs;
   /// The model learns (value - target_offset) / target_scale in place of a target value.
   double target_offset = 0;
   double target_scale = 1;

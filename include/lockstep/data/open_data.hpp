@@ -16,13 +16,10 @@
 
 namespace lockstep {
 
-/// What the model takes an array of inputs for. Other formats know their own kind.
-enum class InputKind { numbers, ids };
-
 enum class SourceUse {
   train,
   eval,
-  /// The file need have no labels. The targets keep their type and are 0, and no sample is left out.
+  /// The file need have no labels. They are not read, and no sample is left out.
   predict,
 };
 
@@ -63,8 +60,9 @@ struct KeptColumn {
 
 struct SourceRequest {
   uint64_t seed = 0;
-  TargetKind targets = TargetKind::classes;
-  InputKind inputs = InputKind::numbers;
+  TargetRequest targets;
+  /// The inputs that the model reads as ids, which an array cannot tell. "input" stands for the only one.
+  std::set<std::string> id_inputs;
   SourceUse use = SourceUse::train;
   /// The share to hold out. A format may ignore it, and then its samples are split at random, class by class.
   double holdout = 0;
@@ -105,7 +103,21 @@ struct Normalization {
   std::vector<double> std;
 };
 
+/// The inputs that `data.normalize` applies to: the only one that is not ids, or else the images.
+std::vector<size_t> inputs_to_normalize(const SampleSpec& spec);
+
+/// The inputs and columns that a source's keys name.
+struct SourceNames {
+  std::vector<std::string> inputs;  ///< Empty for a single input without a name.
+  std::vector<std::string> ignored_columns;
+  std::optional<std::string> label_column;
+};
+
+struct Format;
+
 struct DataOptions {
+  const Format* format = nullptr;  ///< This and the names are `train`'s.
+  SourceNames names;
   SourceOpener train;
   SourceOpener eval;                       ///< May be empty.
   double holdout = 0;                      ///< The share of `train` to evaluate on instead.
@@ -132,8 +144,8 @@ struct DataSets {
 
 /// Reads and checks the files. No dataset is empty. Inputs and target values that are not finite are let through:
 /// the guards skip their steps and name them.
-DataSets open_data(const DataOptions& options, uint64_t seed, TargetKind targets,
-                   InputKind inputs = InputKind::numbers);
+DataSets open_data(const DataOptions& options, uint64_t seed, const TargetRequest& targets,
+                   const std::set<std::string>& id_inputs = {});
 
 /// Opens `options.train` as more data for a model that was trained on samples of `spec`, and gives it as `train`.
 /// `to_grey` is for image files and a model of one channel.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lockstep/core/host_tensor.hpp"
+#include "lockstep/data/fields.hpp"
 #include "lockstep/graph/graph.hpp"
 #include "lockstep/model/layer.hpp"
 #include "lockstep/model/loss.hpp"
@@ -14,16 +15,14 @@ namespace lockstep {
 
 /// All that a model needs to know of its data. A checkpoint records it, so that the model outlives the data.
 struct DataFacts {
-  TensorType input;  ///< One sample's.
-  TensorType target;
+  SampleSpec sample;
   int64_t classes = 0;                ///< How many the labels tell apart; 0 if they are not classes.
-  int64_t ids = 0;                    ///< The size of the vocabulary, or the count of nodes; 0 if inputs are not ids.
   std::vector<int64_t> class_counts;  ///< In the training data. Only balanced class weights need them.
   /// What the model does to inputs that are bytes, before its first layer. Floats come normalised.
   std::vector<ops::ChannelScale> byte_scales{ops::ChannelScale{}};
 
-  /// As the layers get it, and as files record it.
-  TensorType layer_input() const { return {input.shape, input.dtype == DType::u8 ? DType::f32 : input.dtype}; }
+  /// As the layers get it, with floats in place of bytes, and as files record it.
+  SampleSpec layer_sample() const;
 
   bool operator==(const DataFacts&) const = default;
 };
@@ -45,8 +44,7 @@ enum class Pass {
 /// The model as ops, for one batch size.
 struct ModelGraph {
   Graph graph;
-  ValueId inputs = 0;
-  ValueId targets = 0;
+  std::vector<ValueId> fields;      ///< In the order of the sample's.
   ValueId keys = 0;                 ///< Each sample's random key.
   std::vector<ValueId> parameters;  ///< In the order of `Model::parameters`.
   std::vector<Activation> activations;
@@ -74,8 +72,9 @@ class Model {
 
   const Loss& loss() const { return loss_; }
   const DataFacts& data() const { return data_; }
-  const TensorType& input() const { return data_.input; }
-  const TensorType& target() const { return data_.target; }
+  const SampleSpec& sample() const { return data_.sample; }
+  const TensorType& input() const { return sample().input(); }
+  const TensorType& target() const { return sample().target(); }
   /// One sample's.
   const Shape& output_shape() const { return output_shape_; }
   /// How many ids it can look up. None if it reads numbers.
@@ -94,7 +93,7 @@ class Model {
   std::vector<HostTensor> initial_weights(uint64_t seed) const;
 
  private:
-  Assembly assemble(int64_t batch, Pass pass, const TensorType& sample) const;
+  Assembly assemble(int64_t batch, Pass pass, const SampleSpec& spec) const;
 
   std::vector<Layer> layers_;
   Loss loss_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <limits>
+#include <vector>
 
 #include "lockstep/core/step_report.hpp"
 #include "lockstep/guard/evidence.hpp"
@@ -11,8 +11,7 @@ namespace lockstep {
 
 /// The largest magnitudes that a sample may hold and not be to blame for a bad step.
 struct SaneRange {
-  double input = std::numeric_limits<float>::max();
-  double target = std::numeric_limits<float>::max();
+  std::vector<double> limits;  ///< By field. If it is empty, anything finite is sane.
 };
 
 /// Far beyond what nearly all of `typical` holds.

@@ -5,17 +5,27 @@
 
 namespace lockstep {
 
-/// A copy of the batch's inputs as the model's layers get them, and so with normalised floats in place of bytes.
-inline HostTensor layer_inputs(const Batch& batch, const Model& model) {
-  const TensorType each = model.data().layer_input();
-  HostTensor inputs = HostTensor::zeros("inputs", {.shape = batched(batch.samples, each.shape), .dtype = each.dtype});
-  if (model.input().dtype == DType::u8) {
+/// A copy of a field of the batch as the model's layers get it, and so with normalised floats in place of bytes.
+inline HostTensor layer_field(const Batch& batch, const Model& model, size_t field) {
+  const Field each = model.data().layer_sample().fields[field];
+  HostTensor copy =
+      HostTensor::zeros(each.name, {.shape = batched(batch.samples, each.type.shape), .dtype = each.type.dtype});
+  const std::span<const std::byte> bytes = batch.field(field);
+  if (model.sample().fields[field].type.dtype == DType::u8) {
     ops::Normalize(model.data().byte_scales)
-        .apply(inputs.type.shape, reinterpret_cast<const uint8_t*>(batch.inputs.data()), inputs.values<float>().data());
+        .apply(copy.type.shape, elements_of<uint8_t>(bytes).data(), copy.values<float>().data());
   } else {
-    inputs.bytes.assign(batch.inputs.begin(), batch.inputs.end());
+    copy.bytes.assign(bytes.begin(), bytes.end());
   }
-  return inputs;
+  return copy;
+}
+
+/// Likewise, all fields.
+inline std::vector<HostTensor> layer_fields(const Batch& batch, const Model& model) {
+  std::vector<HostTensor> fields;
+  for (size_t field = 0; field < model.sample().fields.size(); ++field)
+    fields.push_back(layer_field(batch, model, field));
+  return fields;
 }
 
 }  // namespace lockstep

@@ -16,10 +16,10 @@ constexpr std::string_view regression_advice = R"(To predict numbers instead of 
 
 bool is_whole(float value) { return value == std::floor(value) && std::abs(value) < whole_limit; }
 
-TensorType class_target(const Array& inputs, const Array& labels, InputKind kind) {
+TensorType class_target(const Array& inputs, const Array& labels, bool ids) {
   if (element_count(labels.sample_shape()) == 1) return {.dtype = DType::i32};
-  // Each token of a sequence has its own label.
-  if (kind == InputKind::ids && labels.sample_shape() == inputs.sample_shape()) {
+  // Each token of a sequence, or each pixel, has its own label.
+  if (labels.sample_shape().size() > 1 || (ids && labels.sample_shape() == inputs.sample_shape())) {
     return {.shape = labels.sample_shape(), .dtype = DType::i32};
   }
   const std::string problem = fmt::format("{} has the shape {}, but class labels are one number a sample",
@@ -36,8 +36,8 @@ TensorType target_of(const Array& inputs, const Array& labels, const SourceReque
            inputs.file().name(), count_of(inputs.samples(), "sample"), labels.file().name(),
            count_of(labels.samples(), "label"));
   }
-  return request.targets == TargetKind::classes ? class_target(inputs, labels, request.inputs)
-                                                : TensorType{.shape = labels.sample_shape()};
+  return request.targets.wants_classes() ? class_target(inputs, labels, !request.id_inputs.empty())
+                                         : TensorType{.shape = labels.sample_shape()};
 }
 
 /// Among the first samples that have `elements` together, so that a large file is not read through.
@@ -55,17 +55,17 @@ class ArraySource : public SampleSource {
  public:
   ArraySource(Array inputs, std::optional<Array> labels, const SourceRequest& request)
       : inputs_(std::move(inputs)), labels_(std::move(labels)) {
-    const bool ids = request.inputs == InputKind::ids;
+    const bool ids = !request.id_inputs.empty();
     info_ = {.samples = inputs_.samples(),
-             .spec = {.input = {.shape = inputs_.sample_shape(), .dtype = ids ? DType::i32 : DType::f32},
-                      .target = labels_ ? target_of(inputs_, *labels_, request) : TensorType{.shape = {1}}},
-             .target_kind = labels_ ? request.targets : TargetKind::values,
+             .spec = input_and_target({.shape = inputs_.sample_shape(), .dtype = ids ? DType::i32 : DType::f32},
+                                      labels_ ? target_of(inputs_, *labels_, request) : TensorType{.shape = {1}}),
              .fingerprint = labels_ ? labels_->fingerprint(inputs_.fingerprint(0)) : 0,
              .inputs_name = inputs_.file().name(),
              .targets_name = (labels_ ? *labels_ : inputs_).file().name()};
     if (ids) info_.encoding.id_count = static_cast<int64_t>(largest_input(inputs_, int64_t{1} << 27)) + 1;
+    info_.spec.fields.front().ids = info_.encoding.id_count;
     if (!ids && inputs_.header().element.code == "u1") {
-      info_.spec.input.dtype = DType::u8;
+      info_.spec.fields.front().type.dtype = DType::u8;
       info_.encoding.input_divisor = largest_byte;
     }
     if (request.encoding != nullptr) info_.encoding.class_names = request.encoding->class_names;
@@ -73,23 +73,28 @@ class ArraySource : public SampleSource {
 
   const SourceInfo& info() const override { return info_; }
 
-  void read_input(int64_t id, SampleKey /*key*/, std::span<std::byte> input) const override {
-    if (info_.spec.input.dtype == DType::i32) {
+  void read(int64_t id, SampleKey /*key*/, SampleBuffers fields) const override {
+    if (!fields[0].empty()) fill_input(id, fields[0]);
+    if (!fields[1].empty()) fill_target(id, fields[1]);
+  }
+
+  void fill_input(int64_t id, std::span<std::byte> input) const {
+    if (info_.spec.input().dtype == DType::i32) {
       read_whole(inputs_, id, input, [&](float value) {
         refuse("{}: sample {} has the value {}, which is not an id for an embedding.\n  Save whole numbers below {}.",
                info_.inputs_name, id, value, static_cast<int64_t>(whole_limit));
       });
-    } else if (info_.spec.input.dtype == DType::u8) {
+    } else if (info_.spec.input().dtype == DType::u8) {
       inputs_.read_bytes(id, input);
     } else {
       inputs_.read(id, elements_of<float>(input));
     }
   }
 
-  void read_target(int64_t id, std::span<std::byte> target) const override {
+  void fill_target(int64_t id, std::span<std::byte> target) const {
     if (!labels_) {
       std::ranges::fill(target, std::byte{0});
-    } else if (info_.target_kind != TargetKind::classes) {
+    } else if (info_.spec.target().dtype == DType::f32) {
       labels_->read(id, elements_of<float>(target));
     } else {
       read_whole(*labels_, id, target, [&](float label) {
@@ -137,7 +142,7 @@ void check_scale(const Array& inputs, const Encoding& trained) {
 
 /// The other way round, only the user knows: the training floats may have run to 1, or to 255.
 std::vector<Notice> warn_of_scale(const Array& inputs, const SourceRequest& request) {
-  const bool was_plain_array = request.encoding != nullptr && request.inputs == InputKind::numbers &&
+  const bool was_plain_array = request.encoding != nullptr && request.id_inputs.empty() &&
                                request.encoding->input_divisor == 1 && request.encoding->class_names.empty();
   if (!was_plain_array || inputs.header().element.code != "u1") return {};
   return {{.text = fmt::format("{} is uint8, which becomes 0 to 1.\n  If the training inputs ran to 255, save it as "
@@ -151,7 +156,7 @@ std::vector<Notice> warn_of_scale(const Array& inputs, const SourceRequest& requ
 SourceOpener pair_arrays(std::filesystem::path inputs, std::filesystem::path labels,
                          Array (*open)(const std::filesystem::path&)) {
   return [inputs = std::move(inputs), labels = std::move(labels), open](const SourceRequest& request) {
-    if (request.targets == TargetKind::ranking) {
+    if (request.targets.negatives) {
       refuse(
           "\"negative_sampling\" learns from edges, but {} is an array.\n  Save two nodes a line as text, and set "
           "\"format\" to \"edges\".",
@@ -162,8 +167,8 @@ SourceOpener pair_arrays(std::filesystem::path inputs, std::filesystem::path lab
     std::optional<Array> label_array;
     if (request.use != SourceUse::predict) label_array = open(labels);
     if (request.use == SourceUse::train && request.edition() > 1) {
-      if (request.inputs == InputKind::numbers) check_fits_floats(input_array);
-      if (request.targets == TargetKind::values) check_fits_floats(*label_array);
+      if (request.id_inputs.empty()) check_fits_floats(input_array);
+      if (request.targets.wants_quantities()) check_fits_floats(*label_array);
     }
     OpenedSource opened{.notices = warn_of_scale(input_array, request)};
     input_array.list_parts(opened.parts);

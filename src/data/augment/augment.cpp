@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "data/augment/filter.hpp"
+#include "data/pipeline/transformed_source.hpp"
 #include "lockstep/core/random.hpp"
 
 namespace lockstep {
@@ -82,19 +83,14 @@ void apply(const RandomResizedCrop& crop, uint64_t key, const Planes<float>& ima
 }
 
 template <typename Value>
-class AugmentedSource : public SampleSource {
+class AugmentedSource : public TransformedSource {
  public:
-  AugmentedSource(std::shared_ptr<const SampleSource> source, std::vector<Augmentation> steps, ImageSize size)
-      : source_(std::move(source)), steps_(std::move(steps)), size_(size) {}
+  AugmentedSource(std::shared_ptr<const SampleSource> plain, std::vector<Augmentation> steps, ImageSize size)
+      : TransformedSource(std::move(plain)), steps_(std::move(steps)), size_(size) {}
 
-  const SourceInfo& info() const override { return source_->info(); }
-  void read_target(int64_t id, std::span<std::byte> target) const override { source_->read_target(id, target); }
-  std::string place_of(int64_t id) const override { return source_->place_of(id); }
-  void check_unchanged() const override { source_->check_unchanged(); }
-
-  void read_input(int64_t id, SampleKey key, std::span<std::byte> input) const override {
-    source_->read_input(id, key, input);
-    const Planes<Value> image{.values = elements_of<Value>(input), .size = size_};
+  void read(int64_t id, SampleKey key, SampleBuffers fields) const override {
+    source().read(id, key, fields);
+    const Planes<Value> image{.values = elements_of<Value>(fields.front()), .size = size_};
     for (size_t position = 0; key && position < steps_.size(); ++position) {
       if (position == info().own_augmentation) continue;
       std::visit([&](const auto& step) { apply(step, augmentation_key(*key, position), image); },
@@ -103,18 +99,17 @@ class AugmentedSource : public SampleSource {
   }
 
  private:
-  std::shared_ptr<const SampleSource> source_;
   std::vector<Augmentation> steps_;
   ImageSize size_;
 };
 
 ImageSize image_size_of(const SourceInfo& info) {
-  const Shape& shape = info.spec.input.shape;
-  if (info.spec.input.dtype == DType::i32 || shape.size() < 2 || shape.size() > 3) {
+  const Shape& shape = info.spec.input().shape;
+  if (info.spec.input().dtype == DType::i32 || shape.size() < 2 || shape.size() > 3) {
     refuse(
         "\"data.augment\" needs images, of the shape [channels, height, width], but a sample of {} is {}.\n"
         "  Reshape the data, or remove \"data.augment\".",
-        info.inputs_name, to_string(info.spec.input));
+        info.inputs_name, to_string(info.spec.input()));
   }
   constexpr int64_t most_channels = 4;
   if (shape.size() == 3 && shape[0] == shape[1] && shape[0] > most_channels && shape[2] <= most_channels) {
@@ -151,7 +146,7 @@ std::shared_ptr<const SampleSource> augmented(std::shared_ptr<const SampleSource
         "  Remove it: training and evaluation take the same size.",
         position, to_string(steps[position].size), source->info().inputs_name, to_string(own));
   }
-  if (source->info().spec.input.dtype == DType::u8) {
+  if (source->info().spec.input().dtype == DType::u8) {
     return std::make_shared<AugmentedSource<uint8_t>>(std::move(source), std::move(steps), size);
   }
   return std::make_shared<AugmentedSource<float>>(std::move(source), std::move(steps), size);

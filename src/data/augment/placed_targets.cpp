@@ -88,10 +88,10 @@ bool holds_coordinates(const SampleSource& source, int64_t height, int64_t width
   constexpr int64_t fewest_samples = 16;
   constexpr int64_t most_samples = 128;
   const SourceInfo& info = source.info();
-  if (info.target_kind != TargetKind::values || info.samples < fewest_samples) return false;
+  if (info.samples < fewest_samples) return false;
   const Inputs inputs = inputs_of(source, {}, 1);
   std::array<Series, 4> centres;  // Two estimates of x, then two of y.
-  std::vector<float> target(info.spec.target.elements());
+  std::vector<float> target(info.spec.target().elements());
   std::vector<Series> targets(target.size());
   for (int64_t id = 0; id < info.samples; id += divide_up(info.samples, most_samples)) {
     source.read_target(id, std::as_writable_bytes(std::span(target)));
@@ -125,16 +125,18 @@ void check_target_stays(const SampleSource& images, const SourceRequest& request
   const auto moving = std::ranges::find_if(steps, moves);
   if (moving == steps.end()) return;
   const SourceInfo& info = images.info();
-  const Shape& shape = info.spec.input.shape;
+  const Shape& shape = info.spec.input().shape;
   const int64_t height = shape[shape.size() - 2];
   const int64_t width = shape.back();
-  const bool spatial = has_spatial_shape(info.spec.target.shape, height, width);
-  if (!spatial && !holds_coordinates(images, height, width, std::ranges::any_of(steps, shifts))) return;
+  const bool spatial = has_spatial_shape(info.spec.target().shape, height, width);
+  if (!spatial && !(request.targets.wants_quantities() &&
+                    holds_coordinates(images, height, width, std::ranges::any_of(steps, shifts))))
+    return;
 
   const std::string problem = fmt::format(
       "\"data.augment[{}]\" moves the image and not its target, but the targets of {} have a place in the image: {}.",
       moving - steps.begin(), info.targets_name,
-      spatial ? fmt::format("each has the shape {}", to_string(info.spec.target.shape)) : "they are coordinates");
+      spatial ? fmt::format("each has the shape {}", to_string(info.spec.target().shape)) : "they are coordinates");
   if (request.edition() > 1) refuse("{}\n  Remove \"data.augment\", or save augmented copies of both.", problem);
   notices.push_back({.text = problem + "\n  Remove \"data.augment\", and start again with --fresh.", .warning = true});
 }

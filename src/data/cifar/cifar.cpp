@@ -26,12 +26,12 @@ std::string_view guess_other_content(std::string_view bytes, int64_t record_byte
 class CifarSource : public SampleSource {
  public:
   CifarSource(const std::vector<fs::path>& files, const std::string& name, std::vector<ContentPart>& parts) {
-    info_ = {
-        .spec = {.input = {.shape = {CifarBatch::channels, CifarBatch::side, CifarBatch::side}, .dtype = DType::u8},
-                 .target = {.dtype = DType::i32}},
-        .inputs_name = name,
-        .targets_name = name,
-        .encoding = {.class_names = {class_names.begin(), class_names.end()}}};
+    info_ = {.spec = input_and_target(
+                 {.shape = {CifarBatch::channels, CifarBatch::side, CifarBatch::side}, .dtype = DType::u8},
+                 {.dtype = DType::i32}),
+             .inputs_name = name,
+             .targets_name = name,
+             .encoding = {.class_names = {class_names.begin(), class_names.end()}}};
     for (const fs::path& file : files) {
       const CifarBatch& batch = batches_.emplace_back(FileContent(file));
       first_ids_.push_back(info_.samples);
@@ -42,13 +42,11 @@ class CifarSource : public SampleSource {
   }
 
   const SourceInfo& info() const override { return info_; }
-  void read_input(int64_t id, SampleKey /*key*/, std::span<std::byte> input) const override {
+  void read(int64_t id, SampleKey /*key*/, SampleBuffers fields) const override {
     const size_t batch = batch_of(id);
-    std::ranges::copy(batches_[batch].planes(id - first_ids_[batch]), input.begin());
-  }
-  void read_target(int64_t id, std::span<std::byte> target) const override {
-    const size_t batch = batch_of(id);
-    elements_of<int32_t>(target).front() = batches_[batch].label(id - first_ids_[batch]);
+    const int64_t record = id - first_ids_[batch];
+    if (!fields[0].empty()) std::ranges::copy(batches_[batch].planes(record), fields[0].begin());
+    if (!fields[1].empty()) elements_of<int32_t>(fields[1]).front() = batches_[batch].label(record);
   }
   void check_unchanged() const override {
     for (const CifarBatch& batch : batches_) batch.file().check_unchanged();
@@ -99,7 +97,7 @@ SourceOpener read_cifar_options(const Section& source) {
   return [paths](const SourceRequest& request) {
     std::string name = paths.front().string();
     if (paths.size() > 1) name += " and " + count_of(std::ssize(paths) - 1, "more file");
-    if (request.targets != TargetKind::classes) {
+    if (!request.targets.wants_classes()) {
       refuse("the labels of {} are classes.\n  Set \"loss.type\" to \"cross_entropy\".", name);
     }
     OpenedSource opened;

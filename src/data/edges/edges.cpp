@@ -34,20 +34,21 @@ class EdgeSource : public SampleSource {
         directions_(use == SourceUse::train ? 2 : 1),
         // Epochs count from 1, so no sample is trained with the keys of epoch 0.
         evaluation_key_(random_bits(random_key(seed, RandomPurpose::sample), 0)),
-        info_{
-            .samples = directions_ * std::ssize(edges_),
-            .spec = {.input = {.shape = {2 + options.negatives}, .dtype = DType::i32}, .target = {.dtype = DType::i32}},
-            .target_kind = TargetKind::ranking,
-            .fingerprint = hash_bytes(std::as_bytes(std::span(edges_)),
-                                      hash_bytes(std::as_bytes(std::span(encoding.files.at(nodes_file))))),
-            .inputs_name = options.path.string(),
-            .targets_name = options.path.string(),
-            .encoding = encoding} {}
+        info_{.samples = directions_ * std::ssize(edges_),
+              .spec = {{{.name = default_input_name,
+                         .type = {.shape = {2 + options.negatives}, .dtype = DType::i32},
+                         .ids = encoding.id_count}}},
+              .fingerprint = hash_bytes(std::as_bytes(std::span(edges_)),
+                                        hash_bytes(std::as_bytes(std::span(encoding.files.at(nodes_file))))),
+              .inputs_name = options.path.string(),
+              .targets_name = options.path.string(),
+              .encoding = encoding} {}
 
   const SourceInfo& info() const override { return info_; }
 
-  void read_input(int64_t id, SampleKey key, std::span<std::byte> input) const override {
-    const std::span<int32_t> nodes = elements_of<int32_t>(input);
+  void read(int64_t id, SampleKey key, SampleBuffers fields) const override {
+    const std::span<int32_t> nodes = elements_of<int32_t>(fields.front());
+    if (nodes.empty()) return;
     const Edge edge = edges_[id / directions_];
     const bool reversed = id % directions_ == 1;
     nodes[0] = reversed ? edge.to : edge.from;
@@ -58,10 +59,6 @@ class EdgeSource : public SampleSource {
       const auto drawn = static_cast<int32_t>(random_bits(draws, ~i) % (info_.encoding.id_count - 1));
       nodes[i] = drawn < nodes[1] ? drawn : drawn + 1;
     }
-  }
-
-  void read_target(int64_t /*id*/, std::span<std::byte> target) const override {
-    elements_of<int32_t>(target).front() = 0;
   }
 
  private:
@@ -182,7 +179,7 @@ SourceOpener read_edges_options(const Section& source) {
   if (source.has("header")) options.list.header = source.flag("header", false, header_help);
   return [options, charset = read_charset(source)](const SourceRequest& request) {
     const EdgesOptions wanted = for_request(options, request);
-    if (request.targets != TargetKind::ranking) {
+    if (!request.targets.negatives) {
       refuse("{} is a list of edges, which have no labels.\n  Set \"loss.type\" to \"negative_sampling\".",
              wanted.path.string());
     }

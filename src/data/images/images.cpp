@@ -53,7 +53,13 @@ class ImageSource : public SampleSource {
   const SourceInfo& info() const override { return info_; }
   std::string place_of(int64_t id) const override { return list_.path(id).string(); }
 
-  void read_input(int64_t id, SampleKey key, std::span<std::byte> input) const override try {
+  void read(int64_t id, SampleKey key, SampleBuffers fields) const override {
+    if (!fields[0].empty()) decode(id, key, fields[0]);
+    if (!fields[1].empty()) write_label(list_.labels()[id], info_.spec.target().dtype, fields[1]);
+  }
+
+ private:
+  void decode(int64_t id, SampleKey key, std::span<std::byte> input) const try {
     with_image_file(list_.path(id), [&](std::string_view file) {
       Image image(file, info_.encoding.edition > 1 ? Alpha::kept_as_ink : Alpha::dropped);
       const View view = key && crop_ ? random_view(image.size(), *crop_,
@@ -71,15 +77,14 @@ class ImageSource : public SampleSource {
     throw;
   }
 
-  void read_target(int64_t id, std::span<std::byte> target) const override {
-    if (info_.target_kind == TargetKind::binary) {
-      elements_of<float>(target).front() = static_cast<float>(list_.labels()[id]);
+  static void write_label(int32_t label, DType type, std::span<std::byte> target) {
+    if (type == DType::f32) {
+      elements_of<float>(target).front() = static_cast<float>(label);
     } else {
-      elements_of<int32_t>(target).front() = list_.labels()[id];
+      elements_of<int32_t>(target).front() = label;
     }
   }
 
- private:
   ImageOptions options_;
   ImageList list_;
   SourceInfo info_;
@@ -107,8 +112,8 @@ FoundImages find_images(const std::filesystem::path& path, const SourceRequest& 
 OpenedSource open_images(const ImageOptions& options, const SourceRequest& request) {
   const std::string name = options.path.string();
   FoundImages found = find_images(options.path, request);
-  const bool binary = request.targets == TargetKind::binary && found.class_names.size() == 2;
-  if (!binary && request.targets != TargetKind::classes) {
+  const bool binary = request.targets.probabilities && found.class_names.size() == 2;
+  if (!binary && !request.targets.wants_classes()) {
     refuse("{} has {}, each a class.\n  Set \"loss.type\" to \"cross_entropy\".", name,
            count_of(std::ssize(found.class_names), "folder"));
   }
@@ -119,9 +124,8 @@ OpenedSource open_images(const ImageOptions& options, const SourceRequest& reque
                                                  found.class_names.size())});
   }
   SourceInfo info{.samples = found.list.size(),
-                  .spec = {.input = {.shape = {3, options.size.height, options.size.width}, .dtype = DType::u8},
-                           .target = binary ? TensorType{.shape = {1}} : TensorType{.dtype = DType::i32}},
-                  .target_kind = request.targets,
+                  .spec = input_and_target({.shape = {3, options.size.height, options.size.width}, .dtype = DType::u8},
+                                           binary ? TensorType{.shape = {1}} : TensorType{.dtype = DType::i32}),
                   .fingerprint = fingerprint,
                   .inputs_name = name,
                   .targets_name = name,

@@ -13,13 +13,27 @@ constexpr uint64_t stand_in_stream = uint64_t{1} << 61U;
 
 }  // namespace
 
+Batch Batch::slice(int64_t start, int64_t count) const {
+  Batch some = *this;
+  some.first += start;
+  some.first_row += start;
+  some.samples = count;
+  some.keys = keys.subspan(start, count);
+  some.sample_ids = sample_ids.subspan(start, count);
+  return some;
+}
+
+void Batch::copy_to(SampleArrays& into, int64_t row) const {
+  for (size_t index = 0; index < into.fields(); ++index) {
+    std::ranges::copy(field(index), into.rows(index, row, samples).begin());
+  }
+}
+
 BatchReader::BatchReader(Dataset dataset, const Sampler& sampler, const Sharding& sharding)
     : dataset_(std::move(dataset)), sampler_(sampler), sharding_(sharding) {
   const int64_t capacity = std::max(share_of(sampler.batch_size(1), sharding).count,
                                     share_of(sampler.batch_size(sampler.steps_per_epoch()), sharding).count);
-  const SampleSpec& spec = dataset_.spec();
-  inputs_.resize(element_count(batched(capacity, spec.input.shape)) * size_of(spec.input.dtype));
-  targets_.resize(capacity * spec.target.bytes());
+  arrays_ = SampleArrays(dataset_.spec(), capacity);
   keys_.resize(capacity);
   sample_ids_.resize(capacity);
   const auto threads = static_cast<int>(std::min<int64_t>(dataset_.source().info().read_threads, capacity));
@@ -29,14 +43,11 @@ BatchReader::BatchReader(Dataset dataset, const Sampler& sampler, const Sharding
 // A stand-in is drawn from the corrupt sample's key. So the batch keeps its size, no other rank has to know, and the
 // run is the same on any number of ranks and after a resume.
 void BatchReader::read_row(int64_t row, int64_t epoch, int64_t index) {
-  const size_t input_bytes = dataset_.spec().input.bytes();
-  const size_t target_bytes = dataset_.spec().target.bytes();
   sample_ids_[row] = dataset_.sample_id(index);
   keys_[row] = sampler_.sample_key(epoch, sample_ids_[row]);
   for (uint64_t stand_ins = 0;; ++stand_ins) {
     try {
-      return dataset_.read(sample_ids_[row], keys_[row], std::span(inputs_).subspan(row * input_bytes, input_bytes),
-                           std::span(targets_).subspan(row * target_bytes, target_bytes));
+      return dataset_.read(sample_ids_[row], keys_[row], arrays_.sample(row));
     } catch (const CorruptSample& corrupt) {
       if (!dataset_.source().info().skips_corrupt) throw;
       if (stand_ins == most_stand_ins) {
@@ -52,8 +63,6 @@ const Batch& BatchReader::read(int64_t step) {
   const int64_t epoch = sampler_.epoch_of(step);
   const int64_t global_samples = sampler_.batch_size(step);
   const auto [first, samples] = share_of(global_samples, sharding_);
-  const size_t input_bytes = dataset_.spec().input.bytes();
-  const size_t target_bytes = dataset_.spec().target.bytes();
 
   dataset_.source().check_unchanged();
   const auto fill = [&, start = first](int64_t row) { read_row(row, epoch, sampler_.index_at(step, start + row)); };
@@ -67,8 +76,7 @@ const Batch& BatchReader::read(int64_t step) {
             .global_samples = global_samples,
             .first = first,
             .samples = samples,
-            .inputs = std::span(inputs_).first(samples * input_bytes),
-            .targets = std::span(targets_).first(samples * target_bytes),
+            .arrays = &arrays_,
             .keys = std::span(keys_).first(samples),
             .sample_ids = std::span(sample_ids_).first(samples)};
   return batch_;

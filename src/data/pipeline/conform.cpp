@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "data/pipeline/as_floats.hpp"
+#include "data/pipeline/transformed_source.hpp"
+#include "lockstep/core/text.hpp"
 
 namespace lockstep {
 namespace {
@@ -12,76 +14,91 @@ Shape squeezed(Shape shape) {
   return shape;
 }
 
-class ConformedSource : public SampleSource {
+/// The only input is an image of three planes of floats, and becomes one plane.
+class GreySource : public TransformedSource {
  public:
-  ConformedSource(std::shared_ptr<const SampleSource> source, const SampleSpec& spec, const SourceRequest& request,
-                  bool to_grey)
-      : source_(std::move(source)),
-        info_(source_->info()),
-        labelled_(request.use != SourceUse::predict),
-        to_grey_(to_grey) {
-    info_.spec = {.input = {.shape = spec.input.shape, .dtype = info_.spec.input.dtype}, .target = spec.target};
-    info_.target_kind = request.targets;
-    info_.encoding = *request.encoding;
-    if (!labelled_) info_.representative_samples = 1;
+  explicit GreySource(std::shared_ptr<const SampleSource> colour) : TransformedSource(std::move(colour)) {
+    amend_info().spec.fields.front().type.shape.front() = 1;
   }
 
-  const SourceInfo& info() const override { return info_; }
-  std::string place_of(int64_t id) const override { return source_->place_of(id); }
-  void check_unchanged() const override { source_->check_unchanged(); }
-
-  void read_input(int64_t id, SampleKey key, std::span<std::byte> input) const override {
-    if (!to_grey_) {
-      source_->read_input(id, key, input);
-      return;
-    }
-    const std::span<float> grey = elements_of<float>(input);
+  void read(int64_t id, SampleKey key, SampleBuffers fields) const override {
+    const std::span<float> grey = elements_of<float>(fields.front());
     std::vector<float> planes(3 * grey.size());
-    source_->read_input(id, key, std::as_writable_bytes(std::span(planes)));
+    std::vector<std::span<std::byte>> colour(fields.begin(), fields.end());
+    colour.front() = std::as_writable_bytes(std::span(planes));
+    source().read(id, key, colour);
     // The weights of ITU-R BT.601, as in Pillow.
     for (size_t i = 0; i < grey.size(); ++i) {
       grey[i] = (0.299F * planes[i]) + (0.587F * planes[grey.size() + i]) + (0.114F * planes[(2 * grey.size()) + i]);
     }
   }
+};
 
-  void read_target(int64_t id, std::span<std::byte> target) const override {
-    if (labelled_) {
-      source_->read_target(id, target);
-    } else {
-      std::ranges::fill(target, std::byte{0});
+class ConformedSource : public TransformedSource {
+ public:
+  ConformedSource(std::shared_ptr<const SampleSource> given, const SampleSpec& trained, const SourceRequest& request)
+      : TransformedSource(std::move(given)), labelled_(request.use != SourceUse::predict) {
+    SourceInfo& info = amend_info();
+    info.spec = trained;
+    for (size_t field = 0; field < trained.inputs().size(); ++field) {
+      info.spec.fields[field].type.dtype = source().info().spec.fields[field].type.dtype;
     }
+    info.encoding = *request.encoding;
+    if (!labelled_) info.representative_samples = 1;
+  }
+
+  void read(int64_t id, SampleKey key, SampleBuffers fields) const override {
+    if (labelled_) return source().read(id, key, fields);
+    const size_t inputs = info().spec.inputs().size();
+    std::vector<std::span<std::byte>> only_inputs(source().info().spec.fields.size());
+    std::ranges::copy(fields.first(inputs), only_inputs.begin());
+    source().read(id, key, only_inputs);
+    for (const std::span<std::byte> target : fields.subspan(inputs)) std::ranges::fill(target, std::byte{0});
   }
 
  private:
-  std::shared_ptr<const SampleSource> source_;
-  SourceInfo info_;
   bool labelled_;
-  bool to_grey_;
 };
+
+void check_same_inputs(const SourceInfo& info, const SampleSpec& trained) {
+  const auto names = [](const SampleSpec& spec) {
+    std::vector<std::string> quoted;
+    for (const Field& input : spec.inputs()) quoted.push_back(quote(input.name));
+    return quoted;
+  };
+  if (names(info.spec) == names(trained) || info.spec.inputs().size() + trained.inputs().size() == 2) return;
+  refuse("the model was trained on the inputs {}, but the data has {}.\n  Give the same inputs as in training.",
+         join_words(names(trained)), join_words(names(info.spec)));
+}
+
+void check_input(const SourceInfo& info, size_t field, const TensorType& trained) {
+  TensorType given = info.spec.fields[field].type;
+  if (given.dtype == DType::u8) given.dtype = DType::f32;
+  if (squeezed(given.shape) == squeezed(trained.shape) && given.dtype == trained.dtype) return;
+  const bool lone_sample = squeezed(batched(info.samples, given.shape)) == squeezed(trained.shape);
+  refuse("a sample of {} is {}, but the model was trained on {}.\n  {}", info.name_of(field), to_string(given),
+         to_string(trained),
+         lone_sample ? "The first axis counts the samples. For a single one, save array[None]."
+                     : "Shape it like the training data.");
+}
+
+void check_target(const SourceInfo& info, const TensorType& trained) {
+  const TensorType& given = info.spec.target();
+  if (squeezed(given.shape) == squeezed(trained.shape) && given.dtype == trained.dtype) return;
+  refuse("a label of {} is {}, but the model was trained on {}.\n  Shape it like the training data.", info.targets_name,
+         to_string(given), to_string(trained));
+}
 
 }  // namespace
 
 std::shared_ptr<const SampleSource> conformed(std::shared_ptr<const SampleSource> source, const SampleSpec& spec,
                                               const SourceRequest& request, bool to_grey) {
-  const auto floats = as_floats(source);
-  const SourceInfo& info = floats->info();
-  Shape input = info.spec.input.shape;
-  if (to_grey) input.front() = 1;
-  if (squeezed(input) != squeezed(spec.input.shape) || info.spec.input.dtype != spec.input.dtype) {
-    const bool lone_sample = squeezed(batched(info.samples, input)) == squeezed(spec.input.shape);
-    refuse("a sample of {} is {}, but the model was trained on {}.\n  {}", info.inputs_name, to_string(info.spec.input),
-           to_string(spec.input),
-           lone_sample ? "The first axis counts the samples. For a single one, save array[None]."
-                       : "Shape it like the training data.");
-  }
-  const TensorType& target = info.spec.target;
-  if (request.use != SourceUse::predict &&
-      (squeezed(target.shape) != squeezed(spec.target.shape) || target.dtype != spec.target.dtype)) {
-    refuse("a label of {} is {}, but the model was trained on {}.\n  Shape it like the training data.",
-           info.targets_name, to_string(target), to_string(spec.target));
-  }
-  if (to_grey) source = floats;
-  return std::make_shared<ConformedSource>(std::move(source), spec, request, to_grey);
+  if (to_grey) source = std::make_shared<GreySource>(as_floats(source));
+  const SourceInfo& info = source->info();
+  check_same_inputs(info, spec);
+  for (size_t field = 0; field < spec.inputs().size(); ++field) check_input(info, field, spec.fields[field].type);
+  if (request.use != SourceUse::predict && spec.has_target()) check_target(info, spec.target());
+  return std::make_shared<ConformedSource>(std::move(source), spec, request);
 }
 
 }  // namespace lockstep

@@ -151,10 +151,10 @@ std::vector<uint64_t> hash_samples(const Inputs& inputs) {
 }
 
 /// Empty for a corrupt sample, which is reported when training reads it.
-std::span<std::byte> read_input(const SampleSource& source, int64_t id) try {
+std::span<std::byte> read_input(const SampleSource& source, int64_t id, size_t field) try {
   thread_local std::vector<std::byte> input;
-  input.resize(source.info().spec.input.bytes());
-  source.read_input(id, std::nullopt, input);
+  input.resize(source.info().spec.fields[field].type.bytes());
+  source.read_field(id, field, input);
   return input;
 } catch (const CorruptSample&) {
   return {};
@@ -182,18 +182,33 @@ std::vector<int32_t> first_equals(std::span<const uint64_t> hashes) {
   return firsts;
 }
 
+std::vector<double> values_of_input(const SampleSource& source, int64_t id, size_t field) {
+  const DType type = source.info().spec.fields[field].type.dtype;
+  const std::span<std::byte> input = read_input(source, id, field);
+  if (type == DType::u8) return as_doubles<uint8_t>(input);
+  return type == DType::i32 ? as_doubles<int32_t>(input) : as_doubles<float>(input);
+}
+
 Inputs inputs_of(const SampleSource& source, SampleHashes hashes, int threads) {
+  const size_t fields = source.info().spec.inputs().size();
   if (!hashes.full) {
-    hashes.full = [&source](int64_t id) {
-      const std::span<std::byte> input = read_input(source, id);
-      return input.empty() ? random_bits(0, id) : hash_bytes(input);
+    hashes.full = [&source, fields](int64_t id) {
+      uint64_t hash = 0;
+      for (size_t field = 0; field < fields; ++field) {
+        const std::span<std::byte> input = read_input(source, id, field);
+        if (input.empty()) return random_bits(0, id);
+        hash = hash_bytes(input, hash);
+      }
+      return hash;
     };
   }
-  const auto values_of = [&source](int64_t id) {
-    const DType type = source.info().spec.input.dtype;
-    const std::span<std::byte> input = read_input(source, id);
-    if (type == DType::u8) return as_doubles<uint8_t>(input);
-    return type == DType::i32 ? as_doubles<int32_t>(input) : as_doubles<float>(input);
+  const auto values_of = [&source, fields](int64_t id) {
+    std::vector<double> values;
+    for (size_t field = 0; field < fields; ++field) {
+      const std::vector<double> more = values_of_input(source, id, field);
+      values.insert(values.end(), more.begin(), more.end());
+    }
+    return values;
   };
   return {.samples = source.info().samples, .hashes = std::move(hashes), .values_of = values_of, .threads = threads};
 }

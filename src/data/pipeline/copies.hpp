@@ -24,6 +24,9 @@ struct Inputs {
   int threads = 1;
 };
 
+/// One input of a sample, as evaluation reads it. Empty if the sample is corrupt.
+std::vector<double> values_of_input(const SampleSource& source, int64_t id, size_t field);
+
 /// A source's inputs as evaluation reads them. `hashes` may be empty.
 Inputs inputs_of(const SampleSource& source, SampleHashes hashes, int threads);
 

@@ -10,13 +10,23 @@
 namespace lockstep {
 namespace {
 
-void check_ids(std::span<std::byte> sample, std::optional<int64_t> limit, const std::string& file, int64_t id) {
+void check_ids(std::span<std::byte> sample, std::optional<int64_t> limit, std::optional<int64_t> ignored,
+               const std::string& file, int64_t id) {
   if (!limit) return;
   for (const int32_t value : elements_of<int32_t>(sample)) {
-    if (value >= 0 && value < *limit) continue;
+    if ((value >= 0 && value < *limit) || value == ignored) continue;
     refuse("{}: sample {} has the id {}, but the model knows only 0 to {}.\n  Give the model a larger vocabulary.",
            file, id, value, *limit - 1);
   }
+}
+
+/// The labels that data sets use for "no class", such as 255 for the unlabelled pixels of a mask.
+bool looks_like_ignore_index(int32_t label, const TargetSummary& targets, int64_t model_classes) {
+  constexpr int32_t void_pixel = 255;
+  if (label < 0) return true;
+  if (label != void_pixel || model_classes >= void_pixel) return false;
+  const auto between = std::span(targets.class_counts).subspan(model_classes, void_pixel - model_classes);
+  return std::ranges::all_of(between, [](int64_t count) { return count == 0; });
 }
 
 std::string advise_on_labels(const TargetSummary& targets, int64_t model_classes, bool tokens) {
@@ -28,15 +38,21 @@ std::string advise_on_labels(const TargetSummary& targets, int64_t model_classes
   if (lowest == 1 && highest == model_classes) {
     return fmt::format("The labels run from 1 to {}, but classes count from 0. Subtract 1 from them.", highest);
   }
-  if (lowest < 0) return "Number the classes from 0, and remove any samples that have none.";
+  if (const auto stray = static_cast<int32_t>(lowest < 0 ? lowest : highest);
+      looks_like_ignore_index(stray, targets, model_classes)) {
+    return fmt::format("Number the classes from 0. If {0} stands for no class, set \"loss.ignore_index\" to {0}.",
+                       stray);
+  }
   return fmt::format("The labels run from {} to {}. Give the last layer {} outputs, or correct the labels.", lowest,
                      highest, highest + 1);
 }
 
 }  // namespace
 
-Dataset::Dataset(std::shared_ptr<const SampleSource> source, std::vector<int64_t> left_out)
-    : source_(std::move(source)), ids_(std::make_shared<const std::vector<int64_t>>(std::move(left_out))) {
+Dataset::Dataset(std::shared_ptr<const SampleSource> source, TargetRequest targets, std::vector<int64_t> left_out)
+    : source_(std::move(source)),
+      request_(std::move(targets)),
+      ids_(std::make_shared<const std::vector<int64_t>>(std::move(left_out))) {
   describe_selection();
 }
 
@@ -45,6 +61,21 @@ Dataset Dataset::the_others() const {
   others.all_but_these_ = !all_but_these_;
   others.describe_selection();
   return others;
+}
+
+Dataset Dataset::without(std::span<const int64_t> ids) const {
+  std::vector<int64_t> left_out;
+  int64_t index = 0;
+  for (int64_t id = 0; id < source_->info().samples; ++id) {
+    const bool is_member = index < size_ && sample_id(index) == id;
+    if (is_member) ++index;
+    if (!is_member || std::ranges::count(ids, id) > 0) left_out.push_back(id);
+  }
+  Dataset rest = *this;
+  rest.ids_ = std::make_shared<const std::vector<int64_t>>(std::move(left_out));
+  rest.all_but_these_ = true;
+  rest.describe_selection();
+  return rest;
 }
 
 void Dataset::describe_selection() {
@@ -56,7 +87,7 @@ void Dataset::describe_selection() {
 }
 
 int64_t Dataset::classes() const {
-  if (target_kind() != TargetKind::classes) return 0;
+  if (!request_.wants_classes()) return 0;
   return std::max<int64_t>(
       {int64_t{targets_->highest.label} + 1, source_->info().classes, std::ssize(encoding().class_names)});
 }
@@ -70,15 +101,17 @@ int64_t Dataset::sample_id(int64_t index) const {
   return index + (std::ranges::partition_point(ids, comes_before) - ids.begin());
 }
 
-void Dataset::read(int64_t id, SampleKey key, std::span<std::byte> input, std::span<std::byte> target) const {
-  expect(id >= 0 && id < source_->info().samples, "a sample's id lies within its file");
-  expect(input.size() == spec().input.bytes() && target.size() == spec().target.bytes(),
-         "a sample is read into memory of its size");
-  source_->read_input(id, draws_ ? key : std::nullopt, input);
-  source_->read_target(id, target);
-  if (clips_wild_targets_) clip_if_wild(*targets_, id, elements_of<float>(target));
-  check_ids(input, limits_.inputs, source_->info().inputs_name, id);
-  check_ids(target, limits_.targets, source_->info().targets_name, id);
+void Dataset::read(int64_t id, SampleKey key, SampleBuffers fields) const {
+  const SourceInfo& info = source_->info();
+  expect(id >= 0 && id < info.samples, "a sample's id lies within its file");
+  const auto fits = [](std::span<std::byte> buffer, const Field& field) { return buffer.size() == field.type.bytes(); };
+  expect(std::ranges::equal(fields, info.spec.fields, fits), "a sample is read into memory of its size");
+  source_->read(id, draws_ ? key : std::nullopt, fields);
+  if (clips_wild_targets_) clip_if_wild(*targets_, id, elements_of<float>(fields.back()));
+  for (size_t field = 0; field < limits_.size(); ++field) {
+    const std::optional<int64_t> ignored = info.spec.fields[field].is_target ? request_.ignore_index : std::nullopt;
+    check_ids(fields[field], limits_[field], ignored, info.name_of(field), id);
+  }
 }
 
 Dataset Dataset::for_evaluation() const {
@@ -95,14 +128,21 @@ Dataset Dataset::with_wild_targets_clipped() const {
 
 Dataset Dataset::within(const IdLimits& limits) const {
   Dataset copy = *this;
-  if (spec().input.dtype == DType::i32) copy.limits_.inputs = limits.inputs;
-  if (target_kind() == TargetKind::classes) copy.limits_.targets = limits.targets;
+  copy.limits_.clear();
+  for (const Field& field : spec().fields) {
+    std::optional<int64_t>& limit = copy.limits_.emplace_back();
+    if (field.type.dtype != DType::i32) continue;
+    if (field.is_target) {
+      limit = limits.targets;
+    } else if (limits.inputs.contains(field.name)) {
+      limit = limits.inputs.at(field.name);
+    }
+  }
   return copy;
 }
 
 void Dataset::check_has_two_classes() const {
-  const bool has_class =
-      (target_kind() == TargetKind::classes || target_kind() == TargetKind::binary) && spec().target.elements() == 1;
+  const bool has_class = !targets_->class_counts.empty() && spec().target_elements() == 1;
   const int32_t label = targets_->lowest.label;
   // Training on one sample is a way to test a model.
   if (!has_class || size_ == 1 || label != targets_->highest.label) return;
@@ -115,7 +155,7 @@ void Dataset::check_has_two_classes() const {
 }
 
 void Dataset::check_labels(int64_t model_classes) const {
-  if (target_kind() != TargetKind::classes) return;
+  if (!request_.wants_classes()) return;
   if (const std::vector<std::string>& names = encoding().class_names; std::ssize(names) > model_classes) {
     refuse(
         "{} has {} classes, but the model has {}. The classes: {}.\n  Give the last layer {} outputs, or correct the "
@@ -126,7 +166,7 @@ void Dataset::check_labels(int64_t model_classes) const {
   if (suspect.label >= 0 && suspect.label < model_classes) return;
   refuse("{}: sample {} has the label {}, which is not a class of a model with {}.\n  {}", source_->info().targets_name,
          suspect.sample_id, suspect.label, count_of(model_classes, "output"),
-         advise_on_labels(*targets_, model_classes, spec().target.elements() > 1));
+         advise_on_labels(*targets_, model_classes, spec().target_elements() > 1 && spec().input() == spec().target()));
 }
 
 }  // namespace lockstep

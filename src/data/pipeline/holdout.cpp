@@ -37,14 +37,15 @@ struct Copy {
 /// All the copies of one input, by label.
 using Group = std::span<const Copy>;
 
-Strata apportion(const Population& population, double share) {
+Strata apportion(const Population& population, const SourceRequest& request) {
   Strata strata;
   for (int64_t id = 0; id < population.samples; ++id) ++strata[population.class_of(id)].samples_left;
 
   // Round the running total, not each class: many small classes would all round the same way.
   double owed = 0;
   for (auto& [label, stratum] : strata) {
-    const double exact = share * static_cast<double>(stratum.samples_left);
+    if (request.targets.ignores(label)) continue;  // There is nothing to score on these.
+    const double exact = request.holdout * static_cast<double>(stratum.samples_left);
     const auto fewest = static_cast<int64_t>(std::floor(exact));
     const int64_t rounded = std::clamp<int64_t>(std::llround(exact + owed), fewest, std::llround(std::ceil(exact)));
     stratum.wanted = std::min(rounded, stratum.samples_left - 1);
@@ -147,7 +148,7 @@ Holdout choose_holdout(const Population& population, const SourceRequest& reques
            count_of(most_samples, "sample"), population.name, count_of(population.samples, "sample"));
   }
   const double share = request.holdout;
-  Strata strata = apportion(population, share);
+  Strata strata = apportion(population, request);
   const uint64_t key = random_key(request.seed, RandomPurpose::holdout);
   std::vector<int32_t> firsts;
   if (population.inputs && request.edition() > 1) firsts = find_copies(*population.inputs, std::ssize(strata));
@@ -196,11 +197,14 @@ void hold_out(OpenedSource& opened, const SourceRequest& request) {
     return;
   }
 
-  const bool has_class = info.target_kind != TargetKind::values && info.spec.target.elements() == 1;
+  const bool has_class =
+      info.spec.has_target() && !request.targets.wants_quantities() && info.spec.target_elements() == 1;
+  const int32_t only_stratum = request.targets.ignores(0) ? 1 : 0;
   const auto class_of = [&](int64_t id) {
+    if (!has_class) return only_stratum;
     int32_t label = 0;
-    if (has_class) source.read_target(id, std::as_writable_bytes(std::span(&label, 1)));
-    return info.target_kind == TargetKind::binary ? int32_t{std::bit_cast<float>(label) > 0.5F} : label;
+    source.read_target(id, std::as_writable_bytes(std::span(&label, 1)));
+    return request.targets.probabilities ? int32_t{std::bit_cast<float>(label) > 0.5F} : label;
   };
   Population population{.samples = info.samples, .class_of = class_of, .name = info.inputs_name};
   if (opened.may_have_copies && stored == nullptr) {

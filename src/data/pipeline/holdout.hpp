@@ -21,7 +21,8 @@ struct Holdout {
 };
 
 /// A random share of the samples, and that share of each class: to within one sample, or as nearly as keeping copies
-/// together allows. Every class keeps a sample to train on. Refuses a share that comes to no sample.
+/// together allows. Every class keeps a sample to train on, and samples whose label is ignored all stay. Refuses a
+/// share that comes to no sample.
 Holdout choose_holdout(const Population& population, const SourceRequest& request, std::vector<Notice>& notices);
 
 /// Fills in `held_out_ids` and `split`. By class where a sample has one, or is a yes or a no.

@@ -9,19 +9,21 @@
 namespace lockstep {
 namespace {
 
-double entropy_term(double chance) { return chance > 0 ? -chance * std::log(chance) : 0; }
-
 TargetSummary summarize_classes(const Dataset& dataset, int64_t samples) {
   // No model has more outputs, so a label beyond is refused later and need not be counted.
   constexpr int32_t most_counted = 1 << 22;
   TargetSummary summary{.lowest = {.label = std::numeric_limits<int32_t>::max()},
                         .highest = {.label = std::numeric_limits<int32_t>::min()}};
   std::vector<int64_t>& counts = summary.class_counts;
-  std::vector<int32_t> labels(dataset.spec().target.elements());
+  std::vector<int32_t> labels(dataset.spec().target().elements());
   for (int64_t index = 0; index < samples; ++index) {
     const int64_t id = dataset.sample_id(index);
     dataset.source().read_target(id, std::as_writable_bytes(std::span(labels)));
     for (const int32_t label : labels) {
+      if (dataset.target_request().ignores(label)) {
+        ++summary.ignored;
+        continue;
+      }
       if (label < summary.lowest.label) summary.lowest = {.label = label, .sample_id = id};
       if (label > summary.highest.label) summary.highest = {.label = label, .sample_id = id};
       if (label < 0 || label >= most_counted) continue;
@@ -29,14 +31,13 @@ TargetSummary summarize_classes(const Dataset& dataset, int64_t samples) {
       ++counts[label];
     }
   }
-  const auto total = static_cast<double>(samples * std::ssize(labels));
-  for (const int64_t count : counts) summary.guess_loss += entropy_term(static_cast<double>(count) / total);
+  if (summary.lowest.label > summary.highest.label) summary.lowest = summary.highest = {};
   return summary;
 }
 
-TargetSummary summarize_binary(const Dataset& dataset, int64_t samples) {
+TargetSummary summarize_probabilities(const Dataset& dataset, int64_t samples) {
   TargetSummary summary{.class_counts = {0, 0}};
-  std::vector<float> target(dataset.spec().target.elements());
+  std::vector<float> target(dataset.spec().target().elements());
   std::vector<double> sums(target.size());
   for (int64_t index = 0; index < samples; ++index) {
     const int64_t id = dataset.sample_id(index);
@@ -45,9 +46,9 @@ TargetSummary summarize_binary(const Dataset& dataset, int64_t samples) {
       if (!std::isfinite(target[i])) continue;
       if (target[i] < 0 || target[i] > 1) {
         refuse(
-            "{}: sample {} has the label {}, but \"bce_with_logits\" takes labels from 0 to 1.\n"
+            "{}: sample {} has the label {}, but \"{}\" takes labels from 0 to 1.\n"
             "  Save 0 for no and 1 for yes. For more than two classes, set \"loss.type\" to \"cross_entropy\".",
-            dataset.source().info().targets_name, id, target[i]);
+            dataset.source().info().targets_name, id, target[i], dataset.target_request().asked_by);
       }
       sums[i] += target[i];
       ++summary.class_counts[target[i] > 0.5F ? 1 : 0];
@@ -55,17 +56,8 @@ TargetSummary summarize_binary(const Dataset& dataset, int64_t samples) {
   }
   summary.lowest.label = summary.class_counts[0] > 0 ? 0 : 1;
   summary.highest.label = summary.class_counts[1] > 0 ? 1 : 0;
-  for (const double sum : sums) {
-    const double chance = summary.means.emplace_back(sum / static_cast<double>(samples));
-    summary.guess_loss += (entropy_term(chance) + entropy_term(1 - chance)) / static_cast<double>(sums.size());
-  }
+  for (const double sum : sums) summary.means.push_back(sum / static_cast<double>(samples));
   return summary;
-}
-
-// The best single score gives each of a sample's candidates the same chance of being the true one.
-TargetSummary summarize_ranking(const Dataset& dataset) {
-  const auto candidates = static_cast<double>(dataset.spec().input.elements() - 1);
-  return {.guess_loss = candidates * (entropy_term(1 / candidates) + entropy_term(1 - (1 / candidates)))};
 }
 
 /// Welford's method, which stays accurate when the mean dwarfs the spread.
@@ -88,7 +80,7 @@ struct RunningVariance {
 /// Calls `visit(id, element, value)` for each finite value of the first `samples` targets.
 template <typename Visit>
 void for_each_value(const Dataset& dataset, int64_t samples, const Visit& visit) {
-  std::vector<float> target(dataset.spec().target.elements());
+  std::vector<float> target(dataset.spec().target().elements());
   for (int64_t index = 0; index < samples; ++index) {
     const int64_t id = dataset.sample_id(index);
     dataset.source().read_target(id, std::as_writable_bytes(std::span(target)));
@@ -98,12 +90,14 @@ void for_each_value(const Dataset& dataset, int64_t samples, const Visit& visit)
   }
 }
 
-// Whether some input of these samples lies beyond that of all the others, by more than the others' whole range.
-bool an_input_sets_apart(const Dataset& dataset, int64_t samples, std::span<const FarValue> apart) {
-  if (dataset.spec().input.dtype != DType::f32) return false;
-  std::vector<float> input(dataset.spec().input.elements());
+// Whether some element of these samples' input lies beyond that of all the others, by more than the others' whole
+// range.
+bool input_sets_apart(const Dataset& dataset, size_t field, int64_t samples, std::span<const FarValue> apart) {
+  const TensorType& type = dataset.spec().fields[field].type;
+  if (type.dtype != DType::f32) return false;
+  std::vector<float> input(type.elements());
   const auto take_in = [&](int64_t id, std::vector<RunningVariance>& elements) {
-    dataset.source().read_input(id, std::nullopt, std::as_writable_bytes(std::span(input)));
+    dataset.source().read_field(id, field, std::as_writable_bytes(std::span(input)));
     for (size_t i = 0; i < input.size(); ++i) {
       if (std::isfinite(input[i])) elements[i].add(input[i]);
     }
@@ -129,7 +123,7 @@ bool an_input_sets_apart(const Dataset& dataset, int64_t samples, std::span<cons
 
 // Each sample counts by its farthest element, since the columns may differ in scale.
 WildTargets find_wild_targets(const Dataset& dataset, int64_t samples) {
-  std::vector<Centre> centres(dataset.spec().target.elements());
+  std::vector<Centre> centres(dataset.spec().target().elements());
   for_each_value(dataset, std::min<int64_t>(samples, Centre::enough),
                  [&](int64_t /*id*/, size_t element, float value) { centres[element].add(value); });
   FarthestValues farthest;
@@ -138,7 +132,10 @@ WildTargets find_wild_targets(const Dataset& dataset, int64_t samples) {
   });
   const std::span<const FarValue> far = farthest.wild_among(samples);
   // A typing error strikes a row like any other, whereas a lone fire has an input that says so.
-  if (far.empty() || (farthest.may_be_explained(far.size()) && an_input_sets_apart(dataset, samples, far))) return {};
+  const bool may_be_explained = !far.empty() && farthest.may_be_explained(far.size());
+  for (size_t field = 0; may_be_explained && field < dataset.spec().inputs().size(); ++field) {
+    if (input_sets_apart(dataset, field, samples, far)) return {};
+  }
   WildTargets wild;
   for (const FarValue& one : far) {
     if (wild.sample_ids.empty()) wild.farthest = one.value;
@@ -152,7 +149,7 @@ bool is_wild(const TargetSummary& summary, int64_t id) { return std::ranges::cou
 // The guards measure losses against this variance, and one wild target would make up all of it.
 TargetSummary summarize_values(const Dataset& dataset, int64_t samples) {
   TargetSummary summary{.wild = find_wild_targets(dataset, samples)};
-  std::vector<RunningVariance> elements(dataset.spec().target.elements());
+  std::vector<RunningVariance> elements(dataset.spec().target().elements());
   for_each_value(dataset, samples, [&](int64_t id, size_t element, float value) {
     if (summary.wild.sample_ids.empty() || !is_wild(summary, id)) elements[element].add(value);
   });
@@ -164,21 +161,33 @@ TargetSummary summarize_values(const Dataset& dataset, int64_t samples) {
     summary.means.push_back(element.mean);
     summary.reach = std::max({summary.reach, element.highest - element.mean, element.mean - element.lowest});
   }
-  summary.guess_loss = squared_deviations / std::max(count, 1.0);
+  summary.variance = squared_deviations / std::max(count, 1.0);
   return summary;
+}
+
+int64_t representative_samples(const Dataset& dataset) {
+  return std::min(dataset.size(), dataset.source().info().representative_samples);
 }
 
 }  // namespace
 
 TargetSummary summarize_targets(const Dataset& dataset) {
-  const int64_t samples = std::min(dataset.size(), dataset.source().info().representative_samples);
-  switch (dataset.target_kind()) {
-    case TargetKind::classes: return summarize_classes(dataset, samples);
-    case TargetKind::values: return summarize_values(dataset, samples);
-    case TargetKind::binary: return summarize_binary(dataset, samples);
-    case TargetKind::ranking: break;
+  if (!dataset.spec().has_target()) return {};
+  const TargetRequest& request = dataset.target_request();
+  const int64_t samples = representative_samples(dataset);
+  if (request.wants_classes()) return summarize_classes(dataset, samples);
+  return request.probabilities ? summarize_probabilities(dataset, samples) : summarize_values(dataset, samples);
+}
+
+void for_each_target(const Dataset& dataset,
+                     const std::function<void(int64_t id, std::span<const float> target)>& visit) {
+  expect(dataset.spec().target().dtype == DType::f32, "the targets are values");
+  std::vector<float> target(dataset.spec().target().elements());
+  for (int64_t index = 0; index < representative_samples(dataset); ++index) {
+    const int64_t id = dataset.sample_id(index);
+    dataset.source().read_target(id, std::as_writable_bytes(std::span(target)));
+    visit(id, target);
   }
-  return summarize_ranking(dataset);
 }
 
 void clip_if_wild(const TargetSummary& summary, int64_t id, std::span<float> target) {

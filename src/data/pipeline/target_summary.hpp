@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// Reads the targets of the dataset's representative samples. Refuses a binary target outside 0 to 1.
+/// Reads the targets of the dataset's representative samples. Refuses a probability outside 0 to 1.
 TargetSummary summarize_targets(const Dataset& dataset);
 
 /// If the sample is one of the summary's wild ones, brings its finite values within the reach of the others.

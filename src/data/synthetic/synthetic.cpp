@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 
 #include "data/formats.hpp"
 #include "lockstep/core/hash.hpp"
@@ -27,11 +26,10 @@ uint64_t samples_key(const SourceRequest& request) {
 }
 
 SourceInfo describe(const std::string& task, int64_t samples, const SampleSpec& spec, const SourceRequest& request) {
-  const std::string recipe = fmt::format("{} {} {}", task, samples, to_string(spec.input));
+  const std::string recipe = fmt::format("{} {} {}", task, samples, to_string(spec.input()));
   const std::string name = request.use != SourceUse::train ? "the synthetic data.eval" : "the synthetic data.train";
   return {.samples = samples,
           .spec = spec,
-          .target_kind = request.targets,
           .fingerprint = hash_bytes(std::as_bytes(std::span(recipe)), samples_key(request)),
           .inputs_name = name,
           .targets_name = name,
@@ -44,15 +42,16 @@ class ClassesSource : public SampleSource {
  public:
   ClassesSource(int64_t samples, const Shape& shape, int64_t classes, const SourceRequest& request)
       : info_(describe(fmt::format("{} classes", classes), samples,
-                       {.input = {.shape = shape}, .target = {.dtype = DType::i32}}, request)),
+                       input_and_target({.shape = shape}, {.dtype = DType::i32}), request)),
         classes_(classes),
         centres_key_(draws_key(request, Draws::class_centres)),
         samples_key_(samples_key(request)) {}
 
   const SourceInfo& info() const override { return info_; }
 
-  void read_input(int64_t id, SampleKey /*key*/, std::span<std::byte> bytes) const override {
-    const std::span<float> input = elements_of<float>(bytes);
+  void read(int64_t id, SampleKey /*key*/, SampleBuffers fields) const override {
+    if (!fields[1].empty()) elements_of<int32_t>(fields[1]).front() = label(id);
+    const std::span<float> input = elements_of<float>(fields[0]);
     // The mean of 2a + b for uniform bytes a and b, and one over its standard deviation, √(5 · (256² - 1) / 12).
     constexpr float mean = 382.5F;
     constexpr float scale = 1 / 165.2460F;
@@ -66,11 +65,6 @@ class ClassesSource : public SampleSource {
         values[i] = (static_cast<float>((2 * centre[i]) + noise[i]) - mean) * scale;
       }
     }
-  }
-
-  void read_target(int64_t id, std::span<std::byte> target) const override {
-    const int32_t value = label(id);
-    std::memcpy(target.data(), &value, sizeof value);
   }
 
  private:
@@ -96,18 +90,15 @@ class ClassesSource : public SampleSource {
 class LineSource : public SampleSource {
  public:
   LineSource(int64_t samples, const SourceRequest& request)
-      : info_(describe("line", samples, {.input = {.shape = {1}}, .target = {.shape = {1}}}, request)),
+      : info_(describe("line", samples, input_and_target({.shape = {1}}, {.shape = {1}}), request)),
         samples_key_(samples_key(request)) {}
 
   const SourceInfo& info() const override { return info_; }
 
-  void read_input(int64_t id, SampleKey /*key*/, std::span<std::byte> input) const override {
-    elements_of<float>(input).front() = static_cast<float>(x(id));
-  }
-
-  void read_target(int64_t id, std::span<std::byte> target) const override {
-    const auto y = static_cast<float>((2 * x(id)) + 10 + (0.33 * noise(id)));
-    std::memcpy(target.data(), &y, sizeof y);
+  void read(int64_t id, SampleKey /*key*/, SampleBuffers fields) const override {
+    if (!fields[0].empty()) elements_of<float>(fields[0]).front() = static_cast<float>(x(id));
+    if (!fields[1].empty())
+      elements_of<float>(fields[1]).front() = static_cast<float>((2 * x(id)) + 10 + (0.33 * noise(id)));
   }
 
  private:
@@ -122,7 +113,8 @@ class LineSource : public SampleSource {
 class TokensSource : public SampleSource {
  public:
   TokensSource(int64_t samples, const TensorType& tokens, int64_t vocabulary, const SourceRequest& request)
-      : info_(describe(fmt::format("{} tokens", vocabulary), samples, {.input = tokens, .target = tokens}, request)),
+      : info_(describe(fmt::format("{} tokens", vocabulary), samples, input_and_target(tokens, tokens, vocabulary),
+                       request)),
         vocabulary_(vocabulary),
         distance_(1 + (draws_key(request, Draws::class_centres) % (vocabulary_ - 1))),
         samples_key_(samples_key(request)) {
@@ -131,11 +123,9 @@ class TokensSource : public SampleSource {
   }
 
   const SourceInfo& info() const override { return info_; }
-  void read_input(int64_t id, SampleKey /*key*/, std::span<std::byte> input) const override {
-    walk(id, 0, elements_of<int32_t>(input));
-  }
-  void read_target(int64_t id, std::span<std::byte> target) const override {
-    walk(id, 1, elements_of<int32_t>(target));
+  void read(int64_t id, SampleKey /*key*/, SampleBuffers fields) const override {
+    walk(id, 0, elements_of<int32_t>(fields[0]));
+    walk(id, 1, elements_of<int32_t>(fields[1]));
   }
 
  private:
@@ -160,7 +150,7 @@ SourceOpener read_classes_options(const Section& source, int64_t samples) {
   const int64_t classes =
       source.integer("classes", {.help = "the number of classes", .fallback = 10, .min = 2, .max = most_classes});
   return [samples, shape, classes, name = source.name()](const SourceRequest& request) {
-    if (request.targets != TargetKind::classes) {
+    if (!request.targets.wants_classes()) {
       refuse("\"{}.task\" is \"classes\", but the loss predicts numbers.\n  Set \"loss.type\" to \"cross_entropy\".",
              name);
     }
@@ -173,7 +163,7 @@ SourceOpener read_line_options(const Section& source, int64_t samples) {
     source.reject("shape", "must be [1] for the task \"line\", whose input is one number.");
   }
   return [samples, name = source.name()](const SourceRequest& request) {
-    if (request.targets != TargetKind::values) {
+    if (!request.targets.wants_quantities()) {
       refuse("\"{}.task\" is \"line\", but the loss predicts classes.\n  Set \"loss.type\" to \"mse\".", name);
     }
     return OpenedSource{.source = std::make_shared<LineSource>(samples, request)};
@@ -186,7 +176,7 @@ SourceOpener read_chain_options(const Section& source, int64_t samples) {
   const int64_t vocabulary =
       source.integer("classes", {.help = "the size of the vocabulary", .fallback = 256, .min = 2, .max = most_classes});
   return [samples, shape, vocabulary, name = source.name()](const SourceRequest& request) {
-    if (request.targets != TargetKind::classes) {
+    if (!request.targets.wants_classes()) {
       refuse("\"{}.task\" is \"tokens\", but the loss predicts numbers.\n  Set \"loss.type\" to \"cross_entropy\".",
              name);
     }
@@ -195,18 +185,18 @@ SourceOpener read_chain_options(const Section& source, int64_t samples) {
   };
 }
 
-struct RunSetup {
+struct SyntheticTask {
   std::string_view name;
   SourceOpener (*read_options)(const Section& source, int64_t samples);
 };
 
-constexpr std::array tasks{RunSetup{"classes", read_classes_options}, RunSetup{"line", read_line_options},
-                           RunSetup{"tokens", read_chain_options}};
+constexpr std::array tasks{SyntheticTask{"classes", read_classes_options}, SyntheticTask{"line", read_line_options},
+                           SyntheticTask{"tokens", read_chain_options}};
 
 }  // namespace
 
 SourceOpener read_synthetic_options(const Section& source) {
-  const RunSetup& task =
+  const SyntheticTask& task =
       source.choice("task", tasks, {.help = "what to generate", .fallback = "classes", .selects_keys = true});
   const int64_t samples =
       source.integer("samples", {.help = "how many samples", .fallback = 10'000, .min = 1, .max = 1'000'000'000'000});

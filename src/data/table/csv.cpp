@@ -66,18 +66,18 @@ void check_categories(const Table& table, const std::set<size_t>& categorical) {
   }
 }
 
-void check_label(const Table& table, TargetKind targets, bool declared_categorical) {
+void check_label(const Table& table, const TargetRequest& targets, bool declared_categorical) {
   const Column& label = table.columns.back();
   if (label.kind == ColumnKind::empty || (label.kind == ColumnKind::category && label.categories.empty())) {
     refuse("{}: the label's column {} has no values.", table.file, excerpt(label.name));
   }
-  if (targets == TargetKind::values) {
+  if (targets.wants_quantities()) {
     if (label.kind != ColumnKind::category) return;
     const Category& word = label.categories.back();
     refuse(
-        "{}: {} is not a number, but \"mse\" predicts numbers.\n  To predict classes, set \"loss.type\" to "
+        "{}: {} is not a number, but \"{}\" predicts numbers.\n  To predict classes, set \"loss.type\" to "
         "\"cross_entropy\".",
-        table.describe_cell(word.line, label), excerpt(word.name));
+        table.describe_cell(word.line, label), excerpt(word.name), targets.asked_by);
   }
   if (const Category* fraction = find_fractional_category(label); fraction != nullptr && !declared_categorical) {
     refuse(
@@ -87,14 +87,15 @@ void check_label(const Table& table, TargetKind targets, bool declared_categoric
   }
 }
 
-Encoding encode_label(const Column& label, const Feature& fitted, TargetKind targets, const std::string& file) {
+Encoding encode_label(const Column& label, const Feature& fitted, const TargetRequest& targets,
+                      const std::string& file) {
   Encoding encoding{.target_offset = fitted.mean, .target_scale = fitted.deviation};
   for (const Category& category : label.categories) encoding.class_names.push_back(category.name);
-  if (targets == TargetKind::binary && label.categories.size() > 2) {
+  if (targets.probabilities && label.categories.size() > 2) {
     refuse(
-        "{}: the column {} has {} classes, but \"bce_with_logits\" tells two apart: {}.\n  Set \"loss.type\" to "
+        "{}: the column {} has {} classes, but \"{}\" tells two apart: {}.\n  Set \"loss.type\" to "
         "\"cross_entropy\".",
-        file, excerpt(label.name), label.categories.size(), list_some(encoding.class_names));
+        file, excerpt(label.name), label.categories.size(), targets.asked_by, list_some(encoding.class_names));
   }
   return encoding;
 }
@@ -111,7 +112,7 @@ OpenedSource open_for_training(const TextContent& content, const CsvOptions& opt
   inherited.set_kinds(wanted.columns, header);
   wanted.columns.push_back(
       {.place = label,
-       .kind = request.targets == TargetKind::values ? std::nullopt : std::optional(ColumnKind::category),
+       .kind = request.targets.wants_quantities() ? std::nullopt : std::optional(ColumnKind::category),
        .markers_are_words = categorical.contains(label)});
 
   Table table = read_table(content, header, wanted, options);
@@ -189,7 +190,7 @@ OpenedSource open_by_encoding(const TextContent& content, CsvOptions options, co
   }
   if (request.use != SourceUse::predict) {
     wanted.columns.push_back({.place = header.place_of(options.label.value_or(features->label), "the label"),
-                              .kind = request.targets == TargetKind::values ? ColumnKind::number : ColumnKind::category,
+                              .kind = request.targets.wants_quantities() ? ColumnKind::number : ColumnKind::category,
                               .markers_are_words = markers_are_words(features->label, request.encoding->class_names)});
   }
   Table table = read_table(content, header, wanted, options);
@@ -217,9 +218,9 @@ OpenedSource open_by_encoding(const TextContent& content, CsvOptions options, co
 
 OpenedSource open_csv(const TextContent& content, CsvOptions options, const SourceRequest& request) {
   options.first_edition = request.edition() == 1;
-  if (request.targets == TargetKind::ranking) {
-    refuse("\"negative_sampling\" learns from edges, but {} is read as a table.\n  Set \"format\" to \"edges\".",
-           content.name());
+  if (request.targets.negatives) {
+    refuse("\"{}\" learns from edges, but {} is read as a table.\n  Set \"format\" to \"edges\".",
+           request.targets.asked_by, content.name());
   }
   return request.use == SourceUse::train ? open_for_training(content, options, request)
                                          : open_by_encoding(content, options, request);

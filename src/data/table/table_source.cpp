@@ -25,7 +25,15 @@ class TableSource : public SampleSource {
 
   const SourceInfo& info() const override { return info_; }
 
-  void read_input(int64_t id, SampleKey /*key*/, std::span<std::byte> input) const override {
+  void read(int64_t id, SampleKey /*key*/, SampleBuffers fields) const override {
+    if (!fields[0].empty()) encode_row(id, fields[0]);
+    if (!fields[1].empty()) write_target(id, fields[1]);
+  }
+
+  std::string place_of(int64_t id) const override { return fmt::format("line {}", rows_.lines[id]); }
+
+ private:
+  void encode_row(int64_t id, std::span<std::byte> input) const {
     const float* value = rows_.inputs.data() + (id * rows_.categories.size());
     float* into = elements_of<float>(input).data();
     for (const int64_t categories : rows_.categories) {
@@ -39,17 +47,14 @@ class TableSource : public SampleSource {
     }
   }
 
-  void read_target(int64_t id, std::span<std::byte> target) const override {
-    if (info_.target_kind == TargetKind::classes) {
+  void write_target(int64_t id, std::span<std::byte> target) const {
+    if (info_.spec.target().dtype == DType::i32) {
       elements_of<int32_t>(target).front() = static_cast<int32_t>(rows_.targets[id]);
     } else {
       elements_of<float>(target).front() = rows_.targets[id];
     }
   }
 
-  std::string place_of(int64_t id) const override { return fmt::format("line {}", rows_.lines[id]); }
-
- private:
   EncodedRows rows_;
   SourceInfo info_;
 };
@@ -125,12 +130,11 @@ std::shared_ptr<const SampleSource> encode_table(Table table, const TableEncodin
   }
   if (inputs == 0) refuse("{}: the training rows have no values beside the label to learn from.", table.file);
   const TensorType target =
-      request.targets == TargetKind::classes ? TensorType{.dtype = DType::i32} : TensorType{.shape = {1}};
+      request.targets.wants_classes() ? TensorType{.dtype = DType::i32} : TensorType{.shape = {1}};
   const auto hash = request.edition() == 1 ? fingerprint_of : hash_bytes;
   SourceInfo info{
       .samples = std::ssize(rows.lines),
-      .spec = {.input = {.shape = {inputs}}, .target = target},
-      .target_kind = request.targets,
+      .spec = input_and_target({.shape = {inputs}}, target),
       .fingerprint = hash(std::as_bytes(std::span(rows.inputs)), hash_bytes(std::as_bytes(std::span(rows.targets)))),
       .inputs_name = table.file,
       .targets_name = table.file,

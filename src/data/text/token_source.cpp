@@ -77,7 +77,7 @@ class TokenSource : public SampleSource {
     const TensorType tokens{.shape = {context}, .dtype = DType::i32};
     const std::array cut{first, end, context};
     info_ = {.samples = (end - first - 1) / context,
-             .spec = {.input = tokens, .target = tokens},
+             .spec = input_and_target(tokens, tokens, encoding.id_count),
              .fingerprint = hash_bytes(std::as_bytes(std::span(cut)), stream_->fingerprint()),
              .inputs_name = name,
              .targets_name = name,
@@ -86,11 +86,9 @@ class TokenSource : public SampleSource {
   }
 
   const SourceInfo& info() const override { return info_; }
-  void read_input(int64_t id, SampleKey /*key*/, std::span<std::byte> input) const override {
-    stream_->read(first_ + (id * context_), elements_of<int32_t>(input));
-  }
-  void read_target(int64_t id, std::span<std::byte> target) const override {
-    stream_->read(first_ + (id * context_) + 1, elements_of<int32_t>(target));
+  void read(int64_t id, SampleKey /*key*/, SampleBuffers fields) const override {
+    stream_->read(first_ + (id * context_), elements_of<int32_t>(fields[0]));
+    stream_->read(first_ + (id * context_) + 1, elements_of<int32_t>(fields[1]));
   }
   void check_unchanged() const override { stream_->check_unchanged(); }
 
@@ -109,7 +107,7 @@ int64_t read_context(const Section& source) {
 
 OpenedSource cut_into_samples(TokenStream stream, int64_t context, const Encoding& encoding,
                               const SourceRequest& request) {
-  if (request.targets != TargetKind::classes) {
+  if (!request.targets.wants_classes()) {
     refuse("a model of {} predicts the next token.\n  Set \"loss.type\" to \"cross_entropy\".", stream.name);
   }
   const auto tokens = std::make_shared<const IndexedStream>(std::move(stream), token_bytes(encoding.id_count));

@@ -40,7 +40,7 @@ LayerBuilder projected_attention(const AttentionOptions& options, bool bias) {
 
 LayerBuilder embedding(std::optional<int64_t> width, const TableOptions& table) {
   LayerBuilder build = [=](LayerContext& context, ValueId ids) {
-    const int64_t needed = context.data().ids;
+    const int64_t needed = context.data().sample.fields.front().ids;
     const int64_t rows = stated_rows(context, table).value_or(needed);
     if (rows == 0) refuse("needs {}, since the data does not say how many ids there are", table.rows_key);
     if (rows < needed) {
@@ -69,7 +69,7 @@ LayerBuilder position_embedding(const TableOptions& table) {
   return [=](LayerContext& context, ValueId x) {
     const Shape shape = sequence_shape(context, x);
     const bool decodes = context.pass() == Pass::decode;
-    const int64_t tokens = decodes ? context.data().input.shape.front() : shape[1];
+    const int64_t tokens = decodes ? context.data().sample.input().shape.front() : shape[1];
     const int64_t rows = stated_rows(context, table).value_or(tokens);
     if (rows < tokens) {
       refuse("has {0} {1}, but a sample has {2} tokens\n  Shorten the data's context, or raise {0}.", table.rows_key,

@@ -129,7 +129,7 @@ void append_block(layers::LayerList& net, const Gpt2& gpt, const std::string& pr
 
 LayerBuilder head(std::optional<int64_t> vocabulary) {
   return [=](LayerContext& context, ValueId x) {
-    const int64_t tokens = vocabulary.value_or(context.data().ids);
+    const int64_t tokens = vocabulary.value_or(context.data().sample.fields.front().ids);
     return layers::linear(tokens, {.bias = false, .weight_start = usual_start})(context, x);
   };
 }

@@ -13,7 +13,7 @@ enum class End { source, context };
 LayerBuilder look_up(End end, int64_t width) {
   LayerBuilder build = [=](LayerContext& context, ValueId ids) {
     const Shape shape = context.graph().shape(ids);
-    if (shape.size() != 2 || shape[1] < 2 || !context.data().target.shape.empty()) {
+    if (shape.size() != 2 || shape[1] < 2 || context.data().sample.target_elements() > 1) {
       refuse("needs edges, but the data has other samples\n  Use the format \"edges\".");
     }
     const ops::IdColumns columns = end == End::source ? ops::IdColumns(0, 1) : ops::IdColumns(1, shape[1] - 1);

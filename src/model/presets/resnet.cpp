@@ -101,7 +101,8 @@ void append_stages(layers::LayerList& net, const Depth& depth, bool zero_init_re
 LayerBuilder classifier(std::optional<int64_t> outputs) {
   return [=](LayerContext& context, ValueId x) {
     const DataFacts& data = context.data();
-    const int64_t needed = data.target.dtype == DType::f32 ? data.target.elements() : data.classes;
+    const bool has_values = data.sample.has_target() && data.sample.target().dtype == DType::f32;
+    const int64_t needed = has_values ? data.sample.target_elements() : data.classes;
     if (!outputs && needed == 0) refuse("needs \"model.num_classes\", since the data does not say how many there are");
     return layers::linear(outputs.value_or(needed), {})(context, x);
   };

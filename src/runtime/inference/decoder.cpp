@@ -68,7 +68,7 @@ class Decoder::State {
     if (!is_new) return reading;
 
     const ModelGraph model = model_.build(1, Pass::decode, static_cast<int64_t>(tokens));
-    std::vector bound{model.inputs, model.position};
+    std::vector bound{model.fields.front(), model.position};
     bound.insert(bound.end(), model.caches.begin(), model.caches.end());
     bound.insert(bound.end(), model.parameters.begin(), model.parameters.end());
     bound.push_back(model.output);

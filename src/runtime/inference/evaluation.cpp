@@ -51,7 +51,7 @@ bool for_each_pass(Resources& resources, const Dataset& data, StopVote vote,
     if (step > 1 && vote.carries()) return false;
     resources.world.advance("reading evaluation data");
     const Batch& batch = loader.fetch(step);
-    for (const Share part : forward_parts(resources.workload, batch.samples)) run(resources.part_of(batch, part));
+    for (const Share part : forward_parts(resources.workload, batch.samples)) run(batch.slice(part.first, part.count));
   }
   return true;
 }
@@ -63,11 +63,11 @@ std::span<const float> download_outputs(Resources& resources, int64_t samples, s
 }
 
 bool is_finite(const Batch& samples, const Model& model) {
-  const auto holds = [](std::span<const std::byte> bytes, const TensorType& type) {
-    return type.dtype != DType::f32 ||
-           all_finite({reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float)});
-  };
-  return holds(samples.inputs, model.input()) && holds(samples.targets, model.target());
+  const std::vector<Field>& fields = model.sample().fields;
+  for (size_t field = 0; field < fields.size(); ++field) {
+    if (fields[field].type.dtype == DType::f32 && !all_finite(elements_of<float>(samples.field(field)))) return false;
+  }
+  return true;
 }
 
 class Evaluator {
@@ -111,26 +111,21 @@ class Evaluator {
     return resources_.queue.download(reinterpret_cast<const ops::LossSums*>(resources_.inspected->data()));
   }
 
-  Batch one_of(const Batch& samples, int64_t row) const { return resources_.part_of(samples, {row, 1}); }
-
   void queue(const Batch& samples) {
     resources_.queue_forward(resources_.plans.evaluation.at(samples.samples), samples, {0, samples.samples},
                              std::array<void*, 2>{resources_.inspected->data(), resources_.outputs->data()});
   }
 
   void queue_rows(const Batch& samples, std::span<const int64_t> rows) {
-    std::vector<std::byte> inputs;
-    std::vector<std::byte> targets;
+    SampleArrays arrays(resources_.model.sample(), std::ssize(rows));
     std::vector<uint64_t> keys;
     for (const int64_t row : rows) {
-      const Batch one = one_of(samples, row);
-      inputs.insert(inputs.end(), one.inputs.begin(), one.inputs.end());
-      targets.insert(targets.end(), one.targets.begin(), one.targets.end());
-      keys.push_back(one.keys.front());
+      samples.slice(row, 1).copy_to(arrays, std::ssize(keys));
+      keys.push_back(samples.keys[row]);
     }
     Batch chosen = samples;
-    chosen.inputs = inputs;
-    chosen.targets = targets;
+    chosen.arrays = &arrays;
+    chosen.first_row = 0;
     chosen.keys = keys;
     queue(chosen);
   }
@@ -140,7 +135,7 @@ class Evaluator {
   void add_finite_ones(const Batch& samples) {
     std::vector<int64_t> finite;
     for (int64_t row = 0; row < samples.samples; ++row) {
-      if (is_finite(one_of(samples, row), resources_.model)) {
+      if (is_finite(samples.slice(row, 1), resources_.model)) {
         finite.push_back(row);
       } else if (std::cmp_less(left_out_++, most_named)) {
         first_ids_.push_back(samples.sample_ids[row]);
@@ -154,7 +149,7 @@ class Evaluator {
     if (read_) {
       const std::span outputs = download_outputs(resources_, samples.samples, outputs_);
       const size_t width = outputs.size() / rows.size();
-      for (size_t i = 0; i < finite.size(); ++i) read_(one_of(samples, finite[i]), outputs.subspan(i * width, width));
+      for (size_t i = 0; i < finite.size(); ++i) read_(samples.slice(finite[i], 1), outputs.subspan(i * width, width));
     }
 
     const ops::LossSums before = tally();

@@ -18,7 +18,7 @@ size_t product(size_t count, size_t bytes) {
 size_t floats(int64_t count) { return product(count, sizeof(float)); }
 
 size_t read_ahead_bytes(const Model& model, const Workload& workload, const FlatLayout& flat, int ranks) {
-  const size_t sample = model.input().bytes() + model.target().bytes() + (2 * sizeof(uint64_t));
+  const size_t sample = model.sample().bytes() + (2 * sizeof(uint64_t));
   const int64_t samples = std::max({workload.train_samples, workload.eval_samples, workload.predict_samples});
   const int64_t batch = std::min(workload.global_batch, samples);
   const int64_t share = flat.groups.empty() ? share_of(batch, workload.sharding(0, ranks)).count : batch;

@@ -36,10 +36,8 @@ class Planner {
 
   Plans run() && {
     plans_.flat = lay_out(model_, workload_);
-    plans_.input = {.records = record_layout(),
-                    .input_bytes = model_.input().bytes(),
-                    .target_bytes = model_.target().bytes(),
-                    .slots = 1};
+    plans_.input = {.records = record_layout(), .slots = 1};
+    for (const Field& field : model_.sample().fields) plans_.input.field_bytes.push_back(field.type.bytes());
     for (const IdGroup& group : plans_.flat.groups) plans_.input.group_rows.push_back(group.rows);
 
     cover_training();
@@ -193,7 +191,8 @@ Share tally_slots(const Workload& workload, const Sharding& sharding, int64_t gl
 }
 
 std::vector<ValueId> common_bindings(const ModelGraph& model) {
-  std::vector<ValueId> bound{model.inputs, model.targets, model.keys};
+  std::vector<ValueId> bound = model.fields;
+  bound.push_back(model.keys);
   bound.insert(bound.end(), model.parameters.begin(), model.parameters.end());
   return bound;
 }

@@ -26,7 +26,7 @@ Share tally_slots(const Workload& workload, const Sharding& sharding, int64_t gl
 std::vector<ValueId> common_bindings(const ModelGraph& model);
 
 /// Whether an evaluation hands out the model's outputs: only where a sample has one target, which keeps them small.
-inline bool evaluates_with_outputs(const Model& model) { return model.target().elements() == 1; }
+inline bool evaluates_with_outputs(const Model& model) { return model.sample().target_elements() == 1; }
 
 template <typename ConcreteOp>
 Plan plan_of(ConcreteOp op, const std::vector<TensorType>& inputs, Backend& backend) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 namespace lockstep {
 namespace {
@@ -11,8 +10,8 @@ size_t index_size(const IdGroup& group) { return std::bit_ceil(static_cast<size_
 
 }  // namespace
 
-IdNumbering::IdNumbering(std::vector<IdGroup> groups, int64_t sample_ids, int64_t global_batch)
-    : groups_(std::move(groups)), sample_ids_(sample_ids), inputs_(sample_ids * global_batch) {
+IdNumbering::IdNumbering(std::vector<IdGroup> groups, const SampleSpec& sample, int64_t global_batch)
+    : groups_(std::move(groups)), renumbered_(sample, global_batch) {
   for (const IdGroup& group : groups_) {
     ids_.emplace_back().reserve(group.rows);
     index_.resize(std::max(index_.size(), index_size(group)));
@@ -21,10 +20,11 @@ IdNumbering::IdNumbering(std::vector<IdGroup> groups, int64_t sample_ids, int64_
 
 Batch IdNumbering::renumber(const Batch& whole) {
   expect(whole.samples == whole.global_samples, "every rank sees all of a step's ids");
-  std::memcpy(inputs_.data(), whole.inputs.data(), whole.inputs.size());
+  whole.copy_to(renumbered_, 0);
   for (size_t group = 0; group < groups_.size(); ++group) renumber(groups_[group], whole.samples, ids_[group]);
   Batch renumbered = whole;
-  renumbered.inputs = std::as_bytes(std::span(inputs_)).first(whole.inputs.size());
+  renumbered.arrays = &renumbered_;
+  renumbered.first_row = 0;
   return renumbered;
 }
 
@@ -35,7 +35,8 @@ void IdNumbering::renumber(const IdGroup& group, int64_t samples, std::vector<in
   std::fill_n(index_.begin(), size, Entry{});
   ids.clear();
   for (int64_t sample = 0; sample < samples; ++sample) {
-    for (int32_t& id : std::span(inputs_).subspan((sample * sample_ids_) + group.first_column, group.columns)) {
+    const std::span<int32_t> row = elements_of<int32_t>(renumbered_.rows(group.field, sample, 1));
+    for (int32_t& id : row.subspan(group.first_column, group.columns)) {
       size_t place = (static_cast<uint64_t>(id) * golden_ratio) >> shift;
       while (index_[place].row >= 0 && index_[place].id != id) place = (place + 1) & (size - 1);
       if (index_[place].row < 0) {

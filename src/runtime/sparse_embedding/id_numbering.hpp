@@ -12,7 +12,7 @@ namespace lockstep {
 /// appear, which is the same on every rank.
 class IdNumbering {
  public:
-  IdNumbering(std::vector<IdGroup> groups, int64_t sample_ids, int64_t global_batch);
+  IdNumbering(std::vector<IdGroup> groups, const SampleSpec& sample, int64_t global_batch);
 
   /// Returns `whole` with the new numbers for inputs. It is valid until the next call.
   Batch renumber(const Batch& whole);
@@ -28,8 +28,7 @@ class IdNumbering {
   void renumber(const IdGroup& group, int64_t samples, std::vector<int32_t>& ids);
 
   std::vector<IdGroup> groups_;
-  int64_t sample_ids_;
-  std::vector<int32_t> inputs_;
+  SampleArrays renumbered_;
   std::vector<std::vector<int32_t>> ids_;  ///< By group and row.
   std::vector<Entry> index_;               ///< A hash table, at most half full.
 };

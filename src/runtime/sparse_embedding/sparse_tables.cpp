@@ -10,23 +10,32 @@
 namespace lockstep {
 namespace {
 
-using Columns = std::pair<int64_t, int64_t>;  // The first, and the count.
+struct Columns {
+  size_t field = 0;
+  int64_t first = 0;
+  int64_t count = 0;
 
-// The values that are columns of the input's ids.
-std::map<ValueId, Columns> id_values(const ModelGraph& model) {
-  const Shape shape = model.graph.shape(model.inputs);
-  std::map<ValueId, Columns> ids{{model.inputs, {0, element_count(shape) / shape.front()}}};
-  for (const Node& node : model.graph.nodes()) {
-    const auto* slice = dynamic_cast<const ops::IdColumns*>(node.op.get());
-    if (slice != nullptr && node.inputs.front() == model.inputs)
-      ids[node.outputs.front()] = {slice->first, slice->count};
+  auto operator<=>(const Columns&) const = default;
+};
+
+// The values that are columns of an input's ids.
+std::map<ValueId, Columns> id_values(const ModelGraph& model, std::span<const Field> inputs) {
+  std::map<ValueId, Columns> ids;
+  for (size_t field = 0; field < inputs.size(); ++field) {
+    if (inputs[field].type.dtype != DType::i32) continue;
+    ids[model.fields[field]] = {.field = field, .count = inputs[field].type.elements()};
+    for (const Node& node : model.graph.nodes()) {
+      const auto* slice = dynamic_cast<const ops::IdColumns*>(node.op.get());
+      if (slice == nullptr || node.inputs.front() != model.fields[field]) continue;
+      ids[node.outputs.front()] = {.field = field, .first = slice->first, .count = slice->count};
+    }
   }
   return ids;
 }
 
 // None if the ids are put to another use, since their new numbers would change it.
-std::vector<IdGroup> lookups_in(const ModelGraph& model) {
-  const std::map<ValueId, Columns> ids = id_values(model);
+std::vector<IdGroup> lookups_in(const ModelGraph& model, std::span<const Field> inputs) {
+  const std::map<ValueId, Columns> ids = id_values(model, inputs);
   std::map<Columns, std::vector<size_t>> tables;
   for (const Node& node : model.graph.nodes()) {
     if (std::ranges::none_of(node.inputs, [&](ValueId input) { return ids.contains(input); })) continue;
@@ -40,21 +49,20 @@ std::vector<IdGroup> lookups_in(const ModelGraph& model) {
   std::vector<IdGroup> groups;
   groups.reserve(tables.size());
   for (const auto& [columns, read] : tables) {
-    groups.push_back({.first_column = columns.first, .columns = columns.second, .tables = read});
+    groups.push_back({.field = columns.field, .first_column = columns.first, .columns = columns.count, .tables = read});
   }
   return groups;
 }
 
 bool have_something_in_common(const IdGroup& left, const IdGroup& right) {
-  return left.first_column + left.columns > right.first_column ||
+  return (left.field == right.field && left.first_column + left.columns > right.first_column) ||
          std::ranges::find_first_of(left.tables, right.tables) != left.tables.end();
 }
 
 }  // namespace
 
 std::vector<IdGroup> find_id_groups(const Model& model, const ModelGraph& graph, int64_t global_batch) {
-  if (model.input().dtype != DType::i32) return {};
-  std::vector<IdGroup> groups = lookups_in(graph);
+  std::vector<IdGroup> groups = lookups_in(graph, model.sample().inputs());
   for (auto left = groups.begin(); left != groups.end(); ++left) {
     const auto clashes = [&](const IdGroup& right) { return have_something_in_common(*left, right); };
     if (std::any_of(left + 1, groups.end(), clashes)) return {};
@@ -81,7 +89,7 @@ void make_compact(ModelGraph& graph, std::span<const IdGroup> groups) {
     }
   }
   const auto input_type = [&](ValueId input, TensorType type) {
-    if (input != graph.inputs && rows_of.contains(input)) type.shape.front() = rows_of.at(input);
+    if (std::ranges::count(graph.fields, input) == 0 && rows_of.contains(input)) type.shape.front() = rows_of.at(input);
     return type;
   };
   const auto op = [&](const Node& node) -> std::shared_ptr<const Op> {

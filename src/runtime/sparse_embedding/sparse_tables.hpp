@@ -10,8 +10,9 @@
 
 namespace lockstep {
 
-/// Some columns of a sample's ids, and the tables that they are looked up in.
+/// Some columns of one of a sample's inputs, and the tables that they are looked up in.
 struct IdGroup {
+  size_t field = 0;
   int64_t first_column = 0;
   int64_t columns = 0;
   int64_t rows = 0;            ///< Of each small table: one for each id of a full global batch.

@@ -32,7 +32,7 @@ class Executor::Pipeline {
         updater_(resources, buffers_, moments_),
         scales_(layout_.ranges()) {
     if (const std::vector<IdGroup>& groups = resources.plans.flat.groups; !groups.empty()) {
-      numbering_.emplace(groups, resources.model.input().elements(), full_batch());
+      numbering_.emplace(groups, resources.model.sample(), full_batch());
     }
     for (Flight& flight : flights_) {
       flight.records = resources.device.backend->allocate_staging(layout_.bytes());

@@ -1,6 +1,6 @@
 #include "runtime/step/feeder.hpp"
 
-#include <cstring>
+#include <algorithm>
 
 namespace lockstep {
 
@@ -28,14 +28,12 @@ std::byte* Feeder::stage(const Batch& batch, std::span<const Share> parts) {
     base = lanes_[turn_].staging->data();
   }
   for (size_t slot = 0; slot < parts.size(); ++slot) {
-    const auto copy = [&, part = parts[slot]](std::byte* to, std::span<const std::byte> from, size_t sample_bytes) {
-      expect(static_cast<size_t>(part.count) <= layout_.slot_samples, "a micro-batch fits its slot");
-      std::memcpy(to, from.data() + (part.first * sample_bytes), part.count * sample_bytes);
-    };
-    const MicroBatchView view = layout_.micro_batch(base, slot);
-    copy(view.inputs, batch.inputs, layout_.input_bytes);
-    copy(view.targets, batch.targets, layout_.target_bytes);
-    copy(view.keys, std::as_bytes(batch.keys), sizeof(uint64_t));
+    expect(static_cast<size_t>(parts[slot].count) <= layout_.slot_samples, "a micro-batch fits its slot");
+    const Batch part = batch.slice(parts[slot].first, parts[slot].count);
+    for (size_t field = 0; field < layout_.field_bytes.size(); ++field) {
+      std::ranges::copy(part.field(field), layout_.field(base, slot, field));
+    }
+    std::ranges::copy(std::as_bytes(part.keys), layout_.keys(base, slot));
   }
   staged_bytes_ = layout_.bytes(parts.size());
   return base;

@@ -82,25 +82,17 @@ struct RowIds {
   int32_t* written;
 };
 
-struct MicroBatchView {
-  std::byte* inputs;
-  std::byte* targets;
-  std::byte* keys;
-};
-
 /// To the device: a header, the ids of the small tables' rows, then each micro-batch in a slot of its own, so that each
-/// is aligned.
+/// is aligned. A slot has an array for each field, and then the samples' random keys.
 struct InputLayout {
   RecordLayout records;
-  size_t input_bytes = 0;  ///< Of one sample.
-  size_t target_bytes = 0;
+  std::vector<size_t> field_bytes;  ///< Of one sample.
   size_t slot_samples = 0;
   size_t slots = 0;
   std::vector<size_t> group_rows;  ///< For each group of ids.
 
   size_t bytes(size_t used_slots) const {
-    return ids_offset(group_rows.size()) +
-           (used_slots * (padded(input_bytes) + padded(target_bytes) + padded(sizeof(uint64_t))));
+    return ids_offset(group_rows.size()) + (used_slots * (field_offset(field_bytes.size()) + padded(sizeof(uint64_t))));
   }
 
   InputHeader header(std::byte* base) const {
@@ -115,11 +107,10 @@ struct InputLayout {
     return {.read = read, .written = read + (list_bytes(group) / sizeof(int32_t))};
   }
 
-  MicroBatchView micro_batch(std::byte* base, size_t slot) const {
-    std::byte* inputs = base + bytes(slot);
-    std::byte* targets = inputs + padded(input_bytes);
-    return {.inputs = inputs, .targets = targets, .keys = targets + padded(target_bytes)};
+  std::byte* field(std::byte* base, size_t slot, size_t index) const {
+    return base + bytes(slot) + field_offset(index);
   }
+  std::byte* keys(std::byte* base, size_t slot) const { return field(base, slot, field_bytes.size()); }
 
  private:
   size_t list_bytes(size_t group) const { return round_up(group_rows[group] * sizeof(int32_t), buffer_alignment); }
@@ -128,6 +119,12 @@ struct InputLayout {
     const size_t header = sizeof(ops::StepControl) + (records.ranges() * sizeof(double)) + records.bytes();
     size_t offset = round_up(header, buffer_alignment);
     for (size_t before = 0; before < group; ++before) offset += 2 * list_bytes(before);
+    return offset;
+  }
+
+  size_t field_offset(size_t index) const {
+    size_t offset = 0;
+    for (size_t before = 0; before < index; ++before) offset += padded(field_bytes[before]);
     return offset;
   }
 

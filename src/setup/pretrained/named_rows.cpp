@@ -45,7 +45,7 @@ void NamedRows::place_classes(const Encoding& before, bool is_own) {
   if (names.empty() || (by_number && (!is_own || !match.added.empty() || match.changes_nothing()))) return;
 
   Places places{.rows = indices_of(match)};
-  if (task_.data.train.target_kind() == TargetKind::binary) {
+  if (task_.data.train.target_request().probabilities) {
     if (match.changes_nothing()) return;
     // Its one output is for the second class against the first.
     const bool swapped = match.added.empty() && match.earlier == 2;

@@ -37,19 +37,19 @@ enum class Inputs { bytes, floats_to_1, floats_to_255, floats_within_1, centred_
 /// Arrays of floats do not say what they are, so their first values must.
 Inputs look_at_inputs(const RunOptions& options, const std::string& format) {
   if (format == "images" || format == "cifar") return Inputs::bytes;
-  const auto source = options.data
-                          .train({.seed = options.seed,
-                                  .targets = target_kind_of(options.loss),
-                                  .inputs = options.model.id_inputs.empty() ? InputKind::numbers : InputKind::ids})
-                          .source;
-  const TensorType& type = source->info().spec.input;
+  const auto source =
+      options.data
+          .train(
+              {.seed = options.seed, .targets = target_request_of(options.loss), .id_inputs = options.model.id_inputs})
+          .source;
+  const TensorType& type = source->info().spec.input();
   if (type.dtype != DType::f32) return type.dtype == DType::u8 ? Inputs::bytes : Inputs::other;
   constexpr int64_t enough_values = 1 << 20;
   std::vector<float> sample(type.elements());
   float lowest = 0;
   float largest = 0;
   for (int64_t id = 0; id < source->info().samples && id * type.elements() < enough_values; ++id) {
-    source->read_input(id, std::nullopt, std::as_writable_bytes(std::span(sample)));
+    source->read_field(id, 0, std::as_writable_bytes(std::span(sample)));
     for (const float value : sample) {
       if (!std::isfinite(value)) continue;
       lowest = std::min(lowest, value);

@@ -53,12 +53,21 @@ HostTensor stacked(std::string name, const TensorType& each, int64_t samples, st
           .bytes = {bytes.begin(), bytes.end()}};
 }
 
+/// In batch.safetensors.
+std::string stored_name(const Field& field) {
+  if (field.is_target) return "targets";
+  return field.name == default_input_name ? "inputs" : "inputs." + field.name;
+}
+
 std::vector<HostTensor> global_batch(const RunSetup& task, int64_t step) {
   BatchReader reader(task.data.train, task.sampler, Sharding{});
   const Batch& batch = reader.read(step);
-  return {layer_inputs(batch, task.model), stacked("targets", task.model.target(), batch.samples, batch.targets),
-          stacked("keys", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.keys)),
-          stacked("sample_ids", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.sample_ids))};
+  std::vector<HostTensor> tensors = layer_fields(batch, task.model);
+  for (size_t field = 0; field < tensors.size(); ++field)
+    tensors[field].name = stored_name(task.model.sample().fields[field]);
+  tensors.push_back(stacked("keys", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.keys)));
+  tensors.push_back(stacked("sample_ids", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.sample_ids)));
+  return tensors;
 }
 
 // The incident brings its own samples and weights, and may be replayed on a machine without a GPU.
@@ -82,8 +91,12 @@ void take_batch(Incident& incident, const fs::path& file) {
     }
     return std::move(*found);
   };
-  incident.inputs = take("inputs", incident.data.input);
-  incident.targets = take("targets", incident.data.target);
+  std::vector<HostTensor> fields;
+  for (const Field& field : incident.data.sample.fields) fields.push_back(take(stored_name(field), field.type));
+  incident.samples = SampleArrays(incident.data.sample, samples);
+  for (size_t field = 0; field < fields.size(); ++field) {
+    std::ranges::copy(fields[field].bytes, incident.samples.rows(field, 0, samples).begin());
+  }
   incident.keys = take("keys", {.dtype = DType::i64});
   incident.sample_ids = take("sample_ids", {.dtype = DType::i64});
 }
@@ -138,12 +151,11 @@ fs::path save_incident(const fs::path& run_dir, const RunSetup& task, const Guar
 }
 
 Batch Incident::batch() const {
-  const int64_t samples = sample_ids.type.elements();
+  const int64_t count = sample_ids.type.elements();
   return {.step = step,
-          .global_samples = samples,
-          .samples = samples,
-          .inputs = inputs.bytes,
-          .targets = targets.bytes,
+          .global_samples = count,
+          .samples = count,
+          .arrays = &samples,
           .keys = keys.values<uint64_t>(),
           .sample_ids = sample_ids.values<int64_t>()};
 }

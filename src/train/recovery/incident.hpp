@@ -32,8 +32,7 @@ struct Incident {
   RunOptions options;       ///< The run's, but for its files.
   DataFacts data;
   std::vector<HostTensor> weights;
-  HostTensor inputs;
-  HostTensor targets;
+  SampleArrays samples;
   HostTensor keys;
   HostTensor sample_ids;
 

@@ -20,7 +20,7 @@ void check_fit(const Incident& incident, const Model& model, const std::filesyst
     }
   }
   if (!model.loss().takes_classes) return;
-  for (const int32_t label : incident.targets.values<int32_t>()) {
+  for (const int32_t label : elements_of<int32_t>(incident.batch().target())) {
     if (label < 0 || label >= model.output_shape().back()) {
       refuse("{} is damaged: its batch has the label {}, which the model lacks", folder.string(), label);
     }

@@ -49,7 +49,12 @@ double loss_of_guessing(const RunSetup& task, const TargetSummary& scored) {
     return cross_entropy(class_shares(scored.class_counts, loss, classes),
                          class_shares(trained.class_counts, loss, classes), trained);
   }
-  if (loss.kind != LossKind::bce_with_logits) return scored.guess_loss;
+  if (loss.kind == LossKind::mse) return scored.variance;
+  if (loss.kind == LossKind::negative_sampling) {
+    // The best single score gives each of a sample's candidates the same chance of being the true one.
+    const auto candidates = static_cast<double>(task.model.input().elements() - 1);
+    return (candidates * std::log(candidates)) - ((candidates - 1) * std::log(candidates - 1));
+  }
   double sum = 0;
   for (size_t i = 0; i < scored.means.size(); ++i) {
     sum += cross_entropy(std::array{scored.means[i], 1 - scored.means[i]},
@@ -106,9 +111,9 @@ RunFacts run_facts(const RunSetup& task) {
   const TargetSummary& targets = task.data.train.targets();
   RunFacts facts{
       .classes = loss.takes_classes ? task.model.output_shape().back() : 0,
-      .guess_loss = loss.kind == LossKind::cross_entropy ? loss_of_guessing(task, targets) : targets.guess_loss,
+      .guess_loss = loss_of_guessing(task, targets),
       .guess_name = guess_name(loss.kind),
-      .rarest_loss = targets.reach * targets.reach / static_cast<double>(task.model.target().elements()),
+      .rarest_loss = targets.reach * targets.reach / static_cast<double>(task.model.sample().target_elements()),
       .base_rate = task.options.optimizer.lr,
       .global_batch = task.options.train.global_batch,
       .steps_per_epoch = task.sampler.steps_per_epoch(),

@@ -16,24 +16,26 @@ DataFacts facts_of(const RunOptions& options) {
   const TensorType label{.dtype = DType::i32};
   const auto ids = [](int64_t count) { return TensorType{.shape = {count}, .dtype = DType::i32}; };
   const auto tokens = [&](int64_t context) {
-    return DataFacts{.input = ids(context), .target = ids(context), .classes = 256, .ids = 256};
+    return DataFacts{.sample = input_and_target(ids(context), ids(context), 256), .classes = 256};
   };
-  if (format == "idx") return {.input = {{1, 28, 28}, DType::u8}, .target = label, .classes = 10};
-  if (format == "cifar") return {.input = {{3, 32, 32}, DType::u8}, .target = label, .classes = 10};
-  if (format == "csv") return {.input = {{9}}, .target = label, .classes = 3, .class_counts = {1, 1, 1}};
-  if (format == "edges") return {.input = ids(2 + source.at("negatives").get<int64_t>()), .ids = 2708};
+  if (format == "idx") return {.sample = input_and_target({{1, 28, 28}, DType::u8}, label), .classes = 10};
+  if (format == "cifar") return {.sample = input_and_target({{3, 32, 32}, DType::u8}, label), .classes = 10};
+  if (format == "csv") return {.sample = input_and_target({{9}}, label), .classes = 3, .class_counts = {1, 1, 1}};
+  if (format == "edges")
+    return {.sample = {
+                {{.name = default_input_name, .type = ids(2 + source.at("negatives").get<int64_t>()), .ids = 2708}}}};
   if (format == "text" || format == "tokens") return tokens(source.at("context"));
   if (format == "images") {
     const Json& size = source.at("size");
-    return {.input = {{3, size.front().get<int64_t>(), size.back().get<int64_t>()}, DType::u8},
-            .target = label,
-            .classes = 1000};
+    return {
+        .sample = input_and_target({{3, size.front().get<int64_t>(), size.back().get<int64_t>()}, DType::u8}, label),
+        .classes = 1000};
   }
   expect(format == "synthetic", "each format has its facts here");
-  if (source.at("task") == "line") return {.input = {{1}}, .target = {{1}}};
+  if (source.at("task") == "line") return {.sample = input_and_target({{1}}, {{1}})};
   const Shape shape = source.at("shape");
   if (source.at("task") == "tokens") return tokens(shape.front());
-  return {.input = {shape}, .target = label, .classes = source.at("classes")};
+  return {.sample = input_and_target({shape}, label), .classes = source.at("classes")};
 }
 
 RunOptions read(const std::filesystem::path& name) {
@@ -50,7 +52,8 @@ Shipped::Shipped(const std::filesystem::path& name)
 
 Plan Shipped::plan(int64_t batch, Pass pass, Backend& backend, bool accumulates) const {
   const ModelGraph built = model.build(batch, pass);
-  std::vector bound{built.inputs, built.targets, built.keys, built.loss_terms};
+  std::vector bound = built.fields;
+  bound.insert(bound.end(), {built.keys, built.loss_terms});
   bound.insert(bound.end(), built.parameters.begin(), built.parameters.end());
   bound.insert(bound.end(), built.gradients.begin(), built.gradients.end());
   return compile(
