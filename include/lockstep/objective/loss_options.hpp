@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "lockstep/core/config.hpp"
+#include "lockstep/data/targets.hpp"
+#include "lockstep/objective/objective.hpp"
+
+namespace lockstep {
+
+/// What an objective is fitted to.
+struct ModelOutline {
+  const Graph* graph = nullptr;  ///< The forward pass.
+  LossInputs values;
+  std::span<const int64_t> class_counts;  ///< In the training data.
+
+  /// One sample's.
+  Shape output_shape() const;
+  Shape target_shape() const;
+};
+
+/// The config's "loss", before any data is open.
+struct LossOptions {
+  std::string type;
+  TargetRequest targets;
+  /// Refuses a model that the loss does not suit.
+  std::function<std::shared_ptr<const Objective>(const ModelOutline&)> fit;
+};
+
+/// `required` is the loss that the model must have, or empty if it is the user's choice.
+LossOptions read_loss(const Section& section, std::string_view required = {});
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_room(objective USES core graph data ops)

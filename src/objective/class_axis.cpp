@@ -1,0 +1,59 @@
+#include "objective/class_axis.hpp"
+
+#include <algorithm>
+#include <span>
+#include <string>
+
+#include "lockstep/core/error.hpp"
+#include "lockstep/ops/linear.hpp"
+
+namespace lockstep::losses {
+namespace {
+
+bool ends_with_linear(const ModelOutline& model) {
+  return std::ranges::any_of(model.graph->nodes(), [&](const Node& node) {
+    return node.outputs.front() == model.values.output && node.op->kind() == ops::Linear::name;
+  });
+}
+
+std::string advise_on_shapes(const Shape& scores, const Shape& labels) {
+  if (labels.empty()) return R"(End the model with {"type": "flatten"} and a linear layer.)";
+  if (labels == scores) {
+    return R"(If the labels are one-hot, save labels.argmax(axis=1). To predict numbers instead of classes, set "loss.type" to "mse".)";
+  }
+  const std::string places = to_string(labels).substr(1, to_string(labels).size() - 2);
+  return fmt::format("It must give [batch, classes, {0}], or [batch, {0}, classes].", places);
+}
+
+}  // namespace
+
+ClassAxis find_class_axis(const ModelOutline& model, std::optional<int64_t> stated) {
+  const Shape scores = model.output_shape();
+  const Shape labels = model.target_shape();
+  const bool has_one_more_axis = scores.size() == labels.size() + 1;
+  const bool fits_last = has_one_more_axis && std::ranges::equal(std::span(scores).first(labels.size()), labels);
+  const bool fits_first = has_one_more_axis && std::ranges::equal(std::span(scores).subspan(1), labels);
+  const std::string shapes = fmt::format("the labels {}, but the model gives {}", to_batch_string(batched(1, labels)),
+                                         to_batch_string(batched(1, scores)));
+  if (!fits_last && !fits_first) {
+    refuse("loss (cross_entropy) needs one row of class scores for each of {}\n  {}", shapes,
+           advise_on_shapes(scores, labels));
+  }
+  if (labels.empty()) return ClassAxis::last;
+  if (stated) {
+    if (*stated == 1 ? fits_first : fits_last) return *stated == 1 ? ClassAxis::first : ClassAxis::last;
+    refuse("\"loss.class_axis\" is {}, which does not fit {}\n  Leave it out, or set it to {}.", *stated, shapes,
+           -*stated);
+  }
+  if (fits_last != fits_first) return fits_last ? ClassAxis::last : ClassAxis::first;
+  // A linear layer's features are its last axis, and an image's channels its first.
+  if (ends_with_linear(model)) return ClassAxis::last;
+  if (labels.size() > 1) return ClassAxis::first;
+  refuse(
+      "loss (cross_entropy) cannot tell which axis of the scores {} holds the classes, since either fits the labels\n"
+      "  Set \"loss.class_axis\" to 1 for [batch, classes, length], as in PyTorch, or to -1 for [batch, length, "
+      "classes].",
+      to_batch_string(batched(1, scores)));
+}
+
+}  // namespace lockstep::losses

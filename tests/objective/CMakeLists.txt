@@ -1,0 +1,1 @@
+lockstep_test(objective USES objective)

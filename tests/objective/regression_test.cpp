@@ -1,0 +1,22 @@
+#include "objective/fixtures.hpp"
+#include "support/catch.hpp"
+
+namespace lockstep::test {
+namespace {
+
+TEST_CASE("under mse, chance is what the training mean scores") {
+  const LossOptions loss = loss_of(R"("type": "mse")");
+  const ChanceLevel chance =
+      fitted(loss, {1}, {1})->chance(data_of<float>(loss, {0, 0, 0, 4}), data_of<float>(loss, {3}));
+  CHECK(chance.loss == Approx(3));
+  CHECK(chance.eval_loss == Approx(4));
+}
+
+TEST_CASE("a predicted value is in the label's own units") {
+  const auto objective = fitted(loss_of(R"("type": "mse")"), {2}, {2});
+  CHECK(predicted(*objective, {1, -2}, {.target_offset = 3, .target_scale = 0.5}) ==
+        "prediction_0,prediction_1\n3.5,2");
+}
+
+}  // namespace
+}  // namespace lockstep::test
