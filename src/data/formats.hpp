@@ -1,19 +1,33 @@
 #pragma once
 
-// To add a format, write a function that declares its keys, and give it a row in options.cpp.
+// To add a format, write a function that returns its `Format`, and give it a row here.
 
-#include "lockstep/data/open_data.hpp"
+#include <array>
+
+#include "lockstep/data/format.hpp"
 
 namespace lockstep {
 
-SourceOpener read_csv_options(const Section& source);
-SourceOpener read_edges_options(const Section& source);
-SourceOpener read_idx_options(const Section& source);
-SourceOpener read_npy_options(const Section& source);
-SourceOpener read_cifar_options(const Section& source);
-SourceOpener read_images_options(const Section& source);
-SourceOpener read_text_options(const Section& source);
-SourceOpener read_tokens_options(const Section& source);
-SourceOpener read_synthetic_options(const Section& source);
+Format idx_format();
+Format npy_format();
+Format cifar_format();
+Format images_format();
+Format edges_format();
+Format csv_format();
+Format text_format();
+Format tokens_format();
+Format synthetic_format();
+Format api_format();
+
+/// `init` asks them in this order, and text takes any file.
+inline constexpr std::array format_table{idx_format, npy_format,  cifar_format,  images_format,    edges_format,
+                                         csv_format, text_format, tokens_format, synthetic_format, api_format};
+
+/// A `Format::keys_for` for formats whose files hold their own labels, and are named by one key.
+Json keys_with_path(const NewSource& given, const char* key);
+Json keys_with_path(const NewSource& given);
+
+/// For a `Format::recognises` that knows the file, but cannot start from it.
+[[noreturn]] void refuse_to_init(const OutlineRequest& request, std::string_view advice);
 
 }  // namespace lockstep

@@ -42,6 +42,19 @@ class SourceOfEdition : public TransformedSource {
   }
 };
 
+/// Named classes are numbered in their own order, so a label that is written as the `ignore_index` may have another.
+void check_ignore_index(const SourceInfo& info, const TargetRequest& targets) {
+  constexpr int64_t pytorch_default = -100;
+  if (!targets.wants_classes() || targets.ignore_index.value_or(pytorch_default) == pytorch_default) return;
+  const std::vector<std::string>& names = info.encoding.class_names;
+  const auto named = std::ranges::find(names, std::to_string(*targets.ignore_index));
+  if (named == names.end() || targets.ignores(named - names.begin())) return;
+  refuse(
+      "\"loss.ignore_index\" counts the classes from 0, and in {0} the label {1} is class {2}.\n"
+      "  To ignore it, set \"loss.ignore_index\" to {2}, or remove those samples.",
+      info.targets_name, *named, named - names.begin());
+}
+
 /// Its encoding has the request's edition, whatever the format made of it.
 OpenedSource open_source(const SourceOpener& open, const SourceRequest& request) {
   OpenedSource opened = open(request);
@@ -55,7 +68,7 @@ OpenedSource open_source(const SourceOpener& open, const SourceRequest& request)
 /// Images that are bytes stay so, and cross to the device at a quarter of the size, if they are in `partner` too: one
 /// model reads both.
 std::shared_ptr<const SampleSource> prepared(std::shared_ptr<const SampleSource> source, const SourceInfo& partner,
-                                             const DataOptions& options) {
+                                             const DataOptions& options, const TargetRequest& targets) {
   const auto has_bytes = [&](const SourceInfo& info, size_t field) {
     return info.spec.fields[field].type.dtype == DType::u8 && info.spec.is_image(field) &&
            keeps_bytes(options.reading.augment, info);
@@ -63,7 +76,9 @@ std::shared_ptr<const SampleSource> prepared(std::shared_ptr<const SampleSource>
   const SourceInfo& own = source->info();
   source = as_floats(source, [&](size_t field) { return has_bytes(own, field) && has_bytes(partner, field); });
   // As in torchvision, normalising comes last, so a crop's padding is black.
-  if (!options.reading.augment.empty()) source = augmented(source, options.reading.augment);
+  if (!options.reading.augment.empty()) {
+    source = augmented(source, options.reading.augment, static_cast<int32_t>(targets.ignore_index.value_or(0)));
+  }
   return options.normalize ? normalized(source, *options.normalize) : source;
 }
 
@@ -91,8 +106,10 @@ DataSets open_data(const DataOptions& options, uint64_t seed, const TargetReques
                               .stored_split = options.stored_split.get(),
                               .reading = options.reading};
   OpenedSource opened = open_source(options.train, request);
+  check_ignore_index(opened.source->info(), targets);
   if (options.eval) open_evaluation_data(options, request, opened);
-  const auto train = prepared(opened.source, (opened.held_out ? opened.held_out : opened.source)->info(), options);
+  const auto train =
+      prepared(opened.source, (opened.held_out ? opened.held_out : opened.source)->info(), options, targets);
   check_target_stays(*opened.source, request, opened.notices);
   if (options.holdout > 0 && !opened.held_out && opened.held_out_ids.empty()) hold_out(opened, request);
 
@@ -101,7 +118,7 @@ DataSets open_data(const DataOptions& options, uint64_t seed, const TargetReques
                 .parts = std::move(opened.parts)};
   if (opened.split) sets.split = std::make_shared<const Split>(std::move(*opened.split));
   if (opened.held_out) {
-    sets.eval = Dataset(prepared(opened.held_out, opened.source->info(), options), targets).for_evaluation();
+    sets.eval = Dataset(prepared(opened.held_out, opened.source->info(), options, targets), targets).for_evaluation();
   } else if (options.holdout > 0) {
     sets.eval = sets.train.the_others().for_evaluation();
   }
@@ -112,9 +129,10 @@ DataSets open_like_training(const DataOptions& options, SourceRequest request, c
   request.reading = options.reading;
   OpenedSource opened = options.train(request);
   const auto source = conformed(opened.source, spec, request, to_grey);
-  return {.train = Dataset(prepared(source, source->info(), options), request.targets).for_evaluation(),
-          .notices = std::move(opened.notices),
-          .kept = std::move(opened.kept)};
+  return {
+      .train = Dataset(prepared(source, source->info(), options, request.targets), request.targets).for_evaluation(),
+      .notices = std::move(opened.notices),
+      .kept = std::move(opened.kept)};
 }
 
 }  // namespace lockstep

@@ -1,53 +1,19 @@
-#include <array>
-
 #include "data/augment/augment.hpp"
-#include "data/formats.hpp"
+#include "lockstep/data/format.hpp"
 
 namespace lockstep {
 namespace {
 
-struct Format {
-  std::string_view name;
-  SourceOpener (*read_options)(const Section& source);
-};
-
-// `api::Trainer` puts its program's samples in this one's place.
-SourceOpener read_api_options(const Section& source) {
-  return [key = source.name()](const SourceRequest&) -> OpenedSource {
-    refuse("\"{}\" has the format \"api\", so only the program that made this run can read it", key);
-  };
+const Format& choose_format(const Section& source) {
+  return source.choice("format", formats(), {.help = "how the samples are stored", .selects_keys = true});
 }
 
-constexpr std::array formats{
-    Format{"idx", read_idx_options},
-    Format{"npy", read_npy_options},
-    Format{"csv", read_csv_options},
-    Format{"edges", read_edges_options},
-    Format{"cifar", read_cifar_options},
-    Format{"images", read_images_options},
-    Format{"text", read_text_options},
-    Format{"tokens", read_tokens_options},
-    Format{"synthetic", read_synthetic_options},
-    Format{"api", read_api_options},
-};
-
-/// By format, the keys that say how a sample is made, and not how one file is written.
-constexpr auto preparation_keys = std::to_array<std::pair<std::string_view, const char*>>({
-    {"images", "size"},
-    {"images", "resize"},
-    {"images", "interpolation"},
-    {"csv", "missing"},
-    {"csv", "missing_values"},
-    {"csv", "case_sensitive"},
-});
-
-SourceOpener read_source(const Section& source, std::set<std::string>& left_open) {
-  const Format& format = source.choice("format", formats, {.help = "how the samples are stored", .selects_keys = true});
-  SourceOpener opener = format.read_options(source);
-  for (const auto& [name, key] : preparation_keys) {
-    if (name == format.name && !source.has(key)) left_open.insert(source.name() + "." + key);
+SourceOptions read_source(const Section& source, const Format& format, std::set<std::string>& left_open) {
+  SourceOptions options = format.read_options(source);
+  for (const std::string& key : format.preparation_keys) {
+    if (!source.has(key)) left_open.insert(source.name() + "." + key);
   }
-  return opener;
+  return options;
 }
 
 // The ranges keep both within what a float holds.
@@ -60,8 +26,13 @@ Normalization read_normalization(const Section& normalize) {
 
 DataOptions read_data_options(const Section& data) {
   DataOptions options;
-  options.train = read_source(data.required_section("train", "the data to train on"), options.left_open);
-  if (const auto eval = data.optional_section("eval")) options.eval = read_source(*eval, options.left_open);
+  const Section train = data.required_section("train", "the data to train on");
+  options.format = &choose_format(train);
+  const SourceOptions source = read_source(train, *options.format, options.left_open);
+  options.train = source.open;
+  options.names = source.names;
+  if (const auto eval = data.optional_section("eval"))
+    options.eval = read_source(*eval, choose_format(*eval), options.left_open).open;
   if (data.has("holdout")) {
     options.holdout =
         data.number("holdout", {.help = "the share of data.train to evaluate on", .fallback = 0, .min = 0, .below = 1});

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
+#include <set>
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/io/file_names.hpp"
@@ -18,40 +18,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Json data_section(const SavedRun& saved) { return parse_json(saved.options.resolved, saved.options.origin).at("data"); }
-
-/// "test.npz" stands for the member that training took from its own archive.
-std::string with_member(const std::string& path, const Json& trained, const char* key) {
-  const ArrayPath given = split_array_path(path);
-  const std::string member = split_array_path(trained.value(key, "")).member;
-  const bool inherits = extension_of(path) == ".npz" && given.member.empty() && !member.empty();
-  return fs::absolute(inherits ? path + ':' + member : path);
-}
-
-Json array_source(const std::string& format, const Json& trained, const NewData& given, SourceUse use) {
-  const std::string inputs = with_member(given.path, trained, "inputs");
-  const std::string labels = with_member(given.labels.value_or(split_array_path(given.path).file), trained, "labels");
-  if (use == SourceUse::eval && !given.labels && split_array_path(labels).member.empty()) {
-    refuse("{} holds only the inputs.\n  Name the labels too, as in --labels y.npy or --labels test.npz:y.",
-           given.path);
-  }
-  return {{"format", format}, {"inputs", inputs}, {"labels", labels}};
-}
-
 Json describe_source(const SavedRun& saved, const NewData& given, SourceUse use) {
-  Json source = data_section(saved).at("train");
-  const std::string format = format_of_new_data(saved, given.path);
-  if (!given.keep.empty() && format != "csv" && format != "edges") {
+  const Format& format = format_of_new_data(saved, given.path);
+  if (!given.keep.empty() && format.names_file.empty()) {
     refuse("--keep copies a column of a table or of a list of edges, but {} is read as {}. Remove it.", given.path,
-           quote(format));
+           quote(format.name));
   }
-  if (format == "npy" || format == "idx") return array_source(format, source, given, use);
-  if (given.labels)
-    refuse("--labels is for arrays, but {} is read as {}, which has its own.", given.path, quote(format));
-  if (const Shape& image = saved.model.input().shape; format != source.at("format").get<std::string>()) {
-    source = {{"format", "images"}, {"size", {image[1], image[2]}}, {"resize", std::min(image[1], image[2])}};
-  }
-  source[format == "cifar" ? "paths" : "path"] = fs::absolute(given.path);
+  Json source = format.keys_for({.path = given.path,
+                                 .labels = given.labels,
+                                 .use = use,
+                                 .trained = saved.options.config->at("data").at("train"),
+                                 .spec = saved.model.sample()});
+  source["format"] = format.name;
   return source;
 }
 
@@ -61,7 +39,7 @@ DataOptions options_for(const RunChoice& choice, const SavedRun& saved, const Ne
     if (std::error_code cause; !fs::exists(fs::status(file, cause)))
       refuse("cannot open {}: {}", file.string(), cause.message());
   }
-  Json data = data_section(saved);
+  Json data = saved.options.config->at("data");
   data["train"] = describe_source(saved, given, use);
   data.erase("eval");
   data.erase("holdout");
@@ -83,22 +61,8 @@ DataOptions options_for(const RunChoice& choice, const SavedRun& saved, const Ne
 
 }  // namespace
 
-std::string format_of_new_data(const SavedRun& saved, const fs::path& path) {
-  std::string trained = data_section(saved).at("train").at("format");
-  const std::string extension = extension_of(split_array_path(path).file.string());
-  const bool is_array = extension == ".npy" || extension == ".npz";
-  // A table's columns and a graph's nodes are known by name, which an array does not have.
-  if (trained == "csv" || trained == "edges") return trained;
-  if (is_array && trained != "tokens") return "npy";
-  if (trained == "synthetic" || trained == "api") return "npy";
-
-  // Pixels from 0 to 1 are what an image file gives, too.
-  const Shape& shape = saved.model.input().shape;
-  const bool takes_pixels = (trained == "cifar" || saved.encoding.input_divisor != 1) && shape.size() == 3 &&
-                            (shape[0] == 1 || shape[0] == 3);
-  std::error_code unreadable;
-  const bool is_pictures = is_image_name(path.string()) || (fs::is_directory(path, unreadable) && holds_images(path));
-  return takes_pixels && is_pictures ? "images" : trained;
+const Format& format_of_new_data(const SavedRun& saved, const fs::path& path) {
+  return format_of_new_data(*saved.options.data.format, saved.model.sample(), saved.encoding, path);
 }
 
 DataSets open_new_data(const Environment& environment, const RunChoice& choice, SavedRun& saved, const NewData& given,
@@ -113,7 +77,7 @@ DataSets open_new_data(const Environment& environment, const RunChoice& choice, 
     for (const Field& input : spec.inputs()) {
       if (input.type.dtype == DType::i32) id_inputs.insert(input.name);
     }
-    const bool from_images = format_of_new_data(saved, given.path) == "images";
+    const bool from_images = format_of_new_data(saved, given.path).decodes_images;
     data = open_like_training(data_options_on(world, options),
                               {.seed = options.seed,
                                .targets = target_request_of(options.loss),

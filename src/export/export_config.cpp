@@ -2,14 +2,16 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
+#include "lockstep/data/format.hpp"
 #include "lockstep/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
 namespace {
 
 bool knows_tokens(const SavedRun& saved) {
-  const Json& format = saved.options.config->at("data").at("train").at("format");
-  return (format == "text" || format == "tokens") && saved.encoding.id_count > 0;
+  return saved.options.data.format->holds_tokens && saved.encoding.id_count > 0;
 }
 
 /// How a sample was made from its file, without the paths of the machine that trained on it.
@@ -18,13 +20,28 @@ Json without_paths(Json source) {
   return source;
 }
 
+/// What whoever feeds the model must know of each named input.
+Json describe_inputs(const SavedRun& saved) {
+  const SampleSpec sample = saved.model.data().layer_sample();
+  Json inputs = Json::object();
+  for (const Field& input : sample.inputs()) {
+    Json& described = inputs[input.name] = {{"dtype", name_of(input.type.dtype)}, {"shape", input.type.shape}};
+    if (std::ranges::count(saved.encoding.byte_inputs, input.name) > 0) described["divisor"] = 255;
+  }
+  for (const size_t field : inputs_to_normalize(sample)) {
+    if (saved.options.data.normalize) inputs[sample.fields[field].name]["normalized"] = true;
+  }
+  return inputs;
+}
+
 Json own_keys(const SavedRun& saved) {
   const Json& config = *saved.options.config;
   const Json& data = config.at("data");
   const Encoding& encoding = saved.encoding;
 
   Json fields = Json::object();
-  fields["input_shape"] = saved.model.input().shape;
+  if (saved.model.sample().inputs().size() == 1) fields["input_shape"] = saved.model.input().shape;
+  if (saved.model.sample().has_named_inputs()) fields["inputs"] = describe_inputs(saved);
   if (encoding.input_divisor != 1) fields["input_divisor"] = encoding.input_divisor;
   if (data.contains("normalize")) fields["normalize"] = data.at("normalize");
   if (!encoding.class_names.empty()) fields["class_names"] = encoding.class_names;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lockstep/data/format.hpp"
 #include "lockstep/data/image_crop.hpp"
 
 namespace lockstep {
@@ -18,7 +19,8 @@ std::vector<std::string> check_pretrained(const Adapter& adapter, const Json& mo
 
 double crop_pct_of(const Json& config) {
   const Json source = config.at("lockstep").value("data", Json::object());
-  if (source.value("format", "") != "images") return 1;
+  const Format* format = find_format(source.value("format", ""));
+  if (format == nullptr || !format->decodes_images) return 1;
   const Json augment = config.at("lockstep").value("augment", Json::array());
   const bool crops = std::any_of(augment.begin(), augment.end(),
                                  [](const Json& step) { return step.at("type") == "random_resized_crop"; });

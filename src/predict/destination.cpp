@@ -90,9 +90,9 @@ bool is_prediction_table(std::string_view head, std::span<const std::string> cou
 }
 
 std::vector<std::string> columns_beside_features(const SavedRun& run) {
-  const Json source = Json::parse(run.options.resolved).at("data").at("train");
-  std::vector<std::string> columns = source.value("ignore", std::vector<std::string>());
-  if (source.contains("label") && source.at("label").is_string()) columns.push_back(source.at("label"));
+  const SourceNames& names = run.options.data.names;
+  std::vector<std::string> columns = names.ignored_columns;
+  if (names.label_column) columns.push_back(*names.label_column);
   return columns;
 }
 
@@ -106,8 +106,8 @@ bool is_prediction_array(std::string_view head) {
 }
 
 void refuse_data_of(const SavedRun& run, const fs::path& out) {
-  for (const std::string* config : {&run.identity.config, &run.options.resolved}) {
-    if (!names_file(Json::parse(*config).at("data"), out)) continue;
+  // --set may have named other files than the checkpoint does.
+  if (names_file(run.options.config->at("data"), out) || names_file(Json::parse(run.identity.config).at("data"), out)) {
     refuse("--out is the run's own data, {}. Choose another name.", out.string());
   }
 }

@@ -143,7 +143,7 @@ void predict_to_file(const Environment& environment, const RunChoice& choice, co
   predictions.outputs = run_model(environment, saved, data);
 
   on_leader(world, "writing the predictions", [&] {
-    if (format_of_new_data(saved, input) == "images") {
+    if (format_of_new_data(saved, input).decodes_images) {
       const fs::path here = fs::current_path();
       for (int64_t id = 0; id < data.size(); ++id) {
         const fs::path file = data.source().place_of(id);

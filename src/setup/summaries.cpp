@@ -1,12 +1,10 @@
 #include "lockstep/setup/summaries.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
-#include "lockstep/core/json.hpp"
 #include "lockstep/core/shell.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/data/format.hpp"
 #include "lockstep/observe/report.hpp"
 
 namespace lockstep {
@@ -107,10 +105,11 @@ std::string ClosingSummary::next_command(const EndEvent& end, const fs::path& ru
   // An earlier job may have saved a better one.
   const bool has_better = had_better_step() || (is_resumed_ && end.verdict == Verdict::overfitting);
   const std::string run = as_argument(run_dir) + (has_better ? " --best" : "");
-  const std::string format = Json::parse(task_.options.resolved).at("data").at("train").at("format");
-  if (format == "text") return fmt::format("lockstep generate {} --prompt 'The '", run);
-  if (format == "tokens" || format == "edges" || format == "synthetic")
-    return fmt::format("lockstep export {} exported", run);
+  switch (task_.options.data.format->model_use) {
+    case ModelUse::generate: return fmt::format("lockstep generate {} --prompt 'The '", run);
+    case ModelUse::export_weights: return fmt::format("lockstep export {} exported", run);
+    case ModelUse::predict: break;
+  }
   return fmt::format("lockstep predict {} NEW_DATA --out predictions.csv", run);
 }
 

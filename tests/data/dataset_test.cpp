@@ -29,12 +29,13 @@ std::vector<int32_t> sorted_classes(const std::vector<int>& counts) {
   return labels;
 }
 
-TEST_CASE("the loss of guessing a class is the entropy of the frequencies") {
+TEST_CASE("the summary of class labels counts each class") {
   const Dataset dataset = with_labels({5, 0, 5, 2});
   CHECK(dataset.classes() == 6);
+  CHECK(dataset.targets().class_counts == std::vector<int64_t>{1, 0, 1, 0, 0, 2});
 }
 
-TEST_CASE("the loss of guessing values is the variance of the finite ones, each about its own column's mean") {
+TEST_CASE("the variance of values is that of the finite ones, each about its own column's mean") {
   const std::string targets = npy_file("<f4", "(3, 2)", bytes_of<float>({1e7F - 1, NAN, 1e7F + 1, 3, INFINITY, -3}));
   const Dataset dataset = DataFolder().open_files("npy", targets, targets, test::value_targets);
   CHECK(dataset.targets().variance == Approx((1 + 9) / 2.0));
@@ -48,7 +49,7 @@ double variance_of(const std::vector<float>& values, int columns = 1) {
   return DataFolder().open_files("npy", targets, targets, test::value_targets).targets().variance;
 }
 
-TEST_CASE("a few wild targets are left out of the loss of guessing") {
+TEST_CASE("a few wild targets are left out of the variance") {
   std::vector<float> values{1e3F, -1e30F};
   for (int pair = 0; pair < 20; ++pair) values.insert(values.end(), {3, -3});
   CHECK(variance_of(values) == Approx(9));

@@ -87,7 +87,7 @@ TEST_CASE("for any samples, batch and ranks, an epoch visits each sample once, i
 }
 
 TEST_CASE("a batch holds its rank's samples, under their ids in the file") {
-  const Dataset dataset(std::make_shared<CountingSource>(10), {0, 4});
+  const Dataset dataset(std::make_shared<CountingSource>(10), {}, {0, 4});
   const Sampler sampler({.samples = 8, .global_batch = 5, .shuffle = false});
   Loader loader(dataset, sampler, {.rank = 1, .ranks = 2});
   const Batch& batch = loader.fetch(3);

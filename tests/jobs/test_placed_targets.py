@@ -1,4 +1,4 @@
-"""Augmentation moves only the image, so it is refused where the target has a place in that."""
+"""Augmentation moves a target that has the image's size, and is refused for others that have a place in it."""
 
 import numpy as np
 import pytest
@@ -23,8 +23,6 @@ def train(lockstep, targets, step, loss, exit_code, images=IMAGES):
 @pytest.mark.parametrize(
     ("targets", "step", "loss"),
     [
-        pytest.param(IMAGES, FLIP, "mse", id="image"),
-        pytest.param(IMAGES > 0.5, CROP, "bce_with_logits", id="mask"),
         pytest.param(IMAGES[:, :, ::2, ::2], {"type": "random_resized_crop"}, "mse", id="small map"),
         pytest.param(IMAGES.reshape(SAMPLES, -1), FLIP, "mse", id="flattened image"),
         pytest.param(POINTS, FLIP, "mse", id="point"),
@@ -32,7 +30,7 @@ def train(lockstep, targets, step, loss, exit_code, images=IMAGES):
         pytest.param(CORNERS, FLIP, "mse", id="box"),
     ],
 )
-def test_a_target_with_a_place_is_refused(lockstep, targets, step, loss):
+def test_a_target_with_a_place_that_cannot_move_is_refused(lockstep, targets, step, loss):
     (error,) = train(lockstep, targets, step, loss, exit_code=2).errors
     assert '"data.augment[0]" moves the image and not its target' in error
 
@@ -71,3 +69,12 @@ def test_the_size_of_a_shape_is_no_coordinate(lockstep, step):
     radii = np.linspace(2, 12, 128)
     discs = np.hypot(*(np.indices((32, 32)) - 16)) < radii[:, None, None, None]
     train(lockstep, radii, step, "mse", exit_code=0, images=discs.astype("f4"))
+
+
+def test_a_target_that_is_the_image_is_learnt_despite_flips(lockstep):
+    images = RANDOM.random((SAMPLES, 1, SIDE, SIDE), np.float32)
+    changes = {"data.train": lockstep.npy(images, images), "data.augment": [FLIP], "data.holdout": 0.2}
+    changes |= {"model.layers": [{"type": "conv2d", "out_channels": 1, "kernel_size": 1}], "loss.type": "mse"}
+    run = lockstep.config(changes | {"optimizer": {"type": "adam", "lr": 0.05}, "train.steps": 150})
+    lockstep.train(run)
+    assert run.events("eval")[-1]["rmse"] < 0.03  # With the target left in place, it is about 0.14.

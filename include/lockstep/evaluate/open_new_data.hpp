@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/data/format.hpp"
 #include "lockstep/evaluate/new_data.hpp"
 
 namespace lockstep {
@@ -9,7 +10,7 @@ namespace lockstep {
 DataSets open_new_data(const Environment& environment, const RunChoice& choice, SavedRun& saved, const NewData& given,
                        SourceUse use);
 
-/// The "format" that `path` is read in.
-std::string format_of_new_data(const SavedRun& saved, const std::filesystem::path& path);
+/// The format that `path` is read in.
+const Format& format_of_new_data(const SavedRun& saved, const std::filesystem::path& path);
 
 }  // namespace lockstep

@@ -127,10 +127,10 @@ void Array::list_parts(std::vector<ContentPart>& parts) const {
   if (elements_.size() > most_bytes_hashed) file_.list_parts(elements_, parts);
 }
 
-uint64_t Array::quick_hash(int64_t sample) const {
+uint64_t Array::quick_hash(int64_t sample, uint64_t seed) const {
   const size_t size = axes_.front().stride;
   const size_t length = std::min<size_t>(size, 4096);
-  return hash_bytes(elements_.subspan((sample * size) + ((size - length) / 2), length));
+  return hash_bytes(elements_.subspan((sample * size) + ((size - length) / 2), length), seed);
 }
 
 void Array::read(int64_t sample, std::span<float> into) const {
@@ -168,6 +168,16 @@ void refuse_as_foreign(const FileContent& file, std::string_view format) {
 
 void refuse_cut_header(const FileContent& file) {
   refuse("{} is cut short: it ends within its header. Write or download it again.", file.name());
+}
+
+float largest_value(const Array& array, int64_t elements) {
+  std::vector<float> sample(element_count(array.sample_shape()));
+  float largest = 0;
+  for (int64_t id = 0; id < array.samples() && id * std::ssize(sample) < elements; ++id) {
+    array.read(id, sample);
+    for (const float value : sample) largest = value < exact_float_limit ? std::max(largest, value) : largest;
+  }
+  return largest;
 }
 
 void check_fits_floats(const Array& array) {

@@ -26,14 +26,15 @@ class Array {
   const FileContent& file() const { return file_; }
   const ArrayHeader& header() const { return header_; }
   int64_t samples() const { return header_.shape.front(); }
+  bool holds_bytes() const { return header_.element.code == "u1"; }
   /// A sample that is one number has the shape [1].
   Shape sample_shape() const;
   /// Hashes the type, the shape and the elements, chained to `seed`.
   uint64_t fingerprint(uint64_t seed) const;
   /// Adds its parts, if it is so large that `fingerprint` leaves some elements out.
   void list_parts(std::vector<ContentPart>& parts) const;
-  /// Hashes a sample, or of a large one the middle. The array must be row-major.
-  uint64_t quick_hash(int64_t sample) const;
+  /// Hashes a sample, or of a large one the middle, chained to `seed`. The array must be row-major.
+  uint64_t quick_hash(int64_t sample, uint64_t seed) const;
 
   /// Fills `into` in row-major order.
   void read(int64_t sample, std::span<float> into) const;
@@ -56,6 +57,13 @@ class Array {
   /// Samples first. The other axes of a row-major array are merged into one.
   std::vector<Axis> axes_;
 };
+
+/// Labels and ids are read as floats, which hold every whole number below this.
+inline constexpr float exact_float_limit = 0x1p24F;
+
+/// Below `exact_float_limit`, and among the first samples that have `elements` together, so that a large file is not
+/// read through.
+float largest_value(const Array& array, int64_t elements);
 
 /// Refuses an array with values so far from 0 that float32 loses the differences between them, as with timestamps.
 /// It looks at a few hundred samples.

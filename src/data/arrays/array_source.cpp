@@ -3,180 +3,206 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <memory>
+#include <vector>
 
+#include "data/arrays/array_scale.hpp"
+#include "lockstep/core/hash.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
 namespace {
 
-// Labels and ids are read as floats, which hold every whole number below this.
-constexpr float whole_limit = 0x1p24F;
-constexpr float largest_byte = 255;
+constexpr double largest_byte = 255;
 constexpr std::string_view regression_advice = R"(To predict numbers instead of classes, set "loss.type" to "mse".)";
 
-bool is_whole(float value) { return value == std::floor(value) && std::abs(value) < whole_limit; }
+/// A field, and the array that holds it.
+struct FieldArray {
+  Field field;
+  Array array;
+};
 
-TensorType class_target(const Array& inputs, const Array& labels, bool ids) {
-  if (element_count(labels.sample_shape()) == 1) return {.dtype = DType::i32};
-  // Each token of a sequence, or each pixel, has its own label.
-  if (labels.sample_shape().size() > 1 || (ids && labels.sample_shape() == inputs.sample_shape())) {
-    return {.shape = labels.sample_shape(), .dtype = DType::i32};
+FieldArray as_input(const std::string& name, Array array, bool holds_ids) {
+  Field field{.name = name, .type = {.shape = array.sample_shape()}};
+  if (holds_ids) {
+    field.type.dtype = DType::i32;
+    field.ids = static_cast<int64_t>(largest_value(array, int64_t{1} << 27)) + 1;
+    // As in PyTorch, an embedding makes one vector of a single id. Unnamed ids are a sequence.
+    if (name != default_input_name && array.header().shape.size() == 1) field.type.shape.clear();
+  } else if (array.holds_bytes()) {
+    field.type.dtype = DType::u8;
   }
+  return {.field = std::move(field), .array = std::move(array)};
+}
+
+/// One label for each sample, or for each of its tokens or pixels.
+Shape shape_of_classes(const Array& labels, std::span<const FieldArray> inputs) {
+  const Shape shape = labels.sample_shape();
+  if (element_count(shape) == 1) return {};
   const std::string problem = fmt::format("{} has the shape {}, but class labels are one number a sample",
                                           labels.file().name(), to_string(labels.header().shape));
-  if (element_count(inputs.sample_shape()) == 1) {
-    refuse("{}, as in {}.\n  \"inputs\" and \"labels\" seem to be swapped.", problem, inputs.file().name());
+  if (inputs.size() == 1 && inputs.front().field.type.elements() == 1) {
+    refuse("{}, as in {}.\n  \"inputs\" and \"labels\" seem to be swapped.", problem,
+           inputs.front().array.file().name());
   }
+  const auto has_such_an_axis = [&](const FieldArray& input) {
+    const TensorType& type = input.field.type;
+    return (type.dtype == DType::i32 || type.shape.size() > 1) && std::ranges::count(type.shape, shape.front()) > 0;
+  };
+  if (shape.size() > 1 || std::ranges::any_of(inputs, has_such_an_axis)) return shape;
   refuse("{}.\n  If they are one-hot, save labels.argmax(axis=1). {}", problem, regression_advice);
 }
 
-TensorType target_of(const Array& inputs, const Array& labels, const SourceRequest& request) {
-  if (inputs.samples() != labels.samples()) {
-    refuse("{} has {}, but {} has {}.\n  The first axis of both files must count the same samples.",
-           inputs.file().name(), count_of(inputs.samples(), "sample"), labels.file().name(),
-           count_of(labels.samples(), "label"));
-  }
-  return request.targets.wants_classes() ? class_target(inputs, labels, !request.id_inputs.empty())
-                                         : TensorType{.shape = labels.sample_shape()};
+FieldArray as_target(Array labels, std::span<const FieldArray> inputs, const TargetRequest& targets) {
+  const TensorType type = targets.wants_classes() ? TensorType{shape_of_classes(labels, inputs), DType::i32}
+                                                  : TensorType{.shape = labels.sample_shape()};
+  return {.field = {.name = default_target_name, .type = type, .is_target = true}, .array = std::move(labels)};
 }
 
-/// Among the first samples that have `elements` together, so that a large file is not read through.
-float largest_input(const Array& inputs, int64_t elements) {
-  std::vector<float> sample(element_count(inputs.sample_shape()));
-  float largest = 0;
-  for (int64_t id = 0; id < inputs.samples() && id * std::ssize(sample) < elements; ++id) {
-    inputs.read(id, sample);
-    for (const float value : sample) largest = value < whole_limit ? std::max(largest, value) : largest;
+void check_same_samples(const Array& first, const Array& other, std::string_view what) {
+  if (first.samples() == other.samples()) return;
+  refuse("{} has {}, but {} has {}.\n  The first axis of both files must count the same samples.", first.file().name(),
+         count_of(first.samples(), "sample"), other.file().name(), count_of(other.samples(), what));
+}
+
+SourceInfo describe_arrays(std::span<const FieldArray> arrays, const Encoding* trained) {
+  SourceInfo info{.samples = arrays.front().array.samples()};
+  std::vector<std::string> byte_inputs;
+  for (const auto& [field, array] : arrays) {
+    info.spec.fields.push_back(field);
+    if (field.is_target) {
+      info.targets_name = array.file().name();
+    } else {
+      info.input_files.push_back(array.file().name());
+    }
+    const bool is_named = !field.is_target && field.name != default_input_name;
+    if (is_named) info.fingerprint = hash_bytes(std::as_bytes(std::span(field.name)), info.fingerprint);
+    if (field.type.dtype == DType::u8) byte_inputs.push_back(field.name);
+    info.fingerprint = array.fingerprint(info.fingerprint);
   }
-  return largest;
+  info.inputs_name = join_words(info.input_files);
+  if (!info.spec.has_target()) info.targets_name = info.inputs_name;
+  if (info.spec.inputs().size() > 1) {
+    info.encoding.byte_inputs = std::move(byte_inputs);
+  } else {
+    info.encoding.id_count = info.spec.fields.front().ids;
+    if (!byte_inputs.empty()) info.encoding.input_divisor = largest_byte;
+  }
+  if (trained != nullptr) info.encoding.class_names = trained->class_names;
+  return info;
+}
+
+[[noreturn]] void refuse_fraction(const FieldArray& from, int64_t id, float value) {
+  const std::string& file = from.array.file().name();
+  if (from.field.is_target) {
+    refuse("{}: sample {} has the label {}, which is not a class number.\n  {}", file, id, value,
+           std::isfinite(value) ? regression_advice : "Give that sample a class, or remove it.");
+  }
+  refuse("{}: sample {} has the value {}, which is not an id for an embedding.\n  Save whole numbers below {}.", file,
+         id, value, static_cast<int64_t>(exact_float_limit));
+}
+
+void read_integers(const FieldArray& from, int64_t id, std::span<std::byte> into) {
+  from.array.read(id, elements_of<float>(into));
+  // Each float becomes an integer where it lies, so both are copied as bytes.
+  for (size_t at = 0; at < into.size(); at += sizeof(float)) {
+    float value = 0;
+    std::memcpy(&value, &into[at], sizeof value);
+    if (value != std::floor(value) || std::abs(value) >= exact_float_limit) refuse_fraction(from, id, value);
+    const auto whole = static_cast<int32_t>(value);
+    std::memcpy(&into[at], &whole, sizeof whole);
+  }
 }
 
 class ArraySource : public SampleSource {
  public:
-  ArraySource(Array inputs, std::optional<Array> labels, const SourceRequest& request)
-      : inputs_(std::move(inputs)), labels_(std::move(labels)) {
-    const bool ids = !request.id_inputs.empty();
-    info_ = {.samples = inputs_.samples(),
-             .spec = input_and_target({.shape = inputs_.sample_shape(), .dtype = ids ? DType::i32 : DType::f32},
-                                      labels_ ? target_of(inputs_, *labels_, request) : TensorType{.shape = {1}}),
-             .fingerprint = labels_ ? labels_->fingerprint(inputs_.fingerprint(0)) : 0,
-             .inputs_name = inputs_.file().name(),
-             .targets_name = (labels_ ? *labels_ : inputs_).file().name()};
-    if (ids) info_.encoding.id_count = static_cast<int64_t>(largest_input(inputs_, int64_t{1} << 27)) + 1;
-    info_.spec.fields.front().ids = info_.encoding.id_count;
-    if (!ids && inputs_.header().element.code == "u1") {
-      info_.spec.fields.front().type.dtype = DType::u8;
-      info_.encoding.input_divisor = largest_byte;
-    }
-    if (request.encoding != nullptr) info_.encoding.class_names = request.encoding->class_names;
-  }
+  ArraySource(std::vector<FieldArray> arrays, const Encoding* trained)
+      : arrays_(std::move(arrays)), info_(describe_arrays(arrays_, trained)) {}
 
   const SourceInfo& info() const override { return info_; }
 
   void read(int64_t id, SampleKey /*key*/, SampleBuffers fields) const override {
-    if (!fields[0].empty()) fill_input(id, fields[0]);
-    if (!fields[1].empty()) fill_target(id, fields[1]);
-  }
-
-  void fill_input(int64_t id, std::span<std::byte> input) const {
-    if (info_.spec.input().dtype == DType::i32) {
-      read_whole(inputs_, id, input, [&](float value) {
-        refuse("{}: sample {} has the value {}, which is not an id for an embedding.\n  Save whole numbers below {}.",
-               info_.inputs_name, id, value, static_cast<int64_t>(whole_limit));
-      });
-    } else if (info_.spec.input().dtype == DType::u8) {
-      inputs_.read_bytes(id, input);
-    } else {
-      inputs_.read(id, elements_of<float>(input));
-    }
-  }
-
-  void fill_target(int64_t id, std::span<std::byte> target) const {
-    if (!labels_) {
-      std::ranges::fill(target, std::byte{0});
-    } else if (info_.spec.target().dtype == DType::f32) {
-      labels_->read(id, elements_of<float>(target));
-    } else {
-      read_whole(*labels_, id, target, [&](float label) {
-        refuse("{}: sample {} has the label {}, which is not a class number.\n  {}", info_.targets_name, id, label,
-               std::isfinite(label) ? regression_advice : "Give that sample a class, or remove it.");
-      });
+    for (size_t field = 0; field < fields.size(); ++field) {
+      if (fields[field].empty()) continue;
+      const FieldArray& from = arrays_[field];
+      if (from.field.type.dtype == DType::i32) {
+        read_integers(from, id, fields[field]);
+      } else if (from.field.type.dtype == DType::u8) {
+        from.array.read_bytes(id, fields[field]);
+      } else {
+        from.array.read(id, elements_of<float>(fields[field]));
+      }
     }
   }
 
   void check_unchanged() const override {
-    inputs_.file().check_unchanged();
-    if (labels_) labels_->file().check_unchanged();
+    for (const FieldArray& one : arrays_) one.array.file().check_unchanged();
   }
 
  private:
-  template <typename Refuse>
-  static void read_whole(const Array& array, int64_t id, std::span<std::byte> into, const Refuse& refuse_value) {
-    array.read(id, elements_of<float>(into));
-    // Each float becomes an integer where it lies, so both are copied as bytes.
-    for (size_t at = 0; at < into.size(); at += sizeof(float)) {
-      float value = 0;
-      std::memcpy(&value, &into[at], sizeof value);
-      if (!is_whole(value)) refuse_value(value);
-      const auto whole = static_cast<int32_t>(value);
-      std::memcpy(&into[at], &whole, sizeof whole);
-    }
-  }
-
-  Array inputs_;
-  std::optional<Array> labels_;
+  std::vector<FieldArray> arrays_;
   SourceInfo info_;
 };
 
-/// Pixels that were bytes in training are easily saved later as floats from 0 to 255.
-void check_scale(const Array& inputs, const Encoding& trained) {
-  constexpr float far_above_one = 16;
-  if (trained.input_divisor == 1 || inputs.header().element.code == "u1") return;
-  const float largest = largest_input(inputs, 1 << 16);
-  if (largest < far_above_one) return;
-  refuse(
-      "{} has values up to {}, but the training inputs were uint8, which become 0 to 1.\n"
-      "  Save it as uint8 too, or divide it by 255.",
-      inputs.file().name(), largest);
+/// None if an array is column-major, since its samples are then not in one piece.
+SampleHashes quick_hashes(std::vector<FieldArray> inputs) {
+  if (std::ranges::any_of(inputs, [](const FieldArray& one) { return one.array.header().column_major; })) return {};
+  return {.quick = [inputs = std::move(inputs)](int64_t id) {
+    uint64_t hash = 0;
+    for (const FieldArray& input : inputs) hash = input.array.quick_hash(id, hash);
+    return hash;
+  }};
 }
 
-/// The other way round, only the user knows: the training floats may have run to 1, or to 255.
-std::vector<Notice> warn_of_scale(const Array& inputs, const SourceRequest& request) {
-  const bool was_plain_array = request.encoding != nullptr && request.id_inputs.empty() &&
-                               request.encoding->input_divisor == 1 && request.encoding->class_names.empty();
-  if (!was_plain_array || inputs.header().element.code != "u1") return {};
-  return {{.text = fmt::format("{} is uint8, which becomes 0 to 1.\n  If the training inputs ran to 255, save it as "
-                               "float32.",
-                               inputs.file().name()),
-           .warning = true}};
+void check_request(const ArrayFiles& files, const SourceRequest& request) {
+  const TargetRequest& targets = request.targets;
+  if (targets.negatives) {
+    refuse(
+        "\"{}\" learns from edges, but {} is an array.\n  Save two nodes a line as text, and set \"format\" to "
+        "\"edges\".",
+        targets.asked_by, files.inputs.begin()->second.string());
+  }
+  if (!files.labels && targets.type != TargetRequest::Type::none && request.use != SourceUse::predict) {
+    refuse(
+        "\"{}.labels\" is missing, but \"{}\" needs labels.\n  Name their file. To reconstruct an input, name that "
+        "one.",
+        files.key, targets.asked_by);
+  }
 }
 
 }  // namespace
 
-SourceOpener pair_arrays(std::filesystem::path inputs, std::filesystem::path labels,
-                         Array (*open)(const std::filesystem::path&)) {
-  return [inputs = std::move(inputs), labels = std::move(labels), open](const SourceRequest& request) {
-    if (request.targets.negatives) {
-      refuse(
-          "\"negative_sampling\" learns from edges, but {} is an array.\n  Save two nodes a line as text, and set "
-          "\"format\" to \"edges\".",
-          inputs.string());
+SourceOpener pair_arrays(ArrayFiles files, Array (*open_file)(const std::filesystem::path&)) {
+  // A file may be named twice, or be looked at before the data is opened, and unpacking it takes long.
+  const auto open = [open_file, known = std::make_shared<std::map<std::filesystem::path, Array>>()](
+                        const std::filesystem::path& path) {
+    if (!known->contains(path)) known->emplace(path, open_file(path));
+    return known->at(path);
+  };
+  return [files = std::move(files), open](const SourceRequest& request) {
+    check_request(files, request);
+    const bool checks_rounding = request.use == SourceUse::train && request.edition() > 1;
+    OpenedSource opened;
+    std::vector<FieldArray> arrays;
+    for (const auto& [name, path] : files.inputs) {
+      const bool holds_ids =
+          request.id_inputs.contains(name) || (files.inputs.size() == 1 && !request.id_inputs.empty());
+      const Array& array = arrays.emplace_back(as_input(name, open(path), holds_ids)).array;
+      check_same_samples(arrays.front().array, array, "sample");
+      if (holds_ids) continue;
+      if (checks_rounding) check_fits_floats(array);
+      if (request.encoding == nullptr) continue;
+      if (const auto warning = check_scale(array, name, *request.encoding)) opened.notices.push_back(*warning);
     }
-    Array input_array = open(inputs);
-    if (request.encoding != nullptr) check_scale(input_array, *request.encoding);
-    std::optional<Array> label_array;
-    if (request.use != SourceUse::predict) label_array = open(labels);
-    if (request.use == SourceUse::train && request.edition() > 1) {
-      if (request.id_inputs.empty()) check_fits_floats(input_array);
-      if (request.targets.wants_quantities()) check_fits_floats(*label_array);
+    opened.hashes = quick_hashes(arrays);
+    if (files.labels && request.use != SourceUse::predict && request.targets.type != TargetRequest::Type::none) {
+      Array labels = open(*files.labels);
+      check_same_samples(arrays.front().array, labels, "label");
+      if (checks_rounding && request.targets.wants_quantities()) check_fits_floats(labels);
+      arrays.push_back(as_target(std::move(labels), arrays, request.targets));
     }
-    OpenedSource opened{.notices = warn_of_scale(input_array, request)};
-    input_array.list_parts(opened.parts);
-    if (label_array) label_array->list_parts(opened.parts);
-    if (!input_array.header().column_major) {
-      opened.hashes.quick = [input_array](int64_t id) { return input_array.quick_hash(id); };
-    }
-    opened.source = std::make_shared<ArraySource>(std::move(input_array), std::move(label_array), request);
+    for (const FieldArray& one : arrays) one.array.list_parts(opened.parts);
+    opened.source = std::make_shared<ArraySource>(std::move(arrays), request.encoding);
     return opened;
   };
 }

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "data/arrays/array_source.hpp"
+#include "data/arrays/new_arrays.hpp"
 #include "data/formats.hpp"
 
 namespace lockstep {
@@ -47,11 +48,15 @@ Array open_idx(const std::filesystem::path& path) {
   return {std::move(file), std::move(header)};
 }
 
+SourceOptions read_idx_options(const Section& source) {
+  return {.open = pair_arrays({.key = source.name(),
+                               .inputs = {{default_input_name, source.file("inputs", "the idx file of inputs")}},
+                               .labels = source.file("labels", "the idx file of labels")},
+                              open_idx)};
+}
+
 }  // namespace
 
-SourceOpener read_idx_options(const Section& source) {
-  std::filesystem::path inputs = source.file("inputs", "the idx file of inputs");
-  return pair_arrays(std::move(inputs), source.file("labels", "the idx file of labels"), open_idx);
-}
+Format idx_format() { return {.name = "idx", .read_options = read_idx_options, .keys_for = keys_for_arrays}; }
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-// NumPy's format: a npy_magic, two bytes of version, the length of a Python dict as text, that dict, and the elements.
+// NumPy's format: a magic, two bytes of version, the length of a Python dict as text, that dict, and the elements.
 
 #include "data/arrays/npy.hpp"
 
@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "data/arrays/array_source.hpp"
+#include "data/arrays/new_arrays.hpp"
 #include "data/arrays/npz.hpp"
 #include "data/formats.hpp"
 #include "lockstep/core/text.hpp"
@@ -177,13 +178,45 @@ std::filesystem::path read_path(const Section& source, const std::string& key, s
   return path && split_array_path(*path).file != *path ? *path : source.file(key, help);
 }
 
+SourceOptions read_npy_options(const Section& source) {
+  ArrayFiles files{.key = source.name()};
+  std::vector<std::string> names = source.one_or_named("inputs", [&](const Section& section, const std::string& key) {
+    const bool is_named = section.name() != source.name();
+    files.inputs[is_named ? key : default_input_name] =
+        read_path(section, key, "the .npy file of inputs, or a member as in data.npz:x; or several, by their names");
+  });
+  for (const std::string& name : names) {
+    if (name.empty() || name == default_target_name || (name == default_input_name && names.size() > 1)) {
+      source.reject("inputs", fmt::format("cannot call an input {}. Choose another name.", quote(name)));
+    }
+  }
+  constexpr std::string_view labels_help = "the .npy file of labels, or a member";
+  files.labels =
+      source.has("labels") ? read_path(source, "labels", labels_help) : source.optional_path("labels", labels_help);
+  std::ranges::sort(names);
+  return {.open = pair_arrays(std::move(files), open_npy), .names = {.inputs = std::move(names)}};
+}
+
+bool refuse_to_init_arrays(const OutlineRequest& request) {
+  if (std::filesystem::is_directory(request.path) || !is_array_name(request.path)) return false;
+  refuse_to_init(request,
+                 R"(For arrays, set "data.train" to {"format": "npy", "inputs": "x.npy", "labels": "y.npy"}.)");
+}
+
 }  // namespace
 
 Array read_npy(const FileContent& file) { return {file, parse_npy_header(file)}; }
 
-SourceOpener read_npy_options(const Section& source) {
-  std::filesystem::path inputs = read_path(source, "inputs", "the .npy file of inputs, or a member as in data.npz:x");
-  return pair_arrays(std::move(inputs), read_path(source, "labels", "the .npy file of labels, or a member"), open_npy);
+bool is_array_name(const std::filesystem::path& path) {
+  const std::string extension = extension_of(split_array_path(path).file.string());
+  return extension == ".npy" || extension == ".npz";
+}
+
+Format npy_format() {
+  return {.name = "npy",
+          .read_options = read_npy_options,
+          .keys_for = keys_for_arrays,
+          .recognises = refuse_to_init_arrays};
 }
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "data/augment/filter.hpp"
+#include "data/augment/moved_fields.hpp"
 #include "data/pipeline/transformed_source.hpp"
 #include "lockstep/core/random.hpp"
 
@@ -13,11 +14,12 @@ namespace {
 // Dropout's streams are numbered by layer, from 0.
 constexpr uint64_t augmentation_stream = uint64_t{1} << 62U;
 
-/// An image's channels, one after another.
+/// The channels of an image or a mask, one after another.
 template <typename Value>
 struct Planes {
   std::span<Value> values;
   ImageSize size;
+  Value padding{};
 
   int64_t count() const { return std::ssize(values) / size.pixels(); }
   std::span<Value> row(int64_t plane, int64_t y) const {
@@ -40,8 +42,8 @@ void apply(const RandomCrop& crop, uint64_t key, const Planes<Value>& image) {
       const int64_t kept = y + down >= 0 && y + down < height ? width - std::abs(right) : 0;
       const int64_t start = std::max<int64_t>(-right, 0);
       if (kept > 0) std::memmove(&row[start], &image.row(plane, y + down)[start + right], kept * sizeof(Value));
-      std::ranges::fill(row.first(start), Value{0});
-      std::ranges::fill(row.subspan(start + kept), Value{0});
+      std::ranges::fill(row.first(start), image.padding);
+      std::ranges::fill(row.subspan(start + kept), image.padding);
     }
   }
 }
@@ -64,6 +66,23 @@ void apply(const RandomResizedCrop& /*crop*/, uint64_t /*key*/, const Planes<uin
   expect(false, "a sample that is resized holds floats");
 }
 
+// Classes cannot be blended, so each pixel takes the label under its centre, as with Pillow's NEAREST.
+void apply(const RandomResizedCrop& crop, uint64_t key, const Planes<int32_t>& mask) {
+  const auto [height, width] = mask.size;
+  const View view = random_view(mask.size, crop, key, mask.size);
+  const auto nearest = [](const AxisView& axis, int64_t place) {
+    return axis.crop.first + (((2 * place) + 1) * axis.crop.length / (2 * axis.resized));
+  };
+  std::vector<int32_t> labels(mask.values.begin(), mask.values.end());
+  const Planes<int32_t> original{.values = labels, .size = mask.size};
+  for (int64_t plane = 0; plane < mask.count(); ++plane) {
+    for (int64_t y = 0; y < height; ++y) {
+      const std::span<const int32_t> from = original.row(plane, nearest(view.rows, y));
+      for (int64_t x = 0; x < width; ++x) mask.row(plane, y)[x] = from[nearest(view.columns, x)];
+    }
+  }
+}
+
 void apply(const RandomResizedCrop& crop, uint64_t key, const Planes<float>& image) {
   const auto [height, width] = image.size;
   const View view = random_view(image.size, crop, key, image.size);
@@ -82,44 +101,42 @@ void apply(const RandomResizedCrop& crop, uint64_t key, const Planes<float>& ima
   }
 }
 
-template <typename Value>
+/// A step's draw depends only on its key and the size, so all fields move alike.
 class AugmentedSource : public TransformedSource {
  public:
-  AugmentedSource(std::shared_ptr<const SampleSource> plain, std::vector<Augmentation> steps, ImageSize size)
-      : TransformedSource(std::move(plain)), steps_(std::move(steps)), size_(size) {}
+  AugmentedSource(std::shared_ptr<const SampleSource> plain, std::vector<Augmentation> steps, MovedFields moved,
+                  int32_t padding_label)
+      : TransformedSource(std::move(plain)),
+        steps_(std::move(steps)),
+        moved_(std::move(moved)),
+        padding_label_(padding_label) {}
 
   void read(int64_t id, SampleKey key, SampleBuffers fields) const override {
     source().read(id, key, fields);
-    const Planes<Value> image{.values = elements_of<Value>(fields.front()), .size = size_};
-    for (size_t position = 0; key && position < steps_.size(); ++position) {
-      if (position == info().own_augmentation) continue;
-      std::visit([&](const auto& step) { apply(step, augmentation_key(*key, position), image); },
-                 steps_[position].step);
+    if (!key) return;
+    for (const size_t field : moved_.fields) {
+      const DType type = info().spec.fields[field].type.dtype;
+      if (type == DType::u8) apply_steps<uint8_t>(*key, fields[field], 0);
+      if (type == DType::f32) apply_steps<float>(*key, fields[field], 0);
+      if (type == DType::i32) apply_steps<int32_t>(*key, fields[field], padding_label_);
     }
   }
 
  private:
-  std::vector<Augmentation> steps_;
-  ImageSize size_;
-};
+  template <typename Value>
+  void apply_steps(uint64_t key, std::span<std::byte> field, Value padding) const {
+    const Planes<Value> planes{.values = elements_of<Value>(field), .size = moved_.size, .padding = padding};
+    for (size_t position = 0; position < steps_.size(); ++position) {
+      if (position == info().own_augmentation) continue;
+      std::visit([&](const auto& step) { apply(step, augmentation_key(key, position), planes); },
+                 steps_[position].step);
+    }
+  }
 
-ImageSize image_size_of(const SourceInfo& info) {
-  const Shape& shape = info.spec.input().shape;
-  if (info.spec.input().dtype == DType::i32 || shape.size() < 2 || shape.size() > 3) {
-    refuse(
-        "\"data.augment\" needs images, of the shape [channels, height, width], but a sample of {} is {}.\n"
-        "  Reshape the data, or remove \"data.augment\".",
-        info.inputs_name, to_string(info.spec.input()));
-  }
-  constexpr int64_t most_channels = 4;
-  if (shape.size() == 3 && shape[0] == shape[1] && shape[0] > most_channels && shape[2] <= most_channels) {
-    refuse(
-        "a sample of {} has the shape {}, with its channels last, so \"data.augment\" would mix them.\n"
-        "  Save images.transpose(0, 3, 1, 2).",
-        info.inputs_name, to_string(shape));
-  }
-  return {.height = shape[shape.size() - 2], .width = shape.back()};
-}
+  std::vector<Augmentation> steps_;
+  MovedFields moved_;
+  int32_t padding_label_;
+};
 
 }  // namespace
 
@@ -136,20 +153,17 @@ bool keeps_bytes(const std::vector<Augmentation>& steps, const SourceInfo& sourc
 }
 
 std::shared_ptr<const SampleSource> augmented(std::shared_ptr<const SampleSource> source,
-                                              std::vector<Augmentation> steps) {
-  const ImageSize size = image_size_of(source->info());
-  const Shape own{size.height, size.width};
+                                              std::vector<Augmentation> steps, int32_t padding_label) {
+  MovedFields moved = find_moved_fields(source->info());
+  const Shape own{moved.size.height, moved.size.width};
   for (size_t position = 0; position < steps.size(); ++position) {
     if (steps[position].size.empty() || steps[position].size == own) continue;
     refuse(
         "\"data.augment[{}].size\" is {}, but the images of {} are {}.\n"
         "  Remove it: training and evaluation take the same size.",
-        position, to_string(steps[position].size), source->info().inputs_name, to_string(own));
+        position, to_string(steps[position].size), source->info().name_of(moved.image), to_string(own));
   }
-  if (source->info().spec.input().dtype == DType::u8) {
-    return std::make_shared<AugmentedSource<uint8_t>>(std::move(source), std::move(steps), size);
-  }
-  return std::make_shared<AugmentedSource<float>>(std::move(source), std::move(steps), size);
+  return std::make_shared<AugmentedSource>(std::move(source), std::move(steps), std::move(moved), padding_label);
 }
 
 }  // namespace lockstep

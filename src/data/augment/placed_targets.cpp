@@ -7,6 +7,7 @@
 #include <iterator>
 #include <numeric>
 
+#include "data/augment/moved_fields.hpp"
 #include "data/pipeline/copies.hpp"
 #include "data/pipeline/correlation.hpp"
 #include "lockstep/core/text.hpp"
@@ -84,21 +85,20 @@ bool are_corners(const std::vector<Series>& targets) {
 }
 
 /// A few numbers may be coordinates or not, which only the data can tell.
-bool holds_coordinates(const SampleSource& source, int64_t height, int64_t width, bool is_shifted) {
+bool holds_coordinates(const SampleSource& source, const MovedFields& moved, bool is_shifted) {
   constexpr int64_t fewest_samples = 16;
   constexpr int64_t most_samples = 128;
   const SourceInfo& info = source.info();
   if (info.samples < fewest_samples) return false;
-  const Inputs inputs = inputs_of(source, {}, 1);
   std::array<Series, 4> centres;  // Two estimates of x, then two of y.
   std::vector<float> target(info.spec.target().elements());
   std::vector<Series> targets(target.size());
   for (int64_t id = 0; id < info.samples; id += divide_up(info.samples, most_samples)) {
     source.read_target(id, std::as_writable_bytes(std::span(target)));
     if (!std::ranges::all_of(target, [](float value) { return std::isfinite(value); })) continue;
-    const Series pixels = inputs.values_of(id);
+    const Series pixels = values_of_input(source, id, moved.image);
     for (const int sharp : {0, 1}) {
-      const auto [x, y] = centre_of(pixels, height, width, sharp == 1 ? 16 : 2);
+      const auto [x, y] = centre_of(pixels, moved.size.height, moved.size.width, sharp == 1 ? 16 : 2);
       centres[sharp].push_back(x);
       centres[2 + sharp].push_back(y);
     }
@@ -125,19 +125,23 @@ void check_target_stays(const SampleSource& images, const SourceRequest& request
   const auto moving = std::ranges::find_if(steps, moves);
   if (moving == steps.end()) return;
   const SourceInfo& info = images.info();
-  const Shape& shape = info.spec.input().shape;
-  const int64_t height = shape[shape.size() - 2];
-  const int64_t width = shape.back();
+  const MovedFields moved = find_moved_fields(info);
+  if (!info.spec.has_target() || moved.fields.back() == info.spec.target_index()) return;
+  const auto [height, width] = moved.size;
   const bool spatial = has_spatial_shape(info.spec.target().shape, height, width);
-  if (!spatial && !(request.targets.wants_quantities() &&
-                    holds_coordinates(images, height, width, std::ranges::any_of(steps, shifts))))
-    return;
+  const bool is_shifted = std::ranges::any_of(steps, shifts);
+  if (!spatial && !(request.targets.wants_quantities() && holds_coordinates(images, moved, is_shifted))) return;
 
   const std::string problem = fmt::format(
       "\"data.augment[{}]\" moves the image and not its target, but the targets of {} have a place in the image: {}.",
       moving - steps.begin(), info.targets_name,
       spatial ? fmt::format("each has the shape {}", to_string(info.spec.target().shape)) : "they are coordinates");
-  if (request.edition() > 1) refuse("{}\n  Remove \"data.augment\", or save augmented copies of both.", problem);
+  if (request.edition() > 1) {
+    refuse(
+        "{}\n  Remove \"data.augment\", or save augmented copies of both. Only targets that end in the image's height "
+        "and width, {}, move with it.",
+        problem, to_string(Shape{height, width}));
+  }
   notices.push_back({.text = problem + "\n  Remove \"data.augment\", and start again with --fresh.", .warning = true});
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
+
 #include "data/formats.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/io/folder.hpp"
@@ -77,6 +79,20 @@ std::vector<fs::path> batch_files(const std::vector<fs::path>& paths, SourceUse 
   return files;
 }
 
+SourceOptions read_cifar_options(const Section& source) {
+  const std::vector<fs::path> paths = source.files("paths", "CIFAR-10's binary batches, or their folder");
+  return {.open = [paths](const SourceRequest& request) {
+    std::string name = paths.front().string();
+    if (paths.size() > 1) name += " and " + count_of(std::ssize(paths) - 1, "more file");
+    if (!request.targets.wants_classes()) {
+      refuse("the labels of {} are classes.\n  Set \"loss.type\" to \"cross_entropy\".", name);
+    }
+    OpenedSource opened;
+    opened.source = std::make_shared<CifarSource>(batch_files(paths, request.use), name, opened.parts);
+    return opened;
+  }};
+}
+
 }  // namespace
 
 CifarBatch::CifarBatch(FileContent file) : file_(std::move(file)) {
@@ -92,18 +108,11 @@ CifarBatch::CifarBatch(FileContent file) : file_(std::move(file)) {
   }
 }
 
-SourceOpener read_cifar_options(const Section& source) {
-  const std::vector<fs::path> paths = source.files("paths", "CIFAR-10's binary batches, or their folder");
-  return [paths](const SourceRequest& request) {
-    std::string name = paths.front().string();
-    if (paths.size() > 1) name += " and " + count_of(std::ssize(paths) - 1, "more file");
-    if (!request.targets.wants_classes()) {
-      refuse("the labels of {} are classes.\n  Set \"loss.type\" to \"cross_entropy\".", name);
-    }
-    OpenedSource opened;
-    opened.source = std::make_shared<CifarSource>(batch_files(paths, request.use), name, opened.parts);
-    return opened;
-  };
+Format cifar_format() {
+  return {.name = "cifar",
+          .read_options = read_cifar_options,
+          .keys_for = [](const NewSource& given) { return keys_with_path(given, "paths"); },
+          .holds_pixels = true};
 }
 
 }  // namespace lockstep

@@ -6,7 +6,9 @@
 
 #include "data/charset.hpp"
 #include "data/edges/edge_list.hpp"
+#include "data/edges/looks_like_edges.hpp"
 #include "data/formats.hpp"
+#include "data/rows_file.hpp"
 #include "data/table/parsing/large_vector.hpp"
 #include "data/table/parsing/records.hpp"
 #include "lockstep/core/hash.hpp"
@@ -166,9 +168,7 @@ EdgesOptions for_request(EdgesOptions options, const SourceRequest& request) {
   return options;
 }
 
-}  // namespace
-
-SourceOpener read_edges_options(const Section& source) {
+SourceOptions read_edges_options(const Section& source) {
   EdgesOptions options{
       .path = source.file("path", "a text file with two node names on each line"),
       .negatives = source.integer(
@@ -177,7 +177,7 @@ SourceOpener read_edges_options(const Section& source) {
       .list = {.delimiter = read_delimiter(source)}};
   constexpr std::string_view header_help = "whether the first line names the columns; guessed if absent";
   if (source.has("header")) options.list.header = source.flag("header", false, header_help);
-  return [options, charset = read_charset(source)](const SourceRequest& request) {
+  return {.open = [options, charset = read_charset(source)](const SourceRequest& request) {
     const EdgesOptions wanted = for_request(options, request);
     if (!request.targets.negatives) {
       refuse("{} is a list of edges, which have no labels.\n  Set \"loss.type\" to \"negative_sampling\".",
@@ -186,7 +186,32 @@ SourceOpener read_edges_options(const Section& source) {
     EdgeList list = read_edge_list(TextContent(FileContent(wanted.path), charset_for(charset, request)), wanted.list);
     return request.use == SourceUse::train ? open_for_training(std::move(list), wanted, request)
                                            : open_with_known_nodes(std::move(list), wanted, request);
-  };
+  }};
+}
+
+bool is_edge_list(const OutlineRequest& request) {
+  return may_hold_rows(request) && !request.label && !request.decimal &&
+         looks_like_edges(content_of(request), is_named_as_table(request));
+}
+
+DataOutline outline_edges(const OutlineRequest& request) {
+  const EdgeList list =
+      read_edge_list(content_of(request), {.header = request.no_header ? std::optional(false) : std::nullopt});
+  return EdgesOutline{.edges = std::ssize(list.edges), .nodes = static_cast<int64_t>(list.nodes.size())};
+}
+
+}  // namespace
+
+Format edges_format() {
+  return {.name = "edges",
+          .read_options = read_edges_options,
+          .keys_for = keys_with_path,
+          .takes_arrays = false,
+          .names_file = nodes_file,
+          .model_use = ModelUse::export_weights,
+          .recognises = is_edge_list,
+          .outline = outline_edges,
+          .init_flags = {"--no-header", "--encoding"}};
 }
 
 }  // namespace lockstep

@@ -2,13 +2,17 @@
 #include <mutex>
 #include <set>
 
+#include <nlohmann/json.hpp>
+
 #include "data/augment/augment.hpp"
 #include "data/formats.hpp"
+#include "data/images/images_outline.hpp"
 #include "data/images/survey.hpp"
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/data/image_crop.hpp"
 #include "lockstep/data/inheritance.hpp"
+#include "lockstep/io/file_names.hpp"
 
 namespace lockstep {
 namespace {
@@ -138,9 +142,7 @@ OpenedSource open_images(const ImageOptions& options, const SourceRequest& reque
   return opened;
 }
 
-}  // namespace
-
-SourceOpener read_images_options(const Section& source) {
+SourceOptions read_images_options(const Section& source) {
   ImageOptions options{.path = source.file("path", "a folder with one folder of JPEG or PNG files for each class")};
   const Shape size = source.integers(
       "size",
@@ -154,13 +156,40 @@ SourceOpener read_images_options(const Section& source) {
   options.interpolation = static_cast<Interpolation>(
       source.choice("interpolation",
                     {.help = "the filter for resizing", .fallback = "bilinear", .choices = {"bilinear", "bicubic"}}));
-  return [options, key = source.name()](const SourceRequest& request) {
+  return {.open = [options, key = source.name()](const SourceRequest& request) {
     // Only now, since a model's folder may have given the size.
     if (const int64_t side = std::min(options.size.height, options.size.width); options.resize.value_or(side) < side) {
       refuse("\"{}.resize\" must be at least \"size\", {}, which is then cropped from the centre.", key, side);
     }
     return open_images(options, request);
-  };
+  }};
+}
+
+/// A model that was trained on another format's pixels gets the largest centre crop.
+Json keys_for_images(const NewSource& given) {
+  if (given.trained.contains("size")) return keys_with_path(given);
+  const Shape& image = given.spec.input().shape;
+  const Json keys{{"format", "images"}, {"size", {image[1], image[2]}}, {"resize", std::min(image[1], image[2])}};
+  return keys_with_path({.path = given.path, .labels = given.labels, .trained = keys, .spec = given.spec});
+}
+
+bool is_image_folder(const OutlineRequest& request) {
+  if (std::filesystem::is_directory(request.path)) return holds_images(request.path);
+  if (!is_image_name(request.path.string())) return false;
+  refuse_to_init(request, "Name the folder that has a folder for each class.");
+}
+
+}  // namespace
+
+Format images_format() {
+  return {.name = "images",
+          .read_options = read_images_options,
+          .preparation_keys = {"size", "resize", "interpolation"},
+          .keys_for = keys_for_images,
+          .holds_pixels = true,
+          .decodes_images = true,
+          .recognises = is_image_folder,
+          .outline = outline_images};
 }
 
 }  // namespace lockstep

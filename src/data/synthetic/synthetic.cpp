@@ -193,18 +193,25 @@ struct SyntheticTask {
 constexpr std::array tasks{SyntheticTask{"classes", read_classes_options}, SyntheticTask{"line", read_line_options},
                            SyntheticTask{"tokens", read_chain_options}};
 
-}  // namespace
-
-SourceOpener read_synthetic_options(const Section& source) {
+SourceOptions read_synthetic_options(const Section& source) {
   const SyntheticTask& task =
       source.choice("task", tasks, {.help = "what to generate", .fallback = "classes", .selects_keys = true});
   const int64_t samples =
       source.integer("samples", {.help = "how many samples", .fallback = 10'000, .min = 1, .max = 1'000'000'000'000});
-  return [open = task.read_options(source, samples)](const SourceRequest& request) {
+  return {.open = [open = task.read_options(source, samples)](const SourceRequest& request) {
     OpenedSource opened = open(request);
     opened.may_have_copies = false;
     return opened;
-  };
+  }};
+}
+
+}  // namespace
+
+Format synthetic_format() {
+  return {.name = "synthetic",
+          .read_options = read_synthetic_options,
+          .is_standardized = true,
+          .model_use = ModelUse::export_weights};
 }
 
 }  // namespace lockstep

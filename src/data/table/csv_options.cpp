@@ -1,11 +1,15 @@
 #include "data/charset.hpp"
 #include "data/formats.hpp"
+#include "data/rows_file.hpp"
 #include "data/table/csv.hpp"
+#include "data/table/parsing/first_rows.hpp"
 #include "data/table/parsing/records.hpp"
+#include "data/table/table_outline.hpp"
 
 namespace lockstep {
+namespace {
 
-SourceOpener read_csv_options(const Section& source) {
+SourceOptions read_csv_options(const Section& source) {
   constexpr std::array<std::optional<char>, 3> decimals{std::nullopt, '.', ','};
   const CsvOptions options{
       .path = source.file("path", "the table, as text"),
@@ -27,9 +31,33 @@ SourceOpener read_csv_options(const Section& source) {
           source.flag("header", true, "whether a line names the columns; if not, they are \"1\", \"2\" and so on"),
       .case_sensitive =
           source.flag("case_sensitive", false, "whether letter case tells columns, classes and categories apart")};
-  return [options, charset = read_charset(source)](const SourceRequest& request) {
-    return open_csv(TextContent(FileContent(options.path), charset_for(charset, request)), options, request);
-  };
+  return {.open =
+              [options, charset = read_charset(source)](const SourceRequest& request) {
+                return open_csv(TextContent(FileContent(options.path), charset_for(charset, request)), options,
+                                request);
+              },
+          .names = {.ignored_columns = options.ignore, .label_column = options.label}};
+}
+
+bool is_table(const OutlineRequest& request) {
+  return may_hold_rows(request) &&
+         (request.label || request.decimal || is_named_as_table(request) || looks_like_table(content_of(request)));
+}
+
+}  // namespace
+
+Format csv_format() {
+  return {.name = "csv",
+          .read_options = read_csv_options,
+          .preparation_keys = {"missing", "missing_values", "case_sensitive"},
+          .keys_for = keys_with_path,
+          .takes_arrays = false,
+          .names_file = "columns.json",
+          .recognises = is_table,
+          .outline = [](const OutlineRequest& request) -> DataOutline {
+            return outline_table(content_of(request), request);
+          },
+          .init_flags = {"--label", "--decimal", "--no-header", "--encoding"}};
 }
 
 }  // namespace lockstep

@@ -74,13 +74,11 @@ TokenStream open_shards(const std::vector<fs::path>& paths, SourceUse use, size_
   return stream;
 }
 
-}  // namespace
-
-SourceOpener read_tokens_options(const Section& source) {
+SourceOptions read_tokens_options(const Section& source) {
   const std::vector<fs::path> paths = source.files("path", "a file of tokens, a folder of them, or a list");
   const int64_t context = read_context(source);
   const TokenizerOption tokenizer(source);
-  return [=](const SourceRequest& request) {
+  return {.open = [=](const SourceRequest& request) {
     std::vector<Notice> notices;
     const Encoding encoding = tokenizer.encoding(request);
     TokenStream stream = open_shards(paths, request.use, token_bytes(encoding.id_count), notices);
@@ -90,7 +88,18 @@ SourceOpener read_tokens_options(const Section& source) {
     OpenedSource opened = cut_into_samples(std::move(stream), context, encoding, request);
     opened.notices.insert(opened.notices.begin(), notices.begin(), notices.end());
     return opened;
-  };
+  }};
+}
+
+}  // namespace
+
+Format tokens_format() {
+  return {.name = "tokens",
+          .read_options = read_tokens_options,
+          .keys_for = keys_with_path,
+          .takes_arrays = false,
+          .holds_tokens = true,
+          .model_use = ModelUse::export_weights};
 }
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lockstep/data/format.hpp"
 #include "lockstep/model/adapter.hpp"
 
 namespace lockstep {
@@ -25,8 +26,8 @@ bool is_all(const Json& numbers, double value) {
 
 void read_own(const Json& config, Preparation& stated) {
   const Json source = config.at("lockstep").value("data", Json::object());
-  const std::string format = source.value("format", "");
-  stated.of_pixels = format == "images" || format == "cifar" || config.value("input_divisor", 1.0) != 1;
+  const Format* format = find_format(source.value("format", ""));
+  stated.of_pixels = (format != nullptr && format->holds_pixels) || config.value("input_divisor", 1.0) != 1;
   for (const char* key : {"interpolation", "missing", "missing_values", "case_sensitive"}) {
     if (source.contains(key)) stated.source_keys[key] = source.at(key);
   }

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "lockstep/checkpoint/run_folder.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/data/format.hpp"
 #include "lockstep/data/inheritance.hpp"
+#include "lockstep/data/pixel_scale.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "setup/pretrained/description.hpp"
 
@@ -27,39 +28,6 @@ ModelFiles files_of_first_weights(const RunOptions& options, bool fresh, Listene
   return read_model_files(*folder.initial_weights());
 } catch (const Error& error) {
   fail(error.code(), "\"model.init_from\": {}", error.what());
-}
-
-/// Pixels from 0 to 255 go above this, and no others do.
-constexpr float far_above_one = 16;
-
-enum class Inputs { bytes, floats_to_1, floats_to_255, floats_within_1, centred_floats, other };
-
-/// Arrays of floats do not say what they are, so their first values must.
-Inputs look_at_inputs(const RunOptions& options, const std::string& format) {
-  if (format == "images" || format == "cifar") return Inputs::bytes;
-  const auto source =
-      options.data
-          .train(
-              {.seed = options.seed, .targets = target_request_of(options.loss), .id_inputs = options.model.id_inputs})
-          .source;
-  const TensorType& type = source->info().spec.input();
-  if (type.dtype != DType::f32) return type.dtype == DType::u8 ? Inputs::bytes : Inputs::other;
-  constexpr int64_t enough_values = 1 << 20;
-  std::vector<float> sample(type.elements());
-  float lowest = 0;
-  float largest = 0;
-  for (int64_t id = 0; id < source->info().samples && id * type.elements() < enough_values; ++id) {
-    source->read_field(id, 0, std::as_writable_bytes(std::span(sample)));
-    for (const float value : sample) {
-      if (!std::isfinite(value)) continue;
-      lowest = std::min(lowest, value);
-      largest = std::max(largest, value);
-    }
-  }
-  if (std::max(largest, -lowest) > far_above_one) return Inputs::floats_to_255;
-  // Resampling in floats overshoots a little.
-  if (lowest >= -0.25F) return Inputs::floats_to_1;
-  return lowest >= -1 && largest <= 1 && format != "synthetic" ? Inputs::floats_within_1 : Inputs::centred_floats;
 }
 
 /// Whether `normalize` takes some pixel from 0 to 1 well beyond -1 or 1.
@@ -104,14 +72,14 @@ class Follower {
   void follow(const ModelFiles& files) {
     const Json config = Json::parse(files.config);
     const Preparation stated = preparation_in(config);
-    const std::string format = data_.at("train").at("format");
+    const Format& format = *options_.data.format;
     refuse_other_kind(files, format, stated);
-    follow_normalize(stated, format, config.contains("lockstep"));
+    follow_normalize(stated, config.contains("lockstep"));
     for (const auto& entry : stated.source_keys.items()) follow_key(entry.key(), entry.value());
-    if (format == "images") follow_crop(stated);
-    if (!data_.contains("eval") || data_.at("eval").at("format") != format) return;
+    if (format.decodes_images) follow_crop(stated);
+    if (!data_.contains("eval") || data_.at("eval").at("format") != data_.at("train").at("format")) return;
     for (const auto& entry : data_.at("train").items()) {
-      const bool is_shared = format == "images" || stated.source_keys.contains(entry.key());
+      const bool is_shared = format.decodes_images || stated.source_keys.contains(entry.key());
       if (is_shared && is_open("eval", entry.key())) data_.at("eval")[entry.key()] = entry.value();
     }
   }
@@ -127,6 +95,12 @@ class Follower {
     return options_.data.left_open.contains("data." + source + "." + key);
   }
 
+  PixelScale pixel_scale() const {
+    return scale_of_inputs(
+        options_.data,
+        {.seed = options_.seed, .targets = target_request_of(options_.loss), .id_inputs = options_.model.id_inputs});
+  }
+
   void take(const std::string& key, Json& place, const Json& value) {
     place = value;
     taken_ += fmt::format("\n  {} = {}", key, value.dump());
@@ -137,13 +111,13 @@ class Follower {
                                             given.dump(), stated.dump())});
   }
 
-  void refuse_other_kind(const ModelFiles& files, const std::string& format, const Preparation& stated) const {
-    for (const auto& [file, needed] : {std::pair("columns.json", "csv"), std::pair("nodes.txt", "edges")}) {
-      if (!files.others.contains(file) || format == needed) continue;
+  void refuse_other_kind(const ModelFiles& files, const Format& format, const Preparation& stated) const {
+    for (const Format& needed : formats()) {
+      if (&needed == &format || !files.others.contains(std::string(needed.names_file))) continue;
       refuse(
           "\"model.init_from\" knows its inputs by the names in {}, which data of the format {} does not have.\n"
           "  Give the data in the format {}. To load the weights as they lie, copy their file out of that folder.",
-          file, quote(format), quote(needed));
+          needed.names_file, quote(format.name), quote(needed.name));
     }
     if (files.others.contains("preprocessor_config.json") && !stated.of_pixels && !data_.contains("normalize")) {
       refuse(
@@ -152,7 +126,7 @@ class Follower {
     }
   }
 
-  void follow_normalize(const Preparation& stated, const std::string& format, bool is_own) {
+  void follow_normalize(const Preparation& stated, bool is_own) {
     if (data_.contains("normalize")) {
       const Json theirs = stated.normalize.is_null() ? Json{{"mean", {0}}, {"std", {1}}} : stated.normalize;
       if ((is_own || stated.of_pixels) && !normalises_alike(data_.at("normalize"), theirs)) {
@@ -160,27 +134,27 @@ class Follower {
       }
       return;
     }
-    if (stated.of_pixels) return normalise_pixels(stated.normalize, look_at_inputs(options_, format));
+    if (stated.of_pixels) return normalise_pixels(stated.normalize, pixel_scale());
     if (stated.normalize.is_null()) return;
     // Bytes are divided by 255 as they are read, which the floats of that model were not.
-    const bool rescales = is_for_pixels_to_255(stated.normalize) && look_at_inputs(options_, format) == Inputs::bytes;
+    const bool rescales = is_for_pixels_to_255(stated.normalize) && pixel_scale() == PixelScale::bytes;
     take("data.normalize", data_["normalize"], rescales ? for_pixels_to_1(stated.normalize) : stated.normalize);
   }
 
-  void normalise_pixels(const Json& normalize, Inputs inputs) {
-    if (inputs == Inputs::floats_to_255) {
+  void normalise_pixels(const Json& normalize, PixelScale inputs) {
+    if (inputs == PixelScale::floats_to_255) {
       refuse(
           "\"model.init_from\" was trained on pixels from 0 to 1, but the floats of \"data.train\" go far beyond "
           "that.\n"
           "  Save them as uint8, divide them by 255, or give \"data.normalize\".");
     }
-    if (inputs == Inputs::floats_within_1 && (normalize.is_null() || spreads_beyond_1(normalize))) {
+    if (inputs == PixelScale::floats_within_1 && (normalize.is_null() || spreads_beyond_1(normalize))) {
       refuse(
           "the floats of \"data.train\" lie between -1 and 1, which is not how \"model.init_from\" scales its pixels.\n"
           "  Save them as uint8, or from 0 to 1. To use them as they are, set \"data.normalize\" to {}.",
           R"({"mean": 0, "std": 1})");
     }
-    if (inputs == Inputs::bytes || inputs == Inputs::floats_to_1) {
+    if (inputs == PixelScale::bytes || inputs == PixelScale::floats_to_1) {
       if (!normalize.is_null()) take("data.normalize", data_["normalize"], normalize);
       return;
     }

@@ -1,4 +1,4 @@
-#include "data/guess_format.hpp"
+#include "data/edges/looks_like_edges.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,7 @@
 #include "data/edges/edge_layout.hpp"
 #include "data/table/parsing/first_rows.hpp"
 #include "data/table/parsing/numbers.hpp"
-#include "data/text/json_documents.hpp"
 #include "lockstep/core/error.hpp"
-#include "lockstep/io/file_names.hpp"
 
 namespace lockstep {
 namespace {
@@ -113,7 +111,8 @@ bool names_weight_or_time(const Record& header) {
                              [&](const std::string& cell) { return std::ranges::count(names, fold(cell)) > 0; });
 }
 
-/// A few columns of names or whole numbers are edges, unless something shows a table.
+}  // namespace
+
 bool looks_like_edges(const TextContent& content, bool named_as_table) {
   const EdgeLayout layout = find_edge_layout(content, {});
   if (layout.named_columns && layout.width == 2) return true;
@@ -145,27 +144,6 @@ bool looks_like_edges(const TextContent& content, bool named_as_table) {
   if (named_as_table) return ends_mingle && (!has_header || layout.width == 2);
   // Where no name recurs, or one line does, there is no graph to learn.
   return more > 1 && (shared > 0 || fewer < survey.edges) && (ends_mingle || !survey.could_be_label(survey.from));
-}
-
-}  // namespace
-
-std::string guess_format(const OutlineRequest& request) {
-  const std::string path = request.path.string();
-  if (std::filesystem::is_directory(request.path)) return holds_images(request.path) ? "images" : "text";
-  const std::string extension = extension_of(path);
-  if (extension == ".npy" || extension == ".npz" || is_image_name(path)) {
-    refuse("init takes a table, a folder of images, a text or a list of edges, but {} is none of them.\n  {}", path,
-           is_image_name(path)
-               ? "Name the folder that has a folder for each class."
-               : R"(For arrays, set "data.train" to {"format": "npy", "inputs": "x.npy", "labels": "y.npy"}.)");
-  }
-  if (is_json_lines(path)) return "text";
-  if (request.label || request.decimal) return "csv";
-  if (extension == ".md") return "text";
-  const TextContent content(FileContent(request.path), {.name = request.encoding});
-  const bool named_as_table = extension == ".csv" || extension == ".tsv";
-  if (looks_like_edges(content, named_as_table)) return "edges";
-  return named_as_table || looks_like_table(content) ? "csv" : "text";
 }
 
 }  // namespace lockstep

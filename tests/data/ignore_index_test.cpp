@@ -1,0 +1,61 @@
+#include <algorithm>
+#include <numeric>
+
+#include "data/fixtures.hpp"
+#include "support/catch.hpp"
+
+namespace lockstep {
+namespace {
+
+DataSets open_labels(const test::DataFolder& folder, const std::vector<int32_t>& labels, int64_t ignore_index,
+                     const std::string& keys = "") {
+  std::vector<float> inputs(labels.size());
+  std::iota(inputs.begin(), inputs.end(), 0.5F);
+  const std::string shape = fmt::format("({},)", labels.size());
+  const std::string source = folder.source("train", "npy", test::npy_file("<f4", shape, test::bytes_of(inputs)),
+                                           test::npy_file("<i4", shape, test::bytes_of(labels)));
+  return folder.open(source + keys, {.ignore_index = ignore_index});
+}
+
+TEST_CASE("an ignored label is no class, and passes the checks against a model") {
+  const test::DataFolder folder;
+  for (const int32_t ignored : {-100, -1, 255}) {
+    const std::vector<int32_t> labels{ignored, 1, 0, ignored, 1};
+    const Dataset dataset = open_labels(folder, labels, ignored).train;
+    CHECK(dataset.classes() == 2);
+    CHECK(dataset.targets().class_counts == std::vector<int64_t>{1, 2});
+    CHECK(dataset.targets().ignored == 2);
+    dataset.check_labels(2);
+    CHECK(test::contents_of(dataset.within({.targets = 2})).labels == labels);
+  }
+}
+
+TEST_CASE("a label that looks like a mark for no class is refused with the setting that ignores it") {
+  const test::DataFolder folder;
+  for (const int32_t mark : {-1, 255}) {
+    const Dataset dataset = open_labels(folder, {0, mark, 1}, -100).train;
+    CHECK_THAT(test::error_of([&] { dataset.check_labels(2); }),
+               ContainsSubstring(fmt::format("set \"loss.ignore_index\" to {}.", mark)));
+  }
+}
+
+TEST_CASE("a holdout takes its share of each class, and no sample whose label is ignored") {
+  std::vector<int32_t> labels(60, -100);
+  std::fill_n(labels.begin(), 10, 0);
+  std::fill_n(labels.end() - 20, 20, 1);
+  const test::DataFolder folder;
+  const DataSets sets = open_labels(folder, labels, -100, R"(, "holdout": 0.2)");
+  CHECK(test::contents_of(*sets.eval).labels == std::vector{0, 0, 1, 1, 1, 1});
+}
+
+TEST_CASE("a table's label that is written as the ignore_index, but is another class, is refused") {
+  const test::DataFolder folder;
+  folder.write("t.csv", "x,y\n1,-1\n2,0\n3,1\n4,1\n");
+  const auto open = [&] {
+    folder.open(R"("train": {"format": "csv", "path": "t.csv", "label": "y"})", {.ignore_index = -1});
+  };
+  CHECK_THAT(test::error_of(open), ContainsSubstring("the label -1 is class 0"));
+}
+
+}  // namespace
+}  // namespace lockstep
