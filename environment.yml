@@ -18,6 +18,7 @@ dependencies:
   - fmt
   - xxhash
   - zlib
+  - libzip
   - libjpeg-turbo
   - libpng
   - pcre2

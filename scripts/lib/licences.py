@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 # Their code is compiled into lockstep's own files.
-HEADER_PACKAGES = ("libcli11-dev", "nlohmann-json3-dev", "libfast-float-dev", "libprotozero-dev")
+HEADER_PACKAGES = ("libcli11-dev", "nlohmann-json3-dev", "libfast-float-dev")
 
 
 def dpkg_query(*arguments: str) -> str:

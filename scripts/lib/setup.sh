@@ -7,7 +7,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/lockstep
 # A need is a Debian package. "A|B" takes the first that the system offers, and "COMMAND:A" is met by any such command.
 build_needs=(g++:g++ cmake:cmake ninja:ninja-build ccache:ccache libopenmpi-dev openmpi-bin libdnnl-dev libhwy-dev
   libcli11-dev nlohmann-json3-dev libfmt-dev libxxhash-dev zlib1g-dev libutf8proc-dev
-  'libjpeg62-turbo-dev|libjpeg-turbo8-dev' libpng-dev libpcre2-dev libfast-float-dev libprotozero-dev)
+  'libjpeg62-turbo-dev|libjpeg-turbo8-dev' libpng-dev libpcre2-dev libfast-float-dev libzip-dev)
 
 say() { echo "==> $*" >&2; }
 

@@ -1,6 +1,4 @@
-find_package(Protozero REQUIRED)
-
-lockstep_room(observe USES core system PRIVATE Protozero::Protozero)
+lockstep_room(observe USES core system)
 
 # The report's page, style and script become string constants.
 foreach(asset page.html style.css readout.js)

@@ -1,7 +1,6 @@
 #pragma once
 
-// Appends a field to an encoded message, or lists its fields. CMake takes protobuf_protozero.cpp, or without that
-// library protobuf_plain.cpp.
+// Appends a field to an encoded message, or lists its fields: all of protobuf that TensorBoard's files need.
 
 #include <cstdint>
 #include <string>

@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+import zipfile
 from pathlib import Path
 from unittest import mock
 
@@ -153,6 +154,18 @@ def test_an_unusable_npz_member_is_refused_with_its_cause(lockstep):
     assert "checksum" in refusal(lockstep, members(archive))
     archive.write_bytes(whole[:-30])
     assert "cut short" in refusal(lockstep, members(archive))
+
+
+def test_an_npz_member_that_is_encrypted_or_packed_by_bzip2_is_refused(lockstep):
+    archive = lockstep.folder / "both.npz"
+    np.savez(archive, x=INPUTS, y=LABELS)
+    content = bytearray(archive.read_bytes())
+    content[content.index(b"PK\x01\x02") + 8] |= 1
+    archive.write_bytes(content)
+    assert "both.npz:x is encrypted" in refusal(lockstep, members(archive))
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_BZIP2) as packed, packed.open("x.npy", "w") as member:
+        np.save(member, INPUTS)
+    assert "packed in a way" in refusal(lockstep, members(archive, labels="x"))
 
 
 def test_an_npz_member_that_claims_too_much_is_refused_before_it_is_unpacked(lockstep):

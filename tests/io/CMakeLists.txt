@@ -1,0 +1,1 @@
+lockstep_test(io USES io)
