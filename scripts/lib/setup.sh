@@ -75,6 +75,19 @@ require() {
   fi
 }
 
+# go_on_without WHAT CONSEQUENCE: for a download that has failed. CI must not pass without it.
+go_on_without() {
+  [[ ! ${CI:-} ]] || die "could not install $1, which CI needs."
+  say "Could not install $1. $2"
+}
+
+install_for_tests() {
+  local need
+  for need in "$@"; do
+    try_to_install "$need" || go_on_without "${need#*:}" "The tests that need it will be skipped."
+  done
+}
+
 # conda_environment FOLDER PACKAGE...: fails if there is no conda here, or it cannot get the packages.
 conda_environment() {
   local folder=$1 conda
@@ -111,13 +124,28 @@ python_tools() {
   ) 9>"$folder.lock" >&2 && echo "$folder/bin"
 }
 
+# Prints the command for clang-format or clang-tidy. Releases disagree, so everyone uses the same one.
+clang_tool() {
+  local release=22
+  local folder=$cache/clang-$release
+  if [[ -x $folder/bin/$1 ]]; then
+    echo "$folder/bin/$1"
+  elif try_to_install "$1-$release:$1-$release"; then
+    echo "$1-$release"
+  elif conda_environment "$folder" "clang-tools=$release" "clang-$release"; then
+    echo "$folder/bin/$1"
+  else
+    die "$1 $release is in neither the system's packages nor conda-forge. Put $1-$release on the PATH."
+  fi
+}
+
 has_nvcc() { has nvcc || [[ -x /usr/local/cuda/bin/nvcc ]]; }
 
 # Without these headers CMake leaves the plugin out, or fails if it was told to build it.
 fetch_cuda_headers() {
   has_nvcc || return 0
   python3 -m pip --version >/dev/null 2>&1 || try_to_install python3-pip || true
-  scripts/fetch-cudnn-frontend || say "The CUDA plugin cannot be built without cudnn-frontend."
+  scripts/fetch-cudnn-frontend || go_on_without cudnn-frontend "The CUDA plugin cannot be built without it."
 }
 
 # Configures build/ with the given options, and then those in $CMAKE_ARGS.
@@ -139,6 +167,8 @@ build_executable() {
 
 # Installs what the tests need, and configures build/ to have them.
 configure_with_tests() {
+  # .ci/run has done so, and its steps run side by side.
+  [[ ! ${LOCKSTEP_CONFIGURED:-} ]] || return 0
   require "${build_needs[@]}" 'libcatch2-dev|catch2' python3-pytest python3-numpy python3-jsonschema dpkg-dev ip:iproute2
   fetch_cuda_headers
   configure -DLOCKSTEP_TESTS=ON

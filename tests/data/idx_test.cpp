@@ -1,11 +1,11 @@
 #include <sys/stat.h>
 
 #include <cmath>
-#include <iostream>
 #include <numeric>
 
 #include "data/fixtures.hpp"
 #include "support/catch.hpp"
+#include "support/downloads.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -88,7 +88,7 @@ TEST_CASE("a folder or a pipe in place of a file is refused, not waited for") {
 TEST_CASE("Fashion-MNIST's test set has its published size, balance and brightness") {
   const std::string prefix = "/usr/share/datasets/fashion-mnist/t10k";
   if (!std::filesystem::exists(prefix + "-images-idx3-ubyte.gz")) {
-    std::cout << "SKIPPED: dataset-fashion-mnist is not installed\n";
+    test::not_downloaded("Fashion-MNIST (Debian's dataset-fashion-mnist)");
     return;
   }
   const std::string source = fmt::format(

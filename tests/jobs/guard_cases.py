@@ -2,12 +2,9 @@
 
 import gzip
 import os
-from pathlib import Path
 
 import numpy as np
-import pytest
-
-FASHION = Path("/usr/share/datasets/fashion-mnist")
+from downloads import FASHION_MNIST, need_fashion_mnist
 
 
 def seeds(default):
@@ -38,14 +35,13 @@ def blobs(samples=256, classes=4, noise=0.5, seed=0):
 
 def fashion_data(folder):
     """A config's `data`: Fashion-MNIST, unpacked once into `folder` so that each run starts quickly."""
-    if not FASHION.is_dir():
-        pytest.skip("Fashion-MNIST is not installed (Debian's dataset-fashion-mnist)")
+    need_fashion_mnist()
     data = {}
     for split, prefix in ("train", "train"), ("eval", "t10k"):
         data[split] = {"format": "idx"}
         for key, name in ("inputs", "images-idx3"), ("labels", "labels-idx1"):
             unpacked = folder / f"{prefix}-{name}-ubyte"
-            unpacked.write_bytes(gzip.decompress((FASHION / f"{unpacked.name}.gz").read_bytes()))
+            unpacked.write_bytes(gzip.decompress((FASHION_MNIST / f"{unpacked.name}.gz").read_bytes()))
             data[split][key] = str(unpacked)
     return data
 

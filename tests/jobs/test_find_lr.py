@@ -1,10 +1,10 @@
 """The rate that lockstep find-lr suggests must train."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
+from downloads import need_fashion_mnist
 from harness import ROOT
 
 FASHION = json.loads((ROOT / "configs/fashion_cnn.json").read_text())
@@ -59,8 +59,8 @@ def test_it_says_when_there_is_nothing_to_learn_or_nothing_finite(lockstep):
     assert lockstep.run("find-lr", broken.config, exit_code=2).errors
 
 
-@pytest.mark.skipif(not Path(FASHION["data"]["train"]["inputs"]).exists(), reason="Fashion-MNIST is not installed")
 def test_its_rate_trains_the_fashion_cnn_to_88_percent_in_one_epoch(lockstep):
+    need_fashion_mnist()
     run = lockstep.config({"train.epochs": 1}, base=FASHION)
     lockstep.train(run, "--set", f"optimizer.lr={find_lr(lockstep, run, timeout=600)['suggested_lr']}", timeout=600)
     assert run.events("eval")[-1]["accuracy"] >= 0.88

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from downloads import CACHE, not_downloaded
 from harness import ROOT
 
 SOUND_PROJECT = {
@@ -77,9 +78,9 @@ def test_a_breach_of_the_order_of_rooms_is_named(tmp_path, file, text, fault):
 
 @pytest.fixture
 def program():
-    found = shutil.which("clang-tidy-22") or shutil.which("clang-tidy")
+    found = shutil.which("clang-tidy-22") or shutil.which(CACHE / "clang-22/bin/clang-tidy")
     if not found:
-        pytest.skip("clang-tidy is not installed")
+        not_downloaded("clang-tidy 22")
     return found
 
 

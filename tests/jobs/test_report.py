@@ -8,6 +8,7 @@ import shutil
 import subprocess
 
 import pytest
+from downloads import not_downloaded
 
 SCORED = {"data.holdout": 0.25, "train.steps": 60, "train.eval_every": 20, "checkpoint.every": 20}
 MARKUP = "<img src=x onerror=alert(1)>'\"&"
@@ -107,8 +108,9 @@ def test_many_classes_are_in_the_report_and_not_in_the_metrics(lockstep):
     assert len(json.loads(lockstep.run("eval", run.dir).stdout)["classes"]) == 40
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_a_browser_shows_the_curves_and_users_text_without_an_error(lockstep):
+    if not shutil.which("chromium"):
+        not_downloaded("Chromium")
     rows = [f"{index % 7},{index % 2},{'plain' if index % 2 else '<b>bold</b>'}" for index in range(80)]
     (lockstep.folder / "table.csv").write_text("\n".join(["a,b,label", *rows]))
     source = {"format": "csv", "path": "table.csv", "label": "label"}

@@ -5,9 +5,13 @@ import re
 import subprocess
 
 import pytest
+from downloads import not_downloaded
 from harness import BUILD, ROOT
 
-jsonschema = pytest.importorskip("jsonschema")
+try:
+    import jsonschema
+except ImportError:
+    not_downloaded("jsonschema")
 
 
 @pytest.fixture(scope="module")

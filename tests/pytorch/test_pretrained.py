@@ -12,6 +12,7 @@ import timm
 import torch
 import torchvision
 import transformers
+from downloads import not_downloaded
 from harness import ROOT
 from PIL import Image
 from safetensors.torch import load_file
@@ -26,7 +27,7 @@ def fetched(name, tmp_path_factory):
     command = [ROOT / "scripts/fetch-model", name, folder]
     fetch = subprocess.run(command, env=os.environ | {"PYTHON": sys.executable}, capture_output=True, text=True)
     if "cannot download" in fetch.stderr:
-        pytest.skip(f"{name} cannot be downloaded")
+        not_downloaded(f"{name} ({fetch.stderr.strip()})")
     assert fetch.returncode == 0, fetch.stderr
     return folder
 

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from downloads import not_downloaded
 from huggingface_hub import snapshot_download
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processors, trainers
 from tokenizers import normalizers as norm
@@ -36,7 +37,7 @@ def fetched(name):
     try:
         return snapshot_download(name, allow_patterns=files)
     except OSError as error:
-        pytest.skip(f"{name} cannot be downloaded: {error}")
+        not_downloaded(f"{name} ({error})")
 
 
 def assert_same_ids(lockstep, folder, documents, encode, end, dtype="<u2"):

@@ -4,6 +4,7 @@ import csv
 import random
 import re
 
+from downloads import need_fashion_mnist
 from harness import BUILD, ROOT, Run
 
 SPECIES = {"Wren": (13, 9), "Robin": (21, 18), "Blackbird": (36, 100)}
@@ -39,3 +40,5 @@ def test_the_commands_work(lockstep):
     assert [event["step"] for event in birds.events("guard") if event["action"] == "skip"] == [20]
     assert (birds.dir / "report.html").exists()
     assert (lockstep.folder / "exported/model.safetensors").exists()
+    # Without it, the quickstart has trained on synthetic data.
+    need_fashion_mnist()
