@@ -28,6 +28,18 @@ struct Entry {
 }  // namespace
 
 constexpr std::array kernels{
+    // The primitives.
+    Entry{LOCKSTEP_KERNEL(elementwise)},
+    Entry{LOCKSTEP_KERNEL(reduce)},
+    Entry{LOCKSTEP_KERNEL(matmul)},
+    Entry{LOCKSTEP_KERNEL(permute)},
+    Entry{LOCKSTEP_KERNEL(slice)},
+    Entry{LOCKSTEP_KERNEL(pad)},
+    Entry{LOCKSTEP_KERNEL(gather)},
+    Entry{LOCKSTEP_KERNEL(scatter_add)},
+    Entry{LOCKSTEP_KERNEL(softmax)},
+    Entry{LOCKSTEP_KERNEL(constant)},
+    // Fused ops.
     Entry{LOCKSTEP_KERNEL(attention)},
     Entry{LOCKSTEP_KERNEL(attention_gradient)},
     Entry{LOCKSTEP_KERNEL(cached_attention)},

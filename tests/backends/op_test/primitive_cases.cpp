@@ -38,8 +38,9 @@ void add_scalar_op(Table& table, std::string_view what, ScalarOp op, DType resul
   table.add(ops::Elementwise(program, shape), what, inputs, checks);
 }
 
+// No product of two is denormal, which the CPU takes for 0.
 HostTensor special_floats(const Shape& shape) {
-  return floats(shape, {0, -0.0F, 1, -1, 2, -3, 0.5, -2.5, 1e-20F, -1e-6F, 50, -50, 200, -200, infinity, -infinity,
+  return floats(shape, {0, -0.0F, 1, -1, 2, -3, 0.5, -2.5, 1e-15F, -1e-6F, 50, -50, 200, -200, infinity, -infinity,
                         not_a_number});
 }
 
@@ -115,6 +116,8 @@ void add_broadcast_cases(Table& table) {
   const std::vector<std::pair<Shape, Shape>> shapes{{{}, {}},
                                                     {{37}, {}},
                                                     {{5, 67}, {67}},
+                                                    {{5, 3, 8}, {5, 1, 8}},
+                                                    {{5, 8}, {5, 1}},
                                                     {{5, 1}, {5, 67}},
                                                     {{300, 3}, {300, 1}},
                                                     {{2, 19, 3, 5}, {2, 19, 3, 5}},
@@ -244,6 +247,9 @@ void add_movement_cases(Table& table) {
   add_for_each_dtype(ops::Permute({1, 0}), "a transpose", {37, 19});
   add_for_each_dtype(ops::Permute({0, 2, 1, 3}), "heads", {2, 5, 3, 4});
   add_for_each_dtype(ops::Permute({3, 0, 2, 1}), "no axis in place", {2, 5, 3, 4});
+  add_for_each_dtype(ops::Permute({3, 2, 0, 1}), "a transpose between other axes", {2, 9, 3, 11});
+  add_for_each_dtype(ops::Slice(1, 8, 16), "aligned runs", {3, 32});
+  add_for_each_dtype(ops::Pad(1, 4, 32), "aligned runs", {3, 16});
   table.add(ops::Permute({0, 1}), "none", {random.uniform({3, 5})});
   table.add(ops::Permute({7, 5, 3, 1, 6, 4, 2, 0}), "eight axes", {random.uniform({2, 3, 2, 2, 3, 2, 2, 2})});
   table.add(ops::Permute({0, 2, 1}), "many elements", {random.uniform({3, 131, 179})});
@@ -278,6 +284,9 @@ void add_indexing_cases(Table& table) {
   add_both("the same for each sample", {2, 5, 3, 4}, 1, random.classes({1, 7, 3, 4}, 5), 1);
   add_both("each sample's own rows", {3, 5, 19}, 1, random.classes({3, 7, 1}, 5), 1);
   add_both("many to few", {3}, 0, random.classes({301}, 3), 0);
+  add_both("many to few, each element's own", {2, 3, 5}, 1, random.classes({2, 301, 5}, 4), 0);
+  add_both("many to few, the same for each sample", {2, 3, 5}, 1, random.classes({1, 301, 5}, 4), 0);
+  add_both("many to few, each sample's own rows", {2, 3, 132}, 1, random.classes({2, 301, 1}, 4), 0);
   add_both("many elements", {1031, 67}, 0, random.classes({1049, 1}, 1031), 0);
   const HostTensor stray = labels({1, 7}, {2, -1, 5, most_int, least_int, -100, 0});
   add_both("indices out of range", {3, 5}, 1, stray, 0);

@@ -10,7 +10,7 @@ namespace lockstep::cuda {
 /// A positive divisor that the host knows, for dividends that are not negative.
 template <typename Index>
 struct Divisor {
-  explicit Divisor(int64_t divisor) : value(divisor) {}
+  explicit Divisor(int64_t divisor = 1) : value(divisor) {}
   __device__ Index divide(Index dividend) const { return dividend / value; }
 
   Index value;
@@ -20,7 +20,7 @@ struct Divisor {
 /// Montgomery, "Division by invariant integers using multiplication", theorem 4.2.
 template <>
 struct Divisor<int32_t> {
-  explicit Divisor(int64_t divisor)
+  explicit Divisor(int64_t divisor = 1)
       : value(static_cast<int32_t>(divisor)),
         shift(31 + static_cast<uint32_t>(std::bit_width(static_cast<uint32_t>(divisor - 1)))),
         factor(static_cast<uint32_t>(divide_up(int64_t{1} << shift, divisor))) {}

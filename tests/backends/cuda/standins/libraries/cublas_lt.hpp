@@ -23,8 +23,15 @@ struct MatrixLayout {
   int64_t columns = 0;
   int64_t leading_dimension = 0;
   bool bf16 = false;
+  int32_t batch_count = 1;
+  int64_t batch_stride = 0;  ///< In elements.
 
-  size_t bytes() const { return (((columns - 1) * leading_dimension) + rows) * element_bytes(bf16); }
+  size_t bytes() const {
+    return (((batch_count - 1) * batch_stride) + ((columns - 1) * leading_dimension) + rows) * element_bytes(bf16);
+  }
+  int64_t index(int64_t matrix, int64_t row, int64_t column) const {
+    return (matrix * batch_stride) + (column * leading_dimension) + row;
+  }
 };
 
 struct MatmulDescription {

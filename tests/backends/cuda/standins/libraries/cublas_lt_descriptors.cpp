@@ -48,6 +48,16 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDa
 
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { return destroy<MatrixLayout>(layout); }
 
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t attribute, const void* value,
+                                                size_t bytes) {
+  const LockedGpu gpu;
+  MatrixLayout& state = *gpu->handles.find<MatrixLayout>(layout);
+  if (attribute == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) return assign(state.batch_count, value, bytes);
+  require_modelled(attribute == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, "this attribute of a matrix");
+  return assign(state.batch_stride, value, bytes);
+}
+
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* description, cublasComputeType_t compute_type,
                                         cudaDataType_t scale_type) {
   require_modelled(compute_type == CUBLAS_COMPUTE_32F || compute_type == CUBLAS_COMPUTE_32F_FAST_TF32,

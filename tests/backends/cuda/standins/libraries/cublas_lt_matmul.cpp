@@ -1,5 +1,7 @@
 // D = alpha op(A) op(B) + beta C + bias, by an algorithm that takes all that its caller allowed.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -45,7 +47,12 @@ cublasStatus_t validate(const Problem& problem) {
     if (layout.leading_dimension < layout.rows) {
       return refuse(CUBLAS_STATUS_INVALID_VALUE, "a leading dimension is less than its matrix's rows");
     }
+    if (layout.batch_count < 1 || layout.batch_count != problem.d.batch_count) {
+      return refuse(CUBLAS_STATUS_INVALID_VALUE, "the matrices of a matmul differ in their batch counts");
+    }
   }
+  // The documentation promises no count, and a grid has no more layers.
+  if (problem.d.batch_count > 65535) return refuse(CUBLAS_STATUS_NOT_SUPPORTED, "a batch has too many matrices");
   const auto shape = [](const MatrixLayout& layout, bool transposed) {
     return transposed ? std::pair(layout.columns, layout.rows) : std::pair(layout.rows, layout.columns);
   };
@@ -69,12 +76,16 @@ Problem find_problem(const Handles& handles, cublasLtHandle_t library, cublasLtM
 }
 
 void check_memory(const Memory& memory, const Problem& problem, const Algorithm& algorithm, const Operands& operands) {
-  memory.require_on_device(operands.a, problem.a.bytes(), algorithm.alignments[0], "a matmul's A");
-  memory.require_on_device(operands.b, problem.b.bytes(), algorithm.alignments[1], "a matmul's B");
-  if (operands.beta != 0) {
-    memory.require_on_device(operands.c, problem.c.bytes(), algorithm.alignments[2], "a matmul's C");
-  }
-  memory.require_on_device(operands.d, problem.d.bytes(), algorithm.alignments[3], "a matmul's D");
+  const auto require = [&](const void* first, const MatrixLayout& layout, uint32_t alignment, const char* name) {
+    memory.require_on_device(first, layout.bytes(), alignment, name);
+    if (layout.batch_count > 1 && layout.batch_stride * element_bytes(layout.bf16) % alignment != 0) {
+      fault(fmt::format("the second matrix of {} is not aligned to {} bytes", name, alignment));
+    }
+  };
+  require(operands.a, problem.a, algorithm.alignments[0], "a matmul's A");
+  require(operands.b, problem.b, algorithm.alignments[1], "a matmul's B");
+  if (operands.beta != 0) require(operands.c, problem.c, algorithm.alignments[2], "a matmul's C");
+  require(operands.d, problem.d, algorithm.alignments[3], "a matmul's D");
   if (problem.has_bias()) {
     memory.require_on_device(problem.description.bias, problem.d.rows * element_bytes(problem.d.bf16),
                              algorithm.bias_alignment, "a matmul's bias");
@@ -85,10 +96,10 @@ void check_memory(const Memory& memory, const Problem& problem, const Algorithm&
   }
 }
 
-void multiply(const Problem& problem, const Algorithm& algorithm, const Operands& operands) {
+void multiply(const Problem& problem, const Algorithm& algorithm, const Operands& operands, int64_t batch) {
   const auto element = [&](const void* matrix, const MatrixLayout& layout, bool transposed, int64_t i, int64_t j) {
-    const float value = read_element(
-        matrix, layout.bf16, transposed ? j + (i * layout.leading_dimension) : i + (j * layout.leading_dimension));
+    const float value =
+        read_element(matrix, layout.bf16, transposed ? layout.index(batch, j, i) : layout.index(batch, i, j));
     return static_cast<double>(algorithm.rounds_to_tf32 != 0 ? round_to_tf32(value) : value);
   };
   const auto [m, n, k] = problem.sizes();
@@ -103,9 +114,9 @@ void multiply(const Problem& problem, const Algorithm& algorithm, const Operands
       sum *= operands.alpha;
       const bool bf16 = problem.d.bf16;
       if (operands.beta != 0)
-        sum += operands.beta * read_element(operands.c, bf16, row + (column * problem.c.leading_dimension));
+        sum += operands.beta * read_element(operands.c, bf16, problem.c.index(batch, row, column));
       if (problem.has_bias()) sum += read_element(problem.description.bias, bf16, row);
-      write_element(operands.d, bf16, row + (column * problem.d.leading_dimension), sum);
+      write_element(operands.d, bf16, problem.d.index(batch, row, column), sum);
     }
   }
 }
@@ -176,7 +187,11 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t library, cublasLtMatmulDesc_t des
                           .d = d};
   check_memory(gpu->memory, problem, algorithm, operands);
   ++gpu->report[problem.a.bf16 ? "bf16_matmuls" : "f32_matmuls"];
-  const auto run = [=] { with_scratch(workspace, workspace_bytes, [&] { multiply(problem, algorithm, operands); }); };
+  const auto run = [=] {
+    with_scratch(workspace, workspace_bytes, [&] {
+      for (int64_t batch = 0; batch < problem.d.batch_count; ++batch) multiply(problem, algorithm, operands, batch);
+    });
+  };
   const bool queued = gpu->submit(stream, at_once("a matmul", run)) == cudaSuccess;
   return queued ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }

@@ -18,6 +18,8 @@ struct Matmul {
   std::vector<float> bias;
   size_t a_offset = 0;
   size_t workspace_bytes = 256;
+  /// Of a second matrix in `a`, in elements. Both take the same column, and the results lie 256 bytes apart.
+  int64_t second_a = 0;
 };
 
 cublasLtMatrixLayout_t layout(uint64_t rows, uint64_t columns, int64_t leading) {
@@ -26,12 +28,18 @@ cublasLtMatrixLayout_t layout(uint64_t rows, uint64_t columns, int64_t leading) 
   return made;
 }
 
+void make_batch_of_two(cublasLtMatrixLayout_t matrix, int64_t stride) {
+  const int32_t count = 2;
+  must(cublasLtMatrixLayoutSetAttribute(matrix, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count));
+  must(cublasLtMatrixLayoutSetAttribute(matrix, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride));
+}
+
 template <typename Value>
 void set(cublasLtMatmulDesc_t description, cublasLtMatmulDescAttributes_t attribute, Value value) {
   must(cublasLtMatmulDescSetAttribute(description, attribute, static_cast<const void*>(&value), sizeof value));
 }
 
-/// The product, or else the status that refused it.
+/// The last product, or else the status that refused it.
 Numbers multiply(const Matmul& matmul) {
   cublasLtHandle_t library = nullptr;
   cublasLtMatmulDesc_t description = nullptr;
@@ -50,6 +58,12 @@ Numbers multiply(const Matmul& matmul) {
   auto* a = layout(matmul.a_rows, matmul.a_columns, matmul.a_leading);
   auto* b = layout(3, 1, 3);
   auto* d = layout(2, 1, 2);
+  const int64_t last_result = matmul.second_a > 0 ? 64 : 0;
+  if (matmul.second_a > 0) {
+    make_batch_of_two(a, matmul.second_a);
+    make_batch_of_two(b, 0);
+    make_batch_of_two(d, last_result);
+  }
   cublasLtMatmulHeuristicResult_t choice{};
   int found = 0;
   cublasStatus_t status =
@@ -58,11 +72,11 @@ Numbers multiply(const Matmul& matmul) {
 
   const float alpha = 1;
   const float beta = 0;
-  float* result = on_device(2);
+  float* result = on_device(last_result + 2);
   cudaStream_t stream = new_stream();
   status = cublasLtMatmul(library, description, &alpha, uploaded(matmul.a) + matmul.a_offset, a, uploaded({1, 10, 100}),
                           b, &beta, result, d, result, d, &choice.algo, on_device(64), matmul.workspace_bytes, stream);
-  return status == CUBLAS_STATUS_SUCCESS ? downloaded(result, 2, stream) : numbers(status);
+  return status == CUBLAS_STATUS_SUCCESS ? downloaded(result + last_result, 2, stream) : numbers(status);
 }
 
 Numbers result_of(const Matmul& matmul) {
@@ -76,6 +90,14 @@ TEST_CASE("a matmul follows its layouts, its transposes and its bias") {
   CHECK(result_of({.a = {1, 2, 0, 3, 4, 0, 5, 6}, .a_leading = 3}) == numbers(531, 642));
   CHECK(result_of({.a_rows = 3, .a_columns = 2, .a_leading = 3, .transform_a = CUBLAS_OP_T}) == numbers(321, 654));
   CHECK(result_of({.bias = {1000, 2000}}) == numbers(1531, 2642));
+}
+
+TEST_CASE("each matrix of a batch lies at its stride, and must be as aligned as the first") {
+  std::vector<float> a(70);
+  a[64] = 7;
+  a[69] = 9;
+  CHECK(result_of({.a = a, .second_a = 64}) == numbers(7, 900));
+  CHECK_THAT(fault_of([&] { multiply({.a = a, .second_a = 6}); }), ContainsSubstring("second matrix of a matmul's A"));
 }
 
 TEST_CASE("only a matmul that allows TF32 loses bits") {
