@@ -2,6 +2,7 @@
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/graph/graph.hpp"
+#include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/tensor.hpp"
 
 namespace lockstep::ops {
@@ -27,18 +28,10 @@ InputGradients Concat::gradient(Graph& graph, const GradientRequest& request) co
   int64_t begin = 0;
   for (size_t input = 0; input < gradients.size(); ++input) {
     const int64_t size = graph.shape(request.inputs[input])[axis];
-    if (request.wanted[input])
-      gradients[input] = graph.add(ConcatGradient(axis, begin, size), {request.output_gradient()});
+    if (request.wanted[input]) gradients[input] = graph.add(Slice(axis, begin, size), {request.output_gradient()});
     begin += size;
   }
   return gradients;
-}
-
-std::vector<TensorType> ConcatGradient::infer(std::span<const TensorType> inputs) const {
-  Shape part = inputs[0].shape;
-  expect(begin + size <= part.at(axis), "a part lies within the whole");
-  part[axis] = size;
-  return {{.shape = part}};
 }
 
 std::vector<ValueId> Concat::decompose(Graph& graph, std::span<const ValueId> inputs) const {

@@ -15,15 +15,4 @@ struct Concat : NamedOp<Concat> {
   size_t axis;
 };
 
-/// (dy) → its `size` positions from `begin` on along `axis`: the gradient of one of the joined tensors.
-struct ConcatGradient : NamedOp<ConcatGradient> {
-  static constexpr std::string_view name = "concat_gradient";
-  ConcatGradient(size_t joined_axis, int64_t first, int64_t count) : axis(joined_axis), begin(first), size(count) {}
-  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
-
-  size_t axis;
-  int64_t begin;
-  int64_t size;
-};
-
 }  // namespace lockstep::ops

@@ -49,7 +49,6 @@ constexpr std::array kernels{
     Entry{LOCKSTEP_KERNEL(batch_norm_inference_gradient)},
     Entry{LOCKSTEP_KERNEL(bias_gradient)},
     Entry{LOCKSTEP_KERNEL(concat)},
-    Entry{LOCKSTEP_KERNEL(concat_gradient)},
     Entry{LOCKSTEP_KERNEL(conv2d), any_chain_after_bias},
     Entry{LOCKSTEP_KERNEL(conv2d_input_gradient)},
     Entry{LOCKSTEP_KERNEL(conv2d_weight_gradient)},

@@ -3,6 +3,7 @@
 #include "lockstep/ops/concat.hpp"
 #include "lockstep/ops/normalize.hpp"
 #include "lockstep/ops/pool2d.hpp"
+#include "lockstep/ops/primitives.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -75,7 +76,7 @@ void add_concat(Table& table, Shape shape, size_t axis, const std::vector<int64_
   shape[axis] = joined;
   const std::string what = fmt::format("axis {} of {}", axis, to_string(shape));
   table.add(ops::Concat(axis), what, parts, {.differentiable = element_count(shape) < 2000 ? parts.size() : 0});
-  table.add(ops::ConcatGradient(axis, joined - sizes.back(), sizes.back()), what, {table.random.uniform(shape)});
+  table.add(ops::Slice(axis, joined - sizes.back(), sizes.back()), what, {table.random.uniform(shape)});
 }
 
 void add_concat_cases(Table& table) {

@@ -59,19 +59,4 @@ Kernel prepare_concat(const KernelRequest& request) {
   return kernel;
 }
 
-Kernel prepare_concat_gradient(const KernelRequest& request) {
-  const auto& op = request.op_as<ops::ConcatGradient>();
-  const RowBlocks rows(request, request.inputs[0], op.axis);
-  const size_t offset = op.begin * rows.step_bytes;
-  const size_t run = op.size * rows.step_bytes;
-  Kernel kernel = rows.kernel(1);
-  kernel.launch = [=](Stream&, const KernelArguments& arguments) {
-    parallel_for_each(rows.count, rows.elements, [&](int64_t row) {
-      std::copy_n(arguments.input<std::byte>(0) + (row * rows.bytes) + offset, run,
-                  arguments.output<std::byte>(0) + (row * run));
-    });
-  };
-  return kernel;
-}
-
 }  // namespace lockstep::cpu

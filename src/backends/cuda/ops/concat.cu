@@ -70,13 +70,4 @@ Kernel prepare_concat(const KernelRequest& request, Context& /*context*/) {
                      });
 }
 
-Kernel prepare_concat_gradient(const KernelRequest& request, Context& /*context*/) {
-  const auto& op = request.op_as<ops::ConcatGradient>();
-  const Layout layout = layout_for(request, op.axis);
-  Columns part = part_of(units_of(request.inputs[0].shape, op.axis, layout), op.begin, op.size);
-  std::swap(part.from, part.to);
-  return with_launch(following_input(request, layout),
-                     [part](const Call& call) { copy_columns(call.stream, part, call.values(0), call.results(0)); });
-}
-
 }  // namespace lockstep::cuda

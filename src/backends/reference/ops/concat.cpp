@@ -41,12 +41,4 @@ Kernel prepare_concat(const KernelRequest& request) {
   }};
 }
 
-Kernel prepare_concat_gradient(const KernelRequest& request) {
-  const auto& op = request.op_as<ops::ConcatGradient>();
-  const Part part(request.outputs[0].shape, request.inputs[0].shape, op.axis, op.begin);
-  return {.launch = [part](Stream&, const KernelArguments& arguments) {
-    for (int64_t i = 0; i < part.elements; ++i) arguments.output(0)[i] = arguments.input(0)[part.index_in_whole(i)];
-  }};
-}
-
 }  // namespace lockstep::reference
