@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <list>
 
+#include "comm/mpi_all_gather.hpp"
 #include "comm/reducer.hpp"
 #include "lockstep/comm/reduction_clock.hpp"
 #include "lockstep/device/host_backend.hpp"
@@ -18,10 +20,19 @@ struct Allocation {
   std::vector<std::byte*> buffers;  // The team's, in rank order.
   std::byte* mine = nullptr;
 
-  bool holds(const std::byte* start, size_t count) const {
-    return std::less_equal<>()(mine, start) && std::less_equal<>()(start + count, mine + bytes);
+  bool holds(const Collective& collective) const {
+    const auto* start = static_cast<const std::byte*>(collective.data);
+    const std::byte* end = start + (collective.count * size_of(collective.dtype));
+    return std::less_equal<>()(mine, start) && std::less_equal<>()(end, mine + bytes);
   }
+  size_t offset_of(const Collective& collective) const { return static_cast<std::byte*>(collective.data) - mine; }
 };
+
+int smallest_host_size(const World& world) {
+  std::vector<int> sizes(world.host_count());
+  for (const Member& member : world.members()) ++sizes[member.host_index];
+  return std::ranges::min(sizes);
+}
 
 class AllocatedBuffer final : public Buffer {
  public:
@@ -49,10 +60,11 @@ class HostCommunicator final : public Communicator, public ReductionClock {
     Team team{.index = world.host_rank(),
               .size = world.host_size(),
               .scoreboard = shared_scoreboard_->buffers.front(),
-              .is_whole_job = hosts == 1};
+              .is_whole_job = hosts == 1,
+              .lanes = smallest_host_size(world)};
     if (hosts > 1) {
       MpiGroup peers = world.split(team.index, setting_up);
-      if (team.index == 0) team.exchange.emplace(make_exchange(std::move(peers)));
+      if (team.index < team.lanes) team.between_teams.emplace(make_all_reduce(std::move(peers)));
     }
     through_memory_.emplace(world, std::move(team));
   }
@@ -63,59 +75,78 @@ class HostCommunicator final : public Communicator, public ReductionClock {
         allocations_.insert(allocations_.end(), allocation ? std::move(*allocation) : keep_private(bytes));
     return std::make_unique<AllocatedBuffer>(entry->mine, [this, entry] {
       // An error can unwind the stack in mid-step, while a thread still works on this memory.
-      join_all();
+      if (through_memory_) through_memory_->drain();
+      if (through_mpi_) through_mpi_->drain();
       allocations_.erase(entry);
     });
   }
 
-  std::span<std::byte* const> peers_of(const Buffer& buffer) const override {
-    const Allocation& allocation = holder_of(buffer.data(), 1);
-    return shares_all(allocation) ? std::span(allocation.buffers) : std::span<std::byte* const>();
-  }
+  void start_all_reduce(Stream& /*stream*/, const Collective& collective) override { start(collective, nullptr); }
 
-  void start_all_reduce(Stream& /*stream*/, const Reduction& reduction) override {
-    if (world_.size() == 1 || reduction.count == 0) return;
-    const auto* start = static_cast<const std::byte*>(reduction.data);
-    const size_t size = size_of(reduction.dtype);
-    const Allocation& allocation = holder_of(start, reduction.count * size);
-    ReduceTask task{.buffers = allocation.buffers,
-                    .slice = {.offset = static_cast<size_t>(start - allocation.mine), .bytes = reduction.count * size},
-                    .dtype = reduction.dtype,
-                    .name = reduction.name,
-                    .may_narrow = reduction.may_narrow};
-    if (const auto& part = reduction.own_part) {
-      expect(shares_all(allocation), "a rank sums a part alone only in memory that all ranks share");
-      task.own_part = {.offset = task.slice.offset + (part->first * size), .bytes = part->count * size};
-    }
-    (allocation.unshared ? through_mpi_ : through_memory_)->start(task);
+  void start_reduce_scatter(Stream& /*stream*/, const Collective& collective) override {
+    expect(std::ssize(collective.shards) == host_size_, "a reduce-scatter has a shard for each rank of the host");
+    start(collective, &collective.shards[host_rank_]);
   }
 
   void join(Stream& /*stream*/) override { join_all(); }
 
+  void all_gather(Stream& /*stream*/, const Collective& collective, const ShardReader& read) override {
+    join_all();
+    if (host_size_ == 1 || collective.count == 0) return;
+    const size_t size = size_of(collective.dtype);
+    const Allocation& allocation = holder_of(collective);
+    const auto read_shards = [&](const auto& buffer_of) {
+      for (size_t index = 0; index < collective.shards.size(); ++index) {
+        const auto [owner, first, count] = collective.shards[index];
+        if (owner == host_rank_ || count == 0) continue;
+        read(index, buffer_of(owner) + allocation.offset_of(collective) + (first * size));
+      }
+    };
+    if (allocation.unshared) {
+      gather_through_mpi_->all_gather(collective);
+      return read_shards([&](int /*owner*/) { return allocation.mine; });
+    }
+    through_memory_->barrier(collective.name);
+    read_shards([&](int owner) { return allocation.buffers[owner]; });
+    // No owner may write over values that another rank still reads.
+    through_memory_->barrier(collective.name);
+  }
+
   void wait(const Event& event) override { expect(event.has_passed(), "a host stream runs its work at once"); }
 
-  std::optional<std::chrono::steady_clock::time_point> finish_of(const Reduction& reduction) const override {
+  std::optional<std::chrono::steady_clock::time_point> finish_of(const Collective& reduction) const override {
     if (world_.size() == 1 || reduction.count == 0) return std::nullopt;
-    const Allocation& allocation = holder_of(static_cast<const std::byte*>(reduction.data), 1);
+    const Allocation& allocation = holder_of(reduction);
     return (allocation.unshared ? through_mpi_ : through_memory_)->finish_of(reduction.name.data());
   }
 
  private:
-  const Allocation& holder_of(const std::byte* start, size_t bytes) const {
-    const auto found =
-        std::ranges::find_if(allocations_, [&](const Allocation& one) { return one.holds(start, bytes); });
-    expect(found != allocations_.end(), "all-reduced values lie in the communicator's memory");
+  const Allocation& holder_of(const Collective& collective) const {
+    const auto found = std::ranges::find_if(allocations_, [&](const Allocation& one) { return one.holds(collective); });
+    expect(found != allocations_.end(), "a collective's values lie in the communicator's memory");
     return *found;
   }
 
-  bool shares_all(const Allocation& allocation) const { return std::ssize(allocation.shared) == world_.size(); }
+  void start(const Collective& collective, const OwnedRange* shard) {
+    if (world_.size() == 1 || collective.count == 0) return;
+    const size_t size = size_of(collective.dtype);
+    const Allocation& allocation = holder_of(collective);
+    ReduceTask task{.buffers = allocation.buffers,
+                    .slice = {.offset = allocation.offset_of(collective), .bytes = collective.count * size},
+                    .dtype = collective.dtype,
+                    .name = collective.name,
+                    .may_narrow = collective.may_narrow};
+    if (shard != nullptr)
+      task.shard = {.offset = task.slice.offset + (shard->first * size), .bytes = shard->count * size};
+    (allocation.unshared ? through_mpi_ : through_memory_)->start(task);
+  }
 
   void join_all() {
     if (through_memory_) through_memory_->join();
     if (through_mpi_) through_mpi_->join();
   }
 
-  Exchange make_exchange(MpiGroup group) {
+  MpiAllReduce make_all_reduce(MpiGroup group) {
     return {std::move(group), bf16_, [this] { world_.note_progress(); }};
   }
 
@@ -162,7 +193,8 @@ class HostCommunicator final : public Communicator, public ReductionClock {
       own_scoreboard_ = allocate_on_host(Scoreboard::bytes_for(1));
       through_mpi_.emplace(world_, Team{.scoreboard = own_scoreboard_->data(),
                                         .is_whole_job = false,
-                                        .exchange = make_exchange(world_.split(0, setting_up))});
+                                        .between_teams = make_all_reduce(world_.split(0, setting_up))});
+      gather_through_mpi_.emplace(world_, world_.split(world_.members()[world_.rank()].host_index, setting_up));
     }
     Allocation allocation{.bytes = bytes};
     world_.together(setting_up, [&] { allocation.unshared = allocate_on_host(bytes); });
@@ -172,6 +204,8 @@ class HostCommunicator final : public Communicator, public ReductionClock {
   }
 
   JobWorld& world_;
+  int host_rank_ = world_.host_rank();
+  int host_size_ = world_.host_size();
   bool bf16_;
   bool warned_ = false;
   std::list<Allocation> allocations_;
@@ -179,6 +213,7 @@ class HostCommunicator final : public Communicator, public ReductionClock {
   std::unique_ptr<Buffer> own_scoreboard_;
   std::optional<Reducer> through_memory_;
   std::optional<Reducer> through_mpi_;
+  std::optional<MpiAllGather> gather_through_mpi_;
 };
 
 }  // namespace

@@ -24,7 +24,7 @@ class Trial {
         staging_(device.backend->allocate_staging(most_bytes)) {}
 
   AllReduceTiming run(size_t bytes) {
-    const Reduction reduction{.data = values_->data(), .count = bytes / sizeof(float), .name = std::string(purpose)};
+    const Collective reduction{.data = values_->data(), .count = bytes / sizeof(float), .name = std::string(purpose)};
     std::array<double, 1> wrong{sums_are_right(reduction) ? 0.0 : 1.0};
     world_.sum(wrong, purpose);
 
@@ -43,7 +43,7 @@ class Trial {
   }
 
  private:
-  bool sums_are_right(const Reduction& reduction) {
+  bool sums_are_right(const Collective& reduction) {
     const std::span on_host(reinterpret_cast<float*>(staging_->data()), reduction.count);
     for (size_t i = 0; i < on_host.size(); ++i) on_host[i] = term_of(world_.rank(), i);
     stream_->copy(reduction.data, on_host.data(), on_host.size_bytes());
@@ -58,7 +58,7 @@ class Trial {
     return std::ranges::all_of(on_host, [](float rest) { return rest == 0; });
   }
 
-  void all_reduce(const Reduction& reduction) {
+  void all_reduce(const Collective& reduction) {
     world_.advance(purpose);
     communicator_.start_all_reduce(*stream_, reduction);
     communicator_.join(*stream_);

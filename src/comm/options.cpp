@@ -12,6 +12,10 @@ DistributedOptions read_distributed_options(const Section& section) {
       .bf16_gradients = section.choice("grad_dtype", {.help = "How gradients travel between hosts and between GPUs.",
                                                       .fallback = "fp32",
                                                       .choices = {"fp32", "bf16"}}) == 1,
+      .shard_optimizer = section.flag_or_auto(
+          "shard_optimizer",
+          "Whether the ranks of each host divide the optimizer's state among them, as in ZeRO-1. With auto, CPUs do, "
+          "and GPUs do if the run would not fit otherwise."),
       .timeout_s = section.number("timeout_s", {.help = "A rank that makes no progress for this long ends the job.",
                                                 .fallback = defaults.timeout_s,
                                                 .above = 0,

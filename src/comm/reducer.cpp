@@ -1,5 +1,6 @@
 #include "comm/reducer.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace lockstep {
@@ -21,13 +22,27 @@ void Reducer::start(const ReduceTask& next) {
 }
 
 void Reducer::join() {
-  for (; joined_ < mine_.started; ++joined_) {
-    const Waiting waiting(world_, task(joined_).name);
-    scoreboard_.wait_until(world_.spin_s(), [&] {
-      if (team_.is_whole_job) run_ready_stages();
-      return scoreboard_.least(&Scoreboard::Row::finished) >= (joined_ + 1) * stages();
-    });
-  }
+  while (joined_ < mine_.started) wait_for_oldest(task(joined_).name);
+}
+
+void Reducer::drain() {
+  while (joined_ < mine_.started) wait_for_oldest("the reductions of a step that was cut short");
+}
+
+void Reducer::wait_for_oldest(std::string_view name) {
+  const Waiting waiting(world_, name);
+  scoreboard_.wait_until(world_.spin_s(), [&] {
+    if (team_.is_whole_job) run_ready_stages();
+    return scoreboard_.least(&Scoreboard::Row::finished) >= (joined_ + 1) * stages();
+  });
+  ++joined_;
+}
+
+void Reducer::barrier(std::string_view name) {
+  const Waiting waiting(world_, name);
+  const uint64_t reached = ++mine_.barriers;
+  scoreboard_.ring();
+  scoreboard_.wait_until(world_.spin_s(), [&] { return scoreboard_.least(&Scoreboard::Row::barriers) >= reached; });
 }
 
 std::optional<std::chrono::steady_clock::time_point> Reducer::finish_of(const char* name) const {
@@ -45,24 +60,55 @@ bool Reducer::can_run_stage() const {
 }
 
 void Reducer::run_stage() {
-  auto& [buffers, whole, dtype, name, may_narrow, own_part, finish] = task(mine_.finished / stages());
+  ReduceTask& current = task(mine_.finished / stages());
   const uint64_t stage = mine_.finished % stages();
-  const Slice slice = part_of(whole, team_.index, team_.size);
-  if (own_part) {
-    add_up(buffers, buffers.subspan(team_.index, 1), *own_part, dtype);
-  } else if (stage == 0 && team_.size > 1) {
-    add_up(buffers, team_.is_whole_job ? buffers : buffers.first(1), slice, dtype);
+  if (team_.is_whole_job) {
+    sum_within_job(current);
+  } else if (stage == 0) {
+    sum_into_lanes(current);
+  } else if (stage == 1) {
+    sum_between_teams(current);
+  } else {
+    copy_from_lanes(current);
   }
-  if (stage == 1 && team_.exchange) {
-    team_.exchange->all_reduce({buffers.front() + whole.offset, whole.bytes}, dtype, may_narrow);
-  }
-  if (stage == 2) {
-    for (std::byte* to : buffers.subspan(1))
-      std::memcpy(to + slice.offset, buffers.front() + slice.offset, slice.bytes);
-  }
-  finish = std::chrono::steady_clock::now();
+  current.finish = std::chrono::steady_clock::now();
   ++mine_.finished;
   scoreboard_.ring();
+}
+
+void Reducer::sum_within_job(const ReduceTask& task) const {
+  if (task.shard) {
+    add_up(task.buffers, task.buffers.subspan(team_.index, 1), *task.shard, task.dtype);
+  } else {
+    add_up(task.buffers, task.buffers, part_of(task.slice, team_.index, team_.size), task.dtype);
+  }
+}
+
+int Reducer::lanes_of(const ReduceTask& task) const {
+  constexpr size_t least_bytes = size_t{1} << 16;  // Less is not worth a message of its own.
+  return static_cast<int>(std::clamp<size_t>(task.slice.bytes / least_bytes, 1, team_.lanes));
+}
+
+void Reducer::sum_into_lanes(const ReduceTask& task) const {
+  if (team_.size == 1) return;
+  const Slice mine = part_of(task.slice, team_.index, team_.size);
+  for (int lane = 0, lanes = lanes_of(task); lane < lanes; ++lane) {
+    add_up(task.buffers, task.buffers.subspan(lane, 1), overlap(mine, part_of(task.slice, lane, lanes)), task.dtype);
+  }
+}
+
+void Reducer::sum_between_teams(const ReduceTask& task) {
+  if (!team_.between_teams || team_.index >= lanes_of(task)) return;
+  const Slice part = part_of(task.slice, team_.index, lanes_of(task));
+  team_.between_teams->all_reduce({task.buffers[team_.index] + part.offset, part.bytes}, task.dtype, task.may_narrow);
+}
+
+void Reducer::copy_from_lanes(const ReduceTask& task) const {
+  for (int lane = 0, lanes = lanes_of(task); lane < lanes; ++lane) {
+    const Slice wanted = overlap(task.shard.value_or(task.slice), part_of(task.slice, lane, lanes));
+    if (lane == team_.index || wanted.bytes == 0) continue;
+    std::memcpy(task.buffers[team_.index] + wanted.offset, task.buffers[lane] + wanted.offset, wanted.bytes);
+  }
 }
 
 void Reducer::run_ready_stages() {

@@ -16,6 +16,7 @@ class Scoreboard {
   struct alignas(64) Row {
     std::atomic<uint64_t> started;   ///< The reductions whose values are ready.
     std::atomic<uint64_t> finished;  ///< The stages that it has done, over all reductions.
+    std::atomic<uint64_t> barriers;  ///< Those that it has reached.
   };
 
   static size_t bytes_for(int ranks) { return sizeof(Bell) + ranks * sizeof(Row); }

@@ -68,6 +68,12 @@ Slice part_of(Slice whole, int index, int parts) {
   return {.offset = whole.offset + start(index), .bytes = start(index + 1) - start(index)};
 }
 
+Slice overlap(Slice one, Slice other) {
+  const size_t begin = std::max(one.offset, other.offset);
+  const size_t end = std::min(one.offset + one.bytes, other.offset + other.bytes);
+  return {.offset = begin, .bytes = std::max(begin, end) - begin};
+}
+
 void add_up(std::span<std::byte* const> terms, std::span<std::byte* const> results, Slice slice, DType dtype) {
   if (dtype == DType::f32) return add_slice<Floats, float>(terms, results, slice);
   if (dtype == DType::f64) return add_slice<Doubles, double>(terms, results, slice);

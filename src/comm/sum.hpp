@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-/// A stretch of memory, in bytes from some start.
+/// A range of memory, in bytes from some start.
 struct Slice {
   size_t offset = 0;
   size_t bytes = 0;
@@ -16,6 +16,9 @@ struct Slice {
 
 /// Part `index` of `whole`, cut into `parts` that differ by at most a cache line. Some may be empty.
 Slice part_of(Slice whole, int index, int parts);
+
+/// The bytes that are in both. There may be none.
+Slice overlap(Slice one, Slice other);
 
 /// Adds up `slice` of all `terms` in their order, and stores it in the same slice of all `results`, which may be among
 /// the terms. Integers wrap around.

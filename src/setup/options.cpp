@@ -109,6 +109,12 @@ RunOptions read_run_options(const Config& config) {
   if (options.train.reproducible && options.distributed.bf16_gradients) {
     root.reject("distributed.grad_dtype", "is \"bf16\", but \"train.reproducible\" sums gradients exactly. Keep one.");
   }
+  if (options.train.reproducible && options.distributed.shard_optimizer.value_or(false)) {
+    root.reject(
+        "distributed.shard_optimizer",
+        "is true, but \"train.reproducible\" needs a gradient norm that does not depend on where shards are cut. "
+        "Keep one.");
+  }
   if (options.train.patience && !options.data.eval && options.data.holdout == 0) {
     root.reject("train.patience", "counts evaluations, so it needs \"data.eval\" or \"data.holdout\".");
   }

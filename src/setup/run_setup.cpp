@@ -119,6 +119,7 @@ Workload RunSetup::workload() const {
           .clip_grad_norm = options.train.clip_grad_norm.value_or(0),
           .bucket_bytes = static_cast<size_t>(std::clamp(options.distributed.bucket_mb * 0x1p20, 1.0, 0x1p60)),
           .bf16_gradients = options.distributed.bf16_gradients,
+          .shard_optimizer = options.distributed.shard_optimizer,
           .flag_nonfinite_ranks = options.guards.nonfinite != GuardPolicy::off,
           .capture = options.train.cuda_graph};
 }

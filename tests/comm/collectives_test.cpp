@@ -47,7 +47,7 @@ std::vector<Value> expected_sum(size_t count, size_t seed) {
   return total;
 }
 
-// Reduces stretches of these lengths side by side, with one value before each that must stay as it is.
+// Reduces ranges of these lengths side by side, with one value before each that must stay as it is.
 template <typename Value>
 void check_sums(DType dtype, const std::vector<size_t>& counts) {
   constexpr Value fence = 42;
@@ -55,7 +55,7 @@ void check_sums(DType dtype, const std::vector<size_t>& counts) {
   const auto buffer =
       communicator->allocate((std::reduce(counts.begin(), counts.end()) + counts.size()) * sizeof(Value));
   test::IdleStream stream;
-  std::vector<Reduction> reductions;
+  std::vector<Collective> reductions;
   reductions.reserve(counts.size());
   auto* next = reinterpret_cast<Value*>(buffer->data());
   for (const size_t count : counts) {
@@ -113,11 +113,63 @@ TEST_CASE("an all-reduce gives the bits of a sum in rank order, for any length")
 
 TEST_CASE("any number of all-reduces can be under way") { check_sums<float>(DType::f32, std::vector<size_t>(600, 3)); }
 
+// Rank 0's shard is empty, and each later one is longer than the one before.
+std::vector<OwnedRange> uneven_shards(size_t count) {
+  const size_t ranks = world().host_size();
+  const auto start = [&](size_t rank) { return rank == ranks ? count : count * rank * (rank - 1) / (ranks * ranks); };
+  std::vector<OwnedRange> shards;
+  shards.reserve(ranks);
+  for (size_t rank = 0; rank < ranks; ++rank) {
+    shards.push_back({.owner = static_cast<int>(rank), .first = start(rank), .count = start(rank + 1) - start(rank)});
+  }
+  return shards;
+}
+
+TEST_CASE("a reduce-scatter gives each rank the bits of an all-reduce in its shard, however uneven the shards") {
+  const size_t count = GENERATE(1, 1000, 300'001);
+  const auto communicator = make_host_communicator(world(), {});
+  communicator->prepare_for_shards();
+  const auto buffer = communicator->allocate((count + 1) * sizeof(float));
+  float* sums = reinterpret_cast<float*>(buffer->data()) + 1;
+  std::ranges::copy(values_of<float>(world().rank(), count, 0), sums);
+  const Collective scatter{.data = sums, .count = count, .name = "the reduce-scatter", .shards = uneven_shards(count)};
+  test::IdleStream stream;
+  communicator->start_reduce_scatter(stream, scatter);
+  communicator->join(stream);
+
+  const OwnedRange mine = scatter.shards[world().host_rank()];
+  const std::vector<float> expected = expected_sum<float>(count, 0);
+  CHECK(std::ranges::equal(std::span(sums + mine.first, mine.count),
+                           std::span(expected).subspan(mine.first, mine.count)));
+}
+
+TEST_CASE("an all-gather hands a rank the other shards of its host, which their owners may change at once after it") {
+  const size_t count = GENERATE(1, 1000, 300'001);
+  const auto communicator = make_host_communicator(world(), {.bf16_gradients = true});
+  communicator->prepare_for_shards();
+  const auto buffer = communicator->allocate((count + 1) * sizeof(float));
+  float* values = reinterpret_cast<float*>(buffer->data()) + 1;
+  const Collective gather{.data = values, .count = count, .name = "the all-gather", .shards = uneven_shards(count)};
+  const OwnedRange mine = gather.shards[world().host_rank()];
+  test::IdleStream stream;
+  for (size_t round = 0; round < 2; ++round) {
+    const std::vector<float> whole = values_of<float>(world().members()[world().rank()].host_index, count, round);
+    std::vector<float> gathered(count);
+    for (float* to : {values, gathered.data()}) std::copy_n(whole.data() + mine.first, mine.count, to + mine.first);
+    communicator->all_gather(stream, gather, [&](size_t index, void* theirs) {
+      const OwnedRange& shard = gather.shards[index];
+      std::copy_n(static_cast<const float*>(theirs), shard.count, gathered.data() + shard.first);
+    });
+    std::fill_n(values, count, -1.0F);
+    CHECK((gathered == whole));
+  }
+}
+
 TEST_CASE("starting an all-reduce waits for no other rank") {
   const auto communicator = make_host_communicator(world(), {});
   const auto buffer = communicator->allocate(sizeof(float));
   auto& value = *reinterpret_cast<float*>(buffer->data());
-  const Reduction reduction{.data = &value, .count = 1, .name = "the all-reduce"};
+  const Collective reduction{.data = &value, .count = 1, .name = "the all-reduce"};
   test::IdleStream stream;
   CHECK(value == 0);
   for (int step = 1; step <= 20; ++step) {
@@ -138,7 +190,7 @@ TEST_CASE("bf16 rounds only between hosts, keeps a NaN, and leaves all ranks wit
   auto* sums = reinterpret_cast<float*>(buffer->data());
   std::ranges::copy(values_of<float>(world().rank(), count, 0), sums);
   sums[count] = world().rank() == world().size() - 1 ? std::numeric_limits<float>::quiet_NaN() : 1;
-  const Reduction reduction{.data = sums, .count = count + 1, .name = "the all-reduce"};
+  const Collective reduction{.data = sums, .count = count + 1, .name = "the all-reduce"};
   test::IdleStream stream;
   communicator->start_all_reduce(stream, reduction);
   communicator->join(stream);

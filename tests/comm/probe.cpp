@@ -89,7 +89,7 @@ void wait_for_sleeper(const Scene& scene) {
   const auto communicator = make_host_communicator(scene.world, {});
   const auto buffer = communicator->allocate(sizeof(double));
   const auto stream = std::make_unique<test::IdleStream>();
-  const Reduction reduction{.data = buffer->data(), .count = 1, .dtype = DType::f64, .name = "the all-reduce"};
+  const Collective reduction{.data = buffer->data(), .count = 1, .dtype = DType::f64, .name = "the all-reduce"};
   const std::clock_t before = std::clock();
   if (scene.is_odd) sleep_seconds(0.5);
   communicator->start_all_reduce(*stream, reduction);

@@ -18,6 +18,14 @@ def test_sums_run_in_stream_order(lockstep):
     assert play(lockstep, "sum_directly_and_from_a_graph", ranks=3).stdout == "18 180\n" * 3
 
 
+def test_a_reduce_sums_on_its_root_alone(lockstep):
+    assert sorted(play(lockstep, "reduce_to_owners", ranks=3).stdout.splitlines()) == ["2 60", "3 30", "6 10"]
+
+
+def test_a_broadcast_gives_all_the_values_of_its_root(lockstep):
+    assert play(lockstep, "broadcast_from_owners", ranks=3).stdout == "1 20\n" * 3
+
+
 def test_two_ranks_on_one_gpu_are_refused(lockstep):
     assert play(lockstep, "join_only", gpus="5,5").stdout == f"{INVALID_USAGE}\n" * 2
 
@@ -50,6 +58,7 @@ def test_a_send_to_oneself_is_refused_without_its_receive(lockstep):
     ("scenario", "parts"),
     [
         ("unequal_counts", ["direct, 1 values", "direct, 2 values"]),
+        ("unequal_roots", ["broadcast with root 0", "broadcast with root 1"]),
         ("different_captures", ["call 1 (from a graph", "call 2 (from a graph"]),
         ("captured_on_one_rank", ["call 1 (from a graph", "call 1 (direct"]),
         ("destroy_before_the_graph", ["would wait for ever for a graph"]),

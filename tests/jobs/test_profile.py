@@ -25,6 +25,6 @@ def test_a_profile_has_each_op_with_its_rate_and_a_trace_of_each_rank(lockstep):
     events = json.loads((profiled.dir / "trace.json").read_text())["traceEvents"]
     for rank in 0, 1:
         mine = [event for event in events if event["pid"] == rank and event["args"].get("step") == 10]
-        start, end = (event["ts"] for event in mine if event["name"] == "the all-reduce of bucket 0")
+        start, end = (event["ts"] for event in mine if event["name"] == "the reduce-scatter of bucket 0")
         last_gradient = max(event["ts"] for event in mine if event["cat"] == "backward")
         assert start < end and start < last_gradient

@@ -32,7 +32,7 @@ def cluster(tmp_path):
         yield made
 
 
-@pytest.mark.parametrize("slots", [(1, 1), (1, 3)])
+@pytest.mark.parametrize("slots", [(1, 1), (1, 3), (3, 2)])
 def test_collectives_give_the_right_values(lockstep, cluster, slots):
     hosts = dict(zip(("node-a", "node-b"), slots, strict=True))
     job = lockstep.run(*IN_ORDER, executable=COLLECTIVES, **by_mpirun(cluster, lockstep, hosts))

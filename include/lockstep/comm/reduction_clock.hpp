@@ -12,7 +12,7 @@ class ReductionClock {
   virtual ~ReductionClock() = default;
 
   /// After `join`: when this rank was done with its part of `reduction`. None if it had nothing to do.
-  virtual std::optional<std::chrono::steady_clock::time_point> finish_of(const Reduction& reduction) const = 0;
+  virtual std::optional<std::chrono::steady_clock::time_point> finish_of(const Collective& reduction) const = 0;
 };
 
 }  // namespace lockstep

@@ -22,22 +22,21 @@ struct BucketSummary {
   size_t tensors = 0;
 };
 
-/// What rank 0, which needs the most, would hold at its peak.
+/// What the rank that needs the most would hold at its peak.
 struct Forecast {
   /// In the device's memory. On a host back end that is all that counts as resident, but for the program itself and
   /// the data files.
   std::vector<MemoryPart> memory;
-  size_t budget = 0;        ///< What each rank can have.
-  bool fits = true;         ///< Whether a run would be let start.
-  int64_t micro_batch = 0;  ///< The most samples in one pass of training.
-  bool sliced = false;      ///< Each rank updates only its own slice, and holds the optimizer's state for that alone.
-  std::vector<BucketSummary> buckets;  ///< In the order of their all-reduces.
+  size_t budget = 0;                   ///< What each rank can have.
+  bool fits = true;                    ///< Whether a run would be let start.
+  int64_t micro_batch = 0;             ///< The most samples in one pass of training.
+  std::vector<BucketSummary> buckets;  ///< In the order in which they are summed.
   std::vector<SlowPath> slow_paths;
 
   size_t total() const;
 };
 
-/// For `ranks` on this host. It compiles the plans, but allocates none of their memory, and needs no other process.
+/// For `ranks` on this host. It compiles the model, but allocates none of its memory, and needs no other process.
 /// If the parameters alone do not fit, nothing is compiled, and the activations and the input are left out.
 Forecast forecast(const Model& model, const Workload& workload, int ranks, Backend& backend);
 

@@ -12,9 +12,9 @@ enum class Phase {
   data,
   forward,
   backward,
-  all_reduce,  ///< The time that the computing thread spends on it, or waits for it.
+  all_reduce,  ///< Any collective: the time that the computing thread spends on it, or waits for it.
   update,      ///< With all else that is done to the flat buffers.
-  in_flight,   ///< An all-reduce from its start to its end, which other phases may overlap.
+  in_flight,   ///< A reduction from its start to its end, which other phases may overlap.
 };
 
 /// What a piece of a step is.

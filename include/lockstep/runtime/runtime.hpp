@@ -12,14 +12,15 @@
 
 namespace lockstep {
 
-struct Resources;
+class ForwardRunner;
+struct StepContext;
 
-/// A model on one rank's device: its compiled plans, its weights, and all the memory that they need.
+/// A model on one rank's device: its compiled passes, its weights, and all the memory that they need.
 /// An `Executor` trains it, and the functions of inspection.hpp look into it. Only `Executor::submit` may be called
 /// while steps are in flight.
 class Runtime {
  public:
-  /// Collective. If the plans do not fit in memory, refuses before it allocates, with a micro-batch that would fit.
+  /// Collective. If it does not fit in memory, refuses before it allocates, with a micro-batch that would fit.
   Runtime(World& world, Device& device, const Model& model, const Workload& workload);
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
@@ -40,11 +41,14 @@ class Runtime {
   /// Collective: the ops that miss their fast kernels, on any rank.
   std::vector<SlowPath> slow_paths() const;
 
-  /// For the rest of this room.
-  Resources& resources() const { return *resources_; }
+  // For the rest of this room.
+  Backend& backend() const;
+  ForwardRunner& forward() const;
+  StepContext step_context() const;
 
  private:
-  std::unique_ptr<Resources> resources_;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "lockstep/data/sampler.hpp"
@@ -24,13 +25,23 @@ struct Workload {
   double clip_grad_norm = 0;  ///< 0 for no clipping.
   size_t bucket_bytes = 1;
   bool bf16_gradients = false;
-  bool flag_nonfinite_ranks = false;  ///< Check each rank's gradient before the all-reduce mixes them.
+  std::optional<bool> shard_optimizer;  ///< None for "auto". Not in reproducible mode.
+  bool flag_nonfinite_ranks = false;    ///< Check each rank's gradient before the all-reduce mixes them.
   bool capture = true;
 
   /// Reproducible mode deals whole micro-batches, so that they are the same on any number of ranks.
   Sharding sharding(int rank, int ranks) const {
     return {.rank = rank, .ranks = ranks, .granule = reproducible ? micro_batch.value_or(1) : 1};
   }
+
+  /// Of a training step, but perhaps an epoch's last.
+  int64_t full_batch() const { return std::min(global_batch, train_samples); }
+  /// Of any pass.
+  int64_t largest_batch() const {
+    return std::min(global_batch, std::max({train_samples, eval_samples, predict_samples}));
+  }
+  /// The most of those samples that one of `ranks` takes.
+  int64_t largest_shard(int ranks) const { return share_of(largest_batch(), sharding(0, ranks)).count; }
 };
 
 }  // namespace lockstep

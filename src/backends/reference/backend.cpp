@@ -77,6 +77,7 @@ constexpr std::array kernels{
     Entry{LOCKSTEP_KERNEL(update)},
     Entry{LOCKSTEP_KERNEL(move_averages)},
     Entry{LOCKSTEP_KERNEL(scatter_rows)},
+    Entry{LOCKSTEP_KERNEL(add_changes)},
 };
 
 namespace {

@@ -8,7 +8,8 @@
 #include "lockstep/data/loader.hpp"
 #include "lockstep/runtime/inspection.hpp"
 #include "lockstep/system/clock.hpp"
-#include "runtime/resources.hpp"
+#include "runtime/inference/forward_runner.hpp"
+#include "runtime/plan/micro_batches.hpp"
 
 namespace lockstep {
 namespace {
@@ -43,23 +44,19 @@ class StopVote {
 };
 
 /// Hands `run` this rank's part of each pass. Returns false if the vote ended it early.
-bool for_each_pass(Resources& resources, const Dataset& data, StopVote vote,
+bool for_each_pass(ForwardRunner& forward, const Dataset& data, StopVote vote,
                    const std::function<void(const Batch&)>& run) {
-  const Sampler sampler({.samples = data.size(), .global_batch = resources.workload.global_batch, .shuffle = false});
-  Loader loader(data, sampler, resources.sharding);
+  const Sampler sampler(
+      {.samples = data.size(), .global_batch = forward.replica().workload.global_batch, .shuffle = false});
+  Loader loader(data, sampler, forward.replica().sharding());
   for (int64_t step = 1; step <= sampler.steps_per_epoch(); ++step) {
     if (step > 1 && vote.carries()) return false;
-    resources.world.advance("reading evaluation data");
+    forward.world().advance("reading evaluation data");
     const Batch& batch = loader.fetch(step);
-    for (const Share part : forward_parts(resources.workload, batch.samples)) run(batch.slice(part.first, part.count));
+    for (const Share part : forward_parts(forward.replica().workload, batch.samples))
+      run(batch.slice(part.first, part.count));
   }
   return true;
-}
-
-std::span<const float> download_outputs(Resources& resources, int64_t samples, std::vector<float>& outputs) {
-  outputs.resize(samples * element_count(resources.model.output_shape()));
-  resources.queue.download(std::as_writable_bytes(std::span(outputs)), resources.outputs->data());
-  return outputs;
 }
 
 bool is_finite(const Batch& samples, const Model& model) {
@@ -72,30 +69,30 @@ bool is_finite(const Batch& samples, const Model& model) {
 
 class Evaluator {
  public:
-  Evaluator(Resources& resources, const OutputReader& read) : resources_(resources), read_(read) {
-    resources.queue.stream().zero(resources.inspected->data(), sizeof(ops::LossSums));
+  Evaluator(ForwardRunner& forward, const OutputReader& read) : forward_(forward), read_(read) {
+    forward.clear_loss_sums();
   }
 
   void add(const Batch& samples) {
-    if (!is_finite(samples, resources_.model)) return add_finite_ones(samples);
-    queue(samples);
-    if (read_) read_(samples, download_outputs(resources_, samples.samples, outputs_));
+    if (!is_finite(samples, model())) return add_finite_ones(samples);
+    forward_.evaluate(samples);
+    if (read_) read_(samples, forward_.outputs(samples.samples));
   }
 
   /// Collective.
   Evaluation finish() {
     constexpr std::string_view purpose = "the end of the evaluation";
-    const ops::LossSums mine = tally();
+    const ops::LossSums mine = forward_.loss_sums();
     std::array sums{mine.loss - excess_.loss, mine.targets - excess_.targets, mine.hits - excess_.hits,
                     static_cast<double>(left_out_)};
-    resources_.world.sum(sums, purpose);
+    forward_.world().sum(sums, purpose);
     Evaluation result{.sums = {.loss = sums[0], .targets = sums[1], .hits = sums[2]},
                       .left_out = std::llround(sums[3])};
     if (result.left_out == 0) return result;
 
     std::vector<int64_t>& ids = result.first_left_out;
     const std::string_view bytes(reinterpret_cast<const char*>(first_ids_.data()), first_ids_.size() * sizeof(int64_t));
-    for (const std::string& theirs : resources_.world.all_gather(bytes, purpose)) {
+    for (const std::string& theirs : forward_.world().all_gather(bytes, purpose)) {
       for (size_t at = 0; at < theirs.size(); at += sizeof(int64_t))
         std::memcpy(&ids.emplace_back(), theirs.data() + at, sizeof(int64_t));
     }
@@ -107,17 +104,10 @@ class Evaluator {
  private:
   static constexpr size_t most_named = 8;
 
-  ops::LossSums tally() const {
-    return resources_.queue.download(reinterpret_cast<const ops::LossSums*>(resources_.inspected->data()));
-  }
-
-  void queue(const Batch& samples) {
-    resources_.queue_forward(resources_.plans.evaluation.at(samples.samples), samples, {0, samples.samples},
-                             std::array<void*, 2>{resources_.inspected->data(), resources_.outputs->data()});
-  }
+  const Model& model() const { return forward_.replica().model; }
 
   void queue_rows(const Batch& samples, std::span<const int64_t> rows) {
-    SampleArrays arrays(resources_.model.sample(), std::ssize(rows));
+    SampleArrays arrays(model().sample(), std::ssize(rows));
     std::vector<uint64_t> keys;
     for (const int64_t row : rows) {
       samples.slice(row, 1).copy_to(arrays, std::ssize(keys));
@@ -127,7 +117,7 @@ class Evaluator {
     chosen.arrays = &arrays;
     chosen.first_row = 0;
     chosen.keys = keys;
-    queue(chosen);
+    forward_.evaluate(chosen);
   }
 
   // A plan takes a fixed number of samples. So a finite one stands in for the others, and a second pass of that one
@@ -135,7 +125,7 @@ class Evaluator {
   void add_finite_ones(const Batch& samples) {
     std::vector<int64_t> finite;
     for (int64_t row = 0; row < samples.samples; ++row) {
-      if (is_finite(samples.slice(row, 1), resources_.model)) {
+      if (is_finite(samples.slice(row, 1), model())) {
         finite.push_back(row);
       } else if (std::cmp_less(left_out_++, most_named)) {
         first_ids_.push_back(samples.sample_ids[row]);
@@ -147,24 +137,23 @@ class Evaluator {
     rows.resize(samples.samples, finite.front());
     queue_rows(samples, rows);
     if (read_) {
-      const std::span outputs = download_outputs(resources_, samples.samples, outputs_);
+      const std::span outputs = forward_.outputs(samples.samples);
       const size_t width = outputs.size() / rows.size();
       for (size_t i = 0; i < finite.size(); ++i) read_(samples.slice(finite[i], 1), outputs.subspan(i * width, width));
     }
 
-    const ops::LossSums before = tally();
+    const ops::LossSums before = forward_.loss_sums();
     std::ranges::fill(rows, finite.front());
     queue_rows(samples, rows);
-    const ops::LossSums after = tally();
+    const ops::LossSums after = forward_.loss_sums();
     const auto all = static_cast<double>(rows.size());
     const auto stand_ins = static_cast<double>(rows.size() - finite.size());
     for (double ops::LossSums::* sum : {&ops::LossSums::loss, &ops::LossSums::targets, &ops::LossSums::hits})
       excess_.*sum += (after.*sum - before.*sum) / all * (all + stand_ins);
   }
 
-  Resources& resources_;
+  ForwardRunner& forward_;
   const OutputReader& read_;
-  std::vector<float> outputs_;
   ops::LossSums excess_{};
   int64_t left_out_ = 0;
   std::vector<int64_t> first_ids_;
@@ -181,25 +170,23 @@ bool all_finite(std::span<const float> values) {
 }
 
 void predict(Runtime& runtime, const Dataset& data, const OutputReader& read) {
-  Resources& resources = runtime.resources();
-  expect(data.size() == resources.workload.predict_samples, "the prediction's batch sizes were compiled");
-  std::vector<float> outputs;
-  for_each_pass(resources, data, {resources.world, {}}, [&](const Batch& samples) {
-    resources.queue_forward(resources.plans.prediction.at(samples.samples), samples, {0, samples.samples},
-                            std::array<void*, 1>{resources.outputs->data()});
-    read(samples, download_outputs(resources, samples.samples, outputs));
+  ForwardRunner& forward = runtime.forward();
+  expect(data.size() == forward.replica().workload.predict_samples, "the prediction's batch sizes were compiled");
+  for_each_pass(forward, data, {forward.world(), {}}, [&](const Batch& samples) {
+    forward.predict(samples);
+    read(samples, forward.outputs(samples.samples));
   });
 }
 
 std::optional<Evaluation> evaluate(Runtime& runtime, const Dataset& data, const OutputReader& read,
                                    const std::function<bool()>& wants_stop) {
-  Resources& resources = runtime.resources();
-  expect(data.size() == resources.workload.eval_samples, "the evaluation's batch sizes were compiled");
-  expect(!read || evaluates_with_outputs(resources.model), "the evaluation gives the outputs that are read");
-  Evaluator evaluator(resources, read);
+  ForwardRunner& forward = runtime.forward();
+  expect(data.size() == forward.replica().workload.eval_samples, "the evaluation's batch sizes were compiled");
+  expect(!read || evaluates_with_outputs(runtime.model()), "the evaluation gives the outputs that are read");
+  Evaluator evaluator(forward, read);
   const auto add = [&](const Batch& samples) { evaluator.add(samples); };
-  if (for_each_pass(resources, data, {resources.world, wants_stop}, add)) return evaluator.finish();
-  resources.queue.finish();
+  if (for_each_pass(forward, data, {forward.world(), wants_stop}, add)) return evaluator.finish();
+  forward.device_queue().finish();
   return std::nullopt;
 }
 

@@ -7,7 +7,8 @@
 #include "lockstep/ops/edges.hpp"
 #include "lockstep/ops/statistics.hpp"
 #include "lockstep/runtime/inspection.hpp"
-#include "runtime/resources.hpp"
+#include "runtime/inference/forward_runner.hpp"
+#include "runtime/plan/micro_batches.hpp"
 
 namespace lockstep {
 namespace {
@@ -26,21 +27,16 @@ struct UnitTotal {
 };
 
 // The units of all tables, one after another.
-std::vector<UnitTotal> probe_share(Resources& resources, const Batch& share) {
-  const Plans& plans = resources.plans;
-  std::vector<void*> tables;
+std::vector<UnitTotal> probe_own_samples(ForwardRunner& forward, const Batch& batch) {
+  const std::vector<ProbeTable>& tables = forward.probe_layout().tables;
   std::vector<UnitTotal> totals;
-  for (const ProbeTable& table : plans.probe.tables) {
-    tables.push_back(resources.inspected->data() + table.offset);
-    totals.resize(totals.size() + table.units);
-  }
+  for (const ProbeTable& table : tables) totals.resize(totals.size() + table.units);
 
-  std::vector<std::byte> results(plans.probe.bytes);
-  for (const Share part : forward_parts(resources.workload, share.samples)) {
-    resources.queue_forward(plans.probing.at(part.count), share, part, tables);
-    resources.queue.download(results, resources.inspected->data());
+  const Batch mine = forward.replica().own_samples(batch);
+  for (const Share part : forward_parts(forward.replica().workload, mine.samples)) {
+    const std::span<const std::byte> results = forward.probe(mine.slice(part.first, part.count));
     auto total = totals.begin();
-    for (const ProbeTable& table : plans.probe.tables) {
+    for (const ProbeTable& table : tables) {
       const auto values = static_cast<double>(table.values_per_sample * part.count);
       const std::span units(reinterpret_cast<const ops::UnitSummary*>(results.data() + table.offset), table.units);
       for (const ops::UnitSummary& unit : units) {
@@ -89,24 +85,23 @@ void pair_ends(Probe& probe, const std::string& layer) {
 
 }  // namespace
 
-Probe probe(Runtime& runtime, const Batch& share) {
-  Resources& resources = runtime.resources();
-  expect(share.global_samples == resources.workload.probe_samples, "the probe's batch size was compiled");
-  const std::vector<UnitTotal> totals =
-      merge_ranks(resources.world, probe_share(resources, resources.own_share(share)));
+Probe probe(Runtime& runtime, const Batch& batch) {
+  ForwardRunner& forward = runtime.forward();
+  expect(batch.global_samples == forward.replica().workload.probe_samples, "the probe's batch size was compiled");
+  const std::vector<UnitTotal> totals = merge_ranks(forward.world(), probe_own_samples(forward, batch));
 
   Probe result;
   auto total = totals.begin();
-  const std::span tables(resources.plans.probe.tables);
+  const std::span tables(forward.probe_layout().tables);
   for (const ProbeTable& table : tables.first(tables.size() - 1)) {
-    const auto values = static_cast<double>(table.values_per_sample * share.global_samples);
+    const auto values = static_cast<double>(table.values_per_sample * batch.global_samples);
     std::vector<float> live_shares(table.units);
     for (float& live_share : live_shares)
       live_share = static_cast<float>(static_cast<double>((total++)->live) / values);
     result.activations.push_back({.layer = table.layer, .type = table.type, .live_shares = std::move(live_shares)});
   }
   for (; total != totals.end(); ++total) result.outputs.push_back({.min = total->min, .max = total->max});
-  pair_ends(result, multiplied_layer(resources.model));
+  pair_ends(result, multiplied_layer(runtime.model()));
   return result;
 }
 

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "lockstep/compile/compile.hpp"
 #include "lockstep/guard/evidence.hpp"
 #include "lockstep/ops/statistics.hpp"
 #include "runtime/plan/graph_copy.hpp"
-#include "runtime/plan/plans.hpp"
 
 namespace lockstep {
 namespace {
@@ -58,11 +56,11 @@ ProbeLayout lay_out_probe(const Model& model) {
   return layout;
 }
 
-Plan compile_probe(const Model& model, int64_t samples, Backend& backend) {
+CompiledPass compile_probe(const Model& model, int64_t samples, Backend& backend) {
   const ProbeGraph probe = probe_graph(model, samples);
-  std::vector<ValueId> bound = common_bindings(probe.model);
-  bound.insert(bound.end(), probe.tables.begin(), probe.tables.end());
-  return compile(probe.model.graph, bound, backend);
+  PassCompiler compiler(probe.model);
+  compiler.bind(Binding::Role::probe_table, probe.tables);
+  return compiler.compile(backend);
 }
 
 }  // namespace lockstep

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/compile/plan.hpp"
 #include "lockstep/device/backend.hpp"
 #include "lockstep/model/model.hpp"
+#include "runtime/plan/compiled_pass.hpp"
 
 namespace lockstep {
 
@@ -26,7 +26,7 @@ struct ProbeLayout {
 
 ProbeLayout lay_out_probe(const Model& model);
 
-/// After the common bindings, it takes each table.
-Plan compile_probe(const Model& model, int64_t samples, Backend& backend);
+/// It writes each table.
+CompiledPass compile_probe(const Model& model, int64_t samples, Backend& backend);
 
 }  // namespace lockstep

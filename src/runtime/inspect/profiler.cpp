@@ -1,11 +1,10 @@
 #include "runtime/inspect/profiler.hpp"
 
 #include "lockstep/comm/reduction_clock.hpp"
+#include "runtime/plan/micro_batches.hpp"
 
 namespace lockstep {
 namespace {
-
-using Clock = Profile::Clock;
 
 // A trace of more is slow to open, and shows nothing new.
 constexpr int64_t most_traced_steps = 200;
@@ -23,24 +22,24 @@ void Profile::begin_step(int64_t step) {
   traced_step = ++steps <= most_traced_steps && spans.size() < most_spans ? step : 0;
 }
 
-Profiler::Profiler(Resources& resources, Profile& profile) : resources_(resources), profile_(profile) {
-  profile.waits_after_each_op = !resources.device.backend->is_host();
+Profiler::Profiler(const StepContext& context, Profile& profile) : context_(context), profile_(profile) {
+  profile.waits_after_each_op = !context.device.backend->is_host();
 }
 
-void Profiler::run(const Program& program, const Batch& share, Clock::time_point staging, double data_ms) {
+void Profiler::run(const Program& program, const Batch& shard, Clock::time_point staging, double data_ms) {
   const auto timed_since = [&](const Label& label, Clock::time_point start) {
-    if (profile_.waits_after_each_op) resources_.queue.finish();
+    if (profile_.waits_after_each_op) context_.queue.finish();
     profile_.add(label, start, Clock::now());
   };
-  profile_.begin_step(share.step);
+  profile_.begin_step(shard.step);
   const auto waited = std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double, std::milli>(data_ms));
   profile_.add({.phase = Phase::data, .op = "waiting for the batch"}, staging - waited, staging);
   timed_since({.phase = Phase::data, .op = "copying the batch"}, staging);
 
   for (const Program::Command& command : program.commands()) {
-    resources_.world.advance(command.activity);
+    context_.world.advance(command.activity);
     const Clock::time_point start = Clock::now();
-    command.work(resources_.queue.stream());
+    command.work(context_.queue.stream());
     timed_since(command.label, start);
     if (command.starts != nullptr) {
       started_.emplace_back(command.starts, start);
@@ -48,12 +47,12 @@ void Profiler::run(const Program& program, const Batch& share, Clock::time_point
       end_reductions();
     }
   }
-  for (const Share part : training_parts(resources_.workload, share.samples)) count_flops(part.count);
+  for (const Share part : training_parts(context_.step.replica().workload, shard.samples)) count_flops(part.count);
 }
 
-// A GPU's all-reduce is known to have ended only once it has been waited for.
+// A GPU's reduction is known to have ended only once it has been waited for.
 void Profiler::end_reductions() {
-  const auto* clock = dynamic_cast<const ReductionClock*>(resources_.device.communicator.get());
+  const auto* clock = dynamic_cast<const ReductionClock*>(context_.device.communicator.get());
   for (const auto& [reduction, start] : started_) {
     const std::optional<Clock::time_point> end = clock != nullptr ? clock->finish_of(*reduction) : Clock::now();
     if (end) profile_.add({.phase = Phase::in_flight, .op = reduction->name}, start, *end);
@@ -64,7 +63,7 @@ void Profiler::end_reductions() {
 void Profiler::count_flops(int64_t samples) {
   const auto [entry, is_new] = flops_.try_emplace(samples);
   if (is_new) {
-    const Graph graph = resources_.model.build(samples, Pass::train).graph;
+    const Graph graph = context_.step.replica().model.build(samples, Pass::train).graph;
     for (const Node& node : graph.nodes()) {
       const double flops = graph.flops(node);
       if (flops > 0) entry->second[label_of(std::string(node.op->kind()), node.origin)] += flops;

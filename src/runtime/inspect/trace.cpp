@@ -2,11 +2,11 @@
 #include <cmath>
 #include <limits>
 
-#include "lockstep/compile/compile.hpp"
 #include "lockstep/ops/loss.hpp"
 #include "lockstep/ops/reshape.hpp"
 #include "lockstep/runtime/inspection.hpp"
-#include "runtime/resources.hpp"
+#include "runtime/inference/forward_runner.hpp"
+#include "runtime/plan/micro_batches.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,27 +14,28 @@ namespace {
 /// The ranges of a sequence of tensors, widened by each micro-batch that runs through it.
 class Tracer {
  public:
-  explicit Tracer(Resources& resources) : resources_(resources) {}
+  explicit Tracer(Runtime& runtime)
+      : forward_(runtime.forward()), queue_(forward_.device_queue()), backend_(runtime.backend()) {}
 
   /// Returns whether every tensor was finite.
-  bool run(const Batch& share, Share part) {
-    const ModelGraph model = resources_.model.build(part.count, Pass::train);
-    const std::vector<ValueId> inputs = common_bindings(model);
-    const Plan plan = compile(model.graph, inputs, *resources_.device.backend, {.fuse = false});
-    const std::vector<void*> bound = resources_.bind_model(0);
-    resources_.feeder.stage(share, {&part, 1});
-    resources_.feeder.send();
+  bool run(const Batch& samples) {
+    const ModelGraph model = forward_.replica().model.build(samples.samples, Pass::train);
+    const PassCompiler compiler(model);
+    const std::vector<ValueId>& inputs = compiler.values();
+    const CompiledPass pass = compiler.compile(backend_, {.fuse = false});
+    const Plan& plan = pass.plan;
+    const std::vector<void*> bound = pass.bind(forward_.load(samples));
 
     next_ = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!observe(model.graph.values()[inputs[i]], "", bound[i])) return false;
     }
     // Unfused, the plan may need more than was set aside.
-    const bool fits = plan.scratch_bytes <= resources_.plans.model_scratch_bytes();
-    const std::unique_ptr<Buffer> larger = fits ? nullptr : resources_.device.backend->allocate(plan.scratch_bytes);
+    const bool fits = plan.scratch_bytes <= forward_.scratch().bytes_left();
+    const std::unique_ptr<Buffer> larger = fits ? nullptr : backend_.allocate(plan.scratch_bytes);
     for (const Launch& launch : plan.launches) {
-      const KernelArguments arguments = resolve(launch, bound, (fits ? resources_.scratch : larger)->data());
-      launch.kernel.launch(resources_.queue.stream(), arguments);
+      const KernelArguments arguments = resolve(launch, bound, fits ? forward_.scratch().get() : larger->data());
+      launch.kernel.launch(queue_.stream(), arguments);
       for (size_t i = 0; launch.kind != ops::Reorder::name && i < launch.results.size(); ++i) {
         const bool is_loss = launch.results[i].name == model.graph.values()[model.loss_terms].name;
         const size_t stride = is_loss ? sizeof(ops::LossTerm) / sizeof(float) : 1;
@@ -42,7 +43,7 @@ class Tracer {
           return false;
       }
     }
-    resources_.queue.finish();
+    queue_.finish();
     return true;
   }
 
@@ -52,11 +53,11 @@ class Tracer {
   std::vector<float> download(const TensorType& type, Precision precision, const void* address) {
     std::vector<float> values(type.elements());
     if (precision == Precision::fp32) {
-      resources_.queue.download(std::as_writable_bytes(std::span(values)), address);
+      queue_.download(std::as_writable_bytes(std::span(values)), address);
       return values;
     }
     std::vector<Bf16> stored(values.size());
-    resources_.queue.download(std::as_writable_bytes(std::span(stored)), address);
+    queue_.download(std::as_writable_bytes(std::span(stored)), address);
     std::ranges::transform(stored, values.begin(), to_float);
     return values;
   }
@@ -64,7 +65,7 @@ class Tracer {
   bool observe(const Value& value, const std::string& op, const void* address, size_t stride = 1,
                Precision precision = Precision::fp32) {
     if (value.type.dtype != DType::f32) return true;
-    resources_.world.advance("tracing a step");
+    forward_.world().advance("tracing a step");
     const std::vector<float> values = download(value.type, precision, address);
 
     constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -84,17 +85,19 @@ class Tracer {
     return false;
   }
 
-  Resources& resources_;
+  ForwardRunner& forward_;
+  const DeviceQueue& queue_;
+  Backend& backend_;
   std::vector<TensorRange> ranges_;
   size_t next_ = 0;
 };
 
 }  // namespace
 
-std::vector<TensorRange> trace(Runtime& runtime, const Batch& share) {
-  Tracer tracer(runtime.resources());
-  for (const Share part : training_parts(runtime.resources().workload, share.samples)) {
-    if (!tracer.run(share, part)) break;
+std::vector<TensorRange> trace(Runtime& runtime, const Batch& shard) {
+  Tracer tracer(runtime);
+  for (const Share part : training_parts(runtime.forward().replica().workload, shard.samples)) {
+    if (!tracer.run(shard.slice(part.first, part.count))) break;
   }
   return std::move(tracer).ranges();
 }

@@ -70,7 +70,7 @@ FlatLayout lay_out_weights(const Model& model) {
 FlatLayout lay_out_training(const Model& model, int64_t global_batch, size_t bucket_bytes) {
   ModelGraph graph = model.build(1, Pass::train);
   FlatLayout layout{.summed = summed_parameters(model), .groups = find_id_groups(model, graph, global_batch)};
-  make_compact(graph, layout.groups);
+  use_gathered_rows(graph, layout.groups);
   for (size_t group = 0; group < layout.groups.size(); ++group) {
     for (const size_t table : layout.groups[group].tables)
       layout.tables.push_back({.parameter = table, .group = group});
@@ -81,8 +81,8 @@ FlatLayout lay_out_training(const Model& model, int64_t global_batch, size_t buc
   std::vector<size_t> statistics;
   for (size_t i = 0; i < layout.summed.size(); ++i) {
     const bool is_trained = model.parameters()[layout.summed[i]].role == Role::trained;
-    const bool is_compact = std::ranges::count(layout.tables, layout.summed[i], &SparseTable::parameter) > 0;
-    (is_compact ? tables : (is_trained ? dense : statistics)).push_back(i);
+    const bool is_sparse = std::ranges::count(layout.tables, layout.summed[i], &SparseTable::parameter) > 0;
+    (is_sparse ? tables : (is_trained ? dense : statistics)).push_back(i);
   }
   layout.trained = dense.size() + tables.size();
   layout.segments.resize(layout.summed.size());
@@ -103,11 +103,6 @@ std::vector<ValueId> summed_values(const Model& model, const ModelGraph& graph, 
   values.reserve(layout.summed.size());
   for (const size_t parameter : layout.summed) values.push_back(by_parameter[parameter]);
   return values;
-}
-
-ops::Segment part_of(const ops::Segment& whole, int rank, int ranks) {
-  const auto start = [&](int64_t part) { return whole.size / aligned_elements * part / ranks * aligned_elements; };
-  return {.offset = whole.offset + start(rank), .size = start(rank + 1) - start(rank)};
 }
 
 ops::Segment overlap(const ops::Segment& one, const ops::Segment& other) {

@@ -2,8 +2,8 @@
 
 // Where each tensor lies in the flat buffers:
 //
-//     gradients   | dense | small tables | statistics |
-//     weights     | dense | small tables | statistics | frozen tensors and whole tables |
+//     gradients   | dense | gathered rows | statistics |
+//     weights     | dense | gathered rows | statistics | frozen tensors and whole tables |
 
 #include <optional>
 #include <vector>
@@ -14,11 +14,11 @@
 
 namespace lockstep {
 
-/// An embedding table that is trained through a small one.
+/// An embedding table that gets sparse updates.
 struct SparseTable {
   size_t parameter = 0;
   size_t group = 0;
-  int64_t rows_offset = 0;  ///< Of the small table.
+  int64_t rows_offset = 0;  ///< Of its gathered rows.
 };
 
 struct FlatLayout {
@@ -38,7 +38,7 @@ struct FlatLayout {
   std::vector<SparseTable> tables;
 
   TensorType summed_type(DType dtype = DType::f32) const { return {.shape = {summed_end}, .dtype = dtype}; }
-  /// The small table's.
+  /// Of the gathered rows.
   Shape shape_of(const SparseTable& table, const Model& model) const {
     return {groups[table.group].rows, model.parameters()[table.parameter].shape.back()};
   }
@@ -50,9 +50,6 @@ FlatLayout lay_out_training(const Model& model, int64_t global_batch, size_t buc
 
 /// A training graph's gradients in the order of `FlatLayout::summed`.
 std::vector<ValueId> summed_values(const Model& model, const ModelGraph& graph, const FlatLayout& layout);
-
-/// The part of `whole` that falls to one rank. Parts are aligned as tensors are, so some may be empty.
-ops::Segment part_of(const ops::Segment& whole, int rank, int ranks);
 
 /// The elements that are in both. There may be none.
 ops::Segment overlap(const ops::Segment& one, const ops::Segment& other);

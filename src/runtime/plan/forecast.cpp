@@ -1,30 +1,61 @@
 #include "lockstep/runtime/forecast.hpp"
 
-#include "runtime/plan/memory_budget.hpp"
+#include <algorithm>
+
+#include "runtime/exchange/shards.hpp"
 #include "runtime/plan/memory_needs.hpp"
+#include "runtime/plan/micro_batches.hpp"
 #include "runtime/plan/slow_paths.hpp"
 
 namespace lockstep {
 namespace {
 
-// A rank reads its own part of each other rank's gradients and, if the update is sliced, their parts too. That memory
-// is theirs, but the system counts it as resident in both.
-size_t mapped_bytes(const Workload& workload, const FlatLayout& flat, int ranks, bool sliced) {
-  const size_t summed = flat.summed_type(workload.reproducible ? DType::i64 : DType::f32).bytes();
-  return (summed + (sliced ? flat.dense_end * sizeof(float) : 0)) / ranks * (ranks - 1);
-}
-
-std::vector<BucketSummary> summarise_buckets(const Model& model, const Workload& workload, const FlatLayout& flat) {
-  const auto name_of = [&](size_t tensor) { return model.parameters()[flat.summed[tensor]].name; };
+std::vector<BucketSummary> summarise_buckets(const Replica& replica, DType dtype) {
+  const auto name_of = [&](size_t tensor) { return replica.model.parameters()[replica.flat.summed[tensor]].name; };
   std::vector<BucketSummary> buckets;
-  buckets.reserve(flat.buckets.size());
-  for (const Bucket& bucket : flat.buckets) {
-    buckets.push_back({.bytes = bucket.slice.size * size_of(workload.reproducible ? DType::i64 : DType::f32),
+  buckets.reserve(replica.flat.buckets.size());
+  for (const Bucket& bucket : replica.flat.buckets) {
+    buckets.push_back({.bytes = bucket.slice.size * size_of(dtype),
                        .first_tensor = name_of(bucket.parameters.front()),
                        .last_tensor = name_of(bucket.parameters.back()),
                        .tensors = bucket.parameters.size()});
   }
   return buckets;
+}
+
+// The worst of all ranks: the first has the most samples, and another may have the largest shards.
+Topology neediest_rank(const Model& model, const FlatLayout& flat, const Workload& workload, int ranks) {
+  std::vector<int64_t> owned(ranks);
+  for (const std::vector<ops::Segment>& shards : cut_shards(model, flat, workload, ranks)) {
+    for (int rank = 0; rank < ranks; ++rank) owned[rank] += shards[rank].size;
+  }
+  return {.ranks = ranks,
+          .host_rank = static_cast<int>(std::ranges::max_element(owned) - owned.begin()),
+          .host_ranks = ranks};
+}
+
+Forecast forecast_of(CompiledModel compiled, Backend& backend) {
+  const Replica& replica = compiled.replica();
+  const int ranks = replica.topology.ranks;
+  const MemoryBudget budget(ranks, backend);
+  MemoryNeeds needs = needs_of(compiled, backend);
+  Forecast result{.budget = budget.on_device()};
+  if (needs.weights + needs.gradients + needs.optimizer <= budget.on_device() * ranks) {
+    compiled.compile(backend);
+    needs = needs_of(compiled, backend);
+    result.slow_paths = slow_paths_of(compiled.passes());
+  } else {
+    needs.input = 0;
+  }
+  result.memory = needs.parts(backend.is_host());
+  result.fits = budget.holds(needs);
+
+  const Exchange& exchange = compiled.training()->exchange();
+  result.buckets = summarise_buckets(replica, exchange.summed_dtype());
+  // That memory is theirs, but the system counts it as resident in both.
+  if (backend.is_host() && ranks > 1)
+    result.memory.push_back({"other ranks' gradients", exchange.bytes_read_from_peers()});
+  return result;
 }
 
 }  // namespace
@@ -36,30 +67,17 @@ size_t Forecast::total() const {
 }
 
 Forecast forecast(const Model& model, const Workload& workload, int ranks, Backend& backend) {
-  const Placing placing{.ranks = ranks, .ranks_on_host = ranks};
-  const Sharding first = workload.sharding(0, ranks);
-  const int64_t share = share_of(std::min(workload.global_batch, workload.train_samples), first).count;
-  check_micro_batches(workload, share);
-  const MemoryBudget budget(placing, backend);
+  expect(workload.train_samples > 0, "a forecast is for training");
+  const int64_t samples = share_of(workload.full_batch(), workload.sharding(0, ranks)).count;
+  check_micro_batches(workload, samples);
   const FlatLayout flat = lay_out(model, workload);
-  MemoryNeeds needs = needs_of(model, workload, flat, placing, backend);
-  std::vector<SlowPath> slow_paths;
-  if (needs.weights + needs.gradients + needs.optimizer <= budget.on_device() * ranks) {
-    const Plans plans = compile_plans(model, workload, first, backend);
-    needs = needs_of(model, workload, plans, placing, backend);
-    slow_paths = slow_paths_of(plans);
+  const Topology topology = neediest_rank(model, flat, workload, ranks);
+  const auto [preferred, fallback] = choose_exchange(workload, topology, backend);
+  Forecast result = forecast_of(CompiledModel(model, flat, workload, topology, preferred), backend);
+  if (!result.fits && fallback != nullptr) {
+    result = forecast_of(CompiledModel(model, flat, workload, topology, fallback), backend);
   }
-
-  Forecast result{.memory = needs.parts(backend.is_host()),
-                  .budget = budget.on_device(),
-                  .fits = budget.holds(needs),
-                  .micro_batch = std::min(workload.micro_batch.value_or(share), share),
-                  .sliced = expects_slices(workload, flat, placing, backend),
-                  .buckets = summarise_buckets(model, workload, flat),
-                  .slow_paths = std::move(slow_paths)};
-  if (backend.is_host() && ranks > 1) {
-    result.memory.push_back({"other ranks' gradients", mapped_bytes(workload, flat, ranks, result.sliced)});
-  }
+  result.micro_batch = std::min(workload.micro_batch.value_or(samples), samples);
   return result;
 }
 

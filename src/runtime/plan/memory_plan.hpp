@@ -33,6 +33,8 @@ class Address {
   }
   /// Grows the buffer, if need be, so that `bytes` follow this place. For scratch memory, which has many users.
   void reserve(size_t bytes) const;
+  /// From here to the end of the buffer.
+  size_t bytes_left() const { return buffer_->bytes - offset_; }
   /// On the device, once it is allocated.
   template <typename Value = std::byte>
   Value* get() const {

@@ -15,22 +15,20 @@ void note(std::vector<SlowPath>& paths, const std::string& op, const std::string
 
 }  // namespace
 
-std::vector<SlowPath> slow_paths_of(const Plans& plans) {
+std::vector<SlowPath> slow_paths_of(const CompiledPasses& passes) {
   std::vector<SlowPath> paths;
-  for (const auto* by_size : {&plans.training, &plans.accumulating, &plans.evaluation}) {
-    for (const auto& [size, plan] : *by_size) {
-      for (const Launch& launch : plan.launches) {
-        if (!launch.kernel.slow_path.empty()) note(paths, launch.kind, launch.kernel.slow_path, launch.origin.layer);
-      }
+  for (const Plan* plan : passes.frequent_plans()) {
+    for (const Launch& launch : plan->launches) {
+      if (!launch.kernel.slow_path.empty()) note(paths, launch.kind, launch.kernel.slow_path, launch.origin.layer);
     }
   }
   return paths;
 }
 
-std::vector<SlowPath> slow_paths_of_all_ranks(const Plans& plans, World& world) {
+std::vector<SlowPath> slow_paths_of_all_ranks(const CompiledPasses& passes, World& world) {
   constexpr char end = '\0';
   std::string mine;
-  for (const auto& [op, reason, layers] : slow_paths_of(plans)) {
+  for (const auto& [op, reason, layers] : slow_paths_of(passes)) {
     for (const std::string& layer : layers) mine += op + end + reason + end + layer + end;
   }
   std::vector<SlowPath> paths;

@@ -8,15 +8,15 @@
 
 namespace lockstep {
 
-/// Turns the ids of a global batch into rows of the small tables. They are numbered in the order in which they first
-/// appear, which is the same on every rank.
+/// Turns the ids of a global batch into indices of the gathered rows. They are numbered in the order in which they
+/// first appear, which is the same on every rank.
 class IdNumbering {
  public:
   IdNumbering(std::vector<IdGroup> groups, const SampleSpec& sample, int64_t global_batch);
 
   /// Returns `whole` with the new numbers for inputs. It is valid until the next call.
   Batch renumber(const Batch& whole);
-  /// For each row of a group's small tables, the id that it stands for. The rows that are not needed get `filler`.
+  /// For each of a group's gathered rows, the id that it stands for. The rows that are not needed get `filler`.
   void write_ids(size_t group, int32_t filler, int32_t* ids) const;
 
  private:

@@ -77,7 +77,7 @@ std::vector<IdGroup> find_id_groups(const Model& model, const ModelGraph& graph,
   return groups;
 }
 
-void make_compact(ModelGraph& graph, std::span<const IdGroup> groups) {
+void use_gathered_rows(ModelGraph& graph, std::span<const IdGroup> groups) {
   if (groups.empty()) return;
   std::map<ValueId, int64_t> rows_of;  // Of each table, and of the tables that each value of ids is looked up in.
   for (const IdGroup& group : groups) {

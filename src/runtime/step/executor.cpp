@@ -6,11 +6,11 @@
 #include <limits>
 #include <utility>
 
-#include "runtime/exchange/fixed_point_scales.hpp"
 #include "runtime/inspect/profiler.hpp"
+#include "runtime/plan/micro_batches.hpp"
 #include "runtime/sparse_embedding/id_numbering.hpp"
 #include "runtime/step/report_reader.hpp"
-#include "runtime/step/step_program.hpp"
+#include "runtime/step/step_context.hpp"
 #include "runtime/stored_tensors.hpp"
 
 namespace lockstep {
@@ -24,31 +24,29 @@ double milliseconds(Clock::duration time) { return std::chrono::duration<double,
 
 class Executor::Pipeline {
  public:
-  explicit Pipeline(Resources& resources)
-      : resources_(resources),
-        layout_(resources.plans.input.records),
-        buffers_(resources),
-        moments_(resources, buffers_),
-        updater_(resources, buffers_, moments_),
-        scales_(layout_.ranges()) {
-    if (const std::vector<IdGroup>& groups = resources.plans.flat.groups; !groups.empty()) {
-      numbering_.emplace(groups, resources.model.sample(), full_batch());
+  explicit Pipeline(const StepContext& context)
+      : context_(context),
+        replica_(context.step.replica()),
+        exchange_(context.step.exchange()),
+        layout_(exchange_.record_layout()) {
+    if (replica_.reads_whole_batches()) {
+      numbering_.emplace(replica_.flat.groups, replica_.model.sample(), replica_.workload.full_batch());
     }
     for (Flight& flight : flights_) {
-      flight.records = resources.device.backend->allocate_staging(layout_.bytes());
-      flight.done = resources.device.backend->make_event();
+      flight.records = context.device.backend->allocate_staging(layout_.bytes());
+      flight.done = context.device.backend->make_event();
     }
   }
 
-  void record_into(Profile& profile) { profiler_.emplace(resources_, profile); }
+  void record_into(Profile& profile) { profiler_.emplace(context_, profile); }
 
   void submit(const Batch& given, const StepRequest& request) {
     expect(in_flight() < report_lag, "a report is read before its place is needed again");
     const Clock::time_point start = Clock::now();
-    const Batch batch = resources_.own_share(numbering_ ? numbering_->renumber(given) : given);
+    const Batch batch = replica_.own_samples(numbering_ ? numbering_->renumber(given) : given);
     PreparedStep& step = prepared_for(batch);
-    fill(resources_.feeder.stage(batch, step.parts), batch, request);
-    resources_.feeder.send();
+    fill(context_.feeder.stage(batch, step.parts), batch, request);
+    context_.feeder.send();
 
     if (request.nan_gradient_on_rank) {
       queue_drill(batch, *request.nan_gradient_on_rank);
@@ -61,9 +59,9 @@ class Executor::Pipeline {
     Flight& flight = flights_[submitted_++ % report_lag];
     flight.step = batch.step;
     flight.samples = batch.global_samples;
-    stream().copy(flight.records->data(), buffers_.record_memory->data(), layout_.bytes());
+    stream().copy(flight.records->data(), exchange_.records().get(), layout_.bytes());
     stream().record(*flight.done);
-    flight.finish = resources_.device.backend->is_host() ? std::optional(Clock::now()) : std::nullopt;
+    flight.finish = context_.device.backend->is_host() ? std::optional(Clock::now()) : std::nullopt;
     spent_.submitting += Clock::now() - start;
   }
 
@@ -74,11 +72,10 @@ class Executor::Pipeline {
   const StepReport& next_report() {
     const Flight& flight = land();
     last_finish_ = flight.finish.value_or(Clock::now());
-    const Records records = layout_.view(flight.records->data());
     report_.step = flight.step;
     report_.samples = flight.samples;
-    read_report(records, resources_.workload, resources_.plans.flat.trained, report_);
-    if (report_.outcome == StepOutcome::rescale) scales_.adapt(records.ranges);
+    read_report(flight.records->data(), exchange_, replica_.flat.trained, report_);
+    if (report_.outcome == StepOutcome::rescale) exchange_.rescale(flight.records->data());
     if (report_.outcome != StepOutcome::applied) abandon();
     return report_;
   }
@@ -86,28 +83,29 @@ class Executor::Pipeline {
   void abandon() {
     while (in_flight() > 0) land();
     static_assert(static_cast<int>(StepOutcome::applied) == 0);
-    stream().zero(&buffers_.records.state->outcome, sizeof(double));  // Releases the latch.
-    resources_.queue.finish();
+    stream().zero(&state()->outcome, sizeof(double));  // Releases the latch.
+    context_.queue.finish();
   }
 
   std::vector<HostTensor> optimizer_state() const {
     std::vector<HostTensor> tensors{HostTensor::zeros("step", count_type())};
-    tensors.front().values<int64_t>()[0] = std::llround(resources_.queue.download(buffers_.records.state).updates);
-    moments_.save(tensors);
-    scales_.save(tensors);
+    tensors.front().values<int64_t>()[0] = std::llround(context_.queue.download(state()).updates);
+    context_.step.optimizer_state().save(transfer(), tensors);
+    exchange_.save(tensors);
     return tensors;
   }
 
   void set_optimizer_state(std::span<const HostTensor> tensors) {
     // Adam has one count for all tensors. With a late count and moments of 0, a thawed tensor would take steps of up to
     // six times the rate.
-    const bool starts_anew = resources_.workload.rule.optimizer != ops::Optimizer::sgd && !moments_.are_all_in(tensors);
+    const bool starts_anew =
+        replica_.workload.rule.optimizer != ops::Optimizer::sgd && !context_.step.optimizer_state().are_all_in(tensors);
     const std::span<const HostTensor> kept = starts_anew ? std::span<const HostTensor>() : tensors;
-    moments_.restore(kept);
+    context_.step.optimizer_state().restore(transfer(), kept);
     const HostTensor* count = find_tensor(kept, "step", count_type());
-    const ops::StepState state{.updates = count != nullptr ? static_cast<double>(count->values<int64_t>()[0]) : 0};
-    resources_.queue.upload(buffers_.records.state, std::as_bytes(std::span(&state, 1)));
-    scales_.restore(tensors);
+    const ops::StepState first{.updates = count != nullptr ? static_cast<double>(count->values<int64_t>()[0]) : 0};
+    context_.queue.upload(state(), std::as_bytes(std::span(&first, 1)));
+    exchange_.restore(tensors);
   }
 
  private:
@@ -133,41 +131,45 @@ class Executor::Pipeline {
     Clock::duration on_device{};
   };
 
-  Stream& stream() const { return resources_.queue.stream(); }
-  int64_t full_batch() const { return std::min(resources_.workload.global_batch, resources_.workload.train_samples); }
+  Stream& stream() const { return context_.queue.stream(); }
+  ops::StepState* state() const { return layout_.state.in(exchange_.records()).get<ops::StepState>(); }
+  StateTransfer transfer() const {
+    return {.world = context_.world,
+            .communicator = *context_.device.communicator,
+            .queue = context_.queue,
+            .exchange = exchange_};
+  }
+  Program build_step(const Batch& batch, const float* poison) {
+    return context_.step.build(batch.global_samples, poison, *context_.device.communicator, spent_.on_ranks);
+  }
 
   PreparedStep& prepared_for(const Batch& batch) {
     const auto [entry, is_new] = steps_.try_emplace(batch.global_samples);
     if (is_new) {
-      entry->second.parts = training_parts(resources_.workload, batch.samples);
-      entry->second.program =
-          build_step(resources_, buffers_, updater_, {.global_samples = batch.global_samples}, spent_.on_ranks);
+      entry->second.parts = training_parts(replica_.workload, batch.samples);
+      entry->second.program = build_step(batch, nullptr);
     }
     return entry->second;
   }
 
   void fill(std::byte* input, const Batch& batch, const StepRequest& request) {
-    const InputLayout& layout = resources_.plans.input;
+    const InputLayout& layout = context_.feeder.layout();
     for (size_t group = 0; group < layout.group_rows.size(); ++group) {
-      const RowIds ids = layout.row_ids(input, group);
-      numbering_->write_ids(group, 0, ids.read);
-      numbering_->write_ids(group, -1, ids.written);
+      numbering_->write_ids(group, 0, reinterpret_cast<int32_t*>(input + layout.read_ids(group)));
+      numbering_->write_ids(group, -1, reinterpret_cast<int32_t*>(input + layout.written_ids(group)));
     }
 
-    const InputHeader header = layout.header(input);
-    *header.control = {.learning_rate = request.learning_rate,
-                       .max_loss = request.limits.max_loss,
-                       .max_grad_norm = request.limits.max_grad_norm,
-                       .skip_nonfinite = request.limits.skip_nonfinite ? 1.0 : 0.0,
-                       .clip_grad_norm = request.limits.clip_grad_norm,
-                       .ordinary_targets = request.limits.ordinary_targets};
-    scales_.write(header.scales);
-
-    std::fill_n(header.records, layout_.fresh_bytes(), std::byte{0});
-    const Records first_values = layout_.view(header.records);
-    first_values.notes[resources_.world.rank()] = note_for(request);
-    const Share slots = tally_slots(resources_.workload, resources_.sharding, batch.global_samples);
-    first_values.tallies[slots.count > 0 ? slots.first : 0].loss =
+    std::fill_n(input, layout_.fresh_bytes(), std::byte{0});
+    layout_.control.in(input).front() = {.learning_rate = request.learning_rate,
+                                         .max_loss = request.limits.max_loss,
+                                         .max_grad_norm = request.limits.max_grad_norm,
+                                         .skip_nonfinite = request.limits.skip_nonfinite ? 1.0 : 0.0,
+                                         .clip_grad_norm = request.limits.clip_grad_norm,
+                                         .ordinary_targets = request.limits.ordinary_targets};
+    layout_.notes.in(input)[replica_.topology.rank] = note_for(request);
+    exchange_.write_records(input);
+    const Share slots = exchange_.loss_slots(replica_.topology.rank, batch.global_samples);
+    layout_.loss_sums.in(input)[slots.count > 0 ? slots.first : 0].loss =
         request.added_loss * static_cast<double>(batch.global_samples);
   }
 
@@ -185,42 +187,38 @@ class Executor::Pipeline {
   // NCCL needs all ranks to launch graphs from the same capture, so only the global batch's size may decide here.
   // The first run stays uncaptured, since libraries set themselves up on first use.
   void queue(PreparedStep& step, const Batch& batch) {
-    const auto queue_program = [&] { step.program.queue(stream(), resources_.world); };
-    const bool is_full = batch.global_samples == full_batch();
-    if (resources_.workload.capture && is_full && std::exchange(step.has_run, true) && !step.recording) {
+    const auto queue_program = [&] { step.program.queue(stream(), context_.world); };
+    const bool is_full = batch.global_samples == replica_.workload.full_batch();
+    if (replica_.workload.capture && is_full && std::exchange(step.has_run, true) && !step.recording) {
       step.recording = stream().capture(queue_program);
     }
     if (!step.recording) return queue_program();
-    resources_.world.advance("launching the step");
+    context_.world.advance("launching the step");
     step.recording->replay(stream());
   }
 
   void queue_drill(const Batch& batch, int victim) {
-    const std::unique_ptr<Buffer> poison = resources_.device.backend->allocate(sizeof(float));
+    const std::unique_ptr<Buffer> poison = context_.device.backend->allocate(sizeof(float));
     const float nan = std::numeric_limits<float>::quiet_NaN();
-    resources_.queue.upload(poison->data(), std::as_bytes(std::span(&nan, 1)));
-    const StepShape shape{
-        .global_samples = batch.global_samples,
-        .poison = victim == resources_.world.rank() ? reinterpret_cast<float*>(poison->data()) : nullptr};
-    build_step(resources_, buffers_, updater_, shape, spent_.on_ranks).queue(stream(), resources_.world);
-    resources_.queue.finish();
+    context_.queue.upload(poison->data(), std::as_bytes(std::span(&nan, 1)));
+    const bool is_victim = victim == replica_.topology.rank;
+    build_step(batch, is_victim ? reinterpret_cast<float*>(poison->data()) : nullptr).queue(stream(), context_.world);
+    context_.queue.finish();
   }
 
   const Flight& land() {
     expect(in_flight() > 0, "a step is in flight");
     const Flight& flight = flights_[landed_++ % report_lag];
     const Clock::time_point start = Clock::now();
-    resources_.device.communicator->wait(*flight.done);
+    context_.device.communicator->wait(*flight.done);
     spent_.on_device += Clock::now() - start;
     return flight;
   }
 
-  Resources& resources_;
-  RecordLayout layout_;
-  TrainingBuffers buffers_;
-  OptimizerState moments_;
-  Updater updater_;
-  FixedPointScales scales_;
+  StepContext context_;
+  const Replica& replica_;
+  Exchange& exchange_;
+  const RecordLayout& layout_;
   std::optional<IdNumbering> numbering_;
   std::optional<Profiler> profiler_;
   std::map<int64_t, PreparedStep> steps_;  ///< By the size of the global batch.
@@ -233,7 +231,7 @@ class Executor::Pipeline {
   StepReport report_;
 };
 
-Executor::Executor(Runtime& runtime) : pipeline_(std::make_unique<Pipeline>(runtime.resources())) {}
+Executor::Executor(Runtime& runtime) : pipeline_(std::make_unique<Pipeline>(runtime.step_context())) {}
 Executor::~Executor() = default;
 
 void Executor::record_into(Profile& profile) { pipeline_->record_into(profile); }

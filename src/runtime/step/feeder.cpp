@@ -4,25 +4,29 @@
 
 namespace lockstep {
 
-Feeder::Feeder(Device& device, Stream& compute, const InputLayout& layout)
-    : communicator_(*device.communicator),
-      compute_(compute),
-      layout_(layout),
-      input_(device.backend->allocate(layout.bytes(layout.slots))) {
+InputMemory declare_input(const InputLayout& layout, const Backend& backend, MemoryPlan& memory) {
+  const auto declare = [&] { return memory.declare(MemoryUse::input, layout.bytes(layout.slots)); };
+  InputMemory input{.layout = layout, .buffer = declare()};
+  if (!backend.is_host()) input.landings = {declare(), declare()};
+  return input;
+}
+
+Feeder::Feeder(Device& device, Stream& compute, const InputMemory& input)
+    : communicator_(*device.communicator), compute_(compute), layout_(input.layout), input_(input.buffer.get()) {
   Backend& backend = *device.backend;
   if (backend.is_host()) return;
   copier_ = backend.make_stream();
-  for (Lane& lane : lanes_) {
-    lane = {.staging = backend.allocate_staging(layout.bytes(layout.slots)),
-            .landing = backend.allocate(layout.bytes(layout.slots)),
-            .landed = backend.make_event(),
-            .taken = backend.make_event()};
+  for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+    lanes_[lane] = {.staging = backend.allocate_staging(layout_.bytes(layout_.slots)),
+                    .landing = input.landings[lane].get(),
+                    .landed = backend.make_event(),
+                    .taken = backend.make_event()};
   }
 }
 
 std::byte* Feeder::stage(const Batch& batch, std::span<const Share> parts) {
   expect(parts.size() <= layout_.slots, "the input has a slot for each micro-batch");
-  std::byte* base = on_device();
+  std::byte* base = input_;
   if (copier_) {
     communicator_.wait(*lanes_[turn_].landed);
     base = lanes_[turn_].staging->data();
@@ -31,9 +35,9 @@ std::byte* Feeder::stage(const Batch& batch, std::span<const Share> parts) {
     expect(static_cast<size_t>(parts[slot].count) <= layout_.slot_samples, "a micro-batch fits its slot");
     const Batch part = batch.slice(parts[slot].first, parts[slot].count);
     for (size_t field = 0; field < layout_.field_bytes.size(); ++field) {
-      std::ranges::copy(part.field(field), layout_.field(base, slot, field));
+      std::ranges::copy(part.field(field), base + layout_.field(slot, field));
     }
-    std::ranges::copy(std::as_bytes(part.keys), layout_.keys(base, slot));
+    std::ranges::copy(std::as_bytes(part.keys), base + layout_.keys(slot));
   }
   staged_bytes_ = layout_.bytes(parts.size());
   return base;
@@ -45,11 +49,11 @@ void Feeder::send() {
   turn_ = (turn_ + 1) % lanes_.size();
 
   copier_->wait(*lane.taken);
-  copier_->copy(lane.landing->data(), lane.staging->data(), staged_bytes_);
+  copier_->copy(lane.landing, lane.staging->data(), staged_bytes_);
   copier_->record(*lane.landed);
 
   compute_.wait(*lane.landed);
-  compute_.copy(on_device(), lane.landing->data(), staged_bytes_);
+  compute_.copy(input_, lane.landing, staged_bytes_);
   compute_.record(*lane.taken);
 }
 

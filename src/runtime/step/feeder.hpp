@@ -5,20 +5,26 @@
 
 #include "lockstep/comm/communicator.hpp"
 #include "lockstep/data/batch.hpp"
-#include "runtime/step/layouts.hpp"
+#include "runtime/plan/memory_plan.hpp"
+#include "runtime/step/input_layout.hpp"
 
 namespace lockstep {
+
+/// The input's copies in the device's memory.
+struct InputMemory {
+  InputLayout layout;
+  Address buffer;                   ///< Where kernels find it. It never moves, so a captured step can be replayed.
+  std::array<Address, 2> landings;  ///< Where the next inputs wait, on a back end that is not the host.
+};
+
+InputMemory declare_input(const InputLayout& layout, const Backend& backend, MemoryPlan& memory);
 
 /// Gets input to the device without stalling it: one batch travels on a copy stream while the one before is computed.
 class Feeder {
  public:
-  /// How many copies of the input it keeps in the device's memory.
-  static size_t copies_on(const Backend& backend) { return backend.is_host() ? 1 : 3; }
+  Feeder(Device& device, Stream& compute, const InputMemory& input);
 
-  Feeder(Device& device, Stream& compute, const InputLayout& layout);
-
-  /// Where kernels find the input. It never moves, so a captured step can be replayed.
-  std::byte* on_device() const { return input_->data(); }
+  const InputLayout& layout() const { return layout_; }
 
   /// Copies each of `parts` of `batch` into a slot of the next input, and returns its start, for the caller to
   /// fill in the header.
@@ -29,7 +35,7 @@ class Feeder {
  private:
   struct Lane {
     std::unique_ptr<Buffer> staging;
-    std::unique_ptr<Buffer> landing;
+    std::byte* landing = nullptr;
     std::unique_ptr<Event> landed;
     std::unique_ptr<Event> taken;
   };
@@ -37,7 +43,7 @@ class Feeder {
   Communicator& communicator_;
   Stream& compute_;
   InputLayout layout_;
-  std::unique_ptr<Buffer> input_;
+  std::byte* input_;
   std::array<Lane, 2> lanes_;
   std::unique_ptr<Stream> copier_;  ///< Null on a host back end, where the input is written in place.
   size_t turn_ = 0;

@@ -23,10 +23,6 @@ void Program::add(const Plan& plan, std::span<void* const> bound, std::byte* scr
   for (const Launch& launch : plan.launches) add(launch, bound, scratch);
 }
 
-void Program::add(const Program& other) {
-  commands_.insert(commands_.end(), other.commands_.begin(), other.commands_.end());
-}
-
 void Program::queue(Stream& stream, World& world) const {
   for (const Command& command : commands_) {
     world.advance(command.activity);

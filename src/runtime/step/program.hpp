@@ -19,7 +19,7 @@ class Program {
   struct Command {
     std::string activity;  ///< What the watchdog says that this rank was last in.
     Label label;
-    const Reduction* starts = nullptr;  ///< The all-reduce that it starts, if any.
+    const Collective* starts = nullptr;  ///< The reduction that it starts, if any.
     std::function<void(Stream&)> work;
   };
 
@@ -28,7 +28,6 @@ class Program {
   /// The launch's plan must outlive the program.
   void add(const Launch& launch, std::span<void* const> bound, std::byte* scratch);
   void add(const Plan& plan, std::span<void* const> bound, std::byte* scratch);
-  void add(const Program& other);
 
   const std::vector<Command>& commands() const { return commands_; }
   void queue(Stream& stream, World& world) const;

@@ -4,22 +4,34 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/plan/plans.hpp"
-
 namespace lockstep {
 namespace {
 
-RankReport report_rank(const Records& records, const Workload& workload, int rank, int64_t samples) {
-  const auto ranks = static_cast<int>(records.notes.size());
-  const Share slots = tally_slots(workload, workload.sharding(rank, ranks), samples);
+// The host's copy.
+struct Records {
+  Records(std::byte* base, const RecordLayout& layout)
+      : loss_sums(layout.loss_sums.in(base)),
+        notes(layout.notes.in(base)),
+        squares(layout.squares.in(base)),
+        effects(layout.effects.in(base)),
+        state(layout.state.in(base).data()) {}
+
+  std::span<ops::LossSums> loss_sums;
+  std::span<RankNote> notes;
+  std::span<double> squares;
+  std::span<ops::UpdateEffect> effects;
+  const ops::StepState* state;
+};
+
+RankReport report_rank(const Records& records, int rank, Share slots) {
   ops::LossSums sum{};
-  for (const ops::LossSums& tally : records.tallies.subspan(slots.first, slots.count)) {
-    sum.loss += tally.loss;
-    sum.targets += tally.targets;
-    sum.nonfinite += tally.nonfinite;
+  for (const ops::LossSums& slot : records.loss_sums.subspan(slots.first, slots.count)) {
+    sum.loss += slot.loss;
+    sum.targets += slot.targets;
+    sum.nonfinite += slot.nonfinite;
   }
   // A lone rank's gradient is not checked on its own, since the sum tells as much.
-  const bool bad_gradient = ranks == 1 ? !std::isfinite(records.state->grad_norm) : sum.nonfinite > 0;
+  const bool bad_gradient = records.notes.size() == 1 ? !std::isfinite(records.state->grad_norm) : sum.nonfinite > 0;
   const RankNote& note = records.notes[rank];
   return {.loss = sum.loss / sum.targets,
           .nonfinite = bad_gradient || !std::isfinite(sum.loss),
@@ -36,29 +48,30 @@ bool any(std::span<Record> records, double Record::* flag) {
 
 }  // namespace
 
-void read_report(const Records& records, const Workload& workload, size_t trained, StepReport& report) {
-  report.outcome = static_cast<StepOutcome>(records.state->outcome);
-  report.learning_rate = records.state->learning_rate;
-  report.loss = records.state->loss;
-  report.grad_norm = records.state->grad_norm;
-  report.weights_changed = any(records.effects, &ops::UpdateEffect::changed);
-  report.weights_nonfinite = any(records.effects, &ops::UpdateEffect::nonfinite);
-  report.stop_requested = any(records.notes, &RankNote::stop);
-  report.save_requested = any(records.notes, &RankNote::save);
+void read_report(std::byte* records, const Exchange& exchange, size_t trained, StepReport& report) {
+  const Records step(records, exchange.record_layout());
+  report.outcome = static_cast<StepOutcome>(step.state->outcome);
+  report.learning_rate = step.state->learning_rate;
+  report.loss = step.state->loss;
+  report.grad_norm = step.state->grad_norm;
+  report.weights_changed = any(step.effects, &ops::UpdateEffect::changed);
+  report.weights_nonfinite = any(step.effects, &ops::UpdateEffect::nonfinite);
+  report.stop_requested = any(step.notes, &RankNote::stop);
+  report.save_requested = any(step.notes, &RankNote::save);
 
-  report.ranks.resize(records.notes.size());
+  report.ranks.resize(step.notes.size());
   for (int rank = 0; rank < std::ssize(report.ranks); ++rank) {
-    report.ranks[rank] = report_rank(records, workload, rank, report.samples);
+    report.ranks[rank] = report_rank(step, rank, exchange.loss_slots(rank, report.samples));
   }
   double targets = 0;
   report.targets = 0;
-  for (const ops::LossSums& sums : records.tallies) {
+  for (const ops::LossSums& sums : step.loss_sums) {
     targets += sums.targets;
     report.targets += std::llround(sums.count);
   }
   if (report.outcome == StepOutcome::no_targets) report.loss = std::numeric_limits<double>::quiet_NaN();
   report.tensor_grad_norms.resize(trained);
-  for (size_t i = 0; i < trained; ++i) report.tensor_grad_norms[i] = std::sqrt(records.squares[i]) / targets;
+  for (size_t i = 0; i < trained; ++i) report.tensor_grad_norms[i] = std::sqrt(step.squares[i]) / targets;
 }
 
 }  // namespace lockstep

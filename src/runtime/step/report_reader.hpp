@@ -1,13 +1,12 @@
 #pragma once
 
 #include "lockstep/core/step_report.hpp"
-#include "lockstep/runtime/workload.hpp"
-#include "runtime/step/layouts.hpp"
+#include "runtime/exchange/exchange.hpp"
 
 namespace lockstep {
 
 /// Fills in all of a report but its step and its samples, from the host's copy of the step's records. The report keeps
 /// its memory, and the first `trained` tensors are those with a gradient.
-void read_report(const Records& records, const Workload& workload, size_t trained, StepReport& report);
+void read_report(std::byte* records, const Exchange& exchange, size_t trained, StepReport& report);
 
 }  // namespace lockstep

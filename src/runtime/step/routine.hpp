@@ -26,6 +26,8 @@ struct BoundValue {
 /// Ops and graphs that run one after another on declared memory. Each is compiled as it is added.
 class Routine {
  public:
+  /// Does nothing.
+  Routine() = default;
   /// `scratch` grows to what the routine needs.
   Routine(Backend& backend, Address scratch) : backend_(&backend), scratch_(scratch) {}
 
@@ -49,7 +51,7 @@ class Routine {
   void add_op(std::shared_ptr<const Op> op, const std::vector<Operand>& inputs, const std::vector<Address>& outputs);
   void add_plan(Plan plan, std::vector<Address> addresses);
 
-  Backend* backend_;
+  Backend* backend_ = nullptr;
   Address scratch_;
   std::deque<BoundPlan> plans_;
 };

@@ -3,6 +3,7 @@
 
 #include "backends/op_test/table.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/ops/add_changes.hpp"
 #include "lockstep/ops/decide.hpp"
 #include "lockstep/ops/fixed_point.hpp"
 #include "lockstep/ops/statistics.hpp"
@@ -165,6 +166,16 @@ void add_update_cases(Table& table) {
             {2e-6});
 }
 
+void add_change_cases(Table& table) {
+  for (const int64_t count : {1, 64, 70001}) {
+    table.add(ops::AddChanges(), count_of(count, "weight"),
+              {record(ops::StepState{}), table.random.uniform({count}), table.random.uniform({count})});
+  }
+  const ops::StepState skipped{.outcome = static_cast<double>(StepOutcome::nonfinite)};
+  table.add(ops::AddChanges(), "a skipped step",
+            {record(skipped), floats({2}, {1, not_a_number}), floats({2}, {3, 4})});
+}
+
 void add_average_cases(Table& table) {
   const Segments segments{{0, 1}, {64, 300}, {384, 37}, {448, 1}, {512, 5}};
   const ops::MoveAverages move({{segments[0], 0, 0},
@@ -196,6 +207,7 @@ void add_step_cases(Table& table) {
   add_fixed_point_cases(table);
   add_decide_cases(table);
   add_update_cases(table);
+  add_change_cases(table);
   add_average_cases(table);
   add_scatter_cases(table);
 }

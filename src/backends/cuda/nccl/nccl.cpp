@@ -1,6 +1,8 @@
 #include "backends/cuda/nccl/nccl.hpp"
 
+#include <algorithm>
 #include <array>
+#include <cstring>
 #include <exception>
 #include <future>
 #include <thread>
@@ -19,17 +21,24 @@ constexpr auto last_moment = 1s;
 // By a destructor's time the graphs are gone, and the abort should finish: exit handlers would unload CUDA under it.
 constexpr auto time_to_finish = 15s;
 
-ncclUniqueId share_unique_id(World& world) {
+// The communicator's first rank makes its id.
+ncclUniqueId agree_on_id(World& world, NcclScope scope) {
+  const std::vector<Member>& members = world.members();
+  const auto first_on_host = std::ranges::find(members, members[world.rank()].host_index, &Member::host_index);
+  const auto maker = scope == NcclScope::job ? 0 : first_on_host - members.begin();
   ncclUniqueId id{};
   world.together("starting NCCL", [&] {
-    const ncclResult_t status = world.is_leader() ? ncclGetUniqueId(&id) : ncclSuccess;
+    const ncclResult_t status = world.rank() == maker ? ncclGetUniqueId(&id) : ncclSuccess;
     if (status == ncclSuccess) return;
     refuse("NCCL does not start: {}. {}\n  Set NCCL_SOCKET_IFNAME to a network interface that all ranks share.",
            ncclGetErrorString(status), ncclGetLastError(nullptr));
   });
-  world.broadcast(std::as_writable_bytes(std::span(&id, 1)), "sharing NCCL's id");
+  const std::vector<std::string> ids = world.all_gather({id.internal, sizeof id.internal}, "sharing NCCL's id");
+  std::memcpy(id.internal, ids[maker].data(), sizeof id.internal);
   return id;
 }
+
+bool has_failed(ncclResult_t result) { return result != ncclSuccess && result != ncclInProgress; }
 
 ncclResult_t state_of(ncclComm_t communicator) {
   ncclResult_t state = ncclSuccess;
@@ -38,6 +47,11 @@ ncclResult_t state_of(ncclComm_t communicator) {
 }
 
 }  // namespace
+
+size_t bytes_of(ncclDataType_t type) {
+  if (type == ncclBfloat16) return 2;
+  return type == ncclFloat32 ? 4 : 8;
+}
 
 bool poll_until(const std::function<bool()>& done, double seconds) {
   Stopwatch stopwatch;
@@ -55,17 +69,19 @@ bool poll_until(const std::function<bool()>& done, double seconds) {
   return true;
 }
 
-Nccl::Nccl(World& world, double deadline_s)
+Nccl::Nccl(World& world, NcclScope scope, double deadline_s)
     : world_(world),
       deadline_s_(deadline_s),
       abort_hook_(world.on_abort([this](const Error&) { abort(last_moment); })) {
-  const ncclUniqueId id = share_unique_id(world);
+  const ncclUniqueId id = agree_on_id(world, scope);
+  const int ranks = scope == NcclScope::job ? world.size() : world.host_size();
+  const int rank = scope == NcclScope::job ? world.rank() : world.host_rank();
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
 
   const Waiting waiting(world, "NCCL's set-up");
   std::unique_lock lock(mutex_);
-  const ncclResult_t status = ncclCommInitRankConfig(&communicator_, world.size(), id, world.rank(), &config);
+  const ncclResult_t status = ncclCommInitRankConfig(&communicator_, ranks, id, rank, &config);
   lock.unlock();
   require_success(settle(status), "its set-up");
 }
@@ -93,13 +109,50 @@ void Nccl::all_reduce(void* data, size_t count, ncclDataType_t type, cudaStream_
   require_success(settle(status), purpose);
 }
 
+template <typename ShardCall>
+void Nccl::call_for_each(std::span<const OwnedRange> shards, std::string_view purpose, const ShardCall& shard_call) {
+  constexpr size_t largest_group = 256;  // NCCL's queues of work are bounded.
+  while (!shards.empty()) {
+    const std::span group = shards.first(std::min(shards.size(), largest_group));
+    shards = shards.subspan(group.size());
+    const auto call_group = [&](ncclComm_t communicator) {
+      ncclResult_t result = ncclGroupStart();
+      for (const OwnedRange& shard : group) {
+        if (shard.count > 0 && !has_failed(result)) result = shard_call(shard, communicator);
+      }
+      // The group is ended even after a failure, or it would swallow this thread's later calls.
+      const ncclResult_t ending = ncclGroupEnd();
+      return has_failed(result) ? result : ending;
+    };
+    const ncclResult_t status = call(std::cref(call_group));
+    const Waiting waiting(world_, purpose);
+    require_success(settle(status), purpose);
+  }
+}
+
+void Nccl::reduce_scatter(void* data, std::span<const OwnedRange> shards, ncclDataType_t type, cudaStream_t stream,
+                          std::string_view purpose) {
+  call_for_each(shards, purpose, [&](const OwnedRange& shard, ncclComm_t communicator) {
+    std::byte* values = static_cast<std::byte*>(data) + (shard.first * bytes_of(type));
+    return ncclReduce(values, values, shard.count, type, ncclSum, shard.owner, communicator, stream);
+  });
+}
+
+void Nccl::all_gather(void* data, std::span<const OwnedRange> shards, ncclDataType_t type, cudaStream_t stream,
+                      std::string_view purpose) {
+  call_for_each(shards, purpose, [&](const OwnedRange& shard, ncclComm_t communicator) {
+    std::byte* values = static_cast<std::byte*>(data) + (shard.first * bytes_of(type));
+    return ncclBroadcast(values, values, shard.count, type, shard.owner, communicator, stream);
+  });
+}
+
 void Nccl::send_to_self(void* to, const void* from, size_t bytes, cudaStream_t stream, std::string_view purpose) {
   const ncclResult_t status = call([&](ncclComm_t communicator) {
     // In this order. The group is ended even after a failure, or it would swallow this thread's later calls.
     const std::array results{ncclGroupStart(), ncclSend(from, bytes, ncclUint8, world_.rank(), communicator, stream),
                              ncclRecv(to, bytes, ncclUint8, world_.rank(), communicator, stream), ncclGroupEnd()};
     for (const ncclResult_t result : results) {
-      if (result != ncclSuccess && result != ncclInProgress) return result;
+      if (has_failed(result)) return result;
     }
     return results.back();
   });

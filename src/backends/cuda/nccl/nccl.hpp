@@ -6,8 +6,10 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string_view>
 
+#include "lockstep/comm/communicator.hpp"
 #include "lockstep/comm/world.hpp"
 
 namespace lockstep::cuda {
@@ -15,16 +17,27 @@ namespace lockstep::cuda {
 /// Calls `done` until it holds, or for `seconds`, and says whether it came to hold.
 bool poll_until(const std::function<bool()>& done, double seconds);
 
-/// A non-blocking NCCL communicator of all the ranks. When it fails or is late, it ends the job with exit 4, and
+size_t bytes_of(ncclDataType_t type);
+
+/// Which ranks a communicator joins: all of them, or those of one host.
+enum class NcclScope { job, host };
+
+/// A non-blocking NCCL communicator. When it fails or is late, it ends the job with exit 4, and
 /// whatever ends the job aborts it first, so that no kernel is left spinning on the GPU.
 class Nccl {
  public:
-  /// Collective.
-  Nccl(World& world, double deadline_s);
+  /// Collective, over the whole job.
+  Nccl(World& world, NcclScope scope, double deadline_s);
   ~Nccl();
 
   /// Sums in place. On return the work is on the stream.
   void all_reduce(void* data, size_t count, ncclDataType_t type, cudaStream_t stream, std::string_view purpose);
+  /// Sums each shard on its owner alone. ncclReduceScatter takes only equal shards, so this is a group of ncclReduce.
+  void reduce_scatter(void* data, std::span<const OwnedRange> shards, ncclDataType_t type, cudaStream_t stream,
+                      std::string_view purpose);
+  /// Copies each shard from its owner to all, likewise as a group of ncclBroadcast.
+  void all_gather(void* data, std::span<const OwnedRange> shards, ncclDataType_t type, cudaStream_t stream,
+                  std::string_view purpose);
   /// Sends bytes from this rank to itself. On return the work is on the stream.
   void send_to_self(void* to, const void* from, size_t bytes, cudaStream_t stream, std::string_view purpose);
   /// Ends the job if a collective has failed.
@@ -33,6 +46,8 @@ class Nccl {
  private:
   using Call = std::function<ncclResult_t(ncclComm_t)>;
 
+  template <typename ShardCall>
+  void call_for_each(std::span<const OwnedRange> shards, std::string_view purpose, const ShardCall& shard_call);
   ncclResult_t call(const Call& function);
   ncclResult_t settle(ncclResult_t status);
   void require_success(ncclResult_t status, std::string_view purpose);

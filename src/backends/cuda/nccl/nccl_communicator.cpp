@@ -25,11 +25,6 @@ ncclDataType_t nccl_type(DType dtype) {
   return ncclInt64;
 }
 
-size_t bytes_of(ncclDataType_t type) {
-  if (type == ncclBfloat16) return 2;
-  return type == ncclFloat32 ? 4 : 8;
-}
-
 class NcclCommunicator final : public Communicator {
  public:
   NcclCommunicator(World& world, const CommunicatorOptions& options)
@@ -37,7 +32,7 @@ class NcclCommunicator final : public Communicator {
     if (world.size() == 1 && std::getenv("LOCKSTEP_FORCE_NCCL") == nullptr) return;
     bf16_ = options.bf16_gradients;
     if (world.size() == 1) detour_ = allocate_on_device(detour_bytes);
-    nccl_.emplace(world, deadline_s_);
+    nccl_.emplace(world, NcclScope::job, deadline_s_);
     connect();
   }
 
@@ -52,20 +47,47 @@ class NcclCommunicator final : public Communicator {
     return buffer;
   }
 
-  void start_all_reduce(Stream& stream, const Reduction& reduction) override {
-    if (!nccl_ || reduction.count == 0) return;
-    stream.record(ready_);
-    stream_.wait(ready_);
-    if (bf16_ && reduction.may_narrow && reduction.dtype == DType::f32) {
-      all_reduce_as_bf16(reduction);
-    } else {
-      sum(reduction.data, reduction.count, nccl_type(reduction.dtype), reduction.name);
+  void prepare_for_shards() override {
+    if (world_.host_count() > 1 && !within_host_) within_host_.emplace(world_, NcclScope::host, deadline_s_);
+  }
+
+  void start_all_reduce(Stream& stream, const Collective& collective) override {
+    if (!nccl_ || collective.count == 0) return;
+    fork_from(stream);
+    const auto [data, type] = narrow_if_allowed(collective);
+    sum(data, collective.count, type, collective.name);
+    if (type == ncclBfloat16) widen(collective, {.count = collective.count});
+  }
+
+  void start_reduce_scatter(Stream& stream, const Collective& collective) override {
+    // NCCL's all-reduce already sums within hosts and between them by the best route, however unequal the hosts are.
+    if (world_.size() == 1 || world_.host_count() > 1) return start_all_reduce(stream, collective);
+    if (collective.count == 0) return;
+    fork_from(stream);
+    const auto [data, type] = narrow_if_allowed(collective);
+    nccl_->reduce_scatter(data, collective.shards, type, stream_.handle(), collective.name);
+    if (type == ncclBfloat16) widen(collective, collective.shards.at(world_.rank()));
+  }
+
+  void all_gather(Stream& stream, const Collective& collective, const ShardReader& read) override {
+    if (world_.host_size() > 1) {
+      expect(world_.host_count() == 1 || within_host_, "the communicator was prepared for shards");
+      fork_from(stream);
+      (within_host_ ? within_host_ : nccl_)
+          ->all_gather(collective.data, collective.shards, nccl_type(collective.dtype), stream_.handle(),
+                       collective.name);
     }
-    unjoined_ = true;
+    join(stream);
+    const int me = world_.host_rank();
+    for (size_t index = 0; index < collective.shards.size(); ++index) {
+      const auto [owner, first, count] = collective.shards[index];
+      if (owner == me || count == 0) continue;
+      read(index, static_cast<std::byte*>(collective.data) + (first * size_of(collective.dtype)));
+    }
   }
 
   void join(Stream& stream) override {
-    // During a capture, only an all-reduce brings this stream into it, and waiting for one outside it is an error.
+    // During a capture, only a collective brings this stream into it, and waiting for one outside it is an error.
     if (!std::exchange(unjoined_, false)) return;
     stream_.record(done_);
     stream.wait(done_);
@@ -78,6 +100,7 @@ class NcclCommunicator final : public Communicator {
       // In this order, since a collective that has failed lets its event pass.
       const bool passed = event.has_passed();
       if (nccl_) nccl_->check_health(purpose);
+      if (within_host_) within_host_->check_health(purpose);
       return passed;
     };
     if (poll_until(has_passed, deadline_s_)) return;
@@ -94,6 +117,12 @@ class NcclCommunicator final : public Communicator {
     sum(value->data(), 1, ncclFloat64, "the first all-reduce");
     stream_.record(done_);
     wait(done_);
+  }
+
+  void fork_from(Stream& stream) {
+    stream.record(ready_);
+    stream_.wait(ready_);
+    unjoined_ = true;
   }
 
   void sum(void* data, size_t count, ncclDataType_t type, std::string_view purpose) {
@@ -113,17 +142,28 @@ class NcclCommunicator final : public Communicator {
     }
   }
 
-  void all_reduce_as_bf16(const Reduction& reduction) {
-    const auto after = narrow_copies_.upper_bound(static_cast<std::byte*>(reduction.data));
-    expect(after != narrow_copies_.begin(), "all-reduced values lie in the communicator's memory");
+  std::byte* narrow_copy_of(const Collective& collective) const {
+    const auto after = narrow_copies_.upper_bound(static_cast<std::byte*>(collective.data));
+    expect(after != narrow_copies_.begin(), "a collective's values lie in the communicator's memory");
     const auto [wide_start, narrow_start] = *std::prev(after);
-    void* const narrow = narrow_start + ((static_cast<std::byte*>(reduction.data) - wide_start) / 2);
+    return narrow_start + ((static_cast<std::byte*>(collective.data) - wide_start) / 2);
+  }
 
-    auto* const values = static_cast<float*>(reduction.data);
-    const auto count = static_cast<int64_t>(reduction.count);
-    narrow_to_bf16(stream_.handle(), values, narrow, count);
-    sum(narrow, reduction.count, ncclBfloat16, reduction.name);
-    widen_from_bf16(stream_.handle(), narrow, values, count);
+  // Returns the values that are to travel, and their type.
+  std::pair<void*, ncclDataType_t> narrow_if_allowed(const Collective& collective) {
+    if (!bf16_ || !collective.may_narrow || collective.dtype != DType::f32) {
+      return {collective.data, nccl_type(collective.dtype)};
+    }
+    void* const narrow = narrow_copy_of(collective);
+    narrow_to_bf16(stream_.handle(), static_cast<float*>(collective.data), narrow,
+                   static_cast<int64_t>(collective.count));
+    return {narrow, ncclBfloat16};
+  }
+
+  void widen(const Collective& collective, const OwnedRange& range) {
+    if (range.count == 0) return;
+    widen_from_bf16(stream_.handle(), narrow_copy_of(collective) + (range.first * bytes_of(ncclBfloat16)),
+                    static_cast<float*>(collective.data) + range.first, static_cast<int64_t>(range.count));
   }
 
   World& world_;
@@ -138,6 +178,7 @@ class NcclCommunicator final : public Communicator {
   bool unjoined_ = false;
   std::unique_ptr<Buffer> detour_;  ///< Only when a single rank is made to use NCCL.
   std::optional<Nccl> nccl_;
+  std::optional<Nccl> within_host_;  ///< For the all-gathers of a job on several hosts.
 };
 
 }  // namespace

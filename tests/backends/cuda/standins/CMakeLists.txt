@@ -25,7 +25,7 @@ function(standin_folder name)
     libraries/cublas_lt_descriptors.cpp libraries/cublas_lt_matmul.cpp libraries/cuda_devices.cpp
     libraries/cuda_driver.cpp libraries/cuda_graphs.cpp libraries/cuda_memory.cpp libraries/cuda_streams.cpp
     libraries/cudnn/attention.cpp libraries/cudnn/convolution.cpp libraries/cudnn/norms.cpp libraries/cudnn/plan.cpp
-    libraries/nccl_all_reduce.cpp libraries/nccl_communicator.cpp libraries/nccl_send.cpp libraries/peers.cpp)
+    libraries/nccl_collectives.cpp libraries/nccl_communicator.cpp libraries/nccl_groups.cpp libraries/peers.cpp)
   target_include_directories(standins_${name} PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(standins_${name} SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${Nccl_INCLUDE_DIR})
   target_compile_definitions(standins_${name} PRIVATE OMPI_SKIP_MPICXX)

@@ -31,11 +31,15 @@ struct Communicator {
   ncclResult_t state = ncclSuccess;
   std::function<ncclResult_t(Gpu&)> unfinished_call;
   bool asked = false;  ///< About the unfinished call.
+  bool has_launched = false;
   bool finalised = false;
   bool aborted = false;
   uint64_t calls = 0;
   uint64_t works_started = 0;
   std::shared_ptr<void> graph_token = std::make_shared<bool>();  ///< Each captured collective holds a copy.
 };
+
+/// Launches a collective now or, between ncclGroupStart and ncclGroupEnd, with the rest of the group at its end.
+ncclResult_t launch_or_add_to_group(Gpu& gpu, ncclComm_t handle, cudaStream_t stream, const Work& work);
 
 }  // namespace lockstep::standin

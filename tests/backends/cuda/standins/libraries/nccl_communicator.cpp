@@ -53,7 +53,7 @@ ncclResult_t Communicator::launch(Gpu& gpu, cudaStream_t stream, const Work& wor
     return device.submit(stream, work) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
   };
   // A call that is in progress has put nothing on its stream yet.
-  const bool in_progress = calls == 1 || gpu.dice.below(2) == 0;
+  const bool in_progress = !std::exchange(has_launched, true) || gpu.dice.below(2) == 0;
   return in_progress ? go_on_later(queue) : queue(gpu);
 }
 

@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 
+#include <numeric>
 #include <tuple>
 #include <utility>
 
@@ -12,6 +13,21 @@ namespace {
 
 void check(int status) {
   if (status != MPI_SUCCESS) fault("MPI failed under NCCL");
+}
+
+// MPI has only a blocking call for this.
+MPI_Comm join_some(int first, int count) {
+  std::vector<int> ranks(count);
+  std::iota(ranks.begin(), ranks.end(), first);
+  MPI_Group all = MPI_GROUP_NULL;
+  MPI_Group some = MPI_GROUP_NULL;
+  MPI_Comm joined = MPI_COMM_NULL;
+  check(MPI_Comm_group(MPI_COMM_WORLD, &all));
+  check(MPI_Group_incl(all, count, ranks.data(), &some));
+  check(MPI_Comm_create_group(MPI_COMM_WORLD, some, 0, &joined));
+  check(MPI_Group_free(&some));
+  check(MPI_Group_free(&all));
+  return joined;
 }
 
 }  // namespace
@@ -63,8 +79,13 @@ Peers::Peers(int rank, int count) : state_(std::make_unique<State>(State{.rank =
   int mpi_count = 0;
   check(MPI_Comm_rank(MPI_COMM_WORLD, &mpi_rank));
   check(MPI_Comm_size(MPI_COMM_WORLD, &mpi_count));
-  require_modelled(rank == mpi_rank && count == mpi_count, "a communicator whose ranks are not MPI's");
-  check(MPI_Comm_idup(MPI_COMM_WORLD, &state_->group, &state_->requests.emplace_back()));
+  const int first = mpi_rank - rank;
+  require_modelled(first >= 0 && first + count <= mpi_count, "a communicator whose ranks are not consecutive in MPI");
+  if (count == mpi_count) {
+    check(MPI_Comm_idup(MPI_COMM_WORLD, &state_->group, &state_->requests.emplace_back()));
+  } else {
+    state_->group = join_some(first, count);
+  }
 }
 
 Peers::~Peers() {

@@ -9,7 +9,8 @@ namespace lockstep::standin {
 
 using Message = std::vector<std::byte>;
 
-/// The ranks of the MPI job, on a communicator of their own. No call blocks, and a single rank needs no MPI.
+/// Consecutive ranks of the MPI job, on a communicator of their own. A single rank needs no MPI. No call blocks,
+/// but the constructor for a part of the job.
 class Peers {
  public:
   Peers(int rank, int count);

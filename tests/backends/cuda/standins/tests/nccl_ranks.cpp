@@ -64,6 +64,34 @@ Numbers sum_directly_and_from_a_graph(Rank& rank) {
   return rank.result();
 }
 
+// The first value belongs to rank 0, and the second to rank 1.
+template <typename Call>
+Numbers in_a_group_for_each_value(Rank& rank, const Call& call) {
+  rank.join();
+  must(ncclGroupStart());
+  for (const int owner : {0, 1}) must(call(rank.values + owner, owner));
+  must(rank.settle(ncclGroupEnd()));
+  return rank.result();
+}
+
+Numbers reduce_to_owners(Rank& rank) {
+  return in_a_group_for_each_value(rank, [&](float* value, int owner) {
+    return ncclReduce(value, value, 1, ncclFloat32, ncclSum, owner, rank.communicator, rank.stream);
+  });
+}
+
+Numbers broadcast_from_owners(Rank& rank) {
+  return in_a_group_for_each_value(rank, [&](float* value, int owner) {
+    return ncclBroadcast(value, value, 1, ncclFloat32, owner, rank.communicator, rank.stream);
+  });
+}
+
+Numbers unequal_roots(Rank& rank) {
+  return in_a_group_for_each_value(rank, [&](float* value, int /*owner*/) {
+    return ncclBroadcast(value, value, 1, ncclFloat32, rank.index, rank.communicator, rank.stream);
+  });
+}
+
 Numbers read_while_in_progress(Rank& rank) {
   rank.join();
   const ncclResult_t state = rank.start_sum();
@@ -134,6 +162,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): it ends
       {"join_only", join_only},
       {"sum_while_joining", sum_while_joining},
       {"sum_directly_and_from_a_graph", sum_directly_and_from_a_graph},
+      {"reduce_to_owners", reduce_to_owners},
+      {"broadcast_from_owners", broadcast_from_owners},
+      {"unequal_roots", unequal_roots},
       {"read_while_in_progress", read_while_in_progress},
       {"unequal_counts", unequal_counts},
       {"different_captures", different_captures},

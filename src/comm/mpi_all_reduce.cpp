@@ -1,4 +1,4 @@
-#include "comm/exchange.hpp"
+#include "comm/mpi_all_reduce.hpp"
 
 #include <algorithm>
 #include <array>
@@ -22,7 +22,7 @@ Value* as(std::byte* bytes) {
 
 }  // namespace
 
-Exchange::Exchange(MpiGroup group, bool f32_as_bf16, std::function<void()> on_progress)
+MpiAllReduce::MpiAllReduce(MpiGroup group, bool f32_as_bf16, std::function<void()> on_progress)
     : group_(std::move(group)),
       f32_as_bf16_(f32_as_bf16),
       on_progress_(std::move(on_progress)),
@@ -33,7 +33,7 @@ Exchange::Exchange(MpiGroup group, bool f32_as_bf16, std::function<void()> on_pr
       outgoing_(group_.size()),
       incoming_(group_.size()) {}
 
-void Exchange::all_reduce(std::span<std::byte> values, DType dtype, bool may_narrow) {
+void MpiAllReduce::all_reduce(std::span<std::byte> values, DType dtype, bool may_narrow) {
   for (size_t done = 0; done < values.size(); done += inbox_.size()) {
     const std::span<std::byte> chunk = values.subspan(done, std::min(inbox_.size(), values.size() - done));
     if (f32_as_bf16_ && may_narrow && dtype == DType::f32) {
@@ -45,13 +45,13 @@ void Exchange::all_reduce(std::span<std::byte> values, DType dtype, bool may_nar
   }
 }
 
-void Exchange::reduce_chunk(std::span<std::byte> chunk, DType dtype) {
+void MpiAllReduce::reduce_chunk(std::span<std::byte> chunk, DType dtype) {
   const std::span<std::byte> mine = collect_terms(chunk);
   add_up(terms_, std::array{mine.data()}, {.bytes = mine.size()}, dtype);
-  share_parts(chunk);
+  send_sums(chunk);
 }
 
-void Exchange::reduce_chunk_as_bf16(std::span<std::byte> chunk) {
+void MpiAllReduce::reduce_chunk_as_bf16(std::span<std::byte> chunk) {
   const std::span values(as<float>(chunk.data()), chunk.size() / sizeof(float));
   narrow_to_bf16(values, narrowed_.data());
   const std::span<std::byte> wire = std::as_writable_bytes(std::span(narrowed_).first(values.size()));
@@ -72,11 +72,11 @@ void Exchange::reduce_chunk_as_bf16(std::span<std::byte> chunk) {
   }
 
   // This member too takes the rounded sum, so that all hold the same bits.
-  share_parts(wire);
+  send_sums(wire);
   widen_from_bf16(narrowed_.data(), values);
 }
 
-std::span<std::byte> Exchange::collect_terms(std::span<std::byte> chunk) {
+std::span<std::byte> MpiAllReduce::collect_terms(std::span<std::byte> chunk) {
   const std::span<std::byte> mine = part_of(chunk, group_.rank(), group_.size());
   outgoing_.clear();
   incoming_.clear();
@@ -90,7 +90,7 @@ std::span<std::byte> Exchange::collect_terms(std::span<std::byte> chunk) {
   return mine;
 }
 
-void Exchange::share_parts(std::span<std::byte> chunk) {
+void MpiAllReduce::send_sums(std::span<std::byte> chunk) {
   // The sums come back into the places from which the terms were sent.
   std::swap(outgoing_, incoming_);
   for (Parcel& parcel : outgoing_) parcel.bytes = part_of(chunk, group_.rank(), group_.size());

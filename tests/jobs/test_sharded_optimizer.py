@@ -1,11 +1,11 @@
-"""On one host, each rank updates only its own slice of the weights."""
+"""The ranks of a host shard the optimizer's state, and each updates only its own shard of the weights."""
 
 import numpy as np
 import pytest
 from guard_cases import actions, mlp, same_weights
 from harness import read_safetensors
 
-# Slices start and end within tensors, and with the small buckets some are empty.
+# Shards start and end within tensors, and with the small buckets some are empty.
 WIDE = {"model.layers": mlp(70, 33, 4), "train.clip_grad_norm": 0.5}
 ADAMW = {"type": "adamw", "lr": 0.01, "weight_decay": 0.5, "no_decay": ["*.bias", "fc2.weight"]}
 SGD = {"type": "sgd", "lr": 0.1, "momentum": 0.9, "weight_decay": 0.1, "no_decay": ["fc2.*"]}
@@ -18,17 +18,35 @@ def saved_tensors(run):
 @pytest.mark.parametrize(("optimizer", "bucket_mb"), [(ADAMW, 25), (SGD, 0.0001)])
 def test_checkpoints_are_whole_and_resume_on_other_ranks(lockstep, optimizer, bucket_mb):
     settings = WIDE | {"optimizer": optimizer, "distributed.bucket_mb": bucket_mb}
-    alone, sliced = (lockstep.config(settings, name=name) for name in ("alone", "sliced"))
+    alone, sharded = (lockstep.config(settings, name=name) for name in ("alone", "sharded"))
     lockstep.train(alone)
-    lockstep.train(sliced, "--set", "train.steps=6", ranks=3)
-    lockstep.train(sliced, ranks=2)
+    lockstep.train(sharded, "--set", "train.steps=6", ranks=3)
+    lockstep.train(sharded, ranks=2)
 
-    expected, found = saved_tensors(alone), saved_tensors(sliced)
+    expected, found = saved_tensors(alone), saved_tensors(sharded)
     assert found.keys() == expected.keys()
     for name, values in expected.items():
         assert found[name] == pytest.approx(values, abs=1e-4 * np.abs(values).max()), name
     for step, line in alone.steps().items():
-        assert sliced.steps()[step]["grad_norm"] == pytest.approx(line["grad_norm"], rel=1e-5)
+        assert sharded.steps()[step]["grad_norm"] == pytest.approx(line["grad_norm"], rel=1e-5)
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+def test_sharding_changes_no_bit_and_a_resume_may_switch_it(lockstep, device):
+    # Without clipping, since shards sum the gradient's norm in another order.
+    settings = WIDE | {"device": device, "optimizer": ADAMW, "train.clip_grad_norm": None, "train.steps": 6}
+    replicated, switching = (lockstep.config(settings, name=name) for name in ("replicated", "switching"))
+    lockstep.train(replicated, "--set", "distributed.shard_optimizer=false", ranks=2)
+    for steps, shard in (2, "true"), (4, "false"), (6, "true"):
+        changes = ("--set", f"train.steps={steps}", "--set", f"distributed.shard_optimizer={shard}")
+        lockstep.train(switching, *changes, ranks=2)
+    assert switching.losses() == replicated.losses()
+    assert same_weights(saved_tensors(switching), saved_tensors(replicated))
+
+
+def test_reproducible_mode_refuses_to_shard(lockstep):
+    run = lockstep.config({"train.reproducible": True, "train.micro_batch": 4, "distributed.shard_optimizer": True})
+    assert '"distributed.shard_optimizer" is true, but "train.reproducible"' in lockstep.train(run, exit_code=2).stderr
 
 
 def test_only_the_tensors_that_decay_differ_from_a_step_without_decay(lockstep):

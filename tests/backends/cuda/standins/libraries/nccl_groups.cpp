@@ -1,7 +1,9 @@
-// NCCL: a rank's send to itself, grouped with its receive. Unlike an all-reduce, it is a kernel even on one rank.
+// NCCL: groups, which hold either collectives, or a rank's send to itself with its receive. Unlike an all-reduce, a
+// send is a kernel even on one rank.
 
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "libraries/nccl.hpp"
 
@@ -16,7 +18,14 @@ struct Half {
   cudaStream_t stream;
 };
 
+struct GroupedCollective {
+  Work work;
+  ncclComm_t communicator;
+  cudaStream_t stream;
+};
+
 struct Group {
+  std::vector<GroupedCollective> collectives;
   std::optional<Half> send;
   std::optional<Half> receive;
 };
@@ -61,7 +70,31 @@ struct SendToSelf {
   bool ends = false;
 };
 
+ncclResult_t launch_together(const std::vector<GroupedCollective>& collectives) {
+  const GroupedCollective& first = collectives.front();
+  for (const GroupedCollective& other : collectives) {
+    require_modelled(other.communicator == first.communicator && other.stream == first.stream,
+                     "a group of several communicators or streams");
+  }
+  // Last to first, since NCCL promises no order within a group.
+  const auto attempt = [rest = collectives]() mutable {
+    if (rest.back().work.attempt()) rest.pop_back();
+    return rest.empty();
+  };
+  const LockedGpu gpu;
+  return gpu->handles.find<Communicator>(first.communicator)
+      ->launch(*gpu, first.stream, {.name = "a group of collectives", .attempt = attempt});
+}
+
 }  // namespace
+
+ncclResult_t lockstep::standin::launch_or_add_to_group(Gpu& gpu, ncclComm_t handle, cudaStream_t stream,
+                                                       const Work& work) {
+  std::optional<Group>& group = open_group();
+  if (!group) return gpu.handles.find<Communicator>(handle)->launch(gpu, stream, work);
+  group->collectives.push_back({.work = work, .communicator = handle, .stream = stream});
+  return ncclSuccess;
+}
 
 ncclResult_t ncclGroupStart() {
   require_modelled(!open_group(), "a group within a group");
@@ -82,7 +115,10 @@ ncclResult_t ncclRecv(void* target, size_t count, ncclDataType_t type, int peer,
 ncclResult_t ncclGroupEnd() {
   const std::optional<Group> group = std::exchange(open_group(), std::nullopt);
   if (!group) return refuse(ncclInvalidUsage, "no group was started");
-  if (!group->send && !group->receive) return ncclSuccess;
+  if (!group->send && !group->receive) {
+    return group->collectives.empty() ? ncclSuccess : launch_together(group->collectives);
+  }
+  require_modelled(group->collectives.empty(), "a group of both sends and collectives");
   if (!group->send || !group->receive) return refuse(ncclInvalidUsage, "a send to oneself lacks its other half");
   const Half& send = *group->send;
   const Half& receive = *group->receive;

@@ -10,10 +10,10 @@ namespace lockstep {
 
 /// An all-reduce by messages. Each member sums one part of a chunk in the members' order, and sends it to all. So,
 /// unlike with MPI_Allreduce, the bits do not depend on the algorithm that MPI picks, and bf16 is summed in f32.
-class Exchange {
+class MpiAllReduce {
  public:
   /// `on_progress` is called after each chunk.
-  Exchange(MpiGroup group, bool f32_as_bf16, std::function<void()> on_progress);
+  MpiAllReduce(MpiGroup group, bool f32_as_bf16, std::function<void()> on_progress);
 
   void all_reduce(std::span<std::byte> values, DType dtype, bool may_narrow);
 
@@ -23,7 +23,7 @@ class Exchange {
   /// Sends each member its part of `chunk`. Afterwards `terms_` points to each member's values for this one's part.
   std::span<std::byte> collect_terms(std::span<std::byte> chunk);
   /// Sends this member's part of `chunk` to all, and receives theirs.
-  void share_parts(std::span<std::byte> chunk);
+  void send_sums(std::span<std::byte> chunk);
 
   MpiGroup group_;
   bool f32_as_bf16_;

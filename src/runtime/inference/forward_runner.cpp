@@ -1,0 +1,46 @@
+#include "runtime/inference/forward_runner.hpp"
+
+#include <array>
+
+#include "runtime/step/program.hpp"
+
+namespace lockstep {
+
+void ForwardRunner::clear_loss_sums() const { queue_.stream().zero(passes_.results().get(), sizeof(ops::LossSums)); }
+
+void ForwardRunner::evaluate(const Batch& samples) {
+  queue(passes_.evaluation(samples.samples), samples, replica_.weights);
+}
+
+ops::LossSums ForwardRunner::loss_sums() const { return queue_.download(passes_.results().get<ops::LossSums>()); }
+
+void ForwardRunner::predict(const Batch& samples) {
+  queue(passes_.prediction(samples.samples), samples, replica_.weights);
+}
+
+std::span<const float> ForwardRunner::outputs(int64_t samples) {
+  outputs_.resize(samples * element_count(replica_.model.output_shape()));
+  queue_.download(std::as_writable_bytes(std::span(outputs_)), passes_.outputs().get());
+  return outputs_;
+}
+
+std::span<const std::byte> ForwardRunner::probe(const Batch& samples) {
+  queue(passes_.probing(samples.samples), samples, replica_.weights);
+  tables_.resize(probe_layout().bytes);
+  queue_.download(tables_, passes_.results().get());
+  return tables_;
+}
+
+PassAddresses ForwardRunner::load(const Batch& samples, Address weights) {
+  feeder_.stage(samples, std::array{Share{.first = 0, .count = samples.samples}});
+  feeder_.send();
+  return passes_.addresses(0, weights);
+}
+
+void ForwardRunner::queue(const CompiledPass& pass, const Batch& samples, Address weights) {
+  Program program;
+  program.add(pass.plan, pass.bind(load(samples, weights)), scratch().get());
+  program.queue(queue_.stream(), world_);
+}
+
+}  // namespace lockstep

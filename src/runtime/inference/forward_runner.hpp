@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "lockstep/comm/world.hpp"
+#include "runtime/plan/compiled_passes.hpp"
+#include "runtime/step/device_queue.hpp"
+
+namespace lockstep {
+
+/// Runs the passes that leave the weights alone, one micro-batch at a time, while no step is in flight. A span that it
+/// returns holds until its next call.
+class ForwardRunner {
+ public:
+  ForwardRunner(World& world, const Replica& replica, const CompiledPasses& passes, const DeviceQueue& queue,
+                Feeder& feeder)
+      : world_(world), replica_(replica), passes_(passes), queue_(queue), feeder_(feeder) {}
+
+  World& world() const { return world_; }
+  const Replica& replica() const { return replica_; }
+  const DeviceQueue& device_queue() const { return queue_; }
+
+  void clear_loss_sums() const;
+  /// Adds to the loss sums, without waiting. It leaves outputs if `evaluates_with_outputs`.
+  void evaluate(const Batch& samples);
+  ops::LossSums loss_sums() const;
+  /// It leaves outputs.
+  void predict(const Batch& samples);
+  /// Those of the last pass, which had so many samples.
+  std::span<const float> outputs(int64_t samples);
+
+  const ProbeLayout& probe_layout() const { return passes_.probe_layout(); }
+  /// The tables of `probe_layout`.
+  std::span<const std::byte> probe(const Batch& samples);
+
+  /// For a pass that the caller compiles: sends the samples to the device, and says where all lies.
+  PassAddresses load(const Batch& samples) { return load(samples, replica_.weights); }
+  Address scratch() const { return passes_.scratch(); }
+
+ private:
+  PassAddresses load(const Batch& samples, Address weights);
+  void queue(const CompiledPass& pass, const Batch& samples, Address weights);
+
+  World& world_;
+  const Replica& replica_;
+  const CompiledPasses& passes_;
+  const DeviceQueue& queue_;
+  Feeder& feeder_;
+  std::vector<float> outputs_;
+  std::vector<std::byte> tables_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,127 @@
+#include "runtime/plan/compiled_passes.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "lockstep/ops/statistics.hpp"
+#include "runtime/plan/micro_batches.hpp"
+
+namespace lockstep {
+namespace {
+
+// An epoch has full batches, and perhaps a short last one.
+std::set<int64_t> global_batch_sizes(int64_t samples, int64_t global_batch) {
+  return {std::min(samples, global_batch), samples % global_batch};
+}
+
+ValueId add_loss_sums(ModelGraph& model) {
+  const ValueId sums = model.graph.add_input("loss_sums", ops::record_type<ops::LossSums>());
+  model.graph.add(ops::AddToTally(), {model.loss_terms, sums});
+  return sums;
+}
+
+}  // namespace
+
+template <typename Compile>
+void CompiledPasses::cover(std::span<const Share> parts, BySize& by_size, const Compile& compile_size) {
+  for (const Share& part : parts) {
+    input_.layout.slot_samples = std::max(input_.layout.slot_samples, static_cast<size_t>(part.count));
+    if (by_size.contains(part.count)) continue;
+    scratch_.reserve(by_size.emplace(part.count, compile_size(part.count)).first->second.plan.scratch_bytes);
+  }
+}
+
+CompiledPasses::CompiledPasses(const Replica& replica, const StepOptions& step, Backend& backend, MemoryPlan& memory)
+    : replica_(replica),
+      accumulates_in_place_(step.accumulates_in_place),
+      scratch_(memory.declare(MemoryUse::activations, 0)),
+      results_(memory.declare(MemoryUse::activations, sizeof(ops::LossSums))),
+      outputs_(memory.declare(MemoryUse::activations, 0)) {
+  const Workload& workload = replica.workload;
+  input_.layout.header_bytes = step.header_bytes;
+  for (const IdGroup& group : replica.flat.groups) input_.layout.group_rows.push_back(group.rows);
+  for (const Field& field : replica.model.sample().fields) input_.layout.field_bytes.push_back(field.type.bytes());
+
+  cover_training(backend);
+  cover_forward(workload.eval_samples, evaluation_, Pass::evaluate, backend);
+  cover_forward(workload.predict_samples, prediction_, Pass::predict, backend);
+  if (workload.probe_samples > 0) {
+    probe_ = lay_out_probe(replica.model);
+    results_.reserve(probe_.bytes);
+    cover(forward_parts(workload, share_of(workload.probe_samples, replica.sharding()).count), probing_,
+          [&](int64_t size) { return compile_probe(replica.model, size, backend); });
+  }
+  input_ = declare_input(input_.layout, backend, memory);
+}
+
+const CompiledPass& CompiledPasses::training(int64_t samples, size_t micro_batch) const {
+  return (micro_batch > 0 && accumulates_in_place_ ? accumulating_ : overwriting_).at(samples);
+}
+
+std::vector<const Plan*> CompiledPasses::frequent_plans() const {
+  std::vector<const Plan*> plans;
+  for (const BySize* by_size : {&overwriting_, &accumulating_, &evaluation_}) {
+    for (const auto& [size, pass] : *by_size) plans.push_back(&pass.plan);
+  }
+  return plans;
+}
+
+PassAddresses CompiledPasses::addresses(size_t slot, Address weights) const {
+  std::byte* const input = input_.buffer.get();
+  PassAddresses places{.keys = input + input_.layout.keys(slot), .loss_sums = results_.get(), .output = outputs_.get()};
+  for (size_t field = 0; field < input_.layout.field_bytes.size(); ++field) {
+    places.fields.push_back(input + input_.layout.field(slot, field));
+  }
+  for (const int64_t offset : replica_.flat.weight_offsets) places.weights.push_back(weights.after(offset).get());
+  for (const ProbeTable& table : probe_.tables) places.probe_tables.push_back(results_.get() + table.offset);
+  return places;
+}
+
+void CompiledPasses::cover_training(Backend& backend) {
+  const Workload& workload = replica_.workload;
+  std::vector<std::vector<Share>> steps;
+  for (const int64_t global : global_batch_sizes(workload.train_samples, workload.global_batch)) {
+    steps.push_back(training_parts(workload, share_of(global, replica_.sharding()).count));
+    input_.layout.slots = std::max(input_.layout.slots, steps.back().size());
+  }
+  for (const std::span<const Share> parts : steps) {
+    const size_t overwriting = accumulates_in_place_ ? std::min<size_t>(parts.size(), 1) : parts.size();
+    cover(parts.first(overwriting), overwriting_, [&](int64_t size) { return compile_training(size, false, backend); });
+    cover(parts.subspan(overwriting), accumulating_,
+          [&](int64_t size) { return compile_training(size, true, backend); });
+  }
+}
+
+void CompiledPasses::cover_forward(int64_t samples, BySize& by_size, Pass pass, Backend& backend) {
+  for (const int64_t global : global_batch_sizes(samples, replica_.workload.global_batch)) {
+    cover(forward_parts(replica_.workload, share_of(global, replica_.sharding()).count), by_size,
+          [&](int64_t size) { return compile_forward(size, pass, backend); });
+  }
+}
+
+CompiledPass CompiledPasses::compile_training(int64_t size, bool accumulates, Backend& backend) const {
+  ModelGraph model = replica_.model.build(size, Pass::train);
+  use_gathered_rows(model, replica_.flat.groups);
+  const std::vector<ValueId> gradients = summed_values(replica_.model, model, replica_.flat);
+  PassCompiler compiler(model);
+  compiler.bind(Binding::Role::loss_sums, add_loss_sums(model));
+  compiler.bind(Binding::Role::gradient, gradients);
+  CompileOptions options;
+  // For a step of one micro-batch, keeping the weights' copies throughout would only cost memory.
+  if (input_.layout.slots > 1) options.constants = model.parameters;
+  if (accumulates) options.accumulated = gradients;
+  return compiler.compile(backend, options);
+}
+
+CompiledPass CompiledPasses::compile_forward(int64_t size, Pass pass, Backend& backend) const {
+  ModelGraph model = replica_.model.build(size, pass);
+  PassCompiler compiler(model);
+  if (pass == Pass::evaluate) compiler.bind(Binding::Role::loss_sums, add_loss_sums(model));
+  if (pass == Pass::predict || evaluates_with_outputs(replica_.model)) {
+    compiler.bind(Binding::Role::output, model.output);
+    outputs_.reserve(model.graph.values()[model.output].type.bytes());
+  }
+  return compiler.compile(backend);
+}
+
+}  // namespace lockstep

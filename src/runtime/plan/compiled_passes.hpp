@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "runtime/inspect/probe_plan.hpp"
+#include "runtime/plan/compiled_pass.hpp"
+#include "runtime/plan/replica.hpp"
+#include "runtime/step/feeder.hpp"
+
+namespace lockstep {
+
+/// Whether an evaluation hands out the model's outputs: only where a sample has one target, which keeps them small.
+inline bool evaluates_with_outputs(const Model& model) { return model.sample().target_elements() == 1; }
+
+/// Every pass of the model that one rank will ever run, at each size of micro-batch, and the memory that they share.
+class CompiledPasses {
+ public:
+  /// What the exchange asks of a training step.
+  struct StepOptions {
+    size_t header_bytes = 0;
+    bool accumulates_in_place = true;
+  };
+
+  CompiledPasses(const Replica& replica, const StepOptions& step, Backend& backend, MemoryPlan& memory);
+
+  /// For a step's micro-batch with the index `micro_batch`. It writes the loss sums and the gradients.
+  const CompiledPass& training(int64_t samples, size_t micro_batch) const;
+  /// It adds to the loss sums, and may write the outputs.
+  const CompiledPass& evaluation(int64_t samples) const { return evaluation_.at(samples); }
+  const CompiledPass& prediction(int64_t samples) const { return prediction_.at(samples); }
+  const CompiledPass& probing(int64_t samples) const { return probing_.at(samples); }
+  /// Those whose speed matters to a run.
+  std::vector<const Plan*> frequent_plans() const;
+
+  const InputMemory& input() const { return input_; }
+  const ProbeLayout& probe_layout() const { return probe_; }
+  /// Between passes it is free for other work.
+  Address scratch() const { return scratch_; }
+  /// An evaluation's loss sums, or a probe's tables.
+  Address results() const { return results_; }
+  Address outputs() const { return outputs_; }
+  /// All but the gradients, for the micro-batch in `slot` of the input, with `weights` as the flat weights.
+  PassAddresses addresses(size_t slot, Address weights) const;
+
+ private:
+  using BySize = std::map<int64_t, CompiledPass>;
+
+  template <typename Compile>
+  void cover(std::span<const Share> parts, BySize& by_size, const Compile& compile_size);
+  void cover_training(Backend& backend);
+  void cover_forward(int64_t samples, BySize& by_size, Pass pass, Backend& backend);
+  CompiledPass compile_training(int64_t size, bool accumulates, Backend& backend) const;
+  CompiledPass compile_forward(int64_t size, Pass pass, Backend& backend) const;
+
+  const Replica& replica_;
+  bool accumulates_in_place_;
+  Address scratch_;
+  Address results_;
+  Address outputs_;
+  InputMemory input_;
+  ProbeLayout probe_;
+  BySize overwriting_;
+  BySize accumulating_;  ///< They add to the gradients of the step's earlier micro-batches.
+  BySize evaluation_;
+  BySize prediction_;
+  BySize probing_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,40 @@
+#include "runtime/plan/micro_batches.hpp"
+
+#include <algorithm>
+
+#include "lockstep/core/error.hpp"
+
+namespace lockstep {
+namespace {
+
+std::vector<Share> cut(int64_t samples, int64_t largest) {
+  std::vector<Share> parts;
+  for (int64_t first = 0; first < samples; first += largest) {
+    parts.push_back({.first = first, .count = std::min(largest, samples - first)});
+  }
+  return parts;
+}
+
+}  // namespace
+
+std::vector<Share> training_parts(const Workload& workload, int64_t samples) {
+  return cut(samples, workload.micro_batch.value_or(samples));
+}
+
+std::vector<Share> forward_parts(const Workload& workload, int64_t samples) {
+  // Not so few that a probe beside a tiny batch becomes hundreds of passes.
+  constexpr int64_t least = 32;
+  return cut(samples, workload.micro_batch.value_or(std::max(workload.global_batch, least)));
+}
+
+int64_t check_micro_batches(const Workload& workload, int64_t samples) {
+  // A step is laid out in full, so its size grows with its micro-batches.
+  constexpr int64_t most = 1 << 16;
+  const int64_t least = divide_up(samples, most);
+  if (workload.micro_batch.value_or(samples) < least) {
+    refuse("a rank can take at most {} micro-batches in a step\n  Raise train.micro_batch to {}.", most, least);
+  }
+  return least;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,95 @@
+#include "runtime/step/training_step.hpp"
+
+#include "lockstep/ops/decide.hpp"
+#include "lockstep/ops/embedding.hpp"
+#include "runtime/optimizer/updater.hpp"
+#include "runtime/plan/micro_batches.hpp"
+
+namespace lockstep {
+
+TrainingStep::TrainingStep(const Replica& replica, MakeExchange make_exchange, MemoryPlan& memory)
+    : replica_(replica),
+      exchange_(make_exchange(replica, memory)),
+      optimizer_state_(replica.model, replica.flat, replica.workload, exchange_->owned(), memory) {}
+
+Program TrainingStep::build(int64_t global_samples, const float* poison, Communicator& communicator,
+                            Clock::duration& waited) const {
+  StepBuilder step(
+      {.replica = replica_, .passes = *passes_, .checks = checks_, .exchange = *exchange_},
+      {.micro_batches = training_parts(replica_.workload, share_of(global_samples, replica_.sharding()).count),
+       .loss_slots = exchange_->loss_slots(replica_.topology.rank, global_samples),
+       .poison = poison},
+      communicator, waited);
+  step.add_copy(exchange_->records().get(), passes_->input().buffer.get(), exchange_->record_layout().fresh_bytes());
+  step.add(gathers_);
+  exchange_->add_gradients(step);
+  step.add(update_);
+  exchange_->add_after_update(step);
+  return std::move(step).finish();
+}
+
+CompiledPasses::StepOptions TrainingStep::pass_options() const {
+  return {.header_bytes = exchange_->record_layout().fresh_bytes(),
+          .accumulates_in_place = exchange_->accumulates_in_place()};
+}
+
+void TrainingStep::compile(const CompiledPasses& passes, Backend& backend, MemoryPlan& memory) {
+  passes_ = &passes;
+  const Address beside_passes = memory.declare(MemoryUse::activations, 0);
+  exchange_->compile(backend, beside_passes);
+  if (replica_.workload.flag_nonfinite_ranks && replica_.topology.ranks > 1) {
+    checks_ = FiniteChecks(replica_.flat, exchange_->gradients(), backend, beside_passes);
+  }
+
+  gathers_ = Routine(backend, passes.scratch());
+  plan_gathers();
+
+  update_ = Routine(backend, passes.scratch());
+  plan_decision();
+  const RecordLayout& layout = exchange_->record_layout();
+  UpdateSite site{.model = replica_.model,
+                  .flat = replica_.flat,
+                  .workload = replica_.workload,
+                  .memory = memory,
+                  .weights = replica_.weights,
+                  .gradients = exchange_->gradients(),
+                  .state = layout.state.in(exchange_->records()),
+                  .effects = layout.effects.in(exchange_->records()),
+                  .leaves_changes = exchange_->needs_changes()};
+  for (size_t group = 0; group < replica_.flat.groups.size(); ++group) {
+    site.written_ids.push_back(passes.input().buffer.after<std::byte>(passes.input().layout.written_ids(group)));
+  }
+  plan_update(site, optimizer_state_, update_);
+}
+
+void TrainingStep::plan_gathers() {
+  const InputMemory& input = passes_->input();
+  for (const SparseTable& table : replica_.flat.tables) {
+    const Operand ids{{.shape = {replica_.flat.groups[table.group].rows}, .dtype = DType::i32},
+                      input.buffer.after<std::byte>(input.layout.read_ids(table.group))};
+    const Operand whole{{replica_.model.parameters()[table.parameter].shape}, replica_.weight(table.parameter)};
+    gathers_.add(ops::Embedding(), {ids, whole}, {replica_.weights.after(table.rows_offset)});
+  }
+}
+
+void TrainingStep::plan_decision() {
+  const Workload& workload = replica_.workload;
+  const RecordLayout& layout = exchange_->record_layout();
+  const Address records = exchange_->records();
+  const auto length = [](const auto& array) { return static_cast<int64_t>(array.count); };
+  std::vector<Operand> evidence{
+      {ops::record_type<ops::StepControl>(), layout.control.in(records)},
+      {ops::records_type<ops::LossSums>(length(layout.loss_sums)), layout.loss_sums.in(records)},
+      {{.shape = {length(layout.squares)}, .dtype = DType::f64}, layout.squares.in(records)},
+      {ops::record_type<ops::StepState>(), layout.state.in(records)}};
+  if (layout.ranges.count > 0) {
+    evidence.push_back({ops::records_type<ops::FixedPointRange>(length(layout.ranges)), layout.ranges.in(records)});
+  }
+  update_.add(ops::Decide({.clip_grad_norm = workload.clip_grad_norm,
+                           .beta1 = workload.rule.beta1,
+                           .beta2 = workload.rule.beta2,
+                           .statistics = static_cast<int64_t>(replica_.flat.summed.size() - replica_.flat.trained)}),
+              evidence);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/optimizer/optimizer_state.hpp"
+#include "runtime/step/step_builder.hpp"
+
+namespace lockstep {
+
+/// One rank's whole step, from the input on the device to the updated weights.
+class TrainingStep {
+ public:
+  /// Declares the gradients and the optimizer's state.
+  TrainingStep(const Replica& replica, MakeExchange make_exchange, MemoryPlan& memory);
+
+  CompiledPasses::StepOptions pass_options() const;
+  /// Compiles all that surrounds `passes`, which must outlive this.
+  void compile(const CompiledPasses& passes, Backend& backend, MemoryPlan& memory);
+
+  /// Once the memory is allocated: the step for a global batch of this size. `poison` is as in `StepShape`. The
+  /// program adds the time that the host spends waiting for other ranks to `waited`.
+  Program build(int64_t global_samples, const float* poison, Communicator& communicator, Clock::duration& waited) const;
+
+  const Replica& replica() const { return replica_; }
+  Exchange& exchange() const { return *exchange_; }
+  const OptimizerState& optimizer_state() const { return optimizer_state_; }
+
+ private:
+  void plan_gathers();
+  void plan_decision();
+
+  const Replica& replica_;
+  std::unique_ptr<Exchange> exchange_;
+  OptimizerState optimizer_state_;
+  const CompiledPasses* passes_ = nullptr;
+  FiniteChecks checks_;
+  Routine gathers_;  ///< Of the rows that sparse embeddings need.
+  Routine update_;   ///< With the decision on it.
+};
+
+}  // namespace lockstep
