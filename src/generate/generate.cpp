@@ -50,9 +50,11 @@ void check(const GenerateRequest& request) {
   if (WholeCharacters().add(request.prompt) != request.prompt) refuse("--prompt is not valid UTF-8");
 }
 
+int64_t id_limit(const Model& model) { return model.id_limits().begin()->second; }
+
 Tokenizer tokenizer_of(const SavedRun& saved, const GenerateRequest& request) {
   const Model& model = saved.model;
-  if (!model.id_limit() || model.output_shape().size() != 2) {
+  if (model.sample().inputs().size() > 1 || model.id_limits().empty() || model.output_shape().size() != 2) {
     refuse("{} is no language model: it does not score each token's successor\n  Use lockstep predict for it.",
            quote(request.run.run));
   }
@@ -75,7 +77,7 @@ Tokenizer tokenizer_of(const SavedRun& saved, const GenerateRequest& request) {
   return tokenizer;
 }
 
-std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt, int64_t id_limit) {
+std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt, int64_t known_ids) {
   // The post-processor's suffix would end the text that the model is to go on with.
   std::vector<int32_t> ids = tokenizer.encode(prompt);
   ids.insert(ids.begin(), tokenizer.prefix().begin(), tokenizer.prefix().end());
@@ -83,9 +85,9 @@ std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string
   const bool ends_texts = !tokenizer.is_bytes() && tokenizer.end_of_text();
   if (ids.empty()) ids = ends_texts ? std::vector{*tokenizer.end_of_text()} : tokenizer.encode("\n");
   if (ids.empty()) refuse("--prompt gives no token, and the tokenizer has none to start a text with");
-  if (const int32_t largest = std::ranges::max(ids); largest >= id_limit) {
+  if (const int32_t largest = std::ranges::max(ids); largest >= known_ids) {
     refuse("--prompt needs the token {} (id {}), but the model knows only {}",
-           quote(WholeCharacters().add(tokenizer.decode({&largest, 1}))), largest, count_of(id_limit, "id"));
+           quote(WholeCharacters().add(tokenizer.decode({&largest, 1}))), largest, count_of(known_ids, "id"));
   }
   return ids;
 }
@@ -107,7 +109,7 @@ void generate(const Environment& environment, const GenerateRequest& request,
   std::vector<int32_t> unread;
   on_leader(world, "reading the prompt", [&] {
     tokenizer = tokenizer_of(saved, request);
-    unread = encode_prompt(tokenizer, request.prompt, *saved.model.id_limit());
+    unread = encode_prompt(tokenizer, request.prompt, id_limit(saved.model));
     if (const auto loss = tokenizer.describe_loss())
       environment.terminal.publish(Notice{.text = *loss, .warning = true});
   });
@@ -124,7 +126,7 @@ void generate(const Environment& environment, const GenerateRequest& request,
                                           .warning = true});
     }
     // A vocabulary that was padded to a round size has ids that stand for nothing.
-    const int64_t ids = std::min({saved.model.output_shape().back(), *saved.model.id_limit(), tokenizer.size()});
+    const int64_t ids = std::min({saved.model.output_shape().back(), id_limit(saved.model), tokenizer.size()});
     const uint64_t key = random_key(request.seed.value_or(saved.options.seed), RandomPurpose::sample);
     Window window(decoder, context);
     WholeCharacters characters;

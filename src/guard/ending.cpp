@@ -108,7 +108,7 @@ std::string training_figures(const Run& run, const Ending& ending, const Climb& 
   if (ending.sick_layer) {
     text += fmt::format(" At {}, {}.",
                         ending.probe_step == state.step ? "the end" : fmt::format("step {}", ending.probe_step),
-                        describe(*ending.sick_layer));
+                        describe(*ending.sick_layer, run.facts));
   }
   return text;
 }

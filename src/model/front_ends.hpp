@@ -9,17 +9,18 @@
 
 namespace lockstep {
 
-/// Where the defaults of a pretrained model's sizes may be found.
-struct Origins {
+/// What the rest of the config says.
+struct ModelContext {
   std::optional<std::filesystem::path> init_from;
   std::filesystem::path run_dir;
+  std::vector<std::string> input_names;
 };
 
 struct FrontEnd {
   std::string_view name;
   std::vector<std::string> misnomers;  ///< Names that people try for it.
   /// Reads the keys of the `model` section. It leaves `type`, `adapter` and `init_from` to its caller.
-  ModelOptions (*read)(const Section& model, const Origins& origins);
+  ModelOptions (*read)(const Section& model, const ModelContext& context);
   Adapter adapter;
 };
 

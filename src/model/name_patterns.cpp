@@ -28,10 +28,8 @@ std::string advice_on_glob(const std::string& glob, std::span<const Parameter> p
 
 bool matches(const std::string& glob, const Parameter& parameter) {
   const auto fits = [&](const std::string& name) { return fnmatch(glob.c_str(), name.c_str(), 0) == 0; };
-  // Some of Hugging Face's GPT-2 files have this prefix and some do not, and users copy names from either.
-  constexpr std::string_view prefix = "transformer.";
   return fits(parameter.name) || std::ranges::any_of(parameter.aliases, fits) ||
-         (parameter.name.starts_with(prefix) && fits(parameter.name.substr(prefix.size())));
+         (!parameter.short_name.empty() && fits(parameter.short_name));
 }
 
 bool selects(std::span<const std::string> globs, const Parameter& parameter) {

@@ -4,7 +4,8 @@
 
 namespace lockstep {
 
-ModelOptions read_model_options(const Section& model, const std::filesystem::path& run_dir) {
+ModelOptions read_model_options(const Section& model, const std::filesystem::path& run_dir,
+                                const std::vector<std::string>& input_names) {
   std::vector<FrontEnd> known{front_ends::layer_list()};
   for (const auto preset : front_ends::presets) known.push_back(preset());
   ChoiceOption type{.help = "a list of layers, or a preset", .fallback = "layers", .selects_keys = true};
@@ -15,7 +16,7 @@ ModelOptions read_model_options(const Section& model, const std::filesystem::pat
   const std::optional<std::filesystem::path> init_from =
       model.optional_path("init_from", "the weights to start from: a safetensors file, or a Hugging Face folder");
 
-  ModelOptions options = chosen.read(model, {init_from, run_dir});
+  ModelOptions options = chosen.read(model, {.init_from = init_from, .run_dir = run_dir, .input_names = input_names});
   options.type = chosen.name;
   options.adapter = chosen.adapter;
   options.init_from = init_from;

@@ -25,7 +25,7 @@ constexpr size_t mpi_bytes = 8 << 20;
 std::vector<LayerSummary> summarise_layers(const RunSetup& task) {
   std::vector<LayerSummary> layers;
   std::map<std::string, size_t> places;
-  for (const Layer& layer : task.options.model.layers) {
+  for (const LayerInfo& layer : task.model.layers()) {
     if (places.emplace(layer.name, layers.size()).second) layers.push_back({.name = layer.name, .type = layer.type});
   }
   for (const Parameter& parameter : task.model.parameters()) {

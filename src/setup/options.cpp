@@ -80,7 +80,7 @@ RunOptions read_run_options(const Config& config) {
   const Section root = config.root();
   const std::string name = fs::path(config.origin()).stem();
   const fs::path run_dir = root.output_path("run_dir", "runs/" + name, "where metrics and checkpoints go");
-  const ModelOptions model = read_model_options(root.required_section("model", "the layers, or a preset"), run_dir);
+  const Section model = root.required_section("model", "the layers, or a preset");
   root.optional_text("$schema", "where an editor finds the output of `lockstep schema`; lockstep passes over it");
   RunOptions options{
       .origin = config.origin(),
@@ -97,15 +97,15 @@ RunOptions read_run_options(const Config& config) {
            .choices = {"fp32", "tf32", "bf16", "auto"},
            .misnomers = {{"bfloat16", "bf16"}, {"float32", "fp32"}}})),
       .run_dir = run_dir,
-      .data = read_data_options(root.required_section("data", "what to train on")),
-      .model = model,
-      .loss = read_loss(root.section("loss"), model.required_loss),
-      .optimizer = read_optimizer_options(root.required_section("optimizer", "how the weights are updated")),
-      .schedule = read_schedule_options(root.section("schedule")),
-      .train = read_train_options(root.required_section("train", "the global_batch, and the epochs or steps")),
-      .distributed = read_distributed_options(root.section("distributed")),
-      .guards = read_guard_options(root.section("guards")),
-      .checkpoint = read_checkpoint_options(root.section("checkpoint"))};
+      .data = read_data_options(root.required_section("data", "what to train on"))};
+  options.model = read_model_options(model, run_dir);
+  options.loss = read_loss(root.section("loss"), options.model.required_loss);
+  options.optimizer = read_optimizer_options(root.required_section("optimizer", "how the weights are updated"));
+  options.schedule = read_schedule_options(root.section("schedule"));
+  options.train = read_train_options(root.required_section("train", "the global_batch, and the epochs or steps"));
+  options.distributed = read_distributed_options(root.section("distributed"));
+  options.guards = read_guard_options(root.section("guards"));
+  options.checkpoint = read_checkpoint_options(root.section("checkpoint"));
   if (options.train.reproducible && options.distributed.bf16_gradients) {
     root.reject("distributed.grad_dtype", "is \"bf16\", but \"train.reproducible\" sums gradients exactly. Keep one.");
   }

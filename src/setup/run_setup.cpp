@@ -78,8 +78,7 @@ DataOptions data_options_on(const World& world, const RunOptions& options) {
 }
 
 Dataset checked_against(const Model& model, const Dataset& data) {
-  IdLimits limits{.targets = model.output_shape().back()};
-  if (model.id_limit()) limits.inputs[default_input_name] = *model.id_limit();
+  const IdLimits limits{.inputs = model.id_limits(), .targets = model.output_shape().back()};
   data.check_labels(*limits.targets);
   return data.within(limits);
 }
@@ -96,7 +95,7 @@ Model fit_model(const RunOptions& options, DataFacts data) try {
   // The edges of older runs had a target that nothing read.
   if (target_request_of(options.loss).negatives) std::erase_if(data.sample.fields, std::mem_fn(&Field::is_target));
   if (options.data.normalize) data.byte_scales = scales_of(*options.data.normalize);
-  return {options.model.layers, options.loss, std::move(data), options.optimizer.tensors};
+  return {options.model, options.loss, std::move(data), options.optimizer.tensors};
 } catch (const Error& error) {
   fail(error.code(), "{}: {}", options.origin, error.what());
 }

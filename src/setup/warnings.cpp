@@ -3,29 +3,30 @@
 #include <algorithm>
 
 #include "lockstep/core/text.hpp"
-#include "lockstep/ops/attention.hpp"
+#include "lockstep/ops/conv2d.hpp"
 #include "lockstep/setup/class_scores.hpp"
 #include "lockstep/setup/evaluation_interval.hpp"
 
 namespace lockstep {
 namespace {
 
-bool convolves_channels_last_images(const RunSetup& task) {
-  const Shape& image = task.model.input().shape;
-  return task.options.model.layers.front().type == "conv2d" && image.size() == 3 && image.front() > 4 &&
-         image.back() <= 4 && image.back() != 2;
+std::optional<Shape> convolved_channels_last_image(const Model& model) {
+  const ModelGraph single = model.build(1, Pass::predict);
+  for (const Node& node : single.graph.nodes()) {
+    if (node.op->kind() != ops::Conv2d::name || std::ranges::count(single.layer_inputs, node.inputs[0]) == 0) continue;
+    const Shape batch = single.graph.shape(node.inputs[0]);
+    if (batch[1] > 4 && batch.back() <= 4 && batch.back() != 2) return Shape(batch.begin() + 1, batch.end());
+  }
+  return std::nullopt;
 }
 
 // Its loss on text falls to nothing, held out too, and it has learnt no more than to copy.
-std::optional<std::string> attention_that_sees_its_target(const Model& model) {
+const LayerInfo* layer_that_sees_its_target(const Model& model) {
   if (!model.sample().has_target() || model.input().dtype != DType::i32 || model.input() != model.target())
-    return std::nullopt;
-  const ModelGraph single = model.build(1, Pass::predict);
-  for (const Node& node : single.graph.nodes()) {
-    const auto* attention = dynamic_cast<const ops::Attention*>(node.op.get());
-    if (attention != nullptr && !attention->options.causal) return node.origin.layer;
-  }
-  return std::nullopt;
+    return nullptr;
+  const auto found =
+      std::ranges::find_if(model.layers(), [](const LayerInfo& layer) { return layer.causal_remedy.has_value(); });
+  return found == model.layers().end() ? nullptr : &*found;
 }
 
 // The loss is then low even if the model never finds the rare class.
@@ -51,17 +52,17 @@ std::optional<std::string> class_that_is_not_evaluated(const RunSetup& task) {
 
 std::vector<std::string> warnings_about(const RunSetup& task) {
   std::vector<std::string> warnings;
-  if (convolves_channels_last_images(task)) {
+  if (const std::optional<Shape> image = convolved_channels_last_image(task.model)) {
     warnings.push_back(
         fmt::format("each sample is {}, which conv2d takes for {} channels\n"
                     "  If the channels are the last axis, save images.transpose(0, 3, 1, 2) instead.",
-                    to_string(task.model.input().shape), task.model.input().shape.front()));
+                    to_string(*image), image->front()));
   }
-  if (const std::optional<std::string> layer = attention_that_sees_its_target(task.model)) {
+  if (const LayerInfo* layer = layer_that_sees_its_target(task.model)) {
     warnings.push_back(
-        fmt::format("layer {} (attention) lets a token see the later ones\n"
-                    "  If the labels are the next tokens, that gives them away. Set its \"is_causal\" to true.",
-                    *layer));
+        fmt::format("layer {} ({}) lets a token see the later ones\n"
+                    "  If the labels are the next tokens, that gives them away. {}",
+                    layer->name, layer->type, layer->causal_remedy.value_or("")));
   }
   if (!task.data.eval && has_rare_class(task)) {
     warnings.emplace_back(

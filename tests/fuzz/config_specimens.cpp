@@ -33,7 +33,7 @@ Specimen config_specimen(std::string text, std::string overrides, const DataFact
             read_guard_options(root.section("guards"));
             read_distributed_options(root.section("distributed"));
             config.finish();
-            Model(model.layers, loss, data, optimizer.tensors).build(2, Pass::train);
+            Model(model, loss, data, optimizer.tensors).build(2, Pass::train);
           }};
 }
 

@@ -18,7 +18,7 @@ Model model_of(const std::string& layers, const Shape& input = {1, 28, 28},
   const Loss loss = read_loss(config.root().section("loss"));
   config.finish();
   const TensorType target = loss.takes_classes ? TensorType{.dtype = DType::i32} : TensorType{.shape = {1}};
-  return {options.layers, loss, {.sample = input_and_target({.shape = input}, target)}};
+  return {options, loss, {.sample = input_and_target({.shape = input}, target)}};
 }
 
 std::string mistake_in(const std::string& layers, const Shape& input = {1, 28, 28},

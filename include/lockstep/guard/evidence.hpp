@@ -4,8 +4,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace lockstep {
@@ -44,8 +44,9 @@ struct RunFacts {
   double momentum = 0;      ///< Of SGD.
   double ema_decay = 0;     ///< Above 0, evaluations are of an average of the weights.
   bool shuffled = true;
-  bool adaptive = false;  ///< Some optimizer is Adam or one of its kind.
-  bool branches = false;  ///< Some value feeds two layers, so the model may do without a dead one.
+  bool adaptive = false;                    ///< Some optimizer is Adam or one of its kind.
+  bool branches = false;                    ///< Some value feeds two layers, so the model may do without a dead one.
+  std::set<std::string> saturating_layers;  ///< Activations whose idle units are "saturated", and not "dead".
   bool takes_class_weights = true;
 };
 
@@ -56,15 +57,6 @@ struct RollbackHistory {
   std::vector<std::string> lines;  ///< The `action_line` of each rollback.
 };
 
-/// An activation passes a gradient on only while its input lies strictly between these.
-struct LiveRange {
-  float above;
-  float below;
-};
-
-/// None if layers of this type ("relu", "linear") are not activations.
-std::optional<LiveRange> live_range(std::string_view layer_type);
-
 /// A forward pass over some training samples, the same ones every time. It has no dropout, unless the model has batch
 /// norms: it then runs as in training.
 struct Probe {
@@ -73,7 +65,7 @@ struct Probe {
   struct Activation {
     std::string layer;
     std::string type;
-    std::vector<float> live_shares;  ///< For each unit, the share of its inputs within the type's `live_range`.
+    std::vector<float> live_shares;  ///< For each unit, the share of its inputs from which a gradient flows.
 
     int64_t dead_units() const;
   };

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "lockstep/core/host_tensor.hpp"
 #include "lockstep/data/fields.hpp"
 #include "lockstep/graph/graph.hpp"
-#include "lockstep/model/layer.hpp"
+#include "lockstep/model/activation.hpp"
 #include "lockstep/model/loss.hpp"
+#include "lockstep/model/options.hpp"
 #include "lockstep/model/parameter.hpp"
 #include "lockstep/ops/normalize.hpp"
 
@@ -27,11 +30,13 @@ struct DataFacts {
   bool operator==(const DataFacts&) const = default;
 };
 
-/// A layer whose units can switch off or saturate.
-struct Activation {
-  std::string layer;
-  std::string type;
-  ValueId input = 0;
+/// A named part of a model, as its front end declared it.
+struct LayerInfo {
+  std::string name;
+  std::string type;  ///< For messages.
+  std::string key;   ///< Where the user finds it: `model.layers[3]`.
+  /// If it lets a token see later ones, a sentence on what to do about that.
+  std::optional<std::string> causal_remedy;
 };
 
 enum class Pass {
@@ -44,9 +49,10 @@ enum class Pass {
 /// The model as ops, for one batch size.
 struct ModelGraph {
   Graph graph;
-  std::vector<ValueId> fields;      ///< In the order of the sample's.
-  ValueId keys = 0;                 ///< Each sample's random key.
-  std::vector<ValueId> parameters;  ///< In the order of `Model::parameters`.
+  std::vector<ValueId> fields;        ///< In the order of the sample's.
+  std::vector<ValueId> layer_inputs;  ///< The input fields as layers get them, with bytes normalised.
+  ValueId keys = 0;                   ///< Each sample's random key.
+  std::vector<ValueId> parameters;    ///< In the order of `Model::parameters`.
   std::vector<Activation> activations;
   ValueId output = 0;
   ValueId loss_terms = 0;
@@ -59,13 +65,11 @@ struct ModelGraph {
   std::vector<ValueId> caches;  ///< For `decode`: inputs that attention updates in place.
 };
 
-struct Assembly;
-
-/// Layers and a loss, fitted to the data.
+/// A forward pass and a loss, fitted to the data.
 class Model {
  public:
   /// Refuses layers that do not fit the data or each other, and names the layer.
-  Model(std::vector<Layer> layers, Loss loss, DataFacts data, const TensorRules& rules = {});
+  Model(const ModelOptions& options, Loss loss, DataFacts data, const TensorRules& rules = {});
 
   /// `tokens` is how many of each sample `Pass::decode` takes at once.
   ModelGraph build(int64_t batch, Pass pass, int64_t tokens = 1) const;
@@ -77,10 +81,17 @@ class Model {
   const TensorType& target() const { return sample().target(); }
   /// One sample's.
   const Shape& output_shape() const { return output_shape_; }
-  /// How many ids it can look up. None if it reads numbers.
-  std::optional<int64_t> id_limit() const { return id_limit_; }
+  /// How many ids it can look up, by the name of each input that it reads as ids.
+  const std::map<std::string, int64_t>& id_limits() const { return id_limits_; }
   /// How many tokens the caches of `Pass::decode` hold: the rows of the position table, or else the data's context.
   int64_t max_context() const { return max_context_; }
+
+  /// In the order in which they run. One that runs twice is there twice.
+  const std::vector<LayerInfo>& layers() const { return layers_; }
+  /// Those of `Pass::predict`. Every pass has the same ones, in the same order.
+  const std::vector<Activation>& activations() const { return activations_; }
+  /// Whether some value feeds two layers, so that the model may do without a dead one.
+  bool has_branches() const { return has_branches_; }
 
   /// Every named tensor, in the order of PyTorch's `state_dict`. A tied one is there once.
   const std::vector<Parameter>& parameters() const { return parameters_; }
@@ -93,14 +104,15 @@ class Model {
   std::vector<HostTensor> initial_weights(uint64_t seed) const;
 
  private:
-  Assembly assemble(int64_t batch, Pass pass, const SampleSpec& spec) const;
-
-  std::vector<Layer> layers_;
+  GraphBuilder forward_;
   Loss loss_;
   DataFacts data_;
   Shape output_shape_;
-  std::optional<int64_t> id_limit_;
+  std::map<std::string, int64_t> id_limits_;
   int64_t max_context_ = 0;
+  std::vector<LayerInfo> layers_;
+  std::vector<Activation> activations_;
+  bool has_branches_ = false;
   std::vector<Parameter> parameters_;
   std::optional<std::string> head_;
 };

@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// By its own name, or by one that it has in a layer which is tied to it.
+/// By its own name, long or short, or by one that it has in a layer which is tied to it.
 bool matches(const std::string& glob, const Parameter& parameter);
 
 /// As in a .gitignore, the last glob that matches decides, and one that starts with ! exempts.

@@ -42,6 +42,7 @@ struct Parameter {
   size_t count = 0;       ///< Of a running statistic: the index of its `batch_count`.
   StoredAs stored_as = StoredAs::itself;
   Initializer initializer;
+  std::string short_name;            ///< Without a prefix that some files leave out, if it has one.
   std::vector<std::string> aliases;  ///< Its names in the layers that are tied to it.
 
   TensorType stored_type() const;

@@ -98,8 +98,8 @@ double last_dead_share(const State& state) {
   return state.stall.probes.empty() ? 0 : state.stall.probes.back().dead_share();
 }
 
-std::string describe(const LayerHealth& layer) {
-  const bool saturates = std::isfinite(live_range(layer.type).value().below);
+std::string describe(const LayerHealth& layer, const RunFacts& facts) {
+  const bool saturates = facts.saturating_layers.contains(layer.layer);
   return fmt::format("{} {} units of layer {} ({}) are {}",
                      layer.dead == layer.units ? "all" : fmt::format("{} of the", layer.dead), layer.units, layer.layer,
                      layer.type, saturates ? "saturated" : "dead");

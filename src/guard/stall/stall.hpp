@@ -26,7 +26,7 @@ std::optional<LayerHealth> sickest_layer(const ProbeSummary& probe);
 /// That layer's share at the last probe, or 0.
 double last_dead_share(const State& state);
 /// "31 of the 32 units of layer 2 (relu) are dead"
-std::string describe(const LayerHealth& layer);
+std::string describe(const LayerHealth& layer, const RunFacts& facts);
 
 /// The two ends of the window, without its middle block.
 struct WindowLoss {

@@ -97,7 +97,7 @@ std::optional<GuardEvent> find_collapse(const Run& run) {
   const std::optional<LayerHealth> sickest = sickest_over(state.probes);
   const bool seen_often = 2 * state.probes.size() > state.blocks.size();
   if (sickest && sickest->dead_share() >= collapsed_share && (seen_often || !starved.empty())) {
-    return found("dead_units", describe(*sickest), sickest->layer);
+    return found("dead_units", describe(*sickest, run.facts), sickest->layer);
   }
   if (constant) {
     const std::string& name = run.facts.parameters.at(starved.back()).name;
@@ -127,8 +127,8 @@ std::optional<GuardEvent> find_relapse(const Run& run) {
     if (has_fallen(loss.later, earlier)) lowest = std::min(lowest, earlier.mean());
   }
   if (level <= 1.25 * lowest) return std::nullopt;
-  GuardEvent finding = stall_finding(run, "dead_units",
-                                     fmt::format("{}, and the loss has risen from {:.4g}", describe(*sickest), lowest));
+  GuardEvent finding = stall_finding(
+      run, "dead_units", fmt::format("{}, and the loss has risen from {:.4g}", describe(*sickest, run.facts), lowest));
   finding.tensor = sickest->layer;
   return finding;
 }
@@ -140,7 +140,7 @@ GuardEvents warn_of_dead_units(Run& run) {
                    {.step = run.state.step,
                     .guard = GuardKind::stall,
                     .cause = "dead_units",
-                    .message = fmt::format("at step {}, {}.", run.state.step, describe(*sickest)),
+                    .message = fmt::format("at step {}, {}.", run.state.step, describe(*sickest, run.facts)),
                     .tensor = sickest->layer},
                    "A lower optimizer.lr from the start would keep more of them in use.");
 }
@@ -188,7 +188,7 @@ std::optional<GuardEvent> stop_for_dead_units(const Run& run, const ProbeSummary
        .guard = GuardKind::stall,
        .cause = "dead_units",
        .message = fmt::format("at step {}, the run has collapsed: its last {} blew up, and {}.", probe.step,
-                              count_of(run.state.skips.model_faults, "step"), describe(*sickest)),
+                              count_of(run.state.skips.model_faults, "step"), describe(*sickest, run.facts)),
        .tensor = sickest->layer},
       collapse_advice);
 }

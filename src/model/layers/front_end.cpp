@@ -10,11 +10,15 @@ namespace lockstep {
 
 ModelOptions layers::model_of(std::vector<Layer> list) {
   ModelOptions options;
+  std::set<std::string> earlier;
   for (const Layer& layer : list) {
-    const bool reads_data = layer.inputs.empty() ? &layer == &list.front() : layer.inputs.front() == data_input_name;
-    if (layer.build.reads_ids && reads_data) options.id_inputs.insert(data_input_name);
+    const bool reads_data = layer.inputs.empty() ? earlier.empty() : !earlier.contains(layer.inputs.front());
+    if (layer.build.reads_ids && reads_data) {
+      options.id_inputs.insert(layer.inputs.empty() ? default_input_name : layer.inputs.front());
+    }
+    earlier.insert(layer.name);
   }
-  options.layers = std::move(list);
+  options.forward = [layers = std::move(list)](ModelBuilder& model) { return run_layers(model, layers); };
   return options;
 }
 
@@ -38,8 +42,9 @@ std::vector<std::string> layers::compare_lists(const Json& ours, const Json& the
 
 namespace {
 
-ModelOptions read_layer_list(const Section& model, const Origins& /*origins*/) {
-  std::vector<Layer> list = layers::read_list(model.sections("layers", "the model's layers, in order"));
+ModelOptions read_layer_list(const Section& model, const ModelContext& context) {
+  std::vector<Layer> list =
+      layers::read_list(model.sections("layers", "the model's layers, in order"), context.input_names);
   std::optional<int64_t> outputs;
   for (const Layer& layer : list) outputs = layer.build.outputs ? layer.build.outputs : outputs;
   ModelOptions options = layers::model_of(std::move(list));

@@ -1,6 +1,5 @@
 #include "lockstep/ops/conv2d.hpp"
 #include "lockstep/ops/pool2d.hpp"
-#include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {
@@ -104,6 +103,7 @@ LayerBuilder global_avg_pool(bool keepdim) {
   return [=](LayerContext& context, ValueId x) {
     const Shape shape = context.graph().shape(x);
     if (shape.size() == 3) {
+      context.model().mark_not_causal("It averages over all of them.");
       const ValueId mean = average_over(context, context.reshape(x, {shape[0], 1, shape[1], shape[2]}), {shape[1], 1});
       return context.reshape(mean, keepdim ? Shape{shape[0], 1, shape[2]} : Shape{shape[0], shape[2]});
     }

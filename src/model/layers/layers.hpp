@@ -6,15 +6,25 @@
 #include "lockstep/model/options.hpp"
 #include "lockstep/model/parameter.hpp"
 #include "lockstep/ops/conv2d.hpp"
-#include "lockstep/ops/pointwise.hpp"
+#include "model/layers/layer.hpp"
 
 namespace lockstep::layers {
 
 /// The most that a width, a kernel size or a stride may be. The vendors' libraries count them in 32 bits.
 inline constexpr int64_t max_size = int64_t{1} << 30;
 
-/// Reads a list of layers, and checks how they are wired.
-std::vector<Layer> read_list(std::span<const Section> sections);
+struct LayerType {
+  std::string_view name;
+  LayerBuilder (*read)(const Section&);
+  bool has_tensors = false;
+  bool merges = false;  ///< It takes several inputs.
+};
+
+/// Reads a list of layers, and checks how they are wired. `input_names` are the data's, if the config gives any.
+std::vector<Layer> read_list(std::span<const Section> sections, std::span<const std::string> input_names = {});
+/// Checks that layers name only the data and earlier layers, and that none is left dangling.
+void check_wiring(std::span<const Section> sections, std::span<const Layer> layers,
+                  std::span<const std::string> input_names);
 
 /// For a preset, which spells its layers out.
 struct LayerList {
@@ -72,12 +82,12 @@ LayerBuilder read_max_pool2d(const Section& layer);
 LayerBuilder read_avg_pool2d(const Section& layer);
 LayerBuilder read_global_avg_pool(const Section& layer);
 
-LayerBuilder activation(ops::PointwiseFunction function);
+std::span<const LayerType> activation_types();
+LayerBuilder relu();
+LayerBuilder gelu();
+LayerBuilder gelu_tanh();
+
 LayerBuilder dropout(double p);
-LayerBuilder read_relu(const Section& layer);
-LayerBuilder read_gelu(const Section& layer);
-LayerBuilder read_tanh(const Section& layer);
-LayerBuilder read_sigmoid(const Section& layer);
 LayerBuilder read_dropout(const Section& layer);
 
 struct BatchNormOptions {

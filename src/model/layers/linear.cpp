@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {
@@ -44,6 +43,7 @@ LayerBuilder read_linear(const Section& layer) {
     stated.check(shape.back(), shape);
     return linear(width ? *width : context.tied_weight()->front(), {.bias = bias})(context, x);
   };
+  build.scores_ids = true;
   build.outputs = width;
   return build;
 }

@@ -1,20 +1,12 @@
 #include <algorithm>
 #include <array>
-#include <cctype>
-#include <map>
+#include <iterator>
 
 #include "lockstep/core/text.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {
 namespace {
-
-struct LayerType {
-  std::string_view name;
-  LayerBuilder (*read)(const Section&);
-  bool has_tensors = false;
-  bool merges = false;  ///< It takes several inputs.
-};
 
 constexpr auto layer_types = std::to_array<LayerType>({
     {.name = "linear", .read = read_linear, .has_tensors = true},
@@ -23,10 +15,6 @@ constexpr auto layer_types = std::to_array<LayerType>({
     {.name = "avg_pool2d", .read = read_avg_pool2d},
     {.name = "global_avg_pool", .read = read_global_avg_pool},
     {.name = "flatten", .read = read_flatten},
-    {.name = "relu", .read = read_relu},
-    {.name = "gelu", .read = read_gelu},
-    {.name = "tanh", .read = read_tanh},
-    {.name = "sigmoid", .read = read_sigmoid},
     {.name = "dropout", .read = read_dropout},
     {.name = "batch_norm", .read = read_batch_norm, .has_tensors = true},
     {.name = "layer_norm", .read = read_layer_norm, .has_tensors = true},
@@ -37,19 +25,15 @@ constexpr auto layer_types = std::to_array<LayerType>({
     {.name = "concat", .read = read_concat, .merges = true},
 });
 
-bool is_plain_name(std::string_view name) {
-  return !name.empty() && std::ranges::all_of(name, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_' || letter == '.' || letter == '-';
-  });
-}
-
-// An embedding is the one other type whose weight a linear layer can use: to score the ids again.
-bool can_share(const std::string& type, const std::string& other) {
-  return type == other || (type == "linear" && other == "embedding");
+std::vector<LayerType> all_layer_types() {
+  std::vector<LayerType> types(layer_types.begin(), layer_types.end());
+  std::ranges::copy(activation_types(), std::back_inserter(types));
+  return types;
 }
 
 Layer read_layer(const Section& section, size_t index) {
-  const LayerType& type = section.choice("type", layer_types,
+  static const std::vector<LayerType> types = all_layer_types();
+  const LayerType& type = section.choice("type", types,
                                          {.help = "the kind of layer",
                                           .misnomers = {{"batch_norm1d", "batch_norm"},
                                                         {"batch_norm2d", "batch_norm"},
@@ -58,10 +42,13 @@ Layer read_layer(const Section& section, size_t index) {
                                                         {"cat", "concat"},
                                                         {"dense", "linear"}},
                                           .selects_keys = true});
-  Layer layer{.name = section.text("name", std::to_string(index), "what its tensors' names start with"),
-              .type = std::string(type.name),
-              .key = section.name(),
-              .inputs = section.texts("inputs", "the layers that it reads, if not the one before; the data is input")};
+  Layer layer{
+      .name = section.text("name", std::to_string(index), "what its tensors' names start with"),
+      .type = std::string(type.name),
+      .key = section.name(),
+      .inputs = section.texts(
+          "inputs",
+          "the layers that it reads, if not the one before; the data is input, or has the names of its own inputs")};
   if (type.has_tensors) layer.tied_to = section.optional_text("tied_to", "an earlier layer, whose weights it shares");
   layer.build = type.read(section);
 
@@ -74,83 +61,12 @@ Layer read_layer(const Section& section, size_t index) {
   return layer;
 }
 
-/// Checks that layers name only earlier ones, and that none is left dangling.
-class Wiring {
- public:
-  Wiring(std::span<const Section> sections, std::span<const Layer> layers)
-      : sections_(sections), layers_(layers), is_read_(layers.size()) {}
-
-  void check() {
-    for (size_t index = 0; index < layers_.size(); ++index) add_name(index);
-    for (size_t index = 0; index < layers_.size(); ++index) check_links(index);
-    // A link that leads nowhere explains a dangling layer by itself.
-    for (size_t index = 0; is_sound_ && index + 1 < layers_.size(); ++index) {
-      if (is_read_[index]) continue;
-      sections_[index].reject("name", fmt::format("is {}, and no layer reads its output. Name it in a later layer's "
-                                                  "\"inputs\", or remove it.",
-                                                  quote(layers_[index].name)));
-    }
-  }
-
- private:
-  void reject(size_t index, const std::string& key, const std::string& problem) {
-    sections_[index].reject(key, problem);
-    is_sound_ = false;
-  }
-
-  void add_name(size_t index) {
-    const std::string& name = layers_[index].name;
-    if (!is_plain_name(name)) {
-      reject(index, "name", "must be made of letters, digits, dots, hyphens and underscores.");
-    } else if (name == data_input_name || !index_of_.emplace(name, index).second) {
-      reject(index, "name", "is " + quote(name) + ", which is taken. Give the layer a name of its own.");
-    }
-  }
-
-  std::optional<size_t> find_earlier(size_t index, const std::string& key, const std::string& name) {
-    const auto found = index_of_.find(name);
-    if (found != index_of_.end() && found->second < index) return found->second;
-    if (found != index_of_.end()) {
-      reject(index, key, "names " + quote(name) + ", which does not come before it. List the layers as they run.");
-      return std::nullopt;
-    }
-    std::vector<std::string> known{data_input_name};
-    for (const Layer& layer : layers_.first(index)) known.push_back(layer.name);
-    const std::optional<std::string> meant = closest_word(name, known);
-    reject(index, key,
-           "names " + quote(name) + ", but no layer has that name." +
-               (meant ? " Did you mean " + quote(*meant) + "?" : ""));
-    return std::nullopt;
-  }
-
-  void check_links(size_t index) {
-    const Layer& layer = layers_[index];
-    if (layer.inputs.empty() && index > 0) is_read_[index - 1] = true;
-    for (const std::string& input : layer.inputs) {
-      if (input == data_input_name) continue;
-      if (const std::optional<size_t> source = find_earlier(index, "inputs", input)) is_read_[*source] = true;
-    }
-    const std::optional<size_t> owner = layer.tied_to ? find_earlier(index, "tied_to", *layer.tied_to) : std::nullopt;
-    if (owner && !can_share(layer.type, layers_[*owner].type)) {
-      reject(index, "tied_to",
-             fmt::format("names {} ({}), which has no weights that {} can share.", quote(*layer.tied_to),
-                         layers_[*owner].type, layer.type));
-    }
-  }
-
-  std::span<const Section> sections_;
-  std::span<const Layer> layers_;
-  std::map<std::string, size_t> index_of_;
-  std::vector<bool> is_read_;
-  bool is_sound_ = true;
-};
-
 }  // namespace
 
-std::vector<Layer> read_list(std::span<const Section> sections) {
+std::vector<Layer> read_list(std::span<const Section> sections, std::span<const std::string> input_names) {
   std::vector<Layer> layers;
   for (const Section& section : sections) layers.push_back(read_layer(section, layers.size()));
-  Wiring(sections, layers).check();
+  check_wiring(sections, layers, input_names);
   return layers;
 }
 

@@ -1,5 +1,4 @@
 #include "lockstep/ops/concat.hpp"
-#include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {

@@ -1,6 +1,5 @@
 #include "lockstep/ops/batch_norm.hpp"
 #include "lockstep/ops/layer_norm.hpp"
-#include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {
@@ -37,15 +36,15 @@ LayerBuilder batch_norm(const BatchNormOptions& options) {
     const size_t count = context.declare(
         {.name = "num_batches_tracked", .shape = {1}, .role = Role::batch_count, .stored_as = StoredAs::integer});
 
-    if (context.pass() != Pass::train || context.is_frozen(count)) {
+    if (context.pass() != Pass::train || context.model().is_frozen(count)) {
       return context.graph().add(ops::BatchNormInference(options.eps),
-                                 {x, weight, bias, context.value_of(mean), context.value_of(variance)});
+                                 {x, weight, bias, context.model().value_of(mean), context.model().value_of(variance)});
     }
     const std::vector<ValueId> outputs =
         context.graph().add_node(std::make_shared<ops::BatchNorm>(options.eps), {x, weight, bias});
-    context.add_to_statistic(mean, outputs[ops::BatchNorm::mean_term]);
-    context.add_to_statistic(variance, outputs[ops::BatchNorm::variance_term]);
-    context.add_to_statistic(count, outputs[ops::BatchNorm::samples]);
+    context.model().add_to_statistic(mean, outputs[ops::BatchNorm::mean_term]);
+    context.model().add_to_statistic(variance, outputs[ops::BatchNorm::variance_term]);
+    context.model().add_to_statistic(count, outputs[ops::BatchNorm::samples]);
     return outputs[ops::BatchNorm::y];
   };
 }
@@ -79,6 +78,7 @@ LayerBuilder layer_norm(const LayerNormOptions& options) {
       refuse("has the normalized_shape {}, but gets {}, which does not end in that", to_string(axes),
              to_batch_string(shape));
     }
+    if (shape.size() == 3 && axes.size() == 2) context.model().mark_not_causal("Normalise the last axis alone.");
 
     const int64_t width = element_count(axes);
     Shape rows(shape.begin(), shape.end() - std::ssize(axes));

@@ -2,7 +2,6 @@
 
 #include "lockstep/ops/attention.hpp"
 #include "lockstep/ops/embedding.hpp"
-#include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {
@@ -40,14 +39,13 @@ LayerBuilder projected_attention(const AttentionOptions& options, bool bias) {
 
 LayerBuilder embedding(std::optional<int64_t> width, const TableOptions& table) {
   LayerBuilder build = [=](LayerContext& context, ValueId ids) {
-    const int64_t needed = context.data().sample.fields.front().ids;
+    const int64_t needed = context.model().source_of(ids).ids;
     const int64_t rows = stated_rows(context, table).value_or(needed);
     if (rows == 0) refuse("needs {}, since the data does not say how many ids there are", table.rows_key);
     if (rows < needed) {
       refuse("has {0} {1}, but the data has ids up to {2}\n  Raise {0} to {3}, or check the data's tokenizer.",
              table.rows_key, rows, needed - 1, needed);
     }
-    context.limit_ids(rows);
     const ValueId weight = context.parameter({.name = "weight",
                                               .shape = {rows, width ? *width : context.tied_weight()->back()},
                                               .is_table = true,
@@ -75,10 +73,10 @@ LayerBuilder position_embedding(const TableOptions& table) {
       refuse("has {0} {1}, but a sample has {2} tokens\n  Shorten the data's context, or raise {0}.", table.rows_key,
              rows, tokens);
     }
-    context.limit_context(rows);
+    context.model().limit_context(rows);
     std::vector<ValueId> inputs{
         x, context.parameter({.name = "weight", .shape = {rows, shape[2]}, .initializer = table.start})};
-    if (decodes) inputs.push_back(context.position());
+    if (decodes) inputs.push_back(context.model().position());
     return context.graph().add(ops::PositionEmbedding(), inputs);
   };
 }
@@ -104,16 +102,16 @@ LayerBuilder bare_attention(const AttentionOptions& options) {
              to_batch_string(shape));
     }
     require_whole_heads(shape[2] / 3, options.heads);
+    if (!options.causal) context.model().mark_not_causal("Set its \"is_causal\" to true.");
     if (context.pass() == Pass::decode) {
-      if (!options.causal) refuse("looks at later tokens, so the model cannot write text\n  It needs is_causal.");
       return context.graph().add(ops::CachedAttention(options.heads),
-                                 {qkv, context.add_cache(shape[2] / 3 * 2), context.position()});
+                                 {qkv, context.model().add_cache(shape[2] / 3 * 2), context.model().position()});
     }
     const ops::Attention attention({.heads = options.heads,
                                     .causal = options.causal,
                                     .dropout = {context.pass() == Pass::train ? options.dropout : 0, context.index()}});
     std::vector<ValueId> inputs{qkv};
-    if (attention.options.drops()) inputs.push_back(context.sample_keys());
+    if (attention.options.drops()) inputs.push_back(context.model().sample_keys());
     return context.graph().add(attention, inputs);
   };
 }

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "lockstep/model/model.hpp"
-#include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
 #include "model/presets/pretrained_config.hpp"
 
@@ -16,14 +15,14 @@ constexpr Initializer usual_start{Initializer::Kind::normal, 0.02};
 struct ActivationType {
   std::string_view name;  ///< Hugging Face's.
   const char* layer_type;
-  ops::PointwiseFunction function;
+  LayerBuilder (*build)();
 };
 
 constexpr auto activation_types = std::to_array<ActivationType>({
-    {"gelu_new", "gelu", ops::PointwiseFunction::gelu_tanh},
-    {"gelu_pytorch_tanh", "gelu", ops::PointwiseFunction::gelu_tanh},
-    {"gelu", "gelu", ops::PointwiseFunction::gelu},
-    {"relu", "relu", ops::PointwiseFunction::relu},
+    {"gelu_new", "gelu", layers::gelu_tanh},
+    {"gelu_pytorch_tanh", "gelu", layers::gelu_tanh},
+    {"gelu", "gelu", layers::gelu},
+    {"relu", "relu", layers::relu},
 });
 
 struct Gpt2 {
@@ -62,8 +61,8 @@ Json gpt2_keys(const Json& config) {
   return keys;
 }
 
-Gpt2 read_gpt2_options(const Section& model, const Origins& origins) {
-  const PretrainedConfig original(model, origins,
+Gpt2 read_gpt2_options(const Section& model, const ModelContext& context) {
+  const PretrainedConfig original(model, context,
                                   {.type = "gpt2",
                                    .title = "GPT-2",
                                    .sizes = {"n_layer", "n_head", "n_embd"},
@@ -123,7 +122,7 @@ void append_block(layers::LayerList& net, const Gpt2& gpt, const std::string& pr
   stream = net.last();
   net.append(prefix + "ln_2", "layer_norm", layers::layer_norm({.eps = gpt.eps}));
   net.append(prefix + "mlp.c_fc", "linear", projection(gpt.inner_width.value_or(4 * gpt.width), usual_start));
-  net.append(prefix + "mlp.act", gpt.activation.layer_type, layers::activation(gpt.activation.function));
+  net.append(prefix + "mlp.act", gpt.activation.layer_type, gpt.activation.build());
   close_branch("mlp", stream);
 }
 
@@ -134,8 +133,8 @@ LayerBuilder head(std::optional<int64_t> vocabulary) {
   };
 }
 
-ModelOptions read_gpt2(const Section& model, const Origins& origins) {
-  const Gpt2 gpt = read_gpt2_options(model, origins);
+ModelOptions read_gpt2(const Section& model, const ModelContext& context) {
+  const Gpt2 gpt = read_gpt2_options(model, context);
   layers::LayerList net;
   net.append("transformer.wte", "embedding",
              layers::embedding(gpt.width, {.rows = gpt.vocabulary, .rows_key = "vocab_size", .start = usual_start}));

@@ -1,5 +1,4 @@
 #include "lockstep/ops/edges.hpp"
-#include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
 #include "model/presets/pretrained_config.hpp"
 
@@ -30,7 +29,8 @@ ValueId group_by_sample(LayerContext& context, ValueId rows) {
   return context.reshape(rows, {context.batch(), shape.front() / context.batch(), shape.back()});
 }
 
-ValueId score(LayerContext& context, ValueId /*source*/) {
+ValueId score(LayerContext& context, ValueId source) {
+  context.model().mark_product(source, context.inputs().back());
   return context.graph().add(ops::EdgeScores(), context.inputs());
 }
 
@@ -40,12 +40,12 @@ void append_tower(layers::LayerList& net, std::vector<Layer> tower) {
   for (Layer& layer : tower) {
     layer.name = "tower." + layer.name;
     if (layer.tied_to) layer.tied_to = "tower." + *layer.tied_to;
-    for (std::string& input : layer.inputs) input = input == data_input_name ? table : "tower." + input;
+    for (std::string& input : layer.inputs) input = input == default_input_name ? table : "tower." + input;
     net.layers.push_back(std::move(layer));
   }
 }
 
-ModelOptions read_node_embedding(const Section& model, const Origins& /*origins*/) {
+ModelOptions read_node_embedding(const Section& model, const ModelContext& /*context*/) {
   const int64_t width =
       model.integer("dim", {.help = "the width of a node's vector", .min = 1, .max = layers::max_size});
   const std::vector<Layer> tower =
@@ -53,7 +53,7 @@ ModelOptions read_node_embedding(const Section& model, const Origins& /*origins*
 
   layers::LayerList net;
   for (const auto& [end, name] : {std::pair(End::source, "source"), std::pair(End::context, "context")}) {
-    net.append(name, "embedding", look_up(end, width), {data_input_name});
+    net.append(name, "embedding", look_up(end, width), {default_input_name});
     append_tower(net, tower);
     net.append(std::string(name) + ".vectors", "reshape", group_by_sample);
   }

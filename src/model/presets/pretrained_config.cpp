@@ -12,23 +12,23 @@ namespace fs = std::filesystem;
 constexpr size_t max_config_bytes = 16 << 20;
 
 /// In the form of an export's config.
-Json config_of(const Origins& origins) {
+Json config_of(const ModelContext& context) {
   std::error_code unknown;
-  if (fs::exists(*origins.init_from, unknown)) return Json::parse(read_model_files(*origins.init_from).config);
-  const fs::path file = origins.run_dir / "config.json";
-  if (origins.run_dir.empty() || !fs::exists(file, unknown)) return Json::object();
+  if (fs::exists(*context.init_from, unknown)) return Json::parse(read_model_files(*context.init_from).config);
+  const fs::path file = context.run_dir / "config.json";
+  if (context.run_dir.empty() || !fs::exists(file, unknown)) return Json::object();
   return {{"lockstep", parse_json(read_file(file, max_config_bytes, ExitCode::bad_input), file.string())}};
 }
 
 }  // namespace
 
-PretrainedConfig::PretrainedConfig(const Section& model, const Origins& origins, const Family& family) {
-  if (!origins.init_from) return;
+PretrainedConfig::PretrainedConfig(const Section& model, const ModelContext& context, const Family& family) {
+  if (!context.init_from) return;
   std::string problem =
       fmt::format("names {}, which is not there or has no {} config.json. Correct it, or give the model's {}.",
-                  quote(origins.init_from->string()), family.title, join_words(family.sizes));
+                  quote(context.init_from->string()), family.title, join_words(family.sizes));
   try {
-    const Json config = config_of(origins);
+    const Json config = config_of(context);
     values_ = family.keys_of(config);
     if (config.contains("model_type")) {
       problem = fmt::format("holds a model of the type {}, not {}.", config.at("model_type").dump(), family.type);

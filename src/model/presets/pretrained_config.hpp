@@ -22,7 +22,7 @@ class PretrainedConfig {
   };
 
   /// Rejects `init_from` if it has no such config, unless the model gives its own sizes.
-  PretrainedConfig(const Section& model, const Origins& origins, const Family& family);
+  PretrainedConfig(const Section& model, const ModelContext& context, const Family& family);
 
   std::optional<int64_t> integer(const char* key) const;
   std::optional<double> number(const char* key) const;

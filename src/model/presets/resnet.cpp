@@ -5,7 +5,6 @@
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/model/model.hpp"
-#include "model/layer_context.hpp"
 #include "model/layers/layers.hpp"
 #include "model/presets/pretrained_config.hpp"
 
@@ -31,9 +30,7 @@ ops::Window square(int64_t size, int64_t stride) {
   return {.size = {size, size}, .stride = {stride, stride}, .padding = {size / 2, size / 2}};
 }
 
-void append_relu(layers::LayerList& net, const std::string& name) {
-  net.append(name, "relu", layers::activation(ops::PointwiseFunction::relu));
-}
+void append_relu(layers::LayerList& net, const std::string& name) { net.append(name, "relu", layers::relu()); }
 
 void append_conv(layers::LayerList& net, const std::string& name, Filters filters,
                  std::vector<std::string> inputs = {}) {
@@ -108,7 +105,7 @@ LayerBuilder classifier(std::optional<int64_t> outputs) {
   };
 }
 
-ModelOptions read_resnet(const Section& model, const Origins& /*origins*/) {
+ModelOptions read_resnet(const Section& model, const ModelContext& /*context*/) {
   const int64_t given = model.integer("depth", {.help = "18, 34 or 50", .min = 1});
   const bool small = model.choice("stem", {.help = "small has one 3×3 convolution and no pool, for 32×32 images",
                                            .fallback = "imagenet",

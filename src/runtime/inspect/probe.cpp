@@ -2,9 +2,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <ranges>
 
-#include "lockstep/ops/edges.hpp"
 #include "lockstep/ops/statistics.hpp"
 #include "lockstep/runtime/inspection.hpp"
 #include "runtime/inference/forward_runner.hpp"
@@ -57,30 +55,16 @@ std::vector<UnitTotal> merge_ranks(World& world, std::vector<UnitTotal> mine) {
   return totals;
 }
 
-// The layer whose outputs at the two ends of an edge are multiplied, if the model scores edges.
-std::string multiplied_layer(const Model& model) {
-  if (model.loss().kind != LossKind::negative_sampling) return "";
-  const Graph graph = model.build(1, Pass::predict).graph;
-  if (graph.nodes().back().op->kind() != ops::EdgeScores::name) return "";
-  ValueId end = graph.nodes().back().inputs.front();
-  for (const Node& node : std::views::reverse(graph.nodes())) {
-    if (node.outputs.front() != end) continue;
-    if (!node.op->is_view()) return node.origin.layer;
-    end = node.inputs.front();
+// A ReLU that is off passes no gradient to what it is multiplied by. Such a pair collapses while many of its units
+// still fire now and then, but hardly ever on both sides at once.
+void pair_factors(Probe& probe, std::span<const Activation> activations) {
+  for (size_t index = 0; index < activations.size(); ++index) {
+    const std::optional<size_t> other = activations[index].multiplied_by;
+    if (!other) continue;
+    std::vector<float>& shares = probe.activations[*other].live_shares;
+    std::ranges::transform(shares, probe.activations[index].live_shares, shares.begin(), std::multiplies());
+    probe.activations[index].live_shares = shares;
   }
-  return "";
-}
-
-// A ReLU that is off at either end passes no gradient to the other. Such a tower collapses while many of its units
-// still fire now and then, but hardly ever at both ends at once.
-void pair_ends(Probe& probe, const std::string& layer) {
-  std::vector<std::vector<float>*> ends;
-  for (Probe::Activation& activation : probe.activations) {
-    if (activation.layer == layer && activation.type == "relu") ends.push_back(&activation.live_shares);
-  }
-  if (ends.size() != 2) return;
-  std::ranges::transform(*ends[0], *ends[1], ends[0]->begin(), std::multiplies());
-  *ends[1] = *ends[0];
 }
 
 }  // namespace
@@ -101,7 +85,7 @@ Probe probe(Runtime& runtime, const Batch& batch) {
     result.activations.push_back({.layer = table.layer, .type = table.type, .live_shares = std::move(live_shares)});
   }
   for (; total != totals.end(); ++total) result.outputs.push_back({.min = total->min, .max = total->max});
-  pair_ends(result, multiplied_layer(runtime.model()));
+  pair_factors(result, runtime.model().activations());
   return result;
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "lockstep/guard/evidence.hpp"
 #include "lockstep/ops/statistics.hpp"
 #include "runtime/plan/graph_copy.hpp"
 
@@ -27,14 +26,12 @@ ModelGraph forward_graph(const Model& model, int64_t samples) {
 
 ProbeGraph probe_graph(const Model& model, int64_t samples) {
   ProbeGraph probe{.model = forward_graph(model, samples)};
-  const auto summarise = [&](const Activation& source, LiveRange live) {
-    probe.sources.push_back(source);
-    probe.tables.push_back(probe.model.graph.add(ops::UnitStatistics(live.above, live.below), {source.input}));
-  };
-  for (const Activation& activation : probe.model.activations) {
-    if (const std::optional<LiveRange> live = live_range(activation.type)) summarise(activation, *live);
+  probe.sources = probe.model.activations;
+  probe.sources.push_back({.input = probe.model.output});
+  for (const Activation& source : probe.sources) {
+    probe.tables.push_back(
+        probe.model.graph.add(ops::UnitStatistics(source.live.above, source.live.below), {source.input}));
   }
-  summarise({.input = probe.model.output}, {});
   return probe;
 }
 

@@ -4,6 +4,9 @@
 #include <set>
 
 #include "lockstep/core/text.hpp"
+#include "lockstep/ops/batch_norm.hpp"
+#include "lockstep/ops/embedding.hpp"
+#include "lockstep/ops/linear.hpp"
 #include "setup/pretrained/description.hpp"
 
 namespace lockstep {
@@ -18,9 +21,15 @@ std::vector<std::string> numbers_below(size_t count) {
   return numbers;
 }
 
-bool acts_on_each_input(const std::string& type) {
-  static const std::set<std::string> types{"batch_norm", "dropout", "flatten", "gelu", "relu", "sigmoid", "tanh"};
-  return types.contains(type);
+/// The tensor that `value` is, if it is one.
+const Parameter* parameter_at(const Model& model, const ModelGraph& forward, ValueId value) {
+  const auto found = std::ranges::find(forward.parameters, value);
+  return found == forward.parameters.end() ? nullptr : &model.parameters()[found - forward.parameters.begin()];
+}
+
+bool acts_on_each_input(const Node& node, const ModelGraph& forward) {
+  return node.op->is_view() || node.op->kind() == ops::BatchNormInference::name ||
+         std::ranges::count(forward.activations, node.origin.layer, &Activation::layer) > 0;
 }
 
 std::vector<std::string> ignored_columns(const RunOptions& options) {
@@ -72,11 +81,13 @@ void NamedRows::place_classes(const Encoding& before, bool is_own) {
 
 void NamedRows::place_nodes(const NameMatch& nodes) {
   if (nodes.changes_nothing()) return;
-  const std::vector<Layer>& layers = task_.options.model.layers;
+  const ModelGraph forward = task_.model.build(1, Pass::predict);
   std::string last;
-  for (const Parameter& parameter : task_.model.parameters()) {
-    if (std::ranges::find(layers, parameter.layer, &Layer::name)->type != "embedding") continue;
-    places_[last = parameter.name].rows = indices_of(nodes);
+  for (const Node& node : forward.graph.nodes()) {
+    if (node.op->kind() != ops::Embedding::name) continue;
+    if (const Parameter* table = parameter_at(task_.model, forward, node.inputs[1])) {
+      places_[last = table->name].rows = indices_of(nodes);
+    }
   }
   note(last, "nodes", nodes, "fresh");
 }
@@ -87,26 +98,29 @@ void NamedRows::place_inputs(const NameMatch& inputs) {
       "reads columns that the data lacks: {}.\n  Add them under those names. To start the first layer afresh instead, "
       "give it a \"name\" that the file lacks.",
       list_names(inputs.lost));
-  std::set<std::string> carriers{data_input_name};
-  std::string previous = data_input_name;
-  for (const Layer& layer : task_.options.model.layers) {
-    const std::vector<std::string> read = layer.inputs.empty() ? std::vector{previous} : layer.inputs;
-    previous = layer.name;
-    if (std::ranges::none_of(read, [&](const std::string& name) { return carriers.contains(name); })) continue;
-    if (layer.type != "linear" && !acts_on_each_input(layer.type)) {
+  const ModelGraph forward = task_.model.build(1, Pass::predict);
+  // The values that still have one element for each input.
+  std::set<ValueId> carriers(forward.layer_inputs.begin(), forward.layer_inputs.end());
+  for (const Node& node : forward.graph.nodes()) {
+    if (std::ranges::none_of(node.inputs, [&](ValueId input) { return carriers.contains(input); })) continue;
+    const Parameter* weight =
+        node.op->kind() == ops::Linear::name ? parameter_at(task_.model, forward, node.inputs[1]) : nullptr;
+    if (weight != nullptr) {
+      places_[weight->name].columns = indices_of(inputs);
+      note(weight->name, "inputs", inputs, "with no weight");
+      if (!inputs.lost.empty()) refusals_.emplace_back(weight->name, lack);
+      continue;
+    }
+    if (!acts_on_each_input(node, forward)) {
       refuse(
           "\"model.init_from\" has other columns or categories than the data, and {} ({}) cannot follow their names.\n"
           "  Give the data the same ones, or let a linear layer read it.",
-          layer.key, layer.type);
+          std::ranges::find(task_.model.layers(), node.origin.layer, &LayerInfo::name)->key, node.origin.type);
     }
-    if (layer.type != "linear") carriers.insert(layer.name);
-    for (const Parameter& parameter : task_.model.parameters()) {
-      if (parameter.layer != layer.name || parameter.stored_as == StoredAs::integer) continue;
-      if (layer.type != "linear") places_[parameter.name].rows = indices_of(inputs);
-      if (parameter.shape.size() != 2) continue;
-      places_[parameter.name].columns = indices_of(inputs);
-      note(parameter.name, "inputs", inputs, "with no weight");
-      if (!inputs.lost.empty()) refusals_.emplace_back(parameter.name, lack);
+    carriers.insert(node.outputs.begin(), node.outputs.end());
+    for (const ValueId input : node.inputs) {
+      if (const Parameter* vector = parameter_at(task_.model, forward, input))
+        places_[vector->name].rows = indices_of(inputs);
     }
   }
 }

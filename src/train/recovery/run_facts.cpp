@@ -94,16 +94,6 @@ double least_loss(int64_t count, double smoothing) {
   return -(right * std::log(right)) - ((classes - 1) * wrong * std::log(wrong));
 }
 
-bool branches(const Model& model) {
-  const ModelGraph forward = model.build(1, Pass::predict);
-  std::vector<int> readers(forward.graph.values().size());
-  for (const Node& node : forward.graph.nodes()) {
-    for (const ValueId input : node.inputs) ++readers[input];
-  }
-  for (const ValueId parameter : forward.parameters) readers[parameter] = 0;
-  return std::ranges::max(readers) > 1;
-}
-
 }  // namespace
 
 RunFacts run_facts(const RunSetup& task) {
@@ -120,8 +110,7 @@ RunFacts run_facts(const RunSetup& task) {
       .momentum = task.options.optimizer.rule.momentum,
       .shuffled = task.options.data.shuffle,
       .adaptive = task.options.optimizer.rule.optimizer != ops::Optimizer::sgd,
-      // An edge's two ends are multiplied, so neither can stand in for the other.
-      .branches = loss.kind != LossKind::negative_sampling && branches(task.model),
+      .branches = task.model.has_branches(),
       .takes_class_weights = loss.takes_classes};
   facts.least_loss = least_loss(facts.classes, loss.label_smoothing);
   if (task.options.guards.spike == GuardPolicy::recover) {
@@ -133,6 +122,9 @@ RunFacts run_facts(const RunSetup& task) {
     score_mean_on_evaluation(task, facts);
   } else if (task.data.eval) {
     facts.eval_guess_loss = loss_of_guessing(task, task.data.eval->targets());
+  }
+  for (const Activation& activation : task.model.activations()) {
+    if (activation.live.saturates()) facts.saturating_layers.insert(activation.layer);
   }
   for (const Parameter& parameter : task.model.parameters()) {
     if (parameter.role == Role::trained) facts.parameters.push_back({.name = parameter.name, .layer = parameter.layer});

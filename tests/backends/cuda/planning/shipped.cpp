@@ -48,7 +48,7 @@ RunOptions read(const std::filesystem::path& name) {
 }  // namespace
 
 Shipped::Shipped(const std::filesystem::path& name)
-    : options(read(name)), model(options.model.layers, options.loss, facts_of(options), options.optimizer.tensors) {}
+    : options(read(name)), model(options.model, options.loss, facts_of(options), options.optimizer.tensors) {}
 
 Plan Shipped::plan(int64_t batch, Pass pass, Backend& backend, bool accumulates) const {
   const ModelGraph built = model.build(batch, pass);

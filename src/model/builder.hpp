@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/model/model.hpp"
+
+namespace lockstep {
+
+/// A forward pass, and what its front end has said of the model.
+struct Assembly {
+  ModelGraph model;
+  std::vector<Parameter> parameters;
+  std::vector<LayerInfo> layers;
+  std::map<size_t, ValueId> statistics;  ///< What the micro-batch adds to each tensor that is a running statistic.
+  int64_t max_context = 0;               ///< 0 if no layer limits it.
+  bool multiplies_branches = false;
+};
+
+/// What a front end may do while it adds a model's forward pass to a graph.
+class ModelBuilder {
+ public:
+  struct Request {
+    Pass pass = Pass::predict;
+    int64_t batch = 1;
+    int64_t tokens = 1;  ///< For `Pass::decode`.
+    /// What the first assembly found, which is for `Pass::predict` and has neither.
+    std::span<const Parameter> parameters;
+    int64_t max_context = 0;
+  };
+
+  /// Runs a front end. A refusal is prefixed with the layer that was being built.
+  static Assembly assemble(const GraphBuilder& forward, const DataFacts& data, const Request& request);
+
+  Graph& graph() { return assembly_.model.graph; }
+  const DataFacts& data() const { return data_; }
+  Pass pass() const { return request_.pass; }
+  int64_t batch() const { return request_.batch; }
+  ValueId sample_keys() const { return assembly_.model.keys; }
+  ValueId position() const { return assembly_.model.position; }
+
+  /// A batch of the data's input of that name, with bytes normalised. "input" also stands for a lone one.
+  ValueId input(const std::string& name);
+  /// The input from which `ids` were taken.
+  const Field& source_of(ValueId ids) const;
+
+  /// The ops and tensors that follow belong to this layer. One that runs twice is begun twice.
+  void begin_layer(LayerInfo layer);
+
+  /// Declares a tensor under its full name, or finds the one that has this name already. With `tied`, the name becomes
+  /// another of that tensor's. Returns its index among the model's.
+  size_t declare(Parameter tensor, std::optional<size_t> tied = std::nullopt);
+  std::optional<size_t> find(const std::string& name) const;
+  const Parameter& parameter(size_t tensor) const { return assembly_.parameters[tensor]; }
+  ValueId value_of(size_t tensor) const { return assembly_.model.parameters[tensor]; }
+  /// Not known in the first assembly.
+  bool is_frozen(size_t tensor) const { return request_.parameters[tensor].role == Role::frozen; }
+  void add_to_statistic(size_t tensor, ValueId term);
+
+  /// Has the stall guard probe the layer.
+  void mark_activation(ValueId input, ValueId output, LiveRange live);
+  /// Says that the model's output is a product of these two, so that neither gets a gradient where the other is 0.
+  void mark_product(ValueId a, ValueId b);
+  /// Says that the layer lets a token see later ones, so that it cannot decode. `remedy` is a sentence for the user.
+  void mark_not_causal(std::string remedy);
+  /// Says that the layer knows no more positions than these.
+  void limit_context(int64_t positions);
+  /// For `Pass::decode`: a row of `width` for each token of each sample.
+  ValueId add_cache(int64_t width);
+
+ private:
+  ModelBuilder(const DataFacts& data, const Request& request);
+
+  LayerInfo& layer() { return assembly_.layers.back(); }
+  void require_all_inputs_read() const;
+
+  const DataFacts& data_;
+  Request request_;
+  Assembly assembly_;
+  std::map<std::string, size_t> parameter_named_;  ///< By aliases too.
+  std::set<std::string> inputs_read_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,27 @@
+#pragma once
+
+// What can be read from a model's forward pass, whichever front end built it.
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "lockstep/model/model.hpp"
+
+namespace lockstep {
+
+/// The value that `value` is a view of, or itself.
+ValueId behind_views(const Graph& graph, ValueId value);
+
+/// The index of the field that `value` is computed from, going by the first input of each op.
+std::optional<size_t> field_behind(const ModelGraph& model, ValueId value);
+
+/// See the members of `Model` that have these names.
+std::map<std::string, int64_t> find_id_limits(const ModelGraph& model, const SampleSpec& sample);
+std::optional<std::string> find_head(const ModelGraph& model, std::span<const Parameter> parameters);
+
+/// Whether some value other than a weight feeds two layers.
+bool feeds_two_layers(const ModelGraph& model);
+
+}  // namespace lockstep
