@@ -5,6 +5,7 @@ import pytest
 HEAD = {"type": "linear", "out_features": 4}
 EMBEDDING = {"type": "embedding", "embedding_dim": 6}
 TOKENS = {"data.train.task": "tokens"}
+IMAGES = {"data.train.shape": [4, 4, 4]}
 GPT2 = {"type": "gpt2", "n_layer": 1, "n_head": 2, "n_embd": 8}
 
 
@@ -19,6 +20,18 @@ MISTAKES = {
     "two inputs": (layers(HEAD, HEAD | {"inputs": ["input", "0"]}), "but linear reads one"),
     "add of one": (layers(HEAD, {"type": "add"}), "two or more layers"),
     "add of two shapes": (layers(HEAD, {"type": "add", "inputs": ["input", "0"]}), "[batch, 8] and [batch, 4]"),
+    "mul of two shapes": (layers(HEAD, {"type": "mul", "inputs": ["input", "0"]}), "cannot broadcast [batch, 8] with"),
+    "mul across the batch": (
+        IMAGES | layers({"type": "global_avg_pool"}, {"type": "mul", "inputs": ["input", "0"]}),
+        "equally many axes",
+    ),
+    "uneven groups": (layers({"type": "group_norm", "num_groups": 3}), "do not divide the channels of [batch, 8]"),
+    "groups of one": (layers({"type": "group_norm", "num_groups": 8}), "Lower num_groups"),
+    "upsample to no size": (IMAGES | layers({"type": "upsample"}), "Give exactly one"),
+    "upsample of vectors": (layers({"type": "upsample", "size": 9}), "but gets [batch, 8]"),
+    "upsample to nothing": (IMAGES | layers({"type": "upsample", "scale_factor": 0.1}), "an axis of 4 into one of 0"),
+    "three sizes": (IMAGES | layers({"type": "upsample", "size": [2, 3, 4]}), "has 3 values for size"),
+    "nearest corners": (layers({"type": "upsample", "size": 9, "align_corners": True}), "is for the mode bilinear"),
     "concat of samples": (layers(HEAD, {"type": "concat", "inputs": ["0", "0"], "dim": 0}), "after the batch"),
     "tied to no weights": (layers({"type": "relu"}, HEAD | {"tied_to": "0"}), "no weights that linear can share"),
     "tied to another shape": (layers(HEAD, HEAD | {"tied_to": "0"}), '[4, 4], but shares "0.weight", which is [4, 8]'),

@@ -59,9 +59,27 @@ RESNET = [
     {"type": "linear", "out_features": 5},
 ]
 
+# The layers that are written in primitives.
+GATED = [
+    conv(8, 3, stride=2),
+    {"type": "group_norm", "num_groups": 2},
+    {"type": "leaky_relu", "name": "trunk"},
+    {"type": "global_avg_pool", "keepdim": True},
+    conv(8, 1),
+    {"type": "sigmoid", "name": "gate"},
+    {"type": "mul", "inputs": ["trunk", "gate"]},
+    {"type": "upsample", "size": [3, 5], "mode": "bilinear"},
+    {"type": "upsample", "scale_factor": [2, 1.5]},
+    conv(2, 1),
+    {"type": "flatten"},
+    {"type": "rms_norm"},
+    {"type": "linear", "out_features": 5},
+]
+
 MODELS: dict[str, Json] = {
     "cnn": IMAGES | {"model": {"layers": CNN}},
     "resnet": IMAGES | {"model": {"layers": RESNET}},
+    "gated": IMAGES | {"model": {"layers": GATED}},
     "gpt2": gpt2(dropout=0),
     "gpt2 with dropout": gpt2(dropout=0.1),
     "node_embedding": {

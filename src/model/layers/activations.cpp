@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/tensor.hpp"
@@ -22,6 +23,13 @@ LayerBuilder read_gelu(const Section& layer) {
   return layer.choice("approximate", form) == 0 ? gelu() : gelu_tanh();
 }
 
+LayerBuilder read_leaky_relu(const Section& layer) {
+  const double slope =
+      layer.number("negative_slope", {.help = "the slope below 0", .fallback = 0.01, .min = -1e30, .max = 1e30});
+  const LiveRange live = std::abs(slope) < 1.0 / 5000 ? LiveRange{.above = 0} : LiveRange();
+  return activation(live, [=](Tensor x) { return where(x > 0, x, x * slope); });
+}
+
 /// One that the kernel before it can apply as its epilogue.
 LayerBuilder fused(LiveRange live, ops::PointwiseFunction function) {
   return activation(live, [=](Tensor x) { return call(ops::Pointwise(function), {x}); });
@@ -30,6 +38,7 @@ LayerBuilder fused(LiveRange live, ops::PointwiseFunction function) {
 // A row gives the live range, and the function as an expression of tensors or as a fused op.
 constexpr auto activation_rows = std::to_array<LayerType>({
     {"relu", [](const Section&) { return relu(); }},
+    {"leaky_relu", read_leaky_relu},
     {"gelu", read_gelu},
     {"tanh", [](const Section&) { return fused({.above = -5, .below = 5}, ops::PointwiseFunction::tanh); }},
     {"sigmoid", [](const Section&) { return fused({.above = -10, .below = 10}, ops::PointwiseFunction::sigmoid); }},

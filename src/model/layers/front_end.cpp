@@ -24,8 +24,9 @@ ModelOptions layers::model_of(std::vector<Layer> list) {
 
 std::vector<std::string> layers::compare_lists(const Json& ours, const Json& theirs) {
   // A shape shows these, or they act in training alone.
-  static const std::set<std::string> free_keys{"in_features",    "out_features", "in_channels", "out_channels",
-                                               "num_embeddings", "num_features", "p",           "momentum"};
+  static const std::set<std::string> free_keys{"in_features",    "out_features", "in_channels",  "out_channels",
+                                               "num_embeddings", "num_features", "num_channels", "p",
+                                               "momentum"};
   std::vector<std::string> remarks;
   for (const Json& layer : ours) {
     const auto twin = std::find_if(theirs.begin(), theirs.end(),

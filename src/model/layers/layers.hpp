@@ -81,6 +81,7 @@ LayerBuilder read_conv2d(const Section& layer);
 LayerBuilder read_max_pool2d(const Section& layer);
 LayerBuilder read_avg_pool2d(const Section& layer);
 LayerBuilder read_global_avg_pool(const Section& layer);
+LayerBuilder read_upsample(const Section& layer);
 
 std::span<const LayerType> activation_types();
 LayerBuilder relu();
@@ -107,6 +108,8 @@ LayerBuilder batch_norm(const BatchNormOptions& options);
 LayerBuilder layer_norm(const LayerNormOptions& options);
 LayerBuilder read_batch_norm(const Section& layer);
 LayerBuilder read_layer_norm(const Section& layer);
+LayerBuilder read_rms_norm(const Section& layer);
+LayerBuilder read_group_norm(const Section& layer);
 
 struct TableOptions {
   std::optional<int64_t> rows;  ///< By default, as many as the data needs.
@@ -130,6 +133,7 @@ LayerBuilder read_attention(const Section& layer);
 
 LayerBuilder add();
 LayerBuilder read_add(const Section& layer);
+LayerBuilder read_mul(const Section& layer);
 LayerBuilder read_concat(const Section& layer);
 
 }  // namespace lockstep::layers

@@ -14,14 +14,18 @@ constexpr auto layer_types = std::to_array<LayerType>({
     {.name = "max_pool2d", .read = read_max_pool2d},
     {.name = "avg_pool2d", .read = read_avg_pool2d},
     {.name = "global_avg_pool", .read = read_global_avg_pool},
+    {.name = "upsample", .read = read_upsample},
     {.name = "flatten", .read = read_flatten},
     {.name = "dropout", .read = read_dropout},
     {.name = "batch_norm", .read = read_batch_norm, .has_tensors = true},
     {.name = "layer_norm", .read = read_layer_norm, .has_tensors = true},
+    {.name = "rms_norm", .read = read_rms_norm, .has_tensors = true},
+    {.name = "group_norm", .read = read_group_norm, .has_tensors = true},
     {.name = "embedding", .read = read_embedding, .has_tensors = true},
     {.name = "position_embedding", .read = read_position_embedding, .has_tensors = true},
     {.name = "attention", .read = read_attention, .has_tensors = true},
     {.name = "add", .read = read_add, .merges = true},
+    {.name = "mul", .read = read_mul, .merges = true},
     {.name = "concat", .read = read_concat, .merges = true},
 });
 
@@ -40,6 +44,8 @@ Layer read_layer(const Section& section, size_t index) {
                                                         {"adaptive_avg_pool2d", "global_avg_pool"},
                                                         {"multihead_attention", "attention"},
                                                         {"cat", "concat"},
+                                                        {"multiply", "mul"},
+                                                        {"interpolate", "upsample"},
                                                         {"dense", "linear"}},
                                           .selects_keys = true});
   Layer layer{
@@ -55,7 +61,7 @@ Layer read_layer(const Section& section, size_t index) {
   if (type.merges && layer.inputs.size() < 2) {
     section.reject("inputs", "must name the two or more layers to be joined. The data is \"input\".");
   } else if (!type.merges && layer.inputs.size() > 1) {
-    section.reject("inputs", fmt::format("names {} layers, but {} reads one. Join them with add or concat first.",
+    section.reject("inputs", fmt::format("names {} layers, but {} reads one. Join them with add, mul or concat first.",
                                          layer.inputs.size(), layer.type));
   }
   return layer;

@@ -1,7 +1,26 @@
+#include <algorithm>
+
 #include "lockstep/ops/concat.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {
+namespace {
+
+void check_broadcast(const Shape& a, const Shape& b) {
+  // Broadcasting lines the last axes up, so one input's batch would meet another axis of the other.
+  if (a.size() != b.size()) {
+    refuse(
+        "needs inputs with equally many axes, but gets {} and {}\n  To scale channels, give global_avg_pool "
+        "\"keepdim\": true, and follow it with 1×1 conv2d layers.",
+        to_batch_string(a), to_batch_string(b));
+  }
+  if (!std::ranges::equal(a, b, [](int64_t x, int64_t y) { return x == y || x == 1 || y == 1; })) {
+    refuse("cannot broadcast {} with {}\n  Along each axis the sizes must be equal, or one must be 1.",
+           to_batch_string(a), to_batch_string(b));
+  }
+}
+
+}  // namespace
 
 LayerBuilder add() {
   return [](LayerContext& context, ValueId sum) {
@@ -18,6 +37,18 @@ LayerBuilder add() {
 }
 
 LayerBuilder read_add(const Section& /*layer*/) { return add(); }
+
+LayerBuilder read_mul(const Section& /*layer*/) {
+  return [](LayerContext& context, ValueId first) {
+    ops::Tensor product = context.tensor(first);
+    for (const ValueId input : std::span(context.inputs()).subspan(1)) {
+      const ops::Tensor factor = context.tensor(input);
+      check_broadcast(product.shape(), factor.shape());
+      product = product * factor;
+    }
+    return product.id();
+  };
+}
 
 LayerBuilder read_concat(const Section& layer) {
   const int64_t dim = layer.integer("dim", {.help = "the axis that is joined; -1 is the last", .fallback = 1});
