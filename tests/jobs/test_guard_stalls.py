@@ -63,7 +63,9 @@ def stuck(lockstep, layers, weights=None, changes=None):
     return lockstep.config(config | {"guards.stall": {"window": 20, "action": "stop"}} | (changes or {}))
 
 
-@pytest.mark.parametrize(("activation", "state"), [("relu", "dead"), ("gelu", "dead"), ("sigmoid", "saturated")])
+@pytest.mark.parametrize(
+    ("activation", "state"), [("relu", "dead"), ("gelu", "dead"), ("silu", "dead"), ("sigmoid", "saturated")]
+)
 def test_units_that_are_off_or_saturated_are_named(lockstep, activation, state):
     run = stuck(lockstep, mlp(16, 4, activation=activation), {"fc1.bias": np.full(16, -30)})
     job = lockstep.train(run, ranks=2, exit_code=3)

@@ -32,6 +32,7 @@ def upsample(**options):
 
 
 LAYERS = {
+    "silu": ({"type": "silu"}, nn.SiLU),
     "leaky_relu": ({"type": "leaky_relu"}, nn.LeakyReLU),
     "rms_norm": ({"type": "rms_norm", "normalized_shape": [3, 5]}, lambda: nn.RMSNorm([3, 5])),
     "bare rms_norm": (

@@ -71,6 +71,7 @@ GATED = [
     {"type": "upsample", "size": [3, 5], "mode": "bilinear"},
     {"type": "upsample", "scale_factor": [2, 1.5]},
     conv(2, 1),
+    {"type": "silu"},
     {"type": "flatten"},
     {"type": "rms_norm"},
     {"type": "linear", "out_features": 5},

@@ -40,6 +40,7 @@ constexpr auto activation_rows = std::to_array<LayerType>({
     {"relu", [](const Section&) { return relu(); }},
     {"leaky_relu", read_leaky_relu},
     {"gelu", read_gelu},
+    {"silu", [](const Section&) { return activation({.above = -11}, [](Tensor x) { return x * sigmoid(x); }); }},
     {"tanh", [](const Section&) { return fused({.above = -5, .below = 5}, ops::PointwiseFunction::tanh); }},
     {"sigmoid", [](const Section&) { return fused({.above = -10, .below = 10}, ops::PointwiseFunction::sigmoid); }},
 });
