@@ -98,7 +98,7 @@ RunOptions read_run_options(const Config& config) {
            .misnomers = {{"bfloat16", "bf16"}, {"float32", "fp32"}}})),
       .run_dir = run_dir,
       .data = read_data_options(root.required_section("data", "what to train on"))};
-  options.model = read_model_options(model, run_dir);
+  options.model = read_model_options(model, run_dir, options.data.names.inputs);
   options.loss = read_loss(root.section("loss"), options.model.required_loss);
   options.optimizer = read_optimizer_options(root.required_section("optimizer", "how the weights are updated"));
   options.schedule = read_schedule_options(root.section("schedule"));

@@ -32,16 +32,12 @@ bool acts_on_each_input(const Node& node, const ModelGraph& forward) {
          std::ranges::count(forward.activations, node.origin.layer, &Activation::layer) > 0;
 }
 
-std::vector<std::string> ignored_columns(const RunOptions& options) {
-  return Json::parse(options.resolved).at("data").at("train").value("ignore", std::vector<std::string>());
-}
-
 }  // namespace
 
 NamedRows::NamedRows(const RunSetup& task, const ModelFiles& files) : task_(task) {
   const Encoding& now = task.data.train.encoding();
   const Encoding before = encoding_in(files);
-  if (const auto inputs = match_inputs(now, before, ignored_columns(task.options))) place_inputs(*inputs);
+  if (const auto inputs = match_inputs(now, before, task.options.data.names.ignored_columns)) place_inputs(*inputs);
   if (const auto nodes = match_nodes(now, before)) place_nodes(*nodes);
   place_classes(before, Json::parse(files.config).contains("lockstep"));
 }
