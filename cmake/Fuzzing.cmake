@@ -16,7 +16,7 @@ function(share_headers_with target)
   target_precompile_headers(${target} REUSE_FROM common_headers)
 endfunction()
 
-foreach(room core system io tokenizer graph data guard checkpoint ops device model watchdog comm observe launch)
+foreach(room core system io tokenizer graph data guard checkpoint ops objective device model watchdog comm observe launch)
   add_subdirectory(src/${room} EXCLUDE_FROM_ALL)
   share_headers_with(lockstep_${room})
 endforeach()

@@ -2,6 +2,7 @@
 #include "lockstep/evaluate/scoring.hpp"
 #include "lockstep/guard/guards.hpp"
 #include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/missing_targets.hpp"
 #include "lockstep/setup/run_setup.hpp"
 #include "lockstep/setup/saved_run.hpp"
 
@@ -26,6 +27,9 @@ RunSetup reopen_task(World& world, const SavedRun& saved) try {
 
 EvalEvent evaluate_on(const Environment& environment, const SavedRun& saved, const Dataset& data) {
   World& world = environment.world;
+  if (const std::optional<std::string> problem = describe_missing_targets(data)) {
+    throw SharedError(ExitCode::bad_input, *problem + "\n  That leaves nothing to score.");
+  }
   Workload workload = saved.workload();
   workload.eval_samples = data.size();
   Device device = environment.open_device(saved.options);
@@ -34,14 +38,15 @@ EvalEvent evaluate_on(const Environment& environment, const SavedRun& saved, con
   const EvalEvent evaluation = Scorer(world, runtime, environment.terminal).score(data, saved.step).value();
   if (evaluation.samples == 0) {
     throw SharedError(ExitCode::bad_input,
-                      "no sample can be scored, since each holds a NaN or an infinity\n  Fill in the missing values.");
+                      "no sample can be scored, since each that has a target holds a NaN or an infinity\n  Fill in the "
+                      "missing values.");
   }
   if (const std::vector<int64_t>& wild = data.targets().wild.sample_ids; !wild.empty()) {
     warn(environment, fmt::format("the target of sample {} is over 100 times as far out as nearly all others, and is "
                                   "scored as it is.\n  Correct it if it is a typing error.",
                                   wild.front()));
   }
-  if (const auto missed = warn_of_missed_classes(evaluation, saved.model.loss().takes_classes))
+  if (const auto missed = warn_of_missed_classes(evaluation, saved.model.objective().traits().takes_class_weights))
     warn(environment, *missed);
   return evaluation;
 }
@@ -53,6 +58,11 @@ EvalEvent evaluate_run(const Environment& environment, const RunChoice& choice) 
 
   if (!task.wild_eval_targets.sample_ids.empty() && task.options.guards.spike == GuardPolicy::recover)
     warn(environment, task.data.notices.back().text);
+  if (!task.data.eval && (task.options.data.eval || task.options.data.holdout > 0)) {
+    throw SharedError(
+        ExitCode::bad_input,
+        "the run's evaluation data has no targets: every label is ignored.\n  Score another file with --data.");
+  }
   const std::string key = task.data.eval ? "data.eval" : "data.train";
   if (!task.data.eval) warn(environment, "the run has no data.eval or data.holdout, so this scores its training data");
   if (choice.overrides.empty() && saved.identity.fingerprints[key] != task.identity.fingerprints.at(key)) {

@@ -80,7 +80,7 @@ DataSets open_new_data(const Environment& environment, const RunChoice& choice, 
     const bool from_images = format_of_new_data(saved, given.path).decodes_images;
     data = open_like_training(data_options_on(world, options),
                               {.seed = options.seed,
-                               .targets = target_request_of(options.loss),
+                               .targets = options.loss.targets,
                                .id_inputs = id_inputs,
                                .use = use,
                                .encoding = &saved.encoding,

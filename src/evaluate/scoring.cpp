@@ -5,7 +5,6 @@
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/runtime/inspection.hpp"
-#include "lockstep/setup/class_scores.hpp"
 
 namespace lockstep {
 namespace {
@@ -25,38 +24,26 @@ std::string describe_left_out(const Evaluation& evaluation, const Dataset& data)
       evaluation.left_out == 1 ? "it" : "them", count_of(data.size() - evaluation.left_out, "sample"));
 }
 
-EvalEvent metrics_of(const Evaluation& evaluation, const Model& model, const Dataset& data) {
-  const ops::LossSums& sums = evaluation.sums;
-  EvalEvent event{.samples = data.size() - evaluation.left_out, .loss = sums.loss / sums.targets};
-  // Not the tally's targets, which class weights scale.
-  const double hit_rate = sums.hits / static_cast<double>(event.samples * model.sample().target_elements());
-  switch (model.loss().kind) {
-    case LossKind::mse: event.metrics = {{"rmse", std::sqrt(event.loss) * data.encoding().target_scale}}; break;
-    case LossKind::negative_sampling: event.metrics = {{"mrr", hit_rate}}; break;
-    case LossKind::bce_with_logits: event.metrics = {{"accuracy", hit_rate}}; break;
-    case LossKind::cross_entropy:
-      event.metrics = {{"accuracy", hit_rate}};
-      if (!model.target().shape.empty()) event.metrics.push_back({"perplexity", std::exp(event.loss)});
-  }
-  return event;
-}
-
 }  // namespace
 
 std::optional<EvalEvent> Scorer::score(const Dataset& data, int64_t step, const std::function<bool()>& wants_stop) {
-  const Model& model = runtime_.model();
-  std::optional<ClassScores> classes;
+  const Objective& objective = runtime_.model().objective();
+  const std::unique_ptr<OutputMetrics> from_outputs = objective.output_metrics(data.encoding());
   OutputReader read;
-  if (ClassScores::suit(model)) {
-    classes.emplace(model);
-    read = [&](const Batch& samples, std::span<const float> outputs) { classes->add(samples, outputs); };
+  if (from_outputs) {
+    read = [&](const Batch& samples, std::span<const float> outputs) {
+      from_outputs->add(data.spec().has_target() ? samples.target() : std::span<const std::byte>(), outputs);
+    };
   }
   const std::optional<Evaluation> evaluation = evaluate(runtime_, data, read, wants_stop);
   if (!evaluation) return std::nullopt;
 
-  EvalEvent event = metrics_of(*evaluation, model, data);
-  event.step = step;
-  if (classes) classes->report(world_, data.encoding().class_names, event);
+  const ops::LossSums& sums = evaluation->sums;
+  EvalEvent event{.step = step,
+                  .samples = sums.count > 0 ? data.size() - evaluation->left_out : 0,
+                  .loss = sums.loss / sums.targets,
+                  .metrics = objective.metrics(sums, data.encoding())};
+  if (from_outputs) from_outputs->report(world_.all_gather(from_outputs->pack(), "the evaluation's metrics"), event);
   if (evaluation->left_out > 0) warn_once(warned_of_samples_, describe_left_out(*evaluation, data));
   if (event.samples > 0 && !std::isfinite(event.loss)) {
     warn_once(warned_of_loss_, fmt::format("the evaluation at step {} has no finite loss. Its samples are finite, so "

@@ -1,1 +1,1 @@
-lockstep_room(model USES core graph data checkpoint ops)
+lockstep_room(model USES core graph data checkpoint ops objective)

@@ -1,7 +1,6 @@
 #include "lockstep/model/model.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/ops/tensor.hpp"
@@ -22,39 +21,27 @@ auto blaming(const std::string& key, const std::string& type, const Build& build
   }
 }
 
-// Each class then weighs the same in all, as with scikit-learn's "balanced".
-std::vector<double> balanced_weights(std::span<const int64_t> counts, int64_t classes) {
-  const auto samples = static_cast<double>(std::reduce(counts.begin(), counts.end()));
-  const auto present = static_cast<double>(std::ssize(counts) - std::ranges::count(counts, 0));
-  if (samples == 0) refuse("\"loss.class_weights\" is \"balanced\", but this data has no counted classes");
-  std::vector<double> weights(classes, 1);
-  for (size_t label = 0; label < std::min(counts.size(), weights.size()); ++label) {
-    if (counts[label] > 0) weights[label] = samples / (present * static_cast<double>(counts[label]));
-  }
-  return weights;
+LossInputs loss_inputs(const ModelGraph& model, const SampleSpec& sample) {
+  const std::span targets = std::span(model.fields).subspan(sample.target_index());
+  return {.output = model.output, .targets = {targets.begin(), targets.end()}};
 }
 
-void fit_to_classes(Loss& loss, const DataFacts& data, int64_t classes) {
-  if (loss.balanced) loss.class_weights = balanced_weights(data.class_counts, classes);
-  if (!loss.class_weights.empty() && std::ssize(loss.class_weights) != classes) {
-    refuse("\"loss.class_weights\" has {}, but the model gives {}\n  Give each class one weight.",
-           count_of(std::ssize(loss.class_weights), "weight"), count_of(classes, "score"));
-  }
+// Returns what `Objective::add_loss` does.
+std::vector<ValueId> add_loss(ModelGraph& pass, const Model& model, bool with_gradient) {
+  const std::string& type = model.loss().type;
+  pass.graph.set_origin({.layer = "loss", .type = type});
+  std::vector<ValueId> results = blaming("loss", type, [&] {
+    return model.objective().add_loss(pass.graph, loss_inputs(pass, model.sample()), with_gradient);
+  });
+  pass.loss_terms = results.front();
+  pass.graph.rename(pass.loss_terms, "loss");
+  return results;
 }
 
-void add_loss(ModelGraph& model, const Loss& loss, bool with_gradient) {
-  // Edges have no target, and their loss reads none.
-  const ValueId target = loss.kind == LossKind::negative_sampling ? model.keys : model.fields.back();
-  model.graph.set_origin({.layer = "loss", .type = loss.type});
-  model.loss_terms = blaming(
-      "loss", loss.type, [&] { return model.graph.add_node(loss.op(with_gradient), {model.output, target}).front(); });
-  model.graph.rename(model.loss_terms, "loss");
-}
-
-void add_gradients(Assembly& assembly, std::span<const Parameter> parameters) {
+void add_gradients(Assembly& assembly, std::span<const Parameter> parameters, ValueId loss_gradient) {
   ModelGraph& model = assembly.model;
   const ops::Tensor output(model.graph, model.output);
-  const ops::Tensor output_gradient(model.graph, model.graph.nodes().back().outputs[1]);
+  const ops::Tensor output_gradient(model.graph, loss_gradient);
   model.graph.rename(output_gradient.id(), "loss.grad_input");
   std::vector<ops::Tensor> weights;
   for (size_t index = 0; index < parameters.size(); ++index) {
@@ -90,7 +77,7 @@ SampleSpec DataFacts::layer_sample() const {
   return floats;
 }
 
-Model::Model(const ModelOptions& options, Loss loss, DataFacts data, const TensorRules& rules)
+Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, const TensorRules& rules)
     : forward_(options.forward), loss_(std::move(loss)), data_(std::move(data)) {
   Assembly single = ModelBuilder::assemble(forward_, data_, {});
   id_limits_ = find_id_limits(single.model, sample());
@@ -99,15 +86,11 @@ Model::Model(const ModelOptions& options, Loss loss, DataFacts data, const Tenso
   layers_ = std::move(single.layers);
   activations_ = single.model.activations;
   output_shape_ = single.model.graph.shape(single.model.output);
-  if (loss_.takes_classes) fit_to_classes(loss_, data_, output_shape_.back());
-  add_loss(single.model, loss_, false);
+  objective_ = loss_.fit({.graph = &single.model.graph,
+                          .values = loss_inputs(single.model, sample()),
+                          .class_counts = data_.class_counts});
+  add_loss(single.model, *this, false);
   if (single.parameters.empty()) refuse("model.layers has no weights to train\n  Add a linear or a conv2d layer.");
-  if (loss_.takes_classes && output_shape_.back() < 2) {
-    refuse(
-        "loss ({}) needs a score for each of two or more classes, but the model gives one\n"
-        "  Widen the last layer, or set \"loss.type\" to bce_with_logits, or for regression to mse.",
-        loss_.type);
-  }
   output_shape_.erase(output_shape_.begin());
   max_context_ = single.max_context > 0 || input().shape.empty() ? single.max_context : input().shape.front();
   parameters_ = std::move(single.parameters);
@@ -123,8 +106,8 @@ ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens) const {
   Assembly assembly = ModelBuilder::assemble(
       forward_, data_,
       {.pass = pass, .batch = batch, .tokens = tokens, .parameters = parameters_, .max_context = max_context_});
-  if (pass == Pass::evaluate || pass == Pass::train) add_loss(assembly.model, loss_, pass == Pass::train);
-  if (pass == Pass::train) add_gradients(assembly, parameters_);
+  if (pass == Pass::evaluate) add_loss(assembly.model, *this, false);
+  if (pass == Pass::train) add_gradients(assembly, parameters_, add_loss(assembly.model, *this, true).at(1));
   return std::move(assembly.model);
 }
 

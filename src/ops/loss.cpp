@@ -39,16 +39,9 @@ std::vector<TensorType> CrossEntropy::infer(std::span<const TensorType> inputs) 
     expect(logits.size() == 4, "only images have channels");
     std::rotate(logits.begin() + 1, logits.begin() + 2, logits.end());
   }
-  if (Shape(logits.begin(), logits.end() - 1) != labels) {
-    refuse(
-        "needs one row of class scores for each of the labels {}, but the model gives {}\n"
-        "  End the model with {{\"type\": \"flatten\"}} and a linear layer.",
-        to_batch_string(labels), to_batch_string(logits));
-  }
-  if (!options.class_weights.empty() && std::ssize(options.class_weights) != logits.back()) {
-    refuse("has {} class_weights, but the model scores {} classes\n  Give one weight for each class.",
-           options.class_weights.size(), logits.back());
-  }
+  expect(Shape(logits.begin(), logits.end() - 1) == labels, "each label has a row of scores");
+  expect(options.class_weights.empty() || std::ssize(options.class_weights) == logits.back(),
+         "each class has a weight");
   return loss_outputs(inputs[1].elements(), inputs[0], with_gradient);
 }
 

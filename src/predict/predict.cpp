@@ -43,18 +43,7 @@ fs::path check_destination(const fs::path& out, const NewData& given, const Save
                               .recognises = is_predictions});
 }
 
-/// An edge's other outputs are the scores of its random negatives.
-Shape predicted_shape(const Model& model) {
-  return model.loss().kind == LossKind::negative_sampling ? Shape{1} : model.output_shape();
-}
-
-void check_fits_in_table(const Model& model) {
-  if (model.loss().kind != LossKind::cross_entropy || model.output_shape().size() == 1) return;
-  refuse(
-      "this model predicts a token at each place of a sequence, which is no row of a table.\n"
-      "  To continue a text, use `lockstep generate`; to score one, `lockstep eval --data`; for the scores, a .npy "
-      "file.");
-}
+Shape predicted_shape(const Model& model) { return model.objective().predicted_shape(model.output_shape()); }
 
 /// Each record is a sample's id, then its outputs. The ids of data to predict count its samples.
 std::vector<float> run_model(const Environment& environment, const SavedRun& saved, const Dataset& data) {
@@ -119,22 +108,18 @@ void predict_to_file(const Environment& environment, const RunChoice& choice, co
   on_leader(world, "checking --out", [&] { check_extension(out, given); });
   SavedRun saved = open_run(environment, choice);
   fs::path destination;
+  std::optional<PredictionTable> table;
   on_leader(world, "checking --out", [&] {
     destination = check_destination(out, given, saved);
     refuse_data_of(saved, out);
-    if (is_csv(out)) check_fits_in_table(saved.model);
+    if (is_csv(out)) table = saved.model.objective().prediction_table(saved.encoding);
   });
   DataSets opened = open_new_data(environment, choice, saved, given, SourceUse::predict);
   const Dataset& data = opened.train;
 
-  Predictions predictions{.targets = data.target_request(),
-                          .shape = predicted_shape(saved.model),
-                          .offset = saved.encoding.target_offset,
-                          .scale = saved.encoding.target_scale,
-                          .class_names = saved.encoding.class_names,
-                          .kept = std::move(opened.kept)};
+  Predictions predictions{.shape = predicted_shape(saved.model), .kept = std::move(opened.kept)};
   on_leader(world, "checking the outputs", [&] {
-    check_kept_names(predictions);
+    if (table) check_kept_names(predictions, *table);
     const int64_t width = element_count(predictions.shape);
     if (data.size() <= most_outputs / width) return;
     refuse("{} has {} of {} each, but predict holds at most {} in all.\n  Split it into smaller files.", input,
@@ -152,7 +137,8 @@ void predict_to_file(const Environment& environment, const RunChoice& choice, co
     }
     warn_of_nonfinite(predictions, data, environment.terminal);
     warn_of_formulas(predictions, environment.terminal);
-    write_file_atomically(destination, is_csv(out) ? to_csv(predictions) : to_npy(predictions));
+    write_file_atomically(destination,
+                          table ? to_csv(predictions, *table) : to_npy(predictions, LabelUnits(saved.encoding)));
     environment.terminal.publish(
         Notice{.text = fmt::format("Wrote {} to {}, from step {}.", count_of(data.size(), "prediction"), out.string(),
                                    saved.step)});

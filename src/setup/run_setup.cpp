@@ -10,6 +10,7 @@
 #include "lockstep/guard/evidence.hpp"
 #include "lockstep/setup/agreement.hpp"
 #include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/missing_targets.hpp"
 #include "lockstep/system/say.hpp"
 #include "setup/wild_evaluation.hpp"
 
@@ -40,8 +41,9 @@ int64_t count_steps(const RunOptions& options, const Sampler& sampler) {
 }
 
 RunSetup make_task(const World& world, const RunOptions& options) {
-  DataSets data = open_data(data_options_on(world, options), options.seed, target_request_of(options.loss),
-                            options.model.id_inputs);
+  DataSets data =
+      open_data(data_options_on(world, options), options.seed, options.loss.targets, options.model.id_inputs);
+  check_has_targets(data, options.train);
   data.train.check_has_two_classes();
   Model model = fit_model(options, facts_of(data.train));
 
@@ -78,22 +80,14 @@ DataOptions data_options_on(const World& world, const RunOptions& options) {
 }
 
 Dataset checked_against(const Model& model, const Dataset& data) {
-  const IdLimits limits{.inputs = model.id_limits(), .targets = model.output_shape().back()};
+  const IdLimits limits{.inputs = model.id_limits(), .targets = model.objective().traits().classes};
   data.check_labels(*limits.targets);
   return data.within(limits);
 }
 
-TargetRequest target_request_of(const Loss& loss) {
-  using enum TargetRequest::Type;
-  if (loss.kind == LossKind::negative_sampling) return {.type = none, .negatives = true, .asked_by = loss.type};
-  return {.type = loss.takes_classes ? class_indices : values,
-          .probabilities = loss.kind == LossKind::bce_with_logits,
-          .asked_by = loss.type};
-}
-
 Model fit_model(const RunOptions& options, DataFacts data) try {
   // The edges of older runs had a target that nothing read.
-  if (target_request_of(options.loss).negatives) std::erase_if(data.sample.fields, std::mem_fn(&Field::is_target));
+  if (options.loss.targets.negatives) std::erase_if(data.sample.fields, std::mem_fn(&Field::is_target));
   if (options.data.normalize) data.byte_scales = scales_of(*options.data.normalize);
   return {options.model, options.loss, std::move(data), options.optimizer.tensors};
 } catch (const Error& error) {
@@ -102,8 +96,10 @@ Model fit_model(const RunOptions& options, DataFacts data) try {
 
 int64_t RunSetup::probe_samples() const {
   if (options.guards.stall == GuardPolicy::off) return 0;
+  const ObjectiveTraits traits = model.objective().traits();
+  const bool predicts_tokens = traits.classes > 0 && !traits.reports_classes;
   // Each token tries every unit, so a few sequences tell as much as many other samples.
-  const int64_t tokens = model.loss().takes_classes ? model.target().elements() : 1;
+  const int64_t tokens = predicts_tokens ? model.target().elements() : 1;
   return std::min(std::clamp<int64_t>(8 * Probe::samples / tokens, 4, Probe::samples), data.train.size());
 }
 

@@ -94,9 +94,9 @@ Notice ClosingSummary::after(const EndEvent& end, const fs::path& run_dir, bool 
 std::string ClosingSummary::next_command(const EndEvent& end, const fs::path& run_dir) const {
   if (end.status == RunStatus::failed || end.status == RunStatus::preempted || rate_is_blameless_) return "";
   const std::string config = as_argument(run_dir / "config.json");
-  const Loss& loss = task_.model.loss();
-  if (misses_rare_class_ && end.status == RunStatus::done && end.verdict != Verdict::diverged && loss.takes_classes &&
-      loss.class_weights.empty()) {
+  const ObjectiveTraits loss = task_.model.objective().traits();
+  if (misses_rare_class_ && end.status == RunStatus::done && end.verdict != Verdict::diverged &&
+      loss.takes_class_weights && !loss.has_class_weights) {
     // The config names the folder as it was, and another run may be there now.
     const std::string moved = run_dir == task_.options.run_dir ? "" : " --run-dir " + as_argument(run_dir);
     return fmt::format("lockstep train {}{} --fresh --set loss.class_weights=balanced", config, moved);

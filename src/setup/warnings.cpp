@@ -4,7 +4,6 @@
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/ops/conv2d.hpp"
-#include "lockstep/setup/class_scores.hpp"
 #include "lockstep/setup/evaluation_interval.hpp"
 
 namespace lockstep {
@@ -32,14 +31,14 @@ const LayerInfo* layer_that_sees_its_target(const Model& model) {
 // The loss is then low even if the model never finds the rare class.
 bool has_rare_class(const RunSetup& task) {
   const std::vector<int64_t>& counts = task.data.train.targets().class_counts;
-  if (counts.empty() || !ClassScores::suit(task.model)) return false;
+  if (counts.empty() || !task.model.objective().traits().reports_classes) return false;
   const int64_t commonest = std::ranges::max(counts);
   return std::ranges::any_of(counts, [&](int64_t count) { return count > 0 && 20 * count < commonest; });
 }
 
 // The scores could then be perfect, though the model never finds that class.
 std::optional<std::string> class_that_is_not_evaluated(const RunSetup& task) {
-  if (!task.data.eval || !ClassScores::suit(task.model)) return std::nullopt;
+  if (!task.data.eval || !task.model.objective().traits().reports_classes) return std::nullopt;
   const std::vector<int64_t>& trained = task.data.train.targets().class_counts;
   const std::vector<int64_t>& evaluated = task.data.eval->targets().class_counts;
   const std::vector<std::string>& names = task.data.train.encoding().class_names;

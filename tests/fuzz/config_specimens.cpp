@@ -26,7 +26,7 @@ Specimen config_specimen(std::string text, std::string overrides, const DataFact
             const Section root = config.root();
             read_data_options(root.required_section("data", "the data"));
             const ModelOptions model = read_model_options(root.required_section("model", "the model"));
-            const Loss loss = read_loss(root.section("loss"), model.required_loss);
+            const LossOptions loss = read_loss(root.section("loss"), model.required_loss);
             const OptimizerOptions optimizer = read_optimizer_options(root.required_section("optimizer", "the rule"));
             read_schedule_options(root.section("schedule"));
             read_checkpoint_options(root.section("checkpoint"));

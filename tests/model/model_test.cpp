@@ -15,9 +15,9 @@ Model model_of(const std::string& layers, const Shape& input = {1, 28, 28},
   const Config config = Config::parse(
       R"({"model": {"layers": [)" + layers + R"(]}, "loss": {"type": ")" + loss_type + "\"}}", "net.json");
   const ModelOptions options = read_model_options(config.root().section("model"));
-  const Loss loss = read_loss(config.root().section("loss"));
+  const LossOptions loss = read_loss(config.root().section("loss"));
   config.finish();
-  const TensorType target = loss.takes_classes ? TensorType{.dtype = DType::i32} : TensorType{.shape = {1}};
+  const TensorType target = loss.targets.wants_classes() ? TensorType{.dtype = DType::i32} : TensorType{.shape = {1}};
   return {options, loss, {.sample = input_and_target({.shape = input}, target)}};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,9 +10,9 @@
 #include "lockstep/data/fields.hpp"
 #include "lockstep/graph/graph.hpp"
 #include "lockstep/model/activation.hpp"
-#include "lockstep/model/loss.hpp"
 #include "lockstep/model/options.hpp"
 #include "lockstep/model/parameter.hpp"
+#include "lockstep/objective/loss_options.hpp"
 #include "lockstep/ops/normalize.hpp"
 
 namespace lockstep {
@@ -69,12 +70,13 @@ struct ModelGraph {
 class Model {
  public:
   /// Refuses layers that do not fit the data or each other, and names the layer.
-  Model(const ModelOptions& options, Loss loss, DataFacts data, const TensorRules& rules = {});
+  Model(const ModelOptions& options, LossOptions loss, DataFacts data, const TensorRules& rules = {});
 
   /// `tokens` is how many of each sample `Pass::decode` takes at once.
   ModelGraph build(int64_t batch, Pass pass, int64_t tokens = 1) const;
 
-  const Loss& loss() const { return loss_; }
+  const LossOptions& loss() const { return loss_; }
+  const Objective& objective() const { return *objective_; }
   const DataFacts& data() const { return data_; }
   const SampleSpec& sample() const { return data_.sample; }
   const TensorType& input() const { return sample().input(); }
@@ -105,7 +107,8 @@ class Model {
 
  private:
   GraphBuilder forward_;
-  Loss loss_;
+  LossOptions loss_;
+  std::shared_ptr<const Objective> objective_;
   DataFacts data_;
   Shape output_shape_;
   std::map<std::string, int64_t> id_limits_;

@@ -64,8 +64,7 @@ struct BceWithLogits : NamedOp<BceWithLogits> {
   bool with_gradient;
 };
 
-/// (scores [n, 1 + negatives] with the true node's first, a target that is not read)
-///   → (a term for each edge, optionally dscores)
+/// (scores [n, 1 + negatives] with the true node's first) → (a term for each edge, optionally dscores)
 /// The loss is −log σ(true score) − Σ log σ(−negative's score), for one target. `hits` is the true node's reciprocal
 /// rank, where each negative that does not score lower is ahead of it.
 struct NegativeSampling : NamedOp<NegativeSampling> {

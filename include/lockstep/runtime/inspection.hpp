@@ -27,8 +27,8 @@ struct Evaluation {
 };
 
 /// Collective: the sums over `data`, which has `Workload::eval_samples`. Each finite sample counts exactly once.
-/// `read` may be empty, and must be unless a sample has a single target. If `wants_stop` is given, and comes true on
-/// any rank, a long evaluation ends early on all of them, with no result.
+/// `read` may be empty, and must be unless `Objective::metrics_read_outputs`. If `wants_stop` is given, and comes true
+/// on any rank, a long evaluation ends early on all of them, with no result.
 std::optional<Evaluation> evaluate(Runtime& runtime, const Dataset& data, const OutputReader& read,
                                    const std::function<bool()>& wants_stop);
 

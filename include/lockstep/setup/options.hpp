@@ -10,10 +10,10 @@
 #include "lockstep/core/config.hpp"
 #include "lockstep/data/open_data.hpp"
 #include "lockstep/guard/options.hpp"
-#include "lockstep/model/loss.hpp"
 #include "lockstep/model/optimizer.hpp"
 #include "lockstep/model/options.hpp"
 #include "lockstep/model/schedule.hpp"
+#include "lockstep/objective/loss_options.hpp"
 
 namespace lockstep {
 
@@ -48,7 +48,7 @@ struct RunOptions {
   std::filesystem::path run_dir;
   DataOptions data;
   ModelOptions model;
-  Loss loss;
+  LossOptions loss;
   OptimizerOptions optimizer;
   ScheduleOptions schedule;
   TrainOptions train;

@@ -34,8 +34,6 @@ DataOptions data_options_on(const World& world, const RunOptions& options);
 /// Refuses labels that the model cannot predict, now, and ids that it cannot look up, as they are read.
 Dataset checked_against(const Model& model, const Dataset& data);
 
-TargetRequest target_request_of(const Loss& loss);
-
 /// A refusal names the config.
 Model fit_model(const RunOptions& options, DataFacts data);
 

@@ -84,10 +84,10 @@ class Evaluator {
     constexpr std::string_view purpose = "the end of the evaluation";
     const ops::LossSums mine = forward_.loss_sums();
     std::array sums{mine.loss - excess_.loss, mine.targets - excess_.targets, mine.hits - excess_.hits,
-                    static_cast<double>(left_out_)};
+                    mine.count - excess_.count, static_cast<double>(left_out_)};
     forward_.world().sum(sums, purpose);
-    Evaluation result{.sums = {.loss = sums[0], .targets = sums[1], .hits = sums[2]},
-                      .left_out = std::llround(sums[3])};
+    Evaluation result{.sums = {.loss = sums[0], .targets = sums[1], .hits = sums[2], .count = sums[3]},
+                      .left_out = std::llround(sums[4])};
     if (result.left_out == 0) return result;
 
     std::vector<int64_t>& ids = result.first_left_out;
@@ -148,7 +148,8 @@ class Evaluator {
     const ops::LossSums after = forward_.loss_sums();
     const auto all = static_cast<double>(rows.size());
     const auto stand_ins = static_cast<double>(rows.size() - finite.size());
-    for (double ops::LossSums::* sum : {&ops::LossSums::loss, &ops::LossSums::targets, &ops::LossSums::hits})
+    for (double ops::LossSums::* sum :
+         {&ops::LossSums::loss, &ops::LossSums::targets, &ops::LossSums::hits, &ops::LossSums::count})
       excess_.*sum += (after.*sum - before.*sum) / all * (all + stand_ins);
   }
 
@@ -182,7 +183,7 @@ std::optional<Evaluation> evaluate(Runtime& runtime, const Dataset& data, const 
                                    const std::function<bool()>& wants_stop) {
   ForwardRunner& forward = runtime.forward();
   expect(data.size() == forward.replica().workload.eval_samples, "the evaluation's batch sizes were compiled");
-  expect(!read || evaluates_with_outputs(runtime.model()), "the evaluation gives the outputs that are read");
+  expect(!read || runtime.model().objective().metrics_read_outputs(), "the evaluation gives the outputs that are read");
   Evaluator evaluator(forward, read);
   const auto add = [&](const Batch& samples) { evaluator.add(samples); };
   if (for_each_pass(forward, data, {forward.world(), wants_stop}, add)) return evaluator.finish();

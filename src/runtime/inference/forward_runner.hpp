@@ -22,7 +22,7 @@ class ForwardRunner {
   const DeviceQueue& device_queue() const { return queue_; }
 
   void clear_loss_sums() const;
-  /// Adds to the loss sums, without waiting. It leaves outputs if `evaluates_with_outputs`.
+  /// Adds to the loss sums, without waiting. It leaves outputs if the objective's metrics read them.
   void evaluate(const Batch& samples);
   ops::LossSums loss_sums() const;
   /// It leaves outputs.

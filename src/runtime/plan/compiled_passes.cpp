@@ -117,7 +117,7 @@ CompiledPass CompiledPasses::compile_forward(int64_t size, Pass pass, Backend& b
   ModelGraph model = replica_.model.build(size, pass);
   PassCompiler compiler(model);
   if (pass == Pass::evaluate) compiler.bind(Binding::Role::loss_sums, add_loss_sums(model));
-  if (pass == Pass::predict || evaluates_with_outputs(replica_.model)) {
+  if (pass == Pass::predict || replica_.model.objective().metrics_read_outputs()) {
     compiler.bind(Binding::Role::output, model.output);
     outputs_.reserve(model.graph.values()[model.output].type.bytes());
   }

@@ -10,9 +10,6 @@
 
 namespace lockstep {
 
-/// Whether an evaluation hands out the model's outputs: only where a sample has one target, which keeps them small.
-inline bool evaluates_with_outputs(const Model& model) { return model.sample().target_elements() == 1; }
-
 /// Every pass of the model that one rank will ever run, at each size of micro-batch, and the memory that they share.
 class CompiledPasses {
  public:

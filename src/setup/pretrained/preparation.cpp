@@ -98,7 +98,7 @@ class Follower {
   PixelScale pixel_scale() const {
     return scale_of_inputs(
         options_.data,
-        {.seed = options_.seed, .targets = target_request_of(options_.loss), .id_inputs = options_.model.id_inputs});
+        {.seed = options_.seed, .targets = options_.loss.targets, .id_inputs = options_.model.id_inputs});
   }
 
   void take(const std::string& key, Json& place, const Json& value) {

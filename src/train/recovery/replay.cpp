@@ -19,9 +19,10 @@ void check_fit(const Incident& incident, const Model& model, const std::filesyst
              to_string(parameter.stored_type().shape));
     }
   }
-  if (!model.loss().takes_classes) return;
+  const TargetRequest& targets = model.loss().targets;
+  if (!targets.wants_classes()) return;
   for (const int32_t label : elements_of<int32_t>(incident.batch().target())) {
-    if (label < 0 || label >= model.output_shape().back()) {
+    if (!targets.ignores(label) && (label < 0 || label >= model.objective().traits().classes)) {
       refuse("{} is damaged: its batch has the label {}, which the model lacks", folder.string(), label);
     }
   }

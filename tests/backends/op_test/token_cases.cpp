@@ -142,9 +142,8 @@ void add_edge_cases(Table& table) {
 void add_loss_cases(Table& table) {
   RandomTensors& random = table.random;
   const auto add_edges = [&](std::string_view what, const HostTensor& scores, size_t differentiable = 0) {
-    const HostTensor unread = random.uniform({scores.type.shape[0]});
-    table.add(ops::NegativeSampling(true), what, {scores, unread}, {tolerance, differentiable});
-    table.add(ops::NegativeSampling(false), fmt::format("{}, no gradient", what), {scores, unread}, {tolerance});
+    table.add(ops::NegativeSampling(true), what, {scores}, {tolerance, differentiable});
+    table.add(ops::NegativeSampling(false), fmt::format("{}, no gradient", what), {scores}, {tolerance});
   };
   add_edges("one negative", random.uniform({1, 2}), 1);
   add_edges("many negatives", random.uniform({7, 37}, -4, 4), 1);
