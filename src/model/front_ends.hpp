@@ -2,8 +2,11 @@
 
 // The values of `model.type`. A preset has its original's tensor names and initial values.
 
-#include <array>
-#include <utility>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "lockstep/model/options.hpp"
 
@@ -24,10 +27,7 @@ struct FrontEnd {
   Adapter adapter;
 };
 
-namespace front_ends {
+FrontEnd layer_list_front_end();
+std::vector<FrontEnd> presets();
 
-FrontEnd layer_list(), resnet(), gpt2(), node_embedding();
-inline constexpr std::array presets{resnet, gpt2, node_embedding};
-
-}  // namespace front_ends
 }  // namespace lockstep

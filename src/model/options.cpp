@@ -1,13 +1,23 @@
 #include "lockstep/model/options.hpp"
 
+#include "lockstep/core/extern_function.hpp"
 #include "model/front_ends.hpp"
 
 namespace lockstep {
 
+std::vector<FrontEnd> presets() {
+  using Preset = FrontEnd();
+  return {
+      LOCKSTEP_EXTERN(Preset, resnet_preset)(),
+      LOCKSTEP_EXTERN(Preset, gpt2_preset)(),
+      LOCKSTEP_EXTERN(Preset, node_embedding_preset)(),
+  };
+}
+
 ModelOptions read_model_options(const Section& model, const std::filesystem::path& run_dir,
                                 const std::vector<std::string>& input_names) {
-  std::vector<FrontEnd> known{front_ends::layer_list()};
-  for (const auto preset : front_ends::presets) known.push_back(preset());
+  std::vector<FrontEnd> known = presets();
+  known.insert(known.begin(), layer_list_front_end());
   ChoiceOption type{.help = "a list of layers, or a preset", .fallback = "layers", .selects_keys = true};
   for (const FrontEnd& front_end : known) {
     for (const std::string& misnomer : front_end.misnomers) type.misnomers.emplace_back(misnomer, front_end.name);

@@ -119,3 +119,14 @@ def test_what_cannot_work_is_refused(lockstep):
     model = {"type": "gpt2", "n_layer": 1, "n_head": 1, "n_embd": 4}
     lockstep.train(lockstep.config(UNTRAINED | {"data.train": TOKENS | {"classes": 300}, "model": model}, name="ids"))
     assert "--tokenizer" in generate(lockstep, lockstep.folder / "ids", "a", exit_code=2).stderr
+
+
+def test_a_model_whose_gate_averages_over_later_tokens_is_warned_of_and_cannot_write(lockstep):
+    layers = [
+        {"type": "embedding", "embedding_dim": 256},
+        {"type": "global_avg_pool", "keepdim": True},
+        {"type": "mul", "inputs": ["0", "1"]},
+    ]
+    run = lockstep.config(UNTRAINED | {"data.train": TOKENS, "model.layers": layers})
+    assert "layer 1 (global_avg_pool) lets a token see the later ones" in lockstep.train(run).stderr
+    assert "(global_avg_pool) looks at later tokens" in generate(lockstep, run.dir, "a", exit_code=2).stderr

@@ -127,3 +127,31 @@ def test_what_does_not_fit_named_inputs_is_refused(lockstep, changes, inputs, me
     layers = [*LAYERS[:2], LAYERS[2] | {"inputs": ["users", "items", *list(inputs)[2:]]}, LAYERS[3]]
     run = config(lockstep, changes | {"model.layers": layers}, inputs=inputs)
     assert message in lockstep.train(run, exit_code=2).stderr
+
+
+WRONGLY_WIRED = {
+    "a first layer that names none": (
+        [LAYERS[0] | {"inputs": None}, *LAYERS[1:]],
+        '"model.layers[0].inputs" must say which input the first layer reads',
+    ),
+    "a typo": ([LAYERS[0] | {"inputs": ["usre"]}, *LAYERS[1:]], 'Did you mean "user"?'),
+    "the lone input's name": ([LAYERS[0] | {"inputs": ["input"]}, *LAYERS[1:]], "The data's inputs are"),
+    "a layer named like one": ([*LAYERS[:3], LAYERS[3] | {"name": "price"}], "taken by an input of the data"),
+    "one that nothing reads": (
+        [*LAYERS[:2], LAYERS[2] | {"inputs": ["users", "items"]}, LAYERS[3]],
+        'the input "price", which the model never reads',
+    ),
+}
+
+
+@pytest.mark.parametrize(("layers", "message"), WRONGLY_WIRED.values(), ids=WRONGLY_WIRED.keys())
+def test_layers_that_are_wrongly_wired_to_named_inputs_are_refused(lockstep, layers, message):
+    assert message in lockstep.train(config(lockstep, {"model.layers": layers}), exit_code=2).stderr
+
+
+def test_a_preset_reads_a_lone_input_of_any_name_but_not_several(lockstep):
+    resnet = {"model": {"type": "resnet", "depth": 18}}
+    photos = {"photo": np.zeros((SAMPLES, 1, 4, 4), np.float32)}
+    lockstep.run("plan", lockstep.config(resnet | {"data.train": source(lockstep, photos), "loss.type": "mse"}).config)
+    run = lockstep.config(resnet | {"data.train": source(lockstep), "loss.type": "mse"})
+    assert "reads a single input, but the data has" in lockstep.train(run, exit_code=2).stderr

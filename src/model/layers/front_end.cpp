@@ -62,8 +62,8 @@ std::vector<std::string> check_layer_list(const Json& model, const Json& config)
 Adapter layer_list_adapter() {
   Adapter adapter{.check = check_layer_list};
   std::vector<std::function<bool(const HostTensor&)>> ignorers;
-  for (const auto preset : front_ends::presets) {
-    const Adapter theirs = preset().adapter;
+  for (const FrontEnd& preset : presets()) {
+    const Adapter& theirs = preset.adapter;
     std::ranges::copy(theirs.optional_prefixes, std::back_inserter(adapter.optional_prefixes));
     if (theirs.ignores_on_load) ignorers.push_back(theirs.ignores_on_load);
   }
@@ -75,7 +75,7 @@ Adapter layer_list_adapter() {
 
 }  // namespace
 
-FrontEnd front_ends::layer_list() {
+FrontEnd layer_list_front_end() {
   return {.name = "layers", .misnomers = {"sequential"}, .read = read_layer_list, .adapter = layer_list_adapter()};
 }
 

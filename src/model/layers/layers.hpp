@@ -61,8 +61,8 @@ std::optional<int64_t> read_width(const Section& layer, const std::string& key, 
 
 struct Affine {
   bool bias = true;
-  std::optional<Initializer> weight_start;  ///< PyTorch's by default.
-  std::optional<Initializer> bias_start;
+  std::optional<Initializer> weight_init;  ///< PyTorch's by default.
+  std::optional<Initializer> bias_init;
   StoredAs stored_as = StoredAs::itself;
   std::string prefix;  ///< Of `weight` and `bias`, in a layer that has several.
 };
@@ -94,7 +94,7 @@ LayerBuilder read_dropout(const Section& layer);
 struct BatchNormOptions {
   double eps = 1e-5;
   double momentum = 0.1;
-  double first_weight = 1;
+  double weight_init = 1;
 };
 
 struct LayerNormOptions {
@@ -114,7 +114,7 @@ LayerBuilder read_group_norm(const Section& layer);
 struct TableOptions {
   std::optional<int64_t> rows;  ///< By default, as many as the data needs.
   std::string rows_key = "num_embeddings";
-  Initializer start{Initializer::Kind::normal, 1};
+  Initializer init{Initializer::Kind::normal, 1};
 };
 
 struct AttentionOptions {

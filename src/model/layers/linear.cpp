@@ -14,10 +14,10 @@ std::vector<ValueId> with_parameters(const LayerContext& context, ValueId x, con
   std::vector<ValueId> inputs{x, context.parameter({.name = affine.prefix + "weight",
                                                     .shape = weight,
                                                     .stored_as = affine.stored_as,
-                                                    .initializer = affine.weight_start.value_or(usual)})};
+                                                    .initializer = affine.weight_init.value_or(usual)})};
   if (affine.bias) {
     inputs.push_back(context.parameter(
-        {.name = affine.prefix + "bias", .shape = {weight.front()}, .initializer = affine.bias_start.value_or(usual)}));
+        {.name = affine.prefix + "bias", .shape = {weight.front()}, .initializer = affine.bias_init.value_or(usual)}));
   }
   return inputs;
 }

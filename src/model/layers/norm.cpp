@@ -42,9 +42,9 @@ std::vector<ValueId> rows_and_affine(const LayerContext& context, ValueId x, con
   Shape rows(shape.begin(), shape.end() - std::ssize(axes));
   rows.push_back(width);
   std::vector<ValueId> inputs{context.reshape(x, rows)};
-  const auto add_tensor = [&](const char* name, double first) {
+  const auto add_tensor = [&](const char* name, double init) {
     inputs.push_back(
-        context.reshape(context.parameter({.name = name, .shape = axes, .initializer = constant(first)}), {width}));
+        context.reshape(context.parameter({.name = name, .shape = axes, .initializer = constant(init)}), {width}));
   };
   if (options.weight) add_tensor("weight", 1);
   if (options.weight && options.bias) add_tensor("bias", 0);
@@ -61,14 +61,14 @@ LayerBuilder batch_norm(const BatchNormOptions& options) {
     }
     const Shape channels{shape[1]};
     const ValueId weight =
-        context.parameter({.name = "weight", .shape = channels, .initializer = constant(options.first_weight)});
+        context.parameter({.name = "weight", .shape = channels, .initializer = constant(options.weight_init)});
     const ValueId bias = context.parameter({.name = "bias", .shape = channels});
-    const auto statistic = [&](const char* name, double first) {
+    const auto statistic = [&](const char* name, double init) {
       return context.declare({.name = name,
                               .shape = channels,
                               .role = Role::running_statistic,
                               .momentum = options.momentum,
-                              .initializer = constant(first)});
+                              .initializer = constant(init)});
     };
     const size_t mean = statistic("running_mean", 0);
     const size_t variance = statistic("running_var", 1);

@@ -22,16 +22,15 @@ void require_whole_heads(int64_t width, int64_t heads) {
   if (width % heads != 0) refuse("has {} heads, which do not divide its width of {}", heads, width);
 }
 
-// The tensors and their first values are those of PyTorch's MultiheadAttention.
+// The tensors and their initial values are those of PyTorch's MultiheadAttention.
 LayerBuilder projected_attention(const AttentionOptions& options, bool bias) {
   return [=](LayerContext& context, ValueId x) {
     const int64_t width = sequence_shape(context, x).back();
     const Initializer xavier{Initializer::Kind::uniform, std::sqrt(6.0 / static_cast<double>(4 * width))};
-    const ValueId qkv =
-        linear(3 * width, {.bias = bias, .weight_start = xavier, .bias_start = Initializer(), .prefix = "in_proj_"})(
-            context, x);
+    const ValueId qkv = linear(
+        3 * width, {.bias = bias, .weight_init = xavier, .bias_init = Initializer(), .prefix = "in_proj_"})(context, x);
     const ValueId mixed = bare_attention(options)(context, qkv);
-    return linear(width, {.bias = bias, .bias_start = Initializer(), .prefix = "out_proj."})(context, mixed);
+    return linear(width, {.bias = bias, .bias_init = Initializer(), .prefix = "out_proj."})(context, mixed);
   };
 }
 
@@ -49,7 +48,7 @@ LayerBuilder embedding(std::optional<int64_t> width, const TableOptions& table) 
     const ValueId weight = context.parameter({.name = "weight",
                                               .shape = {rows, width ? *width : context.tied_weight()->back()},
                                               .is_table = true,
-                                              .initializer = table.start});
+                                              .initializer = table.init});
     return context.graph().add(ops::Embedding(), {ids, weight});
   };
   build.reads_ids = true;
@@ -75,7 +74,7 @@ LayerBuilder position_embedding(const TableOptions& table) {
     }
     context.model().limit_context(rows);
     std::vector<ValueId> inputs{
-        x, context.parameter({.name = "weight", .shape = {rows, shape[2]}, .initializer = table.start})};
+        x, context.parameter({.name = "weight", .shape = {rows, shape[2]}, .initializer = table.init})};
     if (decodes) inputs.push_back(context.model().position());
     return context.graph().add(ops::PositionEmbedding(), inputs);
   };

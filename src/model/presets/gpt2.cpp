@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 constexpr int64_t max_blocks = 4096;
-constexpr Initializer usual_start{Initializer::Kind::normal, 0.02};
+constexpr Initializer usual_init{Initializer::Kind::normal, 0.02};
 
 struct ActivationType {
   std::string_view name;  ///< Hugging Face's.
@@ -98,30 +98,30 @@ Gpt2 read_gpt2_options(const Section& model, const ModelContext& context) {
   return gpt;
 }
 
-LayerBuilder projection(int64_t width, Initializer start) {
-  return layers::linear(width, {.weight_start = start, .bias_start = Initializer(), .stored_as = StoredAs::transpose});
+LayerBuilder projection(int64_t width, Initializer init) {
+  return layers::linear(width, {.weight_init = init, .bias_init = Initializer(), .stored_as = StoredAs::transpose});
 }
 
 void append_block(layers::LayerList& net, const Gpt2& gpt, const std::string& prefix) {
   // Each branch adds to the stream, so they start smaller the more there are.
-  const Initializer small_start{Initializer::Kind::normal,
-                                usual_start.scale / std::sqrt(2 * static_cast<double>(gpt.blocks))};
+  const Initializer small_init{Initializer::Kind::normal,
+                               usual_init.scale / std::sqrt(2 * static_cast<double>(gpt.blocks))};
   const auto close_branch = [&](const std::string& branch, const std::string& stream) {
-    net.append(prefix + branch + ".c_proj", "linear", projection(gpt.width, small_start));
+    net.append(prefix + branch + ".c_proj", "linear", projection(gpt.width, small_init));
     net.append(prefix + branch + ".dropout", "dropout", layers::dropout(gpt.dropout));
     net.append(prefix + branch + ".add", "add", layers::add(), {net.last(), stream});
   };
 
   std::string stream = net.last();
   net.append(prefix + "ln_1", "layer_norm", layers::layer_norm({.eps = gpt.eps}));
-  net.append(prefix + "attn.c_attn", "linear", projection(3 * gpt.width, usual_start));
+  net.append(prefix + "attn.c_attn", "linear", projection(3 * gpt.width, usual_init));
   net.append(prefix + "attn", "attention",
              layers::bare_attention({.heads = gpt.heads, .causal = true, .dropout = gpt.dropout}));
   close_branch("attn", stream);
 
   stream = net.last();
   net.append(prefix + "ln_2", "layer_norm", layers::layer_norm({.eps = gpt.eps}));
-  net.append(prefix + "mlp.c_fc", "linear", projection(gpt.inner_width.value_or(4 * gpt.width), usual_start));
+  net.append(prefix + "mlp.c_fc", "linear", projection(gpt.inner_width.value_or(4 * gpt.width), usual_init));
   net.append(prefix + "mlp.act", gpt.activation.layer_type, gpt.activation.build());
   close_branch("mlp", stream);
 }
@@ -129,7 +129,7 @@ void append_block(layers::LayerList& net, const Gpt2& gpt, const std::string& pr
 LayerBuilder head(std::optional<int64_t> vocabulary) {
   return [=](LayerContext& context, ValueId x) {
     const int64_t tokens = vocabulary.value_or(context.data().sample.fields.front().ids);
-    return layers::linear(tokens, {.bias = false, .weight_start = usual_start})(context, x);
+    return layers::linear(tokens, {.bias = false, .weight_init = usual_init})(context, x);
   };
 }
 
@@ -137,9 +137,9 @@ ModelOptions read_gpt2(const Section& model, const ModelContext& context) {
   const Gpt2 gpt = read_gpt2_options(model, context);
   layers::LayerList net;
   net.append("transformer.wte", "embedding",
-             layers::embedding(gpt.width, {.rows = gpt.vocabulary, .rows_key = "vocab_size", .start = usual_start}));
+             layers::embedding(gpt.width, {.rows = gpt.vocabulary, .rows_key = "vocab_size", .init = usual_init}));
   net.append("transformer.wpe", "position_embedding",
-             layers::position_embedding({.rows = gpt.positions, .rows_key = "n_positions", .start = usual_start}));
+             layers::position_embedding({.rows = gpt.positions, .rows_key = "n_positions", .init = usual_init}));
   net.append("transformer.drop", "dropout", layers::dropout(gpt.dropout));
   for (int64_t block = 0; block < gpt.blocks; ++block) append_block(net, gpt, fmt::format("transformer.h.{}.", block));
   net.append("transformer.ln_f", "layer_norm", layers::layer_norm({.eps = gpt.eps}));
@@ -206,7 +206,7 @@ Json gpt2_for_transformers(const ExportedModel& exported) {
 
 }  // namespace
 
-FrontEnd front_ends::gpt2() {
+FrontEnd gpt2_preset() {
   return {.name = "gpt2",
           .read = read_gpt2,
           // GPT2LMHeadModel's files have the prefix, and GPT2Model's do not.

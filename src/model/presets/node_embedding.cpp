@@ -16,7 +16,7 @@ LayerBuilder look_up(End end, int64_t width) {
       refuse("needs edges, but the data has other samples\n  Use the format \"edges\".");
     }
     const ops::IdColumns columns = end == End::source ? ops::IdColumns(0, 1) : ops::IdColumns(1, shape[1] - 1);
-    const ValueId vectors = layers::embedding(width, {.start = {Initializer::Kind::normal, 0.02}})(
+    const ValueId vectors = layers::embedding(width, {.init = {Initializer::Kind::normal, 0.02}})(
         context, context.graph().add(columns, {ids}));
     return context.reshape(vectors, {shape[0] * columns.count, width});
   };
@@ -70,7 +70,7 @@ std::vector<std::string> check_tower(const Json& model, const Json& config) {
 
 }  // namespace
 
-FrontEnd front_ends::node_embedding() {
+FrontEnd node_embedding_preset() {
   return {.name = "node_embedding", .read = read_node_embedding, .adapter = {.check = check_tower}};
 }
 

@@ -38,7 +38,7 @@ void append_conv(layers::LayerList& net, const std::string& name, Filters filter
   const Initializer kaiming{Initializer::Kind::normal, std::sqrt(2 / static_cast<double>(fan_out))};
   net.append(name, "conv2d",
              layers::conv2d(filters.count, {.window = square(filters.size, filters.stride)},
-                            {.bias = false, .weight_start = kaiming}),
+                            {.bias = false, .weight_init = kaiming}),
              std::move(inputs));
 }
 
@@ -63,7 +63,7 @@ void append_block(layers::LayerList& net, const Block& block) {
     const std::string digit = std::to_string(number++);
     append_conv(net, block.prefix + "conv" + digit, filters);
     net.append(block.prefix + "bn" + digit, "batch_norm",
-               layers::batch_norm({.first_weight = is_last && block.starts_as_identity ? 0.0 : 1.0}));
+               layers::batch_norm({.weight_init = is_last && block.starts_as_identity ? 0.0 : 1.0}));
     if (!is_last) append_relu(net, block.prefix + "relu" + digit);
   }
   const std::string residual = net.last();
@@ -132,7 +132,7 @@ ModelOptions read_resnet(const Section& model, const ModelContext& /*context*/) 
 
 /// The arguments of timm's ResNet class.
 std::vector<std::string> check_timm_arguments(const Json& arguments) {
-  // A shape shows these, or only the first values depend on them.
+  // A shape shows these, or only the initial values depend on them.
   static const std::set<std::string> harmless{"in_chans", "num_classes", "zero_init_last"};
   static const std::set<std::string> regularisers{"drop_rate", "drop_path_rate", "drop_block_rate"};
   const Json defaults{{"output_stride", 32},
@@ -225,7 +225,7 @@ std::string what_timm_does_otherwise(const Json& config) {
 
 }  // namespace
 
-FrontEnd front_ends::resnet() {
+FrontEnd resnet_preset() {
   return {
       .name = "resnet",
       .misnomers = {"resnet18", "resnet34", "resnet50"},
