@@ -42,6 +42,17 @@ class SourceOfEdition : public TransformedSource {
   }
 };
 
+/// An embedding of a named input gets a row for each id, also for those that only the evaluation data has.
+class SourceWithIdsOf : public TransformedSource {
+ public:
+  SourceWithIdsOf(std::shared_ptr<const SampleSource> train, const SampleSpec& eval)
+      : TransformedSource(std::move(train)) {
+    std::vector<Field>& fields = amend_info().spec.fields;
+    for (size_t field = 0; field < fields.size(); ++field)
+      fields[field].ids = std::max(fields[field].ids, eval.fields[field].ids);
+  }
+};
+
 /// Named classes are numbered in their own order, so a label that is written as the `ignore_index` may have another.
 void check_ignore_index(const SourceInfo& info, const TargetRequest& targets) {
   constexpr int64_t pytorch_default = -100;
@@ -90,6 +101,9 @@ void open_evaluation_data(const DataOptions& options, SourceRequest request, Ope
   const OpenedSource eval = open_source(options.eval, request);
   check_same_fields(train.source->info(), eval.source->info());
   train.held_out = eval.source;
+  if (const SampleSpec& spec = eval.source->info().spec; spec.has_named_inputs()) {
+    train.source = std::make_shared<SourceWithIdsOf>(train.source, spec);
+  }
   train.notices.insert(train.notices.end(), eval.notices.begin(), eval.notices.end());
   train.parts.insert(train.parts.end(), eval.parts.begin(), eval.parts.end());
 }

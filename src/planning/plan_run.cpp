@@ -179,7 +179,7 @@ RunPlan plan_run(const Environment& environment, const RunOptions& options, cons
 
   RunPlan plan{.ranks = ranks,
                .device = device.backend->description(),
-               .input_shape = task.model.input().shape,
+               .inputs = {task.model.sample().inputs().begin(), task.model.sample().inputs().end()},
                .layers = summarise_layers(task),
                .parameters = task.model.parameter_count(),
                .train_samples = task.data.train.size(),

@@ -13,8 +13,8 @@ namespace {
 std::string unless_zero(double flops) { return flops > 0 ? abbreviate(flops) : ""; }
 
 std::string layers_of(const RunPlan& plan) {
-  std::vector<TextRow> rows{{"layer", "type", "output", "parameters", "FLOPs"},
-                            {"input", "", to_string(plan.input_shape)}};
+  std::vector<TextRow> rows{{"layer", "type", "output", "parameters", "FLOPs"}};
+  for (const Field& input : plan.inputs) rows.push_back({input.name, "", to_string(input.type.shape)});
   double forward = 0;
   for (const LayerSummary& layer : plan.layers) {
     rows.push_back({layer.name, layer.type, to_string(layer.output_shape),

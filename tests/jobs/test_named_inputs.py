@@ -65,6 +65,13 @@ def test_the_commands_take_named_inputs(lockstep):
     assert described["price"] == {"dtype": "f32", "shape": [2]}
 
 
+def test_a_table_has_rows_for_the_ids_that_only_evaluation_has(lockstep):
+    later = source(lockstep, INPUTS | {"item": INPUTS["item"] + 3}, name="eval")
+    run = config(lockstep, {"data.eval": later})
+    lockstep.train(run)
+    assert run.weights()["items.weight"].shape == (10, 3)
+
+
 def test_a_run_resumes_exactly_whatever_the_order_of_its_inputs_but_not_with_two_swapped(lockstep):
     whole = config(lockstep, {"data.holdout": 0.25}, name="whole")
     lockstep.train(whole)

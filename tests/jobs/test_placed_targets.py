@@ -78,3 +78,16 @@ def test_a_target_that_is_the_image_is_learnt_despite_flips(lockstep):
     run = lockstep.config(changes | {"optimizer": {"type": "adam", "lr": 0.05}, "train.steps": 150})
     lockstep.train(run)
     assert run.events("eval")[-1]["rmse"] < 0.03  # With the target left in place, it is about 0.14.
+
+
+def test_a_mask_is_learnt_despite_crops_whose_padding_is_no_target(lockstep):
+    images = RANDOM.integers(0, 2, (SAMPLES, 1, SIDE, SIDE), np.uint8) * 255
+    masks = images[:, 0] // 255
+    masks[:, 0, 0] = 255
+    changes = {"data.train": lockstep.npy(images, masks), "data.augment": [CROP, FLIP], "data.holdout": 0.2}
+    changes |= {"model.layers": [{"type": "conv2d", "out_channels": 2, "kernel_size": 1}], "train.steps": 30}
+    run = lockstep.config(changes | {"optimizer.lr": 0.2, "loss": {"type": "cross_entropy", "ignore_index": 255}})
+    lockstep.train(run)
+    assert run.events("eval")[-1]["accuracy"] == 1
+    assert run.losses()[30] < 0.1
+    assert 0 < run.steps()[1]["targets"] < 16 * (SIDE * SIDE - 1)

@@ -20,7 +20,8 @@ struct TokenizeResult {
   int64_t tokens = 0;
 };
 
-/// Writes the tokens that the format `text` would train on as bare uint16, which the format `tokens` and nanoGPT read.
+/// Writes the tokens that the format `text` would train on, for the format `tokens`: bare uint16 as
+/// nanoGPT's, or uint32 for a vocabulary that needs them.
 TokenizeResult write_tokens(const TokenizeRequest& request);
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/data/fields.hpp"
 #include "lockstep/observe/curve.hpp"
 #include "lockstep/planning/scaling.hpp"
 #include "lockstep/runtime/forecast.hpp"
@@ -22,7 +23,7 @@ struct LayerSummary {
 struct RunPlan {
   int ranks = 1;
   std::string device;
-  Shape input_shape;
+  std::vector<Field> inputs;
   std::vector<LayerSummary> layers;
   int64_t parameters = 0;
   double flops_per_step = 0;  ///< Forward and backward, over the global batch.

@@ -35,6 +35,16 @@ FieldArray as_input(const std::string& name, Array array, bool holds_ids) {
   return {.field = std::move(field), .array = std::move(array)};
 }
 
+bool look_one_hot(const Array& labels) {
+  constexpr int64_t looked_at = 64;
+  std::vector<float> row(element_count(labels.sample_shape()));
+  for (int64_t id = 0; id < std::min(labels.samples(), looked_at); ++id) {
+    labels.read(id, row);
+    if (std::ranges::count(row, 1.0F) != 1 || std::ranges::count(row, 0.0F) != std::ssize(row) - 1) return false;
+  }
+  return true;
+}
+
 /// One label for each sample, or for each of its tokens or pixels.
 Shape shape_of_classes(const Array& labels, std::span<const FieldArray> inputs) {
   const Shape shape = labels.sample_shape();
@@ -47,7 +57,8 @@ Shape shape_of_classes(const Array& labels, std::span<const FieldArray> inputs) 
   }
   const auto has_such_an_axis = [&](const FieldArray& input) {
     const TensorType& type = input.field.type;
-    return (type.dtype == DType::i32 || type.shape.size() > 1) && std::ranges::count(type.shape, shape.front()) > 0;
+    if (std::ranges::count(type.shape, shape.front()) == 0) return false;
+    return type.dtype == DType::i32 || (type.shape.size() > 1 && !look_one_hot(labels));
   };
   if (shape.size() > 1 || std::ranges::any_of(inputs, has_such_an_axis)) return shape;
   refuse("{}.\n  If they are one-hot, save labels.argmax(axis=1). {}", problem, regression_advice);

@@ -6,6 +6,7 @@
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/io/file_names.hpp"
+#include "lockstep/io/zip_archive.hpp"
 
 namespace lockstep {
 namespace {
@@ -32,10 +33,11 @@ Json named_inputs(const NewSource& given) {
     refuse("the model has {}, but {} is one array.\n  Save them together, as in numpy.savez(\"new.npz\"{}).",
            count_of(std::ssize(inputs), "input"), given.path, example);
   }
+  const ZipArchive archive{FileContent(given.path)};
+  const auto has = [&](const std::string& member) { return std::ranges::count(archive.names(), member + ".npy") > 0; };
   for (const Field& input : inputs) {
-    const std::string trained = member_in(given.trained.at("inputs").value(input.name, Json()));
-    const bool by_name = trained.empty();
-    paths[input.name] = with_member(given.path, by_name ? input.name : trained);
+    const std::string trained = member_in(given.trained.value("inputs", Json::object()).value(input.name, Json()));
+    paths[input.name] = with_member(given.path, !has(input.name) && has(trained) ? trained : input.name);
   }
   return paths;
 }
