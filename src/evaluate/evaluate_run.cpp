@@ -41,10 +41,10 @@ EvalEvent evaluate_on(const Environment& environment, const SavedRun& saved, con
                       "no sample can be scored, since each that has a target holds a NaN or an infinity\n  Fill in the "
                       "missing values.");
   }
-  if (const std::vector<int64_t>& wild = data.targets().wild.sample_ids; !wild.empty()) {
+  if (const std::vector<int64_t>& outliers = data.targets().outliers.sample_ids; !outliers.empty()) {
     warn(environment, fmt::format("the target of sample {} is over 100 times as far out as nearly all others, and is "
                                   "scored as it is.\n  Correct it if it is a typing error.",
-                                  wild.front()));
+                                  outliers.front()));
   }
   if (const auto missed = warn_of_missed_classes(evaluation, saved.model.objective().traits().takes_class_weights))
     warn(environment, *missed);
@@ -56,7 +56,7 @@ EvalEvent evaluate_run(const Environment& environment, const RunChoice& choice) 
   const RunSetup task = reopen_task(environment.world, saved);
   saved.model = task.model;  // An override may have given the samples another size.
 
-  if (!task.wild_eval_targets.sample_ids.empty() && task.options.guards.spike == GuardPolicy::recover)
+  if (!task.eval_outliers.sample_ids.empty() && task.options.guards.spike == GuardPolicy::recover)
     warn(environment, task.data.notices.back().text);
   if (!task.data.eval && (task.options.data.eval || task.options.data.holdout > 0)) {
     throw SharedError(

@@ -15,8 +15,8 @@ namespace {
 // Several stretches are compared, and a few hard batches can lift any one of them.
 constexpr double certain_widths = 4;
 
-bool scores_wild_target(const Run& run) {
-  return !run.facts.wild_eval_target.sample_ids.empty() && run.options.spike != GuardPolicy::recover;
+bool scores_outlier(const Run& run) {
+  return !run.facts.eval_outliers.sample_ids.empty() && run.options.spike != GuardPolicy::recover;
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ Climb climb_of(const Run& run, const Ending& ending) {
 std::optional<double> left_on_evaluation(const Run& run) {
   const RunFacts& facts = run.facts;
   const double way = facts.eval_guess_loss.value_or(0) - facts.least_loss;
-  if (run.state.last_eval.step == 0 || !(way > 0) || scores_wild_target(run)) return std::nullopt;
+  if (run.state.last_eval.step == 0 || !(way > 0) || scores_outlier(run)) return std::nullopt;
   return (run.state.last_eval.loss - facts.least_loss) / way;
 }
 
@@ -127,10 +127,10 @@ std::string evaluation_figures(const Run& run) {
         last.step, left < 1 ? "hardly" : "no", last.loss, *run.facts.eval_guess_loss);
     if (average_lags(run)) text += " That is the average of the weights, which lags behind: lower optimizer.ema_decay.";
   }
-  if (last.step > 0 && !run.facts.wild_eval_target.sample_ids.empty()) {
-    text += scores_wild_target(run) ? " The evaluation loss says little, since "
-                                    : " The evaluation leaves out what looks mistyped: ";
-    text += describe_bad_samples(run.facts.wild_eval_target);
+  if (last.step > 0 && !run.facts.eval_outliers.sample_ids.empty()) {
+    text += scores_outlier(run) ? " The evaluation loss says little, since "
+                                : " The evaluation leaves out what looks mistyped: ";
+    text += describe_bad_samples(run.facts.eval_outliers);
   }
   if (state.nonfinite_eval_step > 0) {
     text += fmt::format(" The evaluation at step {} had no finite loss.", state.nonfinite_eval_step);

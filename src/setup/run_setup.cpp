@@ -12,7 +12,7 @@
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/missing_targets.hpp"
 #include "lockstep/system/say.hpp"
-#include "setup/wild_evaluation.hpp"
+#include "setup/evaluation_outliers.hpp"
 
 namespace lockstep {
 namespace {
@@ -49,7 +49,7 @@ RunSetup make_task(const World& world, const RunOptions& options) {
 
   RunIdentity identity{.config = options.resolved, .fingerprints = {{"data.train", data.train.fingerprint()}}};
   data.train = checked_against(model, data.train);
-  if (options.guards.spike == GuardPolicy::recover) data.train = data.train.with_wild_targets_clipped();
+  if (options.guards.spike == GuardPolicy::recover) data.train = data.train.with_outliers_clipped();
   if (data.eval) {
     data.eval = checked_against(model, *data.eval);
     identity.fingerprints["data.eval"] = data.eval->fingerprint();
@@ -66,7 +66,7 @@ RunSetup make_task(const World& world, const RunOptions& options) {
                              .lr = options.optimizer.lr,
                              .total_steps = count_steps(options, sampler)},
                 .identity = std::move(identity)};
-  set_wild_evaluation_targets_aside(task);
+  set_evaluation_outliers_aside(task);
   return task;
 }
 

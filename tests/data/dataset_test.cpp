@@ -49,26 +49,26 @@ double variance_of(const std::vector<float>& values, int columns = 1) {
   return DataFolder().open_files("npy", targets, targets, test::value_targets).targets().variance;
 }
 
-TEST_CASE("a few wild targets are left out of the variance") {
+TEST_CASE("a few outliers are left out of the variance") {
   std::vector<float> values{1e3F, -1e30F};
   for (int pair = 0; pair < 20; ++pair) values.insert(values.end(), {3, -3});
   CHECK(variance_of(values) == Approx(9));
 }
 
-TEST_CASE("a mistyped target is wild and can be clipped, but ten costly ones are data") {
+TEST_CASE("a mistyped target is an outlier and can be clipped, but ten costly ones are data") {
   std::vector<float> values{1e9F};
   for (int pair = 0; pair < 100; ++pair) values.insert(values.end(), {1001, 999});
   values.resize(211, 6000);
   const std::string targets = npy_file("<f4", "(211, 1)", bytes_of(values));
   const Dataset dataset = DataFolder().open_files("npy", targets, targets, test::value_targets);
-  CHECK(dataset.targets().wild.sample_ids == std::vector<int64_t>{0});
-  CHECK(dataset.targets().wild.farthest == 1e9);
+  CHECK(dataset.targets().outliers.sample_ids == std::vector<int64_t>{0});
+  CHECK(dataset.targets().outliers.farthest == 1e9);
   CHECK(contents_of(dataset).values == values);
   values[0] = 6000;
-  CHECK(contents_of(dataset.with_wild_targets_clipped()).values == values);
+  CHECK(contents_of(dataset.with_outliers_clipped()).values == values);
 }
 
-TEST_CASE("a heavy tail, rare values among zeros and a column of another scale are not wild") {
+TEST_CASE("a heavy tail, rare values among zeros and a column of another scale are no outliers") {
   std::vector<float> tail{30, -30, 900, -900};
   tail.resize(52, 1);
   tail.resize(100, -1);

@@ -48,8 +48,8 @@ class Dataset {
   /// The same samples with nothing drawn at random: `read` ignores its key. `DataSets::eval` is already so.
   Dataset for_evaluation() const;
 
-  /// The same samples, but `read` clips the wild targets to the reach of the others.
-  Dataset with_wild_targets_clipped() const;
+  /// The same samples, but `read` clips the targets' outliers to the reach of the others.
+  Dataset with_outliers_clipped() const;
 
   /// Refuses training data whose samples all have the same class.
   void check_has_two_classes() const;
@@ -71,7 +71,7 @@ class Dataset {
   std::shared_ptr<const TargetSummary> targets_;
   std::vector<std::optional<int64_t>> limits_;  ///< By field, once there are any.
   bool draws_ = true;
-  bool clips_wild_targets_ = false;
+  bool clips_outliers_ = false;
 };
 
 /// Calls `visit` with the target of each of the dataset's representative samples, unaugmented. They must be values.

@@ -88,7 +88,7 @@ struct OpenedSource {
   /// What the user should know of how the files were read.
   std::vector<Notice> notices;
   std::optional<Split> split;  ///< From a format that splits its own holdout, and would not search again.
-  bool may_have_copies = true;
+  bool may_have_duplicates = true;
   SampleHashes hashes;
   std::vector<ContentPart> parts;  ///< None if the fingerprint covers every byte.
   std::vector<KeptColumn> kept;

@@ -37,7 +37,7 @@ struct LabelledSample {
 };
 
 /// The few target values that lie so far from all others that they are taken for typing errors.
-struct WildTargets {
+struct TargetOutliers {
   std::vector<int64_t> sample_ids;  ///< The farthest first.
   double farthest = 0;              ///< What that one holds.
 };
@@ -51,11 +51,11 @@ struct TargetSummary {
   std::vector<int64_t> class_counts;
   int64_t ignored = 0;  ///< How many are the `ignore_index`.
 
-  /// For values, each element's mean. This and the next two leave out the `wild` samples.
+  /// For values, each element's mean. This and the next two leave out the `outliers`.
   std::vector<double> means;
   double variance = 0;  ///< For quantities: each element's, averaged.
   double reach = 0;     ///< For quantities: how far from its mean an element gets.
-  WildTargets wild;
+  TargetOutliers outliers;
 };
 
 }  // namespace lockstep

@@ -33,10 +33,10 @@ struct RunFacts {
   double guess_loss = 0;                                  ///< The loss of the best answer that ignores the input.
   std::string guess_name = "the entropy of the classes";  ///< What that loss is.
   double least_loss = 0;      ///< That of a perfect model, which label smoothing keeps above 0.
-  double rarest_loss = 0;     ///< In a regression, what guessing costs on the farthest target that is not wild.
-  Diagnosis clipped_targets;  ///< The wild ones, if training clips them.
+  double rarest_loss = 0;     ///< In a regression, what guessing costs on the farthest target that is no outlier.
+  Diagnosis clipped_targets;  ///< The outliers, if training clips them.
   std::optional<double> eval_guess_loss;  ///< What the answer behind `guess_loss` scores on the evaluation data.
-  Diagnosis wild_eval_target;             ///< One that would make up nearly all of the evaluation loss.
+  Diagnosis eval_outliers;                ///< One that would make up nearly all of the evaluation loss.
   double base_rate = 0;                   ///< The config's, before the schedule and any rollback.
   int64_t global_batch = 1;
   int64_t steps_per_epoch = 1;

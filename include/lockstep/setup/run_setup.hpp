@@ -17,7 +17,7 @@ struct RunSetup {
   Sampler sampler;
   Schedule schedule;
   RunIdentity identity;
-  Diagnosis wild_eval_targets;  ///< If the spike guard recovers, `data.eval` lacks them.
+  Diagnosis eval_outliers;  ///< If the spike guard recovers, `data.eval` lacks them.
 
   int64_t total_steps() const { return schedule.total_steps; }
   /// The samples that the guards probe the model with; 0 if they never do.

@@ -8,8 +8,8 @@
 #include <numeric>
 
 #include "data/augment/moved_fields.hpp"
-#include "data/pipeline/copies.hpp"
 #include "data/pipeline/correlation.hpp"
+#include "data/pipeline/duplicates.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
@@ -109,7 +109,7 @@ bool holds_coordinates(const SampleSource& source, const MovedFields& moved, boo
   const double least = std::max(0.6, std::tanh(5 / std::sqrt(static_cast<double>(centres[0].size()) - 3)));
   if (are_corners(targets)) return true;
   std::ranges::move(sums_of_points(targets), std::back_inserter(targets));
-  // By rank, so that one wild sample decides nothing.
+  // By rank, so that one outlier decides nothing.
   std::ranges::transform(targets, targets.begin(), ranks_of);
   return std::ranges::any_of(std::span(centres).first(is_shifted ? 4 : 2), [&](const Series& centre) {
     const Series ranks = ranks_of(centre);

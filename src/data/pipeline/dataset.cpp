@@ -107,7 +107,7 @@ void Dataset::read(int64_t id, SampleKey key, SampleBuffers fields) const {
   const auto fits = [](std::span<std::byte> buffer, const Field& field) { return buffer.size() == field.type.bytes(); };
   expect(std::ranges::equal(fields, info.spec.fields, fits), "a sample is read into memory of its size");
   source_->read(id, draws_ ? key : std::nullopt, fields);
-  if (clips_wild_targets_) clip_if_wild(*targets_, id, elements_of<float>(fields.back()));
+  if (clips_outliers_) clip_if_outlier(*targets_, id, elements_of<float>(fields.back()));
   for (size_t field = 0; field < limits_.size(); ++field) {
     const std::optional<int64_t> ignored = info.spec.fields[field].is_target ? request_.ignore_index : std::nullopt;
     check_ids(fields[field], limits_[field], ignored, info.name_of(field), id);
@@ -120,9 +120,9 @@ Dataset Dataset::for_evaluation() const {
   return copy;
 }
 
-Dataset Dataset::with_wild_targets_clipped() const {
+Dataset Dataset::with_outliers_clipped() const {
   Dataset copy = *this;
-  copy.clips_wild_targets_ = true;
+  copy.clips_outliers_ = true;
   return copy;
 }
 

@@ -21,21 +21,21 @@ constexpr int64_t most_samples = 1'000'000'000;
 struct Stratum {
   int64_t samples_left = 0;
   int64_t wanted = 0;
-  int64_t copies = 0;  ///< The samples that have a copy.
-  int64_t copies_taken = 0;
+  int64_t duplicates = 0;  ///< The samples that have a duplicate.
+  int64_t duplicates_taken = 0;
 };
 
 using Strata = std::map<int32_t, Stratum>;
 
-/// A sample that has a copy.
-struct Copy {
+/// A sample that has a duplicate.
+struct Duplicate {
   uint64_t lot = 0;  ///< Its group's alone.
   int32_t label = 0;
   int32_t id = 0;
 };
 
-/// All the copies of one input, by label.
-using Group = std::span<const Copy>;
+/// All the duplicates of one input, by label.
+using Group = std::span<const Duplicate>;
 
 Strata apportion(const Population& population, const SourceRequest& request) {
   Strata strata;
@@ -55,39 +55,41 @@ Strata apportion(const Population& population, const SourceRequest& request) {
 }
 
 /// In the order of their lots.
-std::vector<Copy> list_copies(const Population& population, std::span<const int32_t> firsts, uint64_t key) {
-  std::vector<bool> was_copied(firsts.size());
+std::vector<Duplicate> list_duplicates(const Population& population, std::span<const int32_t> firsts, uint64_t key) {
+  std::vector<bool> has_duplicate(firsts.size());
   for (int32_t id = 0; id < std::ssize(firsts); ++id) {
-    if (firsts[id] != id) was_copied[firsts[id]] = true;
+    if (firsts[id] != id) has_duplicate[firsts[id]] = true;
   }
-  std::vector<Copy> copies;
+  std::vector<Duplicate> duplicates;
   for (int32_t id = 0; id < std::ssize(firsts); ++id) {
-    if (!was_copied[firsts[id]]) continue;
-    copies.push_back({.lot = random_bits(key, ~firsts[id]), .label = population.class_of(id), .id = id});
+    if (!has_duplicate[firsts[id]]) continue;
+    duplicates.push_back({.lot = random_bits(key, ~firsts[id]), .label = population.class_of(id), .id = id});
   }
-  std::ranges::sort(copies, {}, [](const Copy& copy) { return std::tuple(copy.lot, copy.label); });
-  return copies;
+  std::ranges::sort(duplicates, {},
+                    [](const Duplicate& duplicate) { return std::tuple(duplicate.lot, duplicate.label); });
+  return duplicates;
 }
 
-/// Calls `visit` with each run of copies that agree in `field`.
+/// Calls `visit` with each run of duplicates that agree in `field`.
 template <typename Field, typename Visit>
-void for_each_run(Group copies, Field field, const Visit& visit) {
-  for (size_t start = 0, end = 0; start < copies.size(); start = end) {
-    while (end < copies.size() && copies[end].*field == copies[start].*field) ++end;
-    visit(copies.subspan(start, end - start));
+void for_each_run(Group duplicates, Field field, const Visit& visit) {
+  for (size_t start = 0, end = 0; start < duplicates.size(); start = end) {
+    while (end < duplicates.size() && duplicates[end].*field == duplicates[start].*field) ++end;
+    visit(duplicates.subspan(start, end - start));
   }
 }
 
-/// Whether taking it brings the copies of its classes nearer to their share, and leaves each class a sample.
+/// Whether taking it brings the duplicates of its classes nearer to their share, and leaves each class a sample.
 bool fits(Group group, const Strata& strata) {
   double gain = 0;
   bool leaves_some = true;
-  for_each_run(group, &Copy::label, [&](Group alike) {
+  for_each_run(group, &Duplicate::label, [&](Group alike) {
     const Stratum& stratum = strata.at(alike.front().label);
-    const double due = static_cast<double>(stratum.wanted * stratum.copies) / static_cast<double>(stratum.samples_left);
-    const double lacking = due - static_cast<double>(stratum.copies_taken);
+    const double due =
+        static_cast<double>(stratum.wanted * stratum.duplicates) / static_cast<double>(stratum.samples_left);
+    const double lacking = due - static_cast<double>(stratum.duplicates_taken);
     gain += std::abs(lacking) - std::abs(lacking - static_cast<double>(alike.size()));
-    leaves_some = leaves_some && stratum.copies_taken + std::ssize(alike) < stratum.samples_left;
+    leaves_some = leaves_some && stratum.duplicates_taken + std::ssize(alike) < stratum.samples_left;
   });
   return gain > 0 && leaves_some;
 }
@@ -96,32 +98,33 @@ bool fits(Group group, const Strata& strata) {
 bool fills_a_gap(Group group, const Strata& strata) {
   bool needed = false;
   bool leaves_half = true;
-  for_each_run(group, &Copy::label, [&](Group alike) {
+  for_each_run(group, &Duplicate::label, [&](Group alike) {
     const Stratum& stratum = strata.at(alike.front().label);
-    needed = needed || (stratum.wanted > 0 && stratum.copies_taken == 0 && stratum.copies == stratum.samples_left);
-    leaves_half = leaves_half && 2 * (stratum.copies_taken + std::ssize(alike)) <= stratum.samples_left;
+    needed =
+        needed || (stratum.wanted > 0 && stratum.duplicates_taken == 0 && stratum.duplicates == stratum.samples_left);
+    leaves_half = leaves_half && 2 * (stratum.duplicates_taken + std::ssize(alike)) <= stratum.samples_left;
   });
   return needed && leaves_half;
 }
 
-/// Takes whole groups, and leaves in `strata` what is to be drawn from the samples without a copy.
-std::vector<int64_t> take_groups(std::span<const Copy> copies, Strata& strata, double share) {
-  for (const Copy& copy : copies) ++strata.at(copy.label).copies;
+/// Takes whole groups, and leaves in `strata` what is to be drawn from the samples without a duplicate.
+std::vector<int64_t> take_groups(std::span<const Duplicate> duplicates, Strata& strata, double share) {
+  for (const Duplicate& duplicate : duplicates) ++strata.at(duplicate.label).duplicates;
   std::vector<int64_t> ids;
   const auto take = [&](Group group) {
-    for (const Copy& copy : group) {
-      ids.push_back(copy.id);
-      ++strata.at(copy.label).copies_taken;
+    for (const Duplicate& duplicate : group) {
+      ids.push_back(duplicate.id);
+      ++strata.at(duplicate.label).duplicates_taken;
     }
   };
   std::vector<Group> passed_over;
-  for_each_run(copies, &Copy::lot,
+  for_each_run(duplicates, &Duplicate::lot,
                [&](Group group) { fits(group, strata) ? take(group) : passed_over.push_back(group); });
 
   // A class that was oversampled has only groups that are larger than its share.
   int64_t lacking = 0;
   for (const auto& [label, stratum] : strata) {
-    if (stratum.copies == stratum.samples_left) lacking += stratum.wanted - stratum.copies_taken;
+    if (stratum.duplicates == stratum.samples_left) lacking += stratum.wanted - stratum.duplicates_taken;
   }
   std::ranges::sort(passed_over, {}, [](Group group) { return std::pair(group.size(), group.front().lot); });
   for (const Group group : passed_over) {
@@ -131,11 +134,11 @@ std::vector<int64_t> take_groups(std::span<const Copy> copies, Strata& strata, d
   }
 
   for (auto& [label, stratum] : strata) {
-    if (stratum.copies == 0) continue;
-    stratum.samples_left -= stratum.copies;
+    if (stratum.duplicates == 0) continue;
+    stratum.samples_left -= stratum.duplicates;
     // They make up for a huge group that stays in training, but not with all that they have.
     const auto most = std::llround(std::ceil(std::max(share, 0.5) * static_cast<double>(stratum.samples_left)));
-    stratum.wanted = std::clamp<int64_t>(stratum.wanted - stratum.copies_taken, 0, most);
+    stratum.wanted = std::clamp<int64_t>(stratum.wanted - stratum.duplicates_taken, 0, most);
   }
   return ids;
 }
@@ -151,16 +154,16 @@ Holdout choose_holdout(const Population& population, const SourceRequest& reques
   Strata strata = apportion(population, request);
   const uint64_t key = random_key(request.seed, RandomPurpose::holdout);
   std::vector<int32_t> firsts;
-  if (population.inputs && request.edition() > 1) firsts = find_copies(*population.inputs, std::ssize(strata));
-  const std::vector<Copy> copies = list_copies(population, firsts, key);
-  std::vector<bool> is_copy(population.samples);
-  for (const Copy& copy : copies) is_copy[copy.id] = true;
+  if (population.inputs && request.edition() > 1) firsts = find_duplicates(*population.inputs, std::ssize(strata));
+  const std::vector<Duplicate> duplicates = list_duplicates(population, firsts, key);
+  std::vector<bool> is_duplicate(population.samples);
+  for (const Duplicate& duplicate : duplicates) is_duplicate[duplicate.id] = true;
 
-  std::vector<int64_t> ids = take_groups(copies, strata, share);
+  std::vector<int64_t> ids = take_groups(duplicates, strata, share);
   ids.reserve(static_cast<size_t>(share * static_cast<double>(population.samples)) + strata.size());
   // Selection sampling: taking each sample with the chance wanted / left makes every subset equally likely.
   for (int64_t id = 0; id < population.samples; ++id) {
-    if (is_copy[id]) continue;
+    if (is_duplicate[id]) continue;
     Stratum& stratum = strata.at(population.class_of(id));
     if (static_cast<int64_t>(random_bits(key, id) % stratum.samples_left) < stratum.wanted) {
       ids.push_back(id);
@@ -172,18 +175,19 @@ Holdout choose_holdout(const Population& population, const SourceRequest& reques
     refuse(
         "\"data.holdout\" is {}, which leaves none of the {} of {} to evaluate on.\n"
         "  Raise it, or remove it. A class's only sample is never held out{}.",
-        share, count_of(population.samples, "sample"), population.name, copies.empty() ? "" : ", nor are its copies");
+        share, count_of(population.samples, "sample"), population.name,
+        duplicates.empty() ? "" : ", nor are its copies");
   }
-  if (!copies.empty()) {
+  if (!duplicates.empty()) {
     std::ranges::sort(ids);
     const auto is_first = [&](int64_t id) { return firsts[id] == id; };
     notices.push_back(
         {.text = fmt::format("{}: {} have the same inputs as another, so the holdout keeps copies together. "
                              "It has {}.",
-                             population.name, count_of(std::ssize(copies), "sample"),
+                             population.name, count_of(std::ssize(duplicates), "sample"),
                              count_of(std::ranges::count_if(ids, is_first), "distinct sample"))});
   }
-  return {.ids = std::move(ids), .has_copies = !copies.empty()};
+  return {.ids = std::move(ids), .has_duplicates = !duplicates.empty()};
 }
 
 void hold_out(OpenedSource& opened, const SourceRequest& request) {
@@ -207,13 +211,13 @@ void hold_out(OpenedSource& opened, const SourceRequest& request) {
     return request.targets.probabilities ? int32_t{std::bit_cast<float>(label) > 0.5F} : label;
   };
   Population population{.samples = info.samples, .class_of = class_of, .name = info.inputs_name};
-  if (opened.may_have_copies && stored == nullptr) {
+  if (opened.may_have_duplicates && stored == nullptr) {
     population.inputs =
         inputs_of(source, opened.hashes, opened.hashes.quick ? request.reading.threads : info.read_threads);
   }
   Holdout holdout = choose_holdout(population, request, opened.notices);
-  if (opened.may_have_copies) {
-    opened.split = {.key = key, .places = holdout.has_copies ? holdout.ids : std::vector<int64_t>()};
+  if (opened.may_have_duplicates) {
+    opened.split = {.key = key, .places = holdout.has_duplicates ? holdout.ids : std::vector<int64_t>()};
   }
   opened.held_out_ids = std::move(holdout.ids);
 }

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "data/pipeline/copies.hpp"
+#include "data/pipeline/duplicates.hpp"
 #include "lockstep/data/open_data.hpp"
 
 namespace lockstep {
@@ -12,17 +12,17 @@ struct Population {
   int64_t samples = 0;
   std::function<int32_t(int64_t id)> class_of;
   std::string name;              ///< For messages.
-  std::optional<Inputs> inputs;  ///< If there may be copies.
+  std::optional<Inputs> inputs;  ///< If there may be duplicates.
 };
 
 struct Holdout {
   std::vector<int64_t> ids;  ///< Ascending.
-  bool has_copies = false;
+  bool has_duplicates = false;
 };
 
-/// A random share of the samples, and that share of each class: to within one sample, or as nearly as keeping copies
-/// together allows. Every class keeps a sample to train on, and samples whose label is ignored all stay. Refuses a
-/// share that comes to no sample.
+/// A random share of the samples, and that share of each class: to within one sample, or as nearly as keeping
+/// duplicates together allows. Every class keeps a sample to train on, and samples whose label is ignored all stay.
+/// Refuses a share that comes to no sample.
 Holdout choose_holdout(const Population& population, const SourceRequest& request, std::vector<Notice>& notices);
 
 /// Fills in `held_out_ids` and `split`. By class where a sample has one, or is a yes or a no.

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "data/pipeline/wild_values.hpp"
+#include "data/pipeline/outliers.hpp"
 
 namespace lockstep {
 namespace {
@@ -122,7 +122,7 @@ bool input_sets_apart(const Dataset& dataset, size_t field, int64_t samples, std
 }
 
 // Each sample counts by its farthest element, since the columns may differ in scale.
-WildTargets find_wild_targets(const Dataset& dataset, int64_t samples) {
+TargetOutliers find_outliers(const Dataset& dataset, int64_t samples) {
   std::vector<Centre> centres(dataset.spec().target().elements());
   for_each_value(dataset, std::min<int64_t>(samples, Centre::enough),
                  [&](int64_t /*id*/, size_t element, float value) { centres[element].add(value); });
@@ -130,28 +130,30 @@ WildTargets find_wild_targets(const Dataset& dataset, int64_t samples) {
   for_each_value(dataset, samples, [&](int64_t id, size_t element, float value) {
     farthest.add({.id = id, .value = value, .distance = std::abs(value - centres[element].value())});
   });
-  const std::span<const FarValue> far = farthest.wild_among(samples);
+  const std::span<const FarValue> far = farthest.outliers_among(samples);
   // A typing error strikes a row like any other, whereas a lone fire has an input that says so.
   const bool may_be_explained = !far.empty() && farthest.may_be_explained(far.size());
   for (size_t field = 0; may_be_explained && field < dataset.spec().inputs().size(); ++field) {
     if (input_sets_apart(dataset, field, samples, far)) return {};
   }
-  WildTargets wild;
+  TargetOutliers outliers;
   for (const FarValue& one : far) {
-    if (wild.sample_ids.empty()) wild.farthest = one.value;
-    wild.sample_ids.push_back(one.id);
+    if (outliers.sample_ids.empty()) outliers.farthest = one.value;
+    outliers.sample_ids.push_back(one.id);
   }
-  return wild;
+  return outliers;
 }
 
-bool is_wild(const TargetSummary& summary, int64_t id) { return std::ranges::count(summary.wild.sample_ids, id) > 0; }
+bool is_outlier(const TargetSummary& summary, int64_t id) {
+  return std::ranges::count(summary.outliers.sample_ids, id) > 0;
+}
 
-// The guards measure losses against this variance, and one wild target would make up all of it.
+// The guards measure losses against this variance, and one outlier would make up all of it.
 TargetSummary summarize_values(const Dataset& dataset, int64_t samples) {
-  TargetSummary summary{.wild = find_wild_targets(dataset, samples)};
+  TargetSummary summary{.outliers = find_outliers(dataset, samples)};
   std::vector<RunningVariance> elements(dataset.spec().target().elements());
   for_each_value(dataset, samples, [&](int64_t id, size_t element, float value) {
-    if (summary.wild.sample_ids.empty() || !is_wild(summary, id)) elements[element].add(value);
+    if (summary.outliers.sample_ids.empty() || !is_outlier(summary, id)) elements[element].add(value);
   });
   double count = 0;
   double squared_deviations = 0;
@@ -190,8 +192,8 @@ void for_each_target(const Dataset& dataset,
   }
 }
 
-void clip_if_wild(const TargetSummary& summary, int64_t id, std::span<float> target) {
-  if (!is_wild(summary, id)) return;
+void clip_if_outlier(const TargetSummary& summary, int64_t id, std::span<float> target) {
+  if (!is_outlier(summary, id)) return;
   for (size_t i = 0; i < target.size(); ++i) {
     if (!std::isfinite(target[i])) continue;
     const double mean = summary.means[i];

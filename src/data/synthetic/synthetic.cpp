@@ -200,7 +200,7 @@ SourceOptions read_synthetic_options(const Section& source) {
       source.integer("samples", {.help = "how many samples", .fallback = 10'000, .min = 1, .max = 1'000'000'000'000});
   return {.open = [open = task.read_options(source, samples)](const SourceRequest& request) {
     OpenedSource opened = open(request);
-    opened.may_have_copies = false;
+    opened.may_have_duplicates = false;
     return opened;
   }};
 }

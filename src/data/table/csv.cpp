@@ -11,11 +11,11 @@
 #include "data/table/inherited_columns.hpp"
 #include "data/table/kept_columns.hpp"
 #include "data/table/leaks.hpp"
+#include "data/table/outlier_cells.hpp"
 #include "data/table/parsing/cells.hpp"
 #include "data/table/parsing/words.hpp"
 #include "data/table/table_notices.hpp"
 #include "data/table/table_source.hpp"
-#include "data/table/wild_cells.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
@@ -127,7 +127,7 @@ OpenedSource open_for_training(const TextContent& content, const CsvOptions& opt
   if (const auto warning = warn_of_lost_classes(table, classes)) opened.notices.push_back(*warning);
   std::vector<Feature> fitted = request.edition() == 1
                                     ? fit_features(table, opened.held_out_ids)
-                                    : fit_despite_wild_cells(table, opened.held_out_ids, opened.notices);
+                                    : fit_despite_outliers(table, opened.held_out_ids, opened.notices);
   std::ranges::move(inherited.follow(fitted, table), std::back_inserter(opened.notices));
   TableEncoding features{.label = header.names()[label],
                          .case_sensitive = options.case_sensitive,

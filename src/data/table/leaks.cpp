@@ -92,7 +92,7 @@ bool tells_number_by_table(const Labels& by_value, std::span<const double> all) 
     for (const double label : labels) sum += (label - mean) * (label - mean);
     return sum;
   };
-  // A wild label with a value of its own would hold all the variance.
+  // An outlier with a value of its own would hold all the variance.
   std::vector<double> shared;
   double within = 0;
   for (const auto& [value, labels] : by_value) {

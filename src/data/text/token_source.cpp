@@ -120,7 +120,8 @@ OpenedSource cut_into_samples(TokenStream stream, int64_t context, const Encodin
     opened.source = samples_of(tokens, 0, tail, "");
     return opened;
   }
-  opened.split = split_around_copies(tokens->stream(), tokens->fingerprint(), tail, encoding, request, opened.notices);
+  opened.split =
+      split_around_duplicates(tokens->stream(), tokens->fingerprint(), tail, encoding, request, opened.notices);
   if (opened.split->places.empty()) {
     opened.source = samples_of(tokens, 0, tail, "the training part of ");
     opened.held_out = samples_of(tokens, tail, tokens->size(), "the held-out tail of ");

@@ -235,8 +235,8 @@ std::vector<int64_t> thin_out_tail(const TokenStream& stream, int64_t tokens, in
 
 }  // namespace
 
-Split split_around_copies(const TokenStream& stream, uint64_t fingerprint, int64_t tail, const Encoding& encoding,
-                          const SourceRequest& request, std::vector<Notice>& notices) {
+Split split_around_duplicates(const TokenStream& stream, uint64_t fingerprint, int64_t tail, const Encoding& encoding,
+                              const SourceRequest& request, std::vector<Notice>& notices) {
   const size_t width = token_bytes(encoding.id_count);
   int64_t tokens = 0;
   for (const std::span<const std::byte> run : stream.runs) tokens += static_cast<int64_t>(run.size() / width);

@@ -14,7 +14,7 @@ RunFacts run_facts(const RunSetup& task) {
                  .least_loss = chance.least_loss,
                  .rarest_loss = chance.rarest_loss,
                  .eval_guess_loss = chance.eval_loss,
-                 .wild_eval_target = task.wild_eval_targets,
+                 .eval_outliers = task.eval_outliers,
                  .base_rate = task.options.optimizer.lr,
                  .global_batch = task.options.train.global_batch,
                  .steps_per_epoch = task.sampler.steps_per_epoch(),
@@ -24,9 +24,9 @@ RunFacts run_facts(const RunSetup& task) {
                  .branches = task.model.has_branches(),
                  .takes_class_weights = traits.takes_class_weights};
   if (task.options.guards.spike == GuardPolicy::recover) {
-    facts.clipped_targets =
-        as_in_file({.tensor = "target", .sample_ids = targets.wild.sample_ids, .bad_value = targets.wild.farthest},
-                   task.data.train, task);
+    facts.clipped_targets = as_in_file(
+        {.tensor = "target", .sample_ids = targets.outliers.sample_ids, .bad_value = targets.outliers.farthest},
+        task.data.train, task);
   }
   for (const Activation& activation : task.model.activations()) {
     if (activation.live.saturates()) facts.saturating_layers.insert(activation.layer);

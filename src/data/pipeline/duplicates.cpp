@@ -1,4 +1,4 @@
-#include "data/pipeline/copies.hpp"
+#include "data/pipeline/duplicates.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -213,7 +213,7 @@ Inputs inputs_of(const SampleSource& source, SampleHashes hashes, int threads) {
   return {.samples = source.info().samples, .hashes = std::move(hashes), .values_of = values_of, .threads = threads};
 }
 
-std::vector<int32_t> find_copies(const Inputs& inputs, int64_t classes) {
+std::vector<int32_t> find_duplicates(const Inputs& inputs, int64_t classes) {
   if (is_plainly_repetitive(inputs)) return {};
   std::vector<int32_t> firsts = first_equals(hash_samples(inputs));
   int64_t distinct = 0;

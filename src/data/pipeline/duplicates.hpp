@@ -30,9 +30,9 @@ std::vector<double> values_of_input(const SampleSource& source, int64_t id, size
 /// A source's inputs as evaluation reads them. `hashes` may be empty.
 Inputs inputs_of(const SampleSource& source, SampleHashes hashes, int threads);
 
-/// For each sample, the id of the first with the same input. Empty if there are no copies, or if repeats are the
+/// For each sample, the id of the first with the same input. Empty if there are no duplicates, or if repeats are the
 /// data's nature: it has very few distinct samples, a few without measurements, or a few thousand at most that are
 /// most of those that its inputs' values can form, or that one category tells apart.
-std::vector<int32_t> find_copies(const Inputs& inputs, int64_t classes);
+std::vector<int32_t> find_duplicates(const Inputs& inputs, int64_t classes);
 
 }  // namespace lockstep

@@ -1,7 +1,7 @@
 #pragma once
 
 // Telling a typing error from rare data. The more values lie far out together, the likelier it is that they are real.
-// So one value is wild if it is 100 times as far from the centre as any other, two if 1,000 times, and so on.
+// So one value is an outlier if it is 100 times as far from the centre as any other, two if 1,000 times, and so on.
 // Where the others trail off in a heavy tail, it takes up to 100 times more.
 
 #include <algorithm>
@@ -42,14 +42,14 @@ class FarthestValues {
   }
 
   /// The farthest first, and at most a tenth of the samples.
-  std::span<const FarValue> wild_among(int64_t samples) const {
-    size_t wild = 0;
+  std::span<const FarValue> outliers_among(int64_t samples) const {
+    size_t outliers = 0;
     // Two others must differ from the centre, or there is no scale to go by.
     for (size_t count = 1; count + 2 <= farthest_.size() && 10 * static_cast<int64_t>(count) <= samples; ++count) {
-      const double gap = std::pow(10.0, static_cast<double>(count - wild + 1)) * tail_allowance(count);
-      if (farthest_[count - 1].distance > gap * farthest_[count].distance) wild = count;
+      const double gap = std::pow(10.0, static_cast<double>(count - outliers + 1)) * tail_allowance(count);
+      if (farthest_[count - 1].distance > gap * farthest_[count].distance) outliers = count;
     }
-    return std::span(farthest_).first(wild);
+    return std::span(farthest_).first(outliers);
   }
 
   /// Whether the first `count` are near enough to be real, if something else sets their samples apart. Farther out, the

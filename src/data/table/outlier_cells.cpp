@@ -1,4 +1,4 @@
-#include "data/table/wild_cells.hpp"
+#include "data/table/outlier_cells.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include <limits>
 #include <ranges>
 
-#include "data/pipeline/wild_values.hpp"
+#include "data/pipeline/outliers.hpp"
 
 namespace lockstep {
 namespace {
@@ -33,15 +33,15 @@ std::vector<FarthestValues> farthest_by_column(const Table& table, std::span<con
   return farthest;
 }
 
-void clip(Table& table, std::span<const int64_t> rows, size_t column, std::span<const FarValue> wild) {
-  for (const FarValue& one : wild) cell_of(table, one.id, column) = std::numeric_limits<double>::quiet_NaN();
+void clip(Table& table, std::span<const int64_t> rows, size_t column, std::span<const FarValue> outliers) {
+  for (const FarValue& one : outliers) cell_of(table, one.id, column) = std::numeric_limits<double>::quiet_NaN();
   double lowest = std::numeric_limits<double>::infinity();
   double highest = -lowest;
   for (const int64_t row : rows) {
     lowest = std::fmin(lowest, cell_of(table, row, column));
     highest = std::fmax(highest, cell_of(table, row, column));
   }
-  for (const FarValue& one : wild) cell_of(table, one.id, column) = std::clamp(one.value, lowest, highest);
+  for (const FarValue& one : outliers) cell_of(table, one.id, column) = std::clamp(one.value, lowest, highest);
 }
 
 // Whether these rows, and no others, have some category.
@@ -62,33 +62,35 @@ std::vector<int64_t> training_rows(const Table& table, std::span<const int64_t> 
   return rows;
 }
 
-Notice warn_of_clipped(const Table& table, size_t column, std::span<const FarValue> wild) {
-  const FarValue& first = wild.front();
+Notice warn_of_clipped(const Table& table, size_t column, std::span<const FarValue> outliers) {
+  const FarValue& first = outliers.front();
   return {.text = fmt::format("{}: {} is over 100 times as far out as the column's other values, so training takes it "
                               "for {}{}.\n  Correct it if it is a typing error.",
                               table.describe_cell(table.lines[first.id], table.columns[column]), first.value,
                               table.row(first.id)[column],
-                              wild.size() > 1 ? fmt::format(", and clips {} more", wild.size() - 1) : ""),
+                              outliers.size() > 1 ? fmt::format(", and clips {} more", outliers.size() - 1) : ""),
           .warning = true};
 }
 
 }  // namespace
 
-std::vector<Feature> fit_despite_wild_cells(Table& table, std::span<const int64_t> held_out,
-                                            std::vector<Notice>& warnings) {
+std::vector<Feature> fit_despite_outliers(Table& table, std::span<const int64_t> held_out,
+                                          std::vector<Notice>& warnings) {
   const std::vector<int64_t> rows = training_rows(table, held_out);
   const std::vector<FarthestValues> farthest = farthest_by_column(table, rows);
   const size_t label = table.columns.size() - 1;
   for (size_t column = 0; column <= label; ++column) {
-    const std::span<const FarValue> wild = farthest[column].wild_among(std::ssize(rows));
-    if (table.columns[column].kind != ColumnKind::number || wild.empty()) continue;
-    if (column == label && farthest[label].may_be_explained(wild.size()) && a_category_sets_apart(table, rows, wild))
+    const std::span<const FarValue> outliers = farthest[column].outliers_among(std::ssize(rows));
+    if (table.columns[column].kind != ColumnKind::number || outliers.empty()) continue;
+    if (column == label && farthest[label].may_be_explained(outliers.size()) &&
+        a_category_sets_apart(table, rows, outliers))
       continue;
-    clip(table, rows, column, wild);
-    if (column != label) warnings.push_back(warn_of_clipped(table, column, wild));
+    clip(table, rows, column, outliers);
+    if (column != label) warnings.push_back(warn_of_clipped(table, column, outliers));
   }
   std::vector<Feature> features = fit_features(table, held_out);
-  for (const FarValue& one : farthest[label].wild_among(std::ssize(rows))) cell_of(table, one.id, label) = one.value;
+  for (const FarValue& one : farthest[label].outliers_among(std::ssize(rows)))
+    cell_of(table, one.id, label) = one.value;
   return features;
 }
 
