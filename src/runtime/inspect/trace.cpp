@@ -62,15 +62,25 @@ class Tracer {
     return values;
   }
 
+  // By name, since a micro-batch of one sample has fewer kernels: it needs no sums over its samples.
+  TensorRange& next_range(const std::string& name, const std::string& op) {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    const auto next = ranges_.begin() + static_cast<ptrdiff_t>(next_);
+    auto found =
+        std::find_if(next, ranges_.end(), [&](const TensorRange& seen) { return seen.name == name && seen.op == op; });
+    if (found == ranges_.end())
+      found = ranges_.insert(next, {.name = name, .op = op, .min = infinity, .max = -infinity});
+    next_ = found - ranges_.begin() + 1;
+    return *found;
+  }
+
   bool observe(const Value& value, const std::string& op, const void* address, size_t stride = 1,
                Precision precision = Precision::fp32) {
     if (value.type.dtype != DType::f32) return true;
     forward_.world().advance("tracing a step");
     const std::vector<float> values = download(value.type, precision, address);
 
-    constexpr double infinity = std::numeric_limits<double>::infinity();
-    if (next_ == ranges_.size()) ranges_.push_back({.name = value.name, .op = op, .min = infinity, .max = -infinity});
-    TensorRange& range = ranges_[next_++];
+    TensorRange& range = next_range(value.name, op);
     for (size_t i = 0; i < values.size(); i += stride) {
       ++range.elements;
       if (std::isfinite(values[i])) {
