@@ -6,14 +6,6 @@
 
 namespace lockstep::ops {
 
-std::vector<TensorType> IdColumns::infer(std::span<const TensorType> inputs) const {
-  const Shape& ids = inputs[0].shape;
-  if (inputs[0].dtype != DType::i32 || ids.size() != 2 || count < 1 || first + count > ids[1]) {
-    refuse("needs the node ids of edges, but gets {}\n  Use data of the format \"edges\".", to_batch_string(ids));
-  }
-  return {{.shape = {ids[0], count}, .dtype = DType::i32}};
-}
-
 std::vector<TensorType> EdgeScores::infer(std::span<const TensorType> inputs) const {
   const Shape& source = inputs[0].shape;
   const Shape& ends = inputs[1].shape;

@@ -4,16 +4,6 @@
 
 namespace lockstep::ops {
 
-/// (ids i32 [n, k]) → the columns from `first` on, i32 [n, count]. It parts an edge's source from its other ends.
-struct IdColumns : NamedOp<IdColumns> {
-  static constexpr std::string_view name = "id_columns";
-  IdColumns(int64_t first_column, int64_t columns) : first(first_column), count(columns) {}
-  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
-
-  int64_t first;
-  int64_t count;
-};
-
 /// (source [n, 1, width], ends [n, k, width]) → the dot product of each end with its source [n, k]
 struct EdgeScores : NamedOp<EdgeScores> {
   static constexpr std::string_view name = "edge_scores";

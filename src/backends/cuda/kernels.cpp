@@ -54,7 +54,6 @@ constexpr std::array kernels{
     Entry{LOCKSTEP_KERNEL(conv2d_weight_gradient)},
     Entry{LOCKSTEP_KERNEL(decide)},
     Entry{LOCKSTEP_KERNEL(dropout)},
-    Entry{LOCKSTEP_KERNEL(id_columns)},
     Entry{LOCKSTEP_KERNEL(edge_scores)},
     Entry{LOCKSTEP_KERNEL(edge_scores_gradient)},
     Entry{LOCKSTEP_KERNEL(embedding)},

@@ -1,4 +1,5 @@
 #include "lockstep/ops/edges.hpp"
+#include "lockstep/ops/primitives.hpp"
 #include "model/layers/layers.hpp"
 #include "model/presets/pretrained_config.hpp"
 
@@ -15,10 +16,10 @@ LayerBuilder look_up(End end, int64_t width) {
     if (shape.size() != 2 || shape[1] < 2 || context.data().sample.target_elements() > 1) {
       refuse("needs edges, but the data has other samples\n  Use the format \"edges\".");
     }
-    const ops::IdColumns columns = end == End::source ? ops::IdColumns(0, 1) : ops::IdColumns(1, shape[1] - 1);
+    const ops::Slice columns = end == End::source ? ops::Slice(1, 0, 1) : ops::Slice(1, 1, shape[1] - 1);
     const ValueId vectors = layers::embedding(width, {.init = {Initializer::Kind::normal, 0.02}})(
         context, context.graph().add(columns, {ids}));
-    return context.reshape(vectors, {shape[0] * columns.count, width});
+    return context.reshape(vectors, {shape[0] * columns.size, width});
   };
   build.reads_ids = true;
   return build;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "lockstep/ops/edges.hpp"
 #include "lockstep/ops/embedding.hpp"
+#include "lockstep/ops/primitives.hpp"
 #include "runtime/plan/graph_copy.hpp"
 
 namespace lockstep {
@@ -25,9 +25,10 @@ std::map<ValueId, Columns> id_values(const ModelGraph& model, std::span<const Fi
     if (inputs[field].type.dtype != DType::i32) continue;
     ids[model.fields[field]] = {.field = field, .count = inputs[field].type.elements()};
     for (const Node& node : model.graph.nodes()) {
-      const auto* slice = dynamic_cast<const ops::IdColumns*>(node.op.get());
+      const auto* slice = dynamic_cast<const ops::Slice*>(node.op.get());
       if (slice == nullptr || node.inputs.front() != model.fields[field]) continue;
-      ids[node.outputs.front()] = {.field = field, .first = slice->first, .count = slice->count};
+      if (inputs[field].type.shape.size() != 1 || slice->axis != 1 || slice->step != 1) continue;
+      ids[node.outputs.front()] = {.field = field, .first = slice->begin, .count = slice->size};
     }
   }
   return ids;

@@ -128,8 +128,6 @@ void add_attention_cases(Table& table) {
 
 void add_edge_cases(Table& table) {
   RandomTensors& random = table.random;
-  table.add(ops::IdColumns(0, 1), "the source", {random.classes({37, 7}, 1000)});
-  table.add(ops::IdColumns(1, 6), "the other ends", {random.classes({37, 7}, 1000)});
   for (const Shape& shape : {Shape{1, 1, 1}, {3, 6, 19}, {211, 6, 32}}) {
     const HostTensor source = random.uniform({shape[0], 1, shape[2]});
     const HostTensor ends = random.uniform(shape);

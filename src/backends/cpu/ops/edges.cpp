@@ -1,7 +1,5 @@
 #include "lockstep/ops/edges.hpp"
 
-#include <algorithm>
-
 #include "backends/cpu/threads.hpp"
 #include "lockstep/device/kernel.hpp"
 
@@ -14,17 +12,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
-
-Kernel prepare_id_columns(const KernelRequest& request) {
-  const auto& op = request.op_as<ops::IdColumns>();
-  const Shape& ids = request.inputs[0].shape;
-  return {.launch = [=](Stream&, const KernelArguments& arguments) {
-    parallel_for_each(ids[0], ids[1], [&](int64_t row) {
-      std::copy_n(arguments.input<int32_t>(0) + (row * ids[1]) + op.first, op.count,
-                  arguments.output<int32_t>(0) + (row * op.count));
-    });
-  }};
-}
 
 Kernel prepare_edge_scores(const KernelRequest& request) {
   const int64_t edges = request.inputs[1].shape[0];
@@ -65,7 +52,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_id_columns, KernelRequest)
 LOCKSTEP_DISPATCH(prepare_edge_scores, KernelRequest)
 LOCKSTEP_DISPATCH(prepare_edge_scores_gradient, KernelRequest)
 }  // namespace lockstep::cpu

@@ -7,10 +7,6 @@
 namespace lockstep::cuda {
 namespace {
 
-__global__ void pick_columns(int64_t count, int64_t pitch, int64_t width, const int32_t* ids, int32_t* picked) {
-  for (int64_t i = grid_thread(); i < count; i += grid_threads()) picked[i] = ids[(i / width * pitch) + (i % width)];
-}
-
 struct Edges {
   explicit Edges(const Shape& all_ends) : count(all_ends[0]), ends(all_ends[1]), width(all_ends[2]) {}
 
@@ -46,15 +42,6 @@ __global__ void score_gradients(Edges edges, const float* dy, const float* sourc
 }
 
 }  // namespace
-
-Kernel prepare_id_columns(const KernelRequest& request, Context& /*context*/) {
-  const int64_t count = request.outputs[0].elements();
-  const int64_t pitch = request.inputs[0].shape[1];
-  return with_launch({}, [=, op = request.op_as<ops::IdColumns>()](const Call& call) {
-    launch(pick_columns, blocks_for(count), call.stream, count, pitch, op.count, call.input<int32_t>(0) + op.first,
-           call.output<int32_t>(0));
-  });
-}
 
 Kernel prepare_edge_scores(const KernelRequest& request, Context& /*context*/) {
   return with_launch({}, [edges = Edges(request.inputs[1].shape)](const Call& call) {

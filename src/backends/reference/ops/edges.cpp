@@ -5,18 +5,6 @@
 
 namespace lockstep::reference {
 
-Kernel prepare_id_columns(const KernelRequest& request) {
-  const auto& op = request.op_as<ops::IdColumns>();
-  const int64_t columns = request.inputs[0].shape[1];
-  const int64_t count = request.outputs[0].elements();
-  return {.launch = [=](Stream&, const KernelArguments& arguments) {
-    for (int64_t i = 0; i < count; ++i) {
-      arguments.output<int32_t>(0)[i] =
-          arguments.input<int32_t>(0)[(i / op.count * columns) + op.first + (i % op.count)];
-    }
-  }};
-}
-
 Kernel prepare_edge_scores(const KernelRequest& request) {
   const int64_t ends = request.inputs[1].shape[1];
   const int64_t width = request.inputs[1].shape[2];
