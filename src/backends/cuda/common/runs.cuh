@@ -32,8 +32,8 @@ struct Run<1> {
   __device__ void store(Results tensor, const Floats<1>& values) const { tensor.set(first, values[0]); }
 };
 
-/// Deals the runs of `range` to `threads` threads, at least `wide_lanes` of them, and visits those of number `thread`
-/// in rising order.
+/// Interleaves the runs of `range` among `threads` threads, at least `wide_lanes` of them, and visits those of number
+/// `thread` in rising order.
 template <typename Visit>
 __device__ void for_each_run(const Range& range, int64_t thread, int64_t threads, Visit visit) {
   const int64_t wide_begin = std::min(round_up<int64_t>(range.begin, wide_lanes), range.end);
@@ -45,7 +45,7 @@ __device__ void for_each_run(const Range& range, int64_t thread, int64_t threads
   if (wide_end + thread < range.end) visit(Run<1>{wide_end + thread});
 }
 
-/// Deals a whole tensor to the grid, which `blocks_for_wides` sizes.
+/// A grid-stride loop over a whole tensor, on a grid that `blocks_for_wides` sizes.
 template <typename Visit>
 __device__ void for_each_run(int64_t count, Visit visit) {
   for_each_run(Range{0, count}, grid_thread(), grid_threads(), visit);

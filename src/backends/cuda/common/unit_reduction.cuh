@@ -21,7 +21,7 @@ __device__ Lanes<float> load_columns(Values tensor, int64_t first) {
   }
 }
 
-/// Takes the tensor as [outer, columns], and deals its rows to `slices` in turn. A thread keeps `Width` columns of one
+/// Takes the tensor as [outer, columns], and interleaves its rows among `slices`. A thread keeps `Width` columns of one
 /// slice, so that neighbouring threads read neighbouring memory, whatever the layout.
 template <int Width, typename Reducer>
 __global__ void reduce_slices(Values tensor, Values second, Rows rows, int64_t slices, Reducer reducer,

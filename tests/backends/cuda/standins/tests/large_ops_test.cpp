@@ -7,11 +7,13 @@
 #include "lockstep/backends/reference/backend.hpp"
 #include "lockstep/ops/attention.hpp"
 #include "lockstep/ops/dropout.hpp"
+#include "lockstep/ops/elementwise.hpp"
 #include "lockstep/ops/embedding.hpp"
 #include "lockstep/ops/layer_norm.hpp"
 #include "lockstep/ops/loss.hpp"
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/pool2d.hpp"
+#include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/reshape.hpp"
 #include "lockstep/ops/statistics.hpp"
 #include "lockstep/ops/update.hpp"
@@ -63,6 +65,23 @@ TEST_CASE("kernels go on past the largest grid") {
   check_rows(table);
 }
 
+TEST_CASE("the primitives go on past the largest grid, and past the largest batch of one call of cuBLASLt") {
+  constexpr int64_t blocks = cuda::max_blocks + 3;
+  constexpr int64_t threads = blocks * cuda::block_threads;
+  test::Table table;
+  test::RandomTensors& random = table.random;
+  const ops::ScalarProgram copy{.instructions = {{ops::ScalarOp::input}}, .outputs = {0}};
+  table.add(ops::Elementwise(copy, {threads, 4}), "quads", {random.uniform({threads, 1})});
+  table.add(ops::Permute({0, 2, 1}), "tiles", {random.uniform({blocks, 8, 9})});
+  table.add(ops::Slice(1, 1, 1), "elements", {random.uniform({threads, 2})});
+  table.add(ops::Softmax(1), "a thread to a line", {random.uniform({threads, 2})}, {1e-6});
+  table.add(ops::Reduce(ops::ReduceOp::max, 1), "a thread to a line", {random.uniform({threads, 2})});
+  table.add(ops::Gather(1), "lines", {random.uniform({threads, 2}), random.classes({threads, 1}, 2)});
+  table.add(ops::ScatterAdd(1, 2), "lines", {random.uniform({threads, 1}), random.classes({threads, 1}, 2)});
+  table.add(ops::Matmul(), "three calls", {random.ties({65539, 1, 3}), random.ties({65539, 3, 2})});
+  check_rows(table);
+}
+
 TEST_CASE("an embedding's gradient sorts more tokens than a block holds, whether ids are rare or common") {
   test::Table table;
   for (const int64_t rows : {3, 50257}) {
@@ -72,13 +91,13 @@ TEST_CASE("an embedding's gradient sorts more tokens than a block holds, whether
   check_rows(table);
 }
 
-TEST_CASE("cuDNN's attention gradient takes a batch in shares when its scores would not fit") {
+TEST_CASE("cuDNN's attention gradient takes a batch in chunks when its scores would not fit") {
   // cuDNN pads each head's scores to 128×128, so these would take more than a gibibyte.
   const ops::AttentionOptions options{.heads = 2, .causal = true};
   test::Table table;
   const HostTensor qkv = table.random.ties({16386, 2, 48});
   const auto saved = test::outputs_of(*reference::make_backend(), test::make_case(ops::Attention(options), "", {qkv}));
-  table.add(ops::AttentionGradient(options), "two shares",
+  table.add(ops::AttentionGradient(options), "two chunks",
             {table.random.ties(saved[0].type.shape), qkv, saved[0], saved[1]}, {0.02});
   check_rows(table, {.bf16 = true});
 }
