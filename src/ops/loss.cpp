@@ -22,14 +22,17 @@ Shape without_unit_axes(const Shape& shape) {
 
 std::vector<TensorType> elementwise_loss_outputs(std::span<const TensorType> inputs, bool with_gradient) {
   expect(inputs[1].dtype == DType::f32, "elementwise targets are floats");
-  if (without_unit_axes(inputs[0].shape) != without_unit_axes(inputs[1].shape)) {
-    refuse("needs an output of the targets' shape {}, but the model gives {}\n  Change the last layer's size.",
-           to_batch_string(inputs[1].shape), to_batch_string(inputs[0].shape));
-  }
+  check_fits_targets(inputs[0].shape, inputs[1].shape);
   return loss_outputs(inputs[0].shape.at(0), inputs[0], with_gradient);
 }
 
 }  // namespace
+
+void check_fits_targets(const Shape& output, const Shape& targets) {
+  if (without_unit_axes(output) == without_unit_axes(targets)) return;
+  refuse("needs an output of the targets' shape {}, but the model gives {}\n  Change the last layer's size.",
+         to_batch_string(targets), to_batch_string(output));
+}
 
 std::vector<TensorType> CrossEntropy::infer(std::span<const TensorType> inputs) const {
   Shape logits = inputs[0].shape;

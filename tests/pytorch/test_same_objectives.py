@@ -77,3 +77,26 @@ def test_scores_with_the_classes_before_the_length_train_as_in_pytorch(lockstep)
     changes = {"model.layers": [*layers, {"type": "flatten", "start_dim": 2}]}
     samples = images, masks.flatten(1)
     assert_twins(lockstep, changes, model.append(nn.Flatten(2)), samples, loss_of=functional.cross_entropy)
+
+
+REGRESSIONS = [({"type": "l1"}, functional.l1_loss)]
+
+
+@pytest.mark.parametrize(("loss", "loss_of"), REGRESSIONS)
+@pytest.mark.parametrize(("changes", "ranks"), [({"device": "reference"}, None), ({"train.micro_batch": 1}, 2)])
+def test_regressions_train_and_score_as_in_pytorch(lockstep, loss, loss_of, changes, ranks):
+    torch.manual_seed(0)
+    images, targets = torch.randn(STEPS * BATCH, 2, 4, 5), torch.randn(STEPS * BATCH, 3, 4, 5).double()
+    layers, model = segmenter(3)
+    held_out = lockstep.npy(images[:7], targets[:7], name="eval")
+    changes = changes | {"model.layers": layers, "loss": loss, "data.eval": held_out}
+    run = assert_twins(lockstep, changes, model, (images, targets), loss_of=loss_of, ranks=ranks)
+
+    assert run.steps()[1]["targets"] == targets[:BATCH].numel()
+    outputs, truth = model(images[:7].double()), targets[:7]
+    expected = {
+        "loss": loss_of(outputs, truth).item(),
+        "mae": functional.l1_loss(outputs, truth).item(),
+        "rmse": functional.mse_loss(outputs, truth).sqrt().item(),
+    }
+    assert {key: run.events("eval")[-1][key] for key in expected} == pytest.approx(expected, abs=1e-4)

@@ -44,6 +44,9 @@ struct CrossEntropy : NamedOp<CrossEntropy> {
   bool with_gradient;
 };
 
+/// Refuses an output whose shape differs from the targets' in more than axes of one, which PyTorch would broadcast.
+void check_fits_targets(const Shape& output, const Shape& targets);
+
 /// (prediction [n, ...], target of as many elements) → (a term for each sample, optionally dprediction)
 /// A term sums its sample's squared errors, and has no hits.
 struct SquaredError : NamedOp<SquaredError> {
