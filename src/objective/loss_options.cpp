@@ -25,6 +25,7 @@ constexpr std::array table{
     Row{LOCKSTEP_LOSS(cross_entropy)},
     Row{LOCKSTEP_LOSS(mse)},
     Row{LOCKSTEP_LOSS(l1)},
+    Row{LOCKSTEP_LOSS(huber)},
     Row{LOCKSTEP_LOSS(bce_with_logits)},
     Row{LOCKSTEP_LOSS(negative_sampling), "node_embedding"},
 };

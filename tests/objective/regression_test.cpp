@@ -20,6 +20,13 @@ TEST_CASE("under l1, chance is what the training median scores") {
   CHECK(chance.eval_loss == Approx(3));
 }
 
+TEST_CASE("under huber, chance is at neither the mean nor the median") {
+  const LossOptions loss = loss_of(R"("type": "huber", "delta": 2)");
+  const ChanceLevel chance = fitted(loss, {1}, {1})->chance(data_of<float>(loss, {0, 0, 9}), std::nullopt);
+  // At 1, the two near targets pull with 1 each, and the far one with delta.
+  CHECK(chance.loss == Approx((0.5 + 0.5 + (2 * (8 - 1))) / 3));
+}
+
 TEST_CASE("errors are measured in the label's own units, over all ranks") {
   const auto objective = fitted(loss_of(R"("type": "l1")"), {1}, {1});
   const auto metrics =

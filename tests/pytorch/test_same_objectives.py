@@ -79,7 +79,10 @@ def test_scores_with_the_classes_before_the_length_train_as_in_pytorch(lockstep)
     assert_twins(lockstep, changes, model.append(nn.Flatten(2)), samples, loss_of=functional.cross_entropy)
 
 
-REGRESSIONS = [({"type": "l1"}, functional.l1_loss)]
+REGRESSIONS = [
+    ({"type": "l1"}, functional.l1_loss),
+    ({"type": "huber", "delta": 0.7}, partial(functional.huber_loss, delta=0.7)),
+]
 
 
 @pytest.mark.parametrize(("loss", "loss_of"), REGRESSIONS)
