@@ -145,7 +145,9 @@ def test_cached_decoding_through_rms_norm_and_a_gate_gives_pytorchs_text(lockste
     run = lockstep.config({"data.train": tokens, "model.layers": layers, "train.steps": 2})
     lockstep.train(run)
     mix = nn.MultiheadAttention(8, 2, batch_first=True)
-    model = nn.ModuleDict({"tokens": nn.Embedding(128, 8), "mix": mix, "norm": nn.RMSNorm(8), "head": nn.Linear(8, 128)})
+    model = nn.ModuleDict(
+        {"tokens": nn.Embedding(128, 8), "mix": mix, "norm": nn.RMSNorm(8), "head": nn.Linear(8, 128)}
+    )
     model.load_state_dict(load_file(run.checkpoint() / "model.safetensors"))
 
     ids = list(b"abc")
