@@ -5,6 +5,7 @@
 #include "lockstep/ops/embedding.hpp"
 #include "lockstep/ops/layer_norm.hpp"
 #include "lockstep/ops/loss.hpp"
+#include "lockstep/ops/norms.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -175,6 +176,16 @@ void add_loss_cases(Table& table) {
             {random.uniform({1, 2, 50257}, -9, 9), random.classes({1, 2}, 50257)}, {tolerance});
 }
 
+void add_composite_norm_cases(Table& table) {
+  RandomTensors random;
+  table.add(ops::RmsNorm(1e-5), "a sequence", {random.uniform({2, 3, 19}), random.uniform({19})}, {tolerance, 2});
+  table.add(ops::RmsNorm(1e-5), "no weight", {random.uniform({5, 7})}, {tolerance, 1});
+  table.add(ops::GroupNorm(2, 1e-5), "images", {random.uniform({2, 6, 3, 5}), random.uniform({6}), random.uniform({6})},
+            {tolerance, 3});
+  // The mean of squares less the squared mean would be off by a tenth.
+  table.add(ops::GroupNorm(2, 1e-5), "far from 0", {random.uniform({4, 64}, 999, 1001)}, {1e-3});
+}
+
 }  // namespace
 
 void add_token_cases(Table& table) {
@@ -183,6 +194,7 @@ void add_token_cases(Table& table) {
   add_attention_cases(table);
   add_edge_cases(table);
   add_loss_cases(table);
+  add_composite_norm_cases(table);
 }
 
 }  // namespace lockstep::test
