@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <vector>
 
 #include "gpu/gpu.hpp"
 #include "libraries/cublas_lt.hpp"
@@ -103,12 +104,16 @@ void multiply(const Problem& problem, const Algorithm& algorithm, const Operands
     return static_cast<double>(algorithm.rounds_to_tf32 != 0 ? round_to_tf32(value) : value);
   };
   const auto [m, n, k] = problem.sizes();
+  // Each element is read and rounded once, and not once for each product.
+  std::vector<double> a_rows(m * k);
+  std::vector<double> b_column(k);
+  for (int64_t i = 0; i < m * k; ++i) a_rows[i] = element(operands.a, problem.a, problem.transposes_a(), i / k, i % k);
   for (int64_t column = 0; column < n; ++column) {
+    for (int64_t i = 0; i < k; ++i) b_column[i] = element(operands.b, problem.b, problem.transposes_b(), i, column);
     for (int64_t row = 0; row < m; ++row) {
       double sum = 0;
       for (int64_t i = 0; i < k; ++i) {
-        sum += element(operands.a, problem.a, problem.transposes_a(), row, i) *
-               element(operands.b, problem.b, problem.transposes_b(), i, column);
+        sum += a_rows[(row * k) + i] * b_column[i];
         if (algorithm.rounds_each_sum != 0) sum = __bfloat162float(__float2bfloat16_rn(static_cast<float>(sum)));
       }
       sum *= operands.alpha;

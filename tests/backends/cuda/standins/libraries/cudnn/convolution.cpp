@@ -21,6 +21,13 @@ std::array<Index, 3> shapes_of(const CudnnGraph& graph) {
   return by_role(graph, graph.inputs[0].dimensions, graph.inputs[1].dimensions, graph.outputs[0].dimensions);
 }
 
+/// Most of the op test's time is spent here.
+void add_products(const double* first, const double* second, double* result, std::array<int64_t, 3> steps,
+                  int64_t count) {
+  const auto [first_step, second_step, result_step] = steps;
+  for (int64_t i = 0; i < count; ++i) result[i * result_step] += first[i * first_step] * second[i * second_step];
+}
+
 }  // namespace
 
 bool supports_convolution(const CudnnGraph& graph) {
@@ -52,16 +59,20 @@ void convolve(const CudnnGraph& graph, const std::vector<Array>& inputs, std::ve
   const std::array roles = by_role(graph, 0, 1, 2);
   const std::array arrays = by_role(graph, inputs.data(), &inputs[1], static_cast<const Array*>(outputs.data()));
   const int64_t filters_per_group = weight[0] / (x[1] / weight[1]);
+  // From one input channel to the next.
+  std::array<int64_t, 3> steps{};
+  steps[roles[0]] = x[2] * x[3];
+  steps[roles[1]] = weight[2] * weight[3];
   for_each_index(shapes[2], [&](const Index& y) {
-    for_each_index({1, weight[1], weight[2], weight[3]}, [&](const Index& tap) {
+    for_each_index({1, 1, weight[2], weight[3]}, [&](const Index& tap) {
       const int64_t row = (y[2] * graph.stride[0]) - graph.padding[0] + (tap[2] * graph.dilation[0]);
       const int64_t column = (y[3] * graph.stride[1]) - graph.padding[1] + (tap[3] * graph.dilation[1]);
       if (row < 0 || row >= x[2] || column < 0 || column >= x[3]) return;
       std::array<int64_t, 3> at{};
-      at[roles[0]] = arrays[0]->offset({y[0], (y[1] / filters_per_group * weight[1]) + tap[1], row, column});
-      at[roles[1]] = arrays[1]->offset({y[1], tap[1], tap[2], tap[3]});
+      at[roles[0]] = arrays[0]->offset({y[0], y[1] / filters_per_group * weight[1], row, column});
+      at[roles[1]] = arrays[1]->offset({y[1], 0, tap[2], tap[3]});
       at[roles[2]] = arrays[2]->offset(y);
-      outputs[0].values[at[2]] += inputs[0].values[at[0]] * inputs[1].values[at[1]];
+      add_products(&inputs[0].values[at[0]], &inputs[1].values[at[1]], &outputs[0].values[at[2]], steps, weight[1]);
     });
   });
 }
