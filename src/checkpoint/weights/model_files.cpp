@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t max_config_bytes = size_t{1} << 30;
+constexpr size_t max_model_config_bytes = size_t{1} << 30;
 constexpr size_t max_names_bytes = size_t{1} << 36;
 
 bool is_there(const fs::path& path) {
@@ -24,7 +24,7 @@ bool is_there(const fs::path& path) {
 
 Json read_object(const fs::path& file) {
   if (!is_there(file)) return Json::object();
-  Json content = parse_json(read_file(file, max_config_bytes, ExitCode::bad_input), file.string());
+  Json content = parse_json(read_file(file, max_model_config_bytes, ExitCode::bad_input), file.string());
   if (!content.is_object()) refuse("{} must be one JSON object, in braces.", file.string());
   return content;
 }

@@ -49,7 +49,7 @@ void add_average(Table& table, std::string_view what, const Shape& x, const ops:
             {table.random.uniform({x[0], x[1], positions[0], positions[1]})}, {tolerance});
 }
 
-void add_average_cases(Table& table) {
+void add_average_pool_cases(Table& table) {
   const ops::Window halving{.size = {2, 2}, .stride = {2, 2}};
   const ops::Window overlapping{.size = {3, 3}, .stride = {2, 2}, .padding = {1, 1}};
   add_average(table, "one of everything", {1, 1, 1, 1}, {});
@@ -112,7 +112,7 @@ void add_normalize_cases(Table& table) {
 
 void add_image_cases(Table& table) {
   add_batch_norm_cases(table);
-  add_average_cases(table);
+  add_average_pool_cases(table);
   add_concat_cases(table);
   add_normalize_cases(table);
 }

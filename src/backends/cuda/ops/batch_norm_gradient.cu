@@ -43,7 +43,7 @@ struct GradientSums : Sum {
 };
 
 // Without `x`, the statistics are constants.
-__global__ void input_gradients(Units shape, const Coefficients* coefficients, Values dy, Values x, Results dx) {
+__global__ void batch_input_gradients(Units shape, const Coefficients* coefficients, Values dy, Values x, Results dx) {
   for_each_quad(shape.count(), [&](const Quad& quad) {
     Lanes<float> values = quad.load(dy);
     const Lanes<float> inputs = x ? quad.load(x) : Lanes<float>{};
@@ -68,13 +68,13 @@ Kernel like_x(const KernelRequest& request, Precision dy, size_t workspace_bytes
           .accumulated = request.accumulated_from(1)};
 }
 
-Units channels_of(const KernelRequest& request) {
+Units channels_of_x(const KernelRequest& request) {
   return units_of(request.inputs[1].shape, 1, request.input_layouts[1]);
 }
 
 // Only a frozen layer has `eps`.
 Kernel own_kernel(const KernelRequest& request, std::optional<double> eps) {
-  const Units units = channels_of(request);
+  const Units units = channels_of_x(request);
   const UnitReduction<GradientSums> sums(units);
   const size_t bytes = sums.workspace_bytes() + (units.units * sizeof(Coefficients));
   return with_launch(like_x(request, request.input_precisions[0], bytes), [=](const Call& call) {
@@ -90,13 +90,13 @@ Kernel own_kernel(const KernelRequest& request, std::optional<double> eps) {
               .dbias = call.sums(2),
               .coefficients = coefficients},
              call.values(1));
-    launch(input_gradients, blocks_for_quads(units.count()), call.stream, units, coefficients, call.values(0),
+    launch(batch_input_gradients, blocks_for_quads(units.count()), call.stream, units, coefficients, call.values(0),
            eps ? Values() : call.values(1), call.results(0));
   });
 }
 
 const CudnnPlan* find_plan(const KernelRequest& request, Context& context, std::string& why_not) {
-  const Units units = channels_of(request);
+  const Units units = channels_of_x(request);
   if (!suits_cudnn_batch_norm(units, why_not)) return nullptr;
   const CudnnTensor x = describe(request.inputs[1].shape, Layout::channels_last, request.input_precisions[1]);
   const CudnnTensor channels = describe({1, units.units}, Layout::channels_last);
@@ -115,7 +115,7 @@ __global__ void put_sums(int64_t channels, const float* sums, Sums dweight, Sums
 
 // cuDNN overwrites its outputs, so to accumulate, it writes the parameters' gradients to the workspace.
 Kernel cudnn_kernel(const KernelRequest& request, const CudnnPlan& plan) {
-  const int64_t channels = channels_of(request).units;
+  const int64_t channels = channels_of_x(request).units;
   const size_t sums_bytes = round_up(2 * channels * sizeof(float), buffer_alignment);
   return with_launch(
       like_x(request, request.input_precisions[1], sums_bytes + plan.workspace_bytes()), [=, &plan](const Call& call) {

@@ -9,7 +9,7 @@ namespace lockstep::cuda {
 namespace {
 
 /// `width` neighbouring columns of two row-major matrices that have the same count of rows.
-struct Columns {
+struct ColumnRange {
   struct Place {
     int64_t pitch = 0;  ///< The matrix's whole width.
     int64_t first = 0;
@@ -21,7 +21,7 @@ struct Columns {
   Place to;
 };
 
-__global__ void copy_each(Columns columns, Values from, Results to) {
+__global__ void copy_each(ColumnRange columns, Values from, Results to) {
   for (int64_t i = grid_thread(); i < columns.rows * columns.width; i += grid_threads()) {
     const int64_t row = i / columns.width;
     const int64_t column = i % columns.width;
@@ -35,14 +35,14 @@ Layout layout_for(const KernelRequest& request, size_t axis) {
 }
 
 // From a part to where it lies in the whole: `size` positions from `begin` on.
-Columns part_of(const Units& whole, int64_t begin, int64_t size) {
+ColumnRange part_of(const Units& whole, int64_t begin, int64_t size) {
   return {.rows = whole.outer,
           .width = size * whole.inner,
           .from = {.pitch = size * whole.inner},
           .to = {.pitch = whole.units * whole.inner, .first = begin * whole.inner}};
 }
 
-void copy_columns(cudaStream_t stream, const Columns& columns, Values from, Results to) {
+void copy_columns(cudaStream_t stream, const ColumnRange& columns, Values from, Results to) {
   launch(copy_each, blocks_for(columns.rows * columns.width), stream, columns, from, to);
 }
 
@@ -52,7 +52,7 @@ Kernel prepare_concat(const KernelRequest& request, Context& /*context*/) {
   const size_t axis = request.op_as<ops::Concat>().axis;
   const Layout layout = layout_for(request, axis);
   const Units whole = units_of(request.outputs[0].shape, axis, layout);
-  std::vector<Columns> parts;
+  std::vector<ColumnRange> parts;
   int64_t begin = 0;
   for (const TensorType& input : request.inputs) {
     parts.push_back(part_of(whole, begin, input.shape[axis]));

@@ -40,13 +40,13 @@ struct Softmax {
 };
 
 // What a team exchanges. It has no initialisers, since it lies in shared memory.
-struct Largest {
+struct LargestLogit {
   float logit;
   int32_t column;
 };
 
 struct FirstLargest {
-  __device__ Largest operator()(const Largest& a, const Largest& b) const {
+  __device__ LargestLogit operator()(const LargestLogit& a, const LargestLogit& b) const {
     return b.logit > a.logit || (b.logit == a.logit && b.column < a.column) ? b : a;
   }
 };
@@ -56,7 +56,7 @@ __device__ Softmax softmax_of(Values logits, const Range& row) {
   Softmax mine;
   for_each_run(row, Team::member(), Team::threads,
                [&](const auto& run) { mine.take(run.load(logits), static_cast<int32_t>(run.first - row.begin)); });
-  const Largest largest = Team::reduce(Largest{mine.largest, mine.column}, FirstLargest());
+  const LargestLogit largest = Team::reduce(LargestLogit{mine.largest, mine.column}, FirstLargest());
   Softmax all{.largest = largest.logit, .column = largest.column};
   all.sum = Team::reduce(mine.sum_at(all.shift()), Sum());
   return all;

@@ -7,7 +7,7 @@
 namespace lockstep::cuda {
 namespace {
 
-struct Problem {
+struct DropoutProblem {
   int64_t count;
   int64_t sample_size;
   uint64_t layer;
@@ -15,7 +15,7 @@ struct Problem {
   float scale;
 };
 
-__global__ void drop(Problem problem, Values x, const uint64_t* sample_keys, Results y) {
+__global__ void drop(DropoutProblem problem, Values x, const uint64_t* sample_keys, Results y) {
   for_each_quad(problem.count, [&](const Quad& quad) {
     Lanes<float> values = quad.load(x);
     int64_t sample = quad.first / problem.sample_size;
@@ -37,11 +37,11 @@ __global__ void drop(Problem problem, Values x, const uint64_t* sample_keys, Res
 Kernel prepare_dropout(const KernelRequest& request, Context& /*context*/) {
   const auto& op = request.op_as<ops::Dropout>();
   const TensorType& x = request.inputs[0];
-  const Problem problem{.count = x.elements(),
-                        .sample_size = x.elements() / x.shape[0],
-                        .layer = op.layer,
-                        .threshold = op.threshold(),
-                        .scale = op.scale()};
+  const DropoutProblem problem{.count = x.elements(),
+                               .sample_size = x.elements() / x.shape[0],
+                               .layer = op.layer,
+                               .threshold = op.threshold(),
+                               .scale = op.scale()};
   Kernel kernel = following_input(request, Layout::row_major);
   kernel.may_overwrite_input = true;
   return with_launch(std::move(kernel), [problem](const Call& call) {
