@@ -19,7 +19,7 @@ endif()
 
 # A room may use only the rooms before it.
 set(LOCKSTEP_ROOMS
-    core system io tokenizer graph data guard checkpoint ops objective device model compile watchdog comm
+    core system io tokenizer graph data guard checkpoint ops objective device model optimizer compile watchdog comm
     backends/reference backends/cpu backends/cuda
     runtime observe setup evaluate train predict generate export planning init launch doctor cli api)
 

@@ -21,6 +21,7 @@ LedgerFile from_json_object(const Json& object) {
   LedgerFile content{.ledger = {.rollbacks = count_in(object.at("rollbacks")),
                                 .lr_scale = object.at("lr_scale").get<double>(),
                                 .cut_from = object.value("cut_from", 0.0),
+                                .cut_group_rates = object.value("cut_group_rates", std::vector<double>()),
                                 .drills = object.at("drills").get<std::vector<std::string>>(),
                                 .actions = object.at("actions").get<std::vector<std::string>>()}};
   if (object.contains("rolling_back_to")) content.rolling_back_to = count_in(object.at("rolling_back_to"));
@@ -49,6 +50,7 @@ void write_ledger(const std::filesystem::path& file, const LedgerFile& content) 
                  {"cut_from", content.ledger.cut_from},
                  {"drills", content.ledger.drills},
                  {"actions", content.ledger.actions}};
+  if (!content.ledger.cut_group_rates.empty()) object["cut_group_rates"] = content.ledger.cut_group_rates;
   if (content.rolling_back_to) object["rolling_back_to"] = *content.rolling_back_to;
   write_file_atomically(file, object.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n');
 }

@@ -115,7 +115,7 @@ double clipped_norm(const Run& run, const StepReport& spike, double excess) {
   const int64_t beyond_lone = recurrence_with(run, spike.step).most - most_lone_spikes;
   if (beyond_lone > 0) norm *= std::pow(100.0, static_cast<double>(beyond_lone));
   // Adam bounds each weight's step by itself. SGD gets Polyak's step, which to first order takes the loss to 0.
-  const double full_rate = spike.learning_rate / std::max(1 - run.facts.momentum, 0.01);
+  const double full_rate = spike.learning_rate * run.facts.top_lr_scale / std::max(1 - run.facts.momentum, 0.01);
   const double polyak = spike.loss / (full_rate * spike.grad_norm);
   if (!run.facts.adaptive && polyak > 0) norm = std::min(norm, polyak);
   return std::min(norm, spike.grad_norm);

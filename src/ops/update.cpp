@@ -6,35 +6,39 @@
 
 namespace lockstep::ops {
 
-std::vector<TensorType> Update::infer(std::span<const TensorType> inputs) const {
-  expect(inputs.size() == 3 + rule.moments(), "an update has its optimizer's moments");
-  std::vector<TensorType> outputs{record_type<UpdateEffect>()};
-  for (const TensorType& flat : inputs.subspan(2)) {
-    expect(flat == inputs[1], "the flat buffers have one size");
-    outputs.push_back(flat);
-  }
-  if (leaves_changes) outputs.push_back(inputs[1]);
-  return outputs;
-}
-
-std::vector<DecayRange> Update::stretches(int64_t count, int64_t longest) const {
-  std::vector<DecayRange> all;
-  int64_t done = 0;
-  const auto cover_up_to = [&](int64_t end, double weight_decay) {
-    for (; done < end; done += all.back().elements.size) {
-      all.push_back(
-          {.elements = {.offset = done, .size = std::min(longest, end - done)}, .weight_decay = weight_decay});
+std::vector<UpdateRange> UpdateScope::chunks(int64_t longest) const {
+  std::vector<UpdateRange> all;
+  for (const auto& [elements, state_offset, weight_decay] : ranges) {
+    for (int64_t done = 0; done < elements.size; done += longest) {
+      all.push_back({.elements = {.offset = elements.offset + done, .size = std::min(longest, elements.size - done)},
+                     .state_offset = state_offset + done,
+                     .weight_decay = weight_decay});
     }
-  };
-  for (const auto [offset, size] : undecayed) {
-    cover_up_to(offset, rule.weight_decay);
-    cover_up_to(std::min(count, round_up<int64_t>(offset + size, 64)), 0);
   }
-  cover_up_to(count, rule.weight_decay);
   return all;
 }
 
-std::vector<TensorType> MoveAverages::infer(std::span<const TensorType> inputs) const {
+std::vector<TensorType> Update::infer(std::span<const TensorType> inputs) const {
+  expect(inputs.size() == 4 + state_tensors, "an update has its optimizer's state");
+  expect(inputs[2] == inputs[3], "each weight has a gradient");
+  for (const UpdateRange& range : scope.ranges) {
+    expect(range.elements.offset + range.elements.size <= inputs[3].elements(), "an update stays within the weights");
+    for (const TensorType& state : inputs.subspan(4))
+      expect(range.state_offset + range.elements.size <= state.elements(), "an update stays within its state");
+  }
+  return {inputs.begin() + 1, inputs.end()};
+}
+
+std::vector<TensorType> StepScalars::infer(std::span<const TensorType> /*inputs*/) const {
+  return std::vector<TensorType>(3);
+}
+
+std::vector<TensorType> MovingAverage::infer(std::span<const TensorType> inputs) const {
+  expect(inputs[1] == inputs[2], "each value has an average");
+  return {inputs[2]};
+}
+
+std::vector<TensorType> UpdateStatistics::infer(std::span<const TensorType> inputs) const {
   expect(inputs[1] == inputs[2], "each running statistic has a sum");
   return {inputs[2]};
 }

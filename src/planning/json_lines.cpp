@@ -38,6 +38,10 @@ std::string to_json_line(const RunPlan& plan) {
                                 {"forward_flops", layer.forward_flops},
                                 {"backward_flops", layer.backward_flops}});
   }
+  for (const GroupSummary& group : plan.groups) {
+    object["optimizer_groups"].push_back(
+        {{"key", group.key}, {"type", group.type}, {"lr", group.lr}, {"tensors", group.tensors}});
+  }
   object["buckets"] = Json::array();
   for (const BucketSummary& bucket : plan.forecast.buckets) {
     object["buckets"].push_back({{"bytes", bucket.bytes},
@@ -63,6 +67,7 @@ std::string to_json_line(const RunPlan& plan) {
 std::string to_json_line(const RangeTest& test) {
   Json object{
       {"suggested_lr", test.suggestion.lr}, {"config_lr", test.config_lr}, {"loss_fell", test.suggestion.loss_fell}};
+  for (const auto& [key, lr] : test.settings) object["suggested_settings"][key] = lr;
   for (const auto& [lr, loss] : test.losses) object["points"].push_back({{"lr", lr}, {"loss", loss}});
   return as_line(object);
 }

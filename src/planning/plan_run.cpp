@@ -59,6 +59,19 @@ std::vector<LayerSummary> summarise_layers(const RunSetup& task) {
   return layers;
 }
 
+std::vector<GroupSummary> summarise_groups(const RunSetup& task) {
+  const OptimizerOptions& optimizer = task.options.optimizer;
+  std::vector<GroupSummary> groups;
+  for (const ParameterGroup& group : optimizer.groups) {
+    groups.push_back({.key = group.key, .type = group.type, .lr = group.lr});
+    for (const Parameter& parameter : task.model.parameters()) {
+      if (parameter.role == Role::trained && &optimizer.group_of(parameter) == &group)
+        groups.back().tensors.push_back(parameter.name);
+    }
+  }
+  return groups;
+}
+
 std::vector<std::vector<int64_t>> ids_by_rank(const RunSetup& task, int64_t step, int ranks) {
   const Workload workload = task.workload();
   std::vector<std::vector<int64_t>> ids(ranks);
@@ -190,6 +203,7 @@ RunPlan plan_run(const Environment& environment, const RunOptions& options, cons
                .steps_per_epoch = task.sampler.steps_per_epoch(),
                .total_steps = task.total_steps(),
                .schedule = sample_schedule(task.schedule),
+               .groups = summarise_groups(task),
                .on_host = device.backend->is_host()};
   for (const LayerSummary& layer : plan.layers) {
     plan.flops_per_step += (layer.forward_flops + layer.backward_flops) * static_cast<double>(plan.global_batch);

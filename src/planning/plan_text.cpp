@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/observe/figures.hpp"
@@ -64,6 +65,23 @@ std::string schedule_of(const RunPlan& plan) {
   return "Learning rate, by step\n" + draw({.curve = plan.schedule, .height = 5});
 }
 
+std::string groups_of(const RunPlan& plan) {
+  constexpr size_t width = 100;
+  if (plan.groups.size() < 2) return "";
+  std::string text = "\nOptimizer groups, whose rates all follow the schedule\n";
+  for (const GroupSummary& group : plan.groups) {
+    text += fmt::format("  {}: {} at a rate of {:g}, for {}\n", group.key, group.type, group.lr,
+                        count_of(std::ssize(group.tensors), "tensor"));
+    std::string line;
+    for (const std::string& name : group.tensors) {
+      if (!line.empty() && line.size() + name.size() > width) text += "    " + std::exchange(line, "") + ",\n";
+      line += (line.empty() ? "" : ", ") + printable(name);
+    }
+    if (!line.empty()) text += "    " + line + "\n";
+  }
+  return text;
+}
+
 std::string buckets_of(const RunPlan& plan) {
   std::vector<TextRow> rows{{"bucket", "size", "tensors", ""}};
   for (const BucketSummary& bucket : plan.forecast.buckets) {
@@ -112,7 +130,8 @@ std::string scaling_of(const RunPlan& plan) {
 
 std::string to_text(const RunPlan& plan) {
   return fmt::format("{}{}\n{}\n{}\n{}\n{}{}", layers_of(plan), describe_slow_paths(plan.forecast.slow_paths),
-                     samples_of(plan), schedule_of(plan), buckets_of(plan), memory_of(plan), scaling_of(plan));
+                     samples_of(plan), schedule_of(plan) + groups_of(plan), buckets_of(plan), memory_of(plan),
+                     scaling_of(plan));
 }
 
 }  // namespace lockstep

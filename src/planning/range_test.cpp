@@ -59,6 +59,19 @@ Curve sweep(const Environment& environment, const RunSetup& task, Runtime& runti
   return losses;
 }
 
+// The sweep has scaled every group's rate alike.
+std::vector<RateSetting> settings_for(double rate, const OptimizerOptions& optimizer) {
+  std::vector<RateSetting> settings;
+  for (size_t index = 0; index < optimizer.groups.size(); ++index) {
+    const ParameterGroup& group = optimizer.groups[index];
+    if (group.inherits_lr || optimizer.lr_scale(group) == 0) continue;
+    const bool is_outer = index + 1 == optimizer.groups.size();
+    settings.push_back({.key = is_outer ? "optimizer.lr" : fmt::format("optimizer.groups.{}.lr", index),
+                        .lr = rate * optimizer.lr_scale(group)});
+  }
+  return settings;
+}
+
 std::string judge_config(double config_lr, double suggested) {
   constexpr double near = 4;
   const double ratio = config_lr / suggested;
@@ -98,7 +111,10 @@ RangeTest find_rate(const Environment& environment, const RunOptions& options, s
                     options.origin, lowest_rate));
   }
   const RateSuggestion suggestion = suggest_rate(losses);
-  return {.losses = std::move(losses), .suggestion = suggestion, .config_lr = options.optimizer.lr};
+  return {.losses = std::move(losses),
+          .suggestion = suggestion,
+          .config_lr = options.optimizer.lr(),
+          .settings = settings_for(suggestion.lr, options.optimizer)};
 }
 
 std::string to_text(const RangeTest& test) {
@@ -108,11 +124,13 @@ std::string to_text(const RangeTest& test) {
           ? fmt::format("The config's {:g} {}.", test.config_lr, judge_config(test.config_lr, rate))
           : "The loss did not clearly fall at any rate, so this one only does no harm. Check the labels and the\n"
             "model, or try a longer test with --steps 1000.";
+  std::string flags;
+  for (const auto& [key, lr] : test.settings) flags += fmt::format(" --set {}={:g}", key, lr);
   return fmt::format(
-      "Smoothed loss, by learning rate\n{}\nSuggested rate: {:g}. {}\nTo train with it, add: --set optimizer.lr={:g}\n"
+      "Smoothed loss, by learning rate\n{}\nSuggested rate: {:g}. {}\nTo train with it, add:{}\n"
       "If this config has been trained before, add --fresh too.\n",
       draw({.curve = as_plotted(test.losses), .height = 12, .logarithmic = true, .marked_x = rate}), rate, advice,
-      rate);
+      flags);
 }
 
 }  // namespace lockstep

@@ -1,1 +1,1 @@
-lockstep_room(runtime USES core graph data guard ops device model compile comm)
+lockstep_room(runtime USES core graph data guard ops device model optimizer compile comm)

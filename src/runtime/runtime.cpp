@@ -51,6 +51,12 @@ std::vector<HostTensor> Runtime::weights() const {
   return tensors;
 }
 
+std::optional<HostTensor> Runtime::average(size_t parameter) const {
+  const std::optional<Address> place = parts_->replica.average.of(parameter);
+  if (!place) return std::nullopt;
+  return download(parts_->queue, model().parameters()[parameter], place->get<float>(), ".ema");
+}
+
 void Runtime::set_weights(std::span<const HostTensor> tensors) {
   for (size_t index = 0; index < model().parameters().size(); ++index) {
     const Parameter& parameter = model().parameters()[index];

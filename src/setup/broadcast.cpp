@@ -53,13 +53,14 @@ void share(World& world, std::optional<Checkpoint>& checkpoint) {
 }
 
 void share(World& world, RecoveryState& ledger) {
-  const Json fields = share_json(
-      world, Json::array({ledger.rollbacks, ledger.lr_scale, ledger.drills, ledger.actions, ledger.cut_from}));
+  const Json fields = share_json(world, Json::array({ledger.rollbacks, ledger.lr_scale, ledger.drills, ledger.actions,
+                                                     ledger.cut_from, ledger.cut_group_rates}));
   fields[0].get_to(ledger.rollbacks);
   fields[1].get_to(ledger.lr_scale);
   fields[2].get_to(ledger.drills);
   fields[3].get_to(ledger.actions);
   fields[4].get_to(ledger.cut_from);
+  fields[5].get_to(ledger.cut_group_rates);
 }
 
 }  // namespace lockstep

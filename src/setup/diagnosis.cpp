@@ -187,10 +187,13 @@ ReplicaHashes hash_replicas(World& world, const Runtime& runtime) {
   ReplicaHashes hashes;
   std::vector<uint64_t> mine;
   world.together("hashing the weights", [&] {
-    for (size_t parameter = 0; parameter < runtime.model().parameters().size(); ++parameter) {
-      const HostTensor tensor = runtime.weight(parameter);
+    const auto add = [&](const HostTensor& tensor) {
       hashes.tensors.push_back(tensor.name);
       mine.push_back(hash_bytes(tensor.bytes));
+    };
+    for (size_t parameter = 0; parameter < runtime.model().parameters().size(); ++parameter) {
+      add(runtime.weight(parameter));
+      if (const std::optional<HostTensor> average = runtime.average(parameter)) add(*average);
     }
   });
   const std::string_view bytes(reinterpret_cast<const char*>(mine.data()), mine.size() * sizeof(uint64_t));

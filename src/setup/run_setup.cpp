@@ -63,7 +63,7 @@ RunSetup make_task(const World& world, const RunOptions& options) {
                 .model = std::move(model),
                 .sampler = sampler,
                 .schedule = {.options = options.schedule,
-                             .lr = options.optimizer.lr,
+                             .lr = options.optimizer.lr(),
                              .total_steps = count_steps(options, sampler)},
                 .identity = std::move(identity)};
   set_evaluation_outliers_aside(task);
@@ -89,7 +89,9 @@ Model fit_model(const RunOptions& options, DataFacts data) try {
   // The edges of older runs had a target that nothing read.
   if (options.loss.targets.negatives) std::erase_if(data.sample.fields, std::mem_fn(&Field::is_target));
   if (options.data.normalize) data.byte_scales = scales_of(*options.data.normalize);
-  return {options.model, options.loss, std::move(data), options.optimizer.tensors};
+  Model model(options.model, options.loss, std::move(data), options.optimizer.tensors);
+  check_groups(options.optimizer, model.parameters());
+  return model;
 } catch (const Error& error) {
   fail(error.code(), "{}: {}", options.origin, error.what());
 }
@@ -110,7 +112,7 @@ Workload RunSetup::workload() const {
           .train_samples = data.train.size(),
           .eval_samples = data.eval ? data.eval->size() : 0,
           .probe_samples = probe_samples(),
-          .rule = options.optimizer.rule,
+          .optimizer = options.optimizer,
           .clip_grad_norm = options.train.clip_grad_norm.value_or(0),
           .bucket_bytes = static_cast<size_t>(std::clamp(options.distributed.bucket_mb * 0x1p20, 1.0, 0x1p60)),
           .bf16_gradients = options.distributed.bf16_gradients,

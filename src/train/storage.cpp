@@ -11,6 +11,7 @@
 #include "lockstep/setup/first_weights.hpp"
 #include "train/recovery/cut_rate.hpp"
 #include "train/recovery/rollback_targets.hpp"
+#include "train/recovery/saved_optimizer.hpp"
 
 namespace lockstep {
 namespace {
@@ -64,6 +65,7 @@ std::optional<Checkpoint> Storage::find_resume_point() {
     if (saved) {
       const RunIdentity before = with_todays_defaults(saved->identity, task_);
       folder_->check_resume(before, task_.identity);
+      check_same_optimizers(before, task_.options.optimizer, task_.model.parameters());
       changes_ = changes_between(before, task_.identity);
     } else {
       folder_->check_start(task_.identity.config);
@@ -74,7 +76,7 @@ std::optional<Checkpoint> Storage::find_resume_point() {
   share(world_, first_ledger_);
   data_.check(world_, task_, saved);
   first_step_ = saved ? saved->step : 0;
-  ledger_ = at_rate(first_ledger_, task_.options.optimizer.lr);
+  ledger_ = at_rates(first_ledger_, task_.options.optimizer);
   reassure(first_step_);
   return saved;
 }
@@ -92,7 +94,7 @@ void Storage::begin() {
     data_.begin();
     journal_.open(task_, folder_->held());
   });
-  if (const auto cut = describe_cut(first_ledger_, ledger_, task_.options.optimizer.lr)) journal_.publish(*cut);
+  if (const auto cut = describe_cut(first_ledger_, ledger_, task_.options.optimizer.lr())) journal_.publish(*cut);
   begun_ = true;
   last_save_ = std::chrono::steady_clock::now();
 }

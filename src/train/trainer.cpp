@@ -6,6 +6,7 @@
 #include "lockstep/core/text.hpp"
 #include "lockstep/setup/evaluation_interval.hpp"
 #include "lockstep/system/clock.hpp"
+#include "train/recovery/cut_rate.hpp"
 #include "train/recovery/rollback_targets.hpp"
 #include "train/snapshot.hpp"
 
@@ -86,7 +87,7 @@ void Trainer::restore(const std::optional<Checkpoint>& saved) {
   if (saved) optimizer = moments_.usable_state(*saved, journal_);
   world_.together("restoring the model", [&] {
     runtime_.set_weights(saved ? saved->model : initial);
-    executor_.set_optimizer_state(optimizer);
+    executor_.set_optimizer_state(optimizer, saved ? std::span(saved->average) : std::span<const HostTensor>());
     if (saved) supervisor_.restore(saved->state);
   });
   if (!saved) supervisor_.start(executor_, loader_);
@@ -191,6 +192,7 @@ void Trainer::save(std::optional<double> eval_loss) {
     return {.step = settled_,
             .model = runtime_.weights(),
             .optimizer = std::move(optimizer),
+            .average = executor_.averaged_weights(),
             .state = evaluation_owed_ ? with_evaluation_owed(supervisor_.save()) : supervisor_.save(),
             .rollback_target = may_be_target(task_.options, settled_) && guards.healthy(),
             .eval_loss = eval_loss};
@@ -219,7 +221,7 @@ void Trainer::roll_back(GuardEvent rollback) {
     RecoveryState ledger = storage_.ledger();
     ++ledger.rollbacks;
     ledger.lr_scale = rollback.lr_scale.value_or(ledger.lr_scale);
-    if (ledger.lr_scale != 1) ledger.cut_from = task_.options.optimizer.lr;
+    if (ledger.lr_scale != 1) note_cut_rates(ledger, task_.options.optimizer);
     ledger.actions.push_back(action_line(rollback));
     return ledger;
   });

@@ -115,7 +115,7 @@ TEST_CASE("in bf16, a linear layer's result is rounded for another one, but not 
 
 TEST_CASE("norms and updates have the same bits for any threads and vectors, so replicas stay equal") {
   for (const OpCase& op_case : op_cases()) {
-    if (op_case.op->kind() != "sum_squares" && op_case.op->kind() != "update") continue;
+    if (op_case.op->kind() != "sum_squares" && !op_case.op->kind().ends_with("_update")) continue;
     if (op_case.name.find("NaN") != std::string::npos) continue;  // Its sign and payload may differ.
     CAPTURE(op_case.name);
     const std::vector<HostTensor> expected = outputs_of(*cpu::make_backend({.threads = 1}), op_case);

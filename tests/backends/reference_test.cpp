@@ -158,13 +158,13 @@ TEST_CASE("the reference's fixed point rounds ties to even, and sets aside what 
 TEST_CASE("the decision divides by the global count, clips, and latches") {
   const auto decide = [](double loss, StepOutcome before) {
     return compute(
-        ops::Decide({.clip_grad_norm = 1, .beta1 = 0.5, .beta2 = 0.9}),
+        ops::Decide({.clip_grad_norm = 1}),
         {record(ops::StepControl{.learning_rate = 0.1, .max_loss = 5, .max_grad_norm = 9, .skip_nonfinite = 1}),
          records<ops::LossSums>({{.loss = loss, .targets = 4, .count = 2}, {.loss = 1, .targets = 1, .count = 1}}),
          doubles({36, 64}), record(ops::StepState{.updates = 1, .outcome = static_cast<double>(before)})})[0];
   };
   // The norm is 10 / 5 = 2, so the summed gradient is halved and then divided by 5.
-  check_values<double>(decide(14, StepOutcome::applied), {2, 0, 3, 2, 0.1, 0.1, 0.75, 0.19});
+  check_values<double>(decide(14, StepOutcome::applied), {2, 0, 3, 2, 0.1, 0.1, 1});
 
   const auto check_skipped = [&](double loss, StepOutcome before, StepOutcome expected) {
     const ops::StepState state = decide(loss, before).values<ops::StepState>()[0];
@@ -207,29 +207,32 @@ TEST_CASE("the lower of the run's clip and the step's own holds") {
 }
 
 TEST_CASE("the reference's optimizers follow PyTorch's formulas") {
-  using enum ops::Optimizer;
-  // The mean gradient is 2, the weight 10, and the moments 4 and 28.
-  const auto update = [](const ops::UpdateRule& rule, StepOutcome outcome = StepOutcome::applied) {
-    std::vector inputs{record(ops::StepState{.outcome = static_cast<double>(outcome),
-                                             .gradient_scale = 0.25,
-                                             .learning_rate = 0.1,
-                                             .first_correction = 0.5,
-                                             .second_correction = 0.25}),
-                       floats({1}, {8}), floats({1}, {10}), floats({1}, {4}), floats({1}, {28})};
-    inputs.resize(3 + rule.moments());
-    return compute(ops::Update(rule), inputs);
+  // The mean gradient is 2, the rate 0.1, the weight 10, and the state 4 and 28.
+  const auto update = [](const auto& op, StepOutcome outcome = StepOutcome::applied) {
+    const ops::StepState step{
+        .updates = 1, .outcome = static_cast<double>(outcome), .gradient_scale = 0.25, .learning_rate = 0.05};
+    std::vector inputs{record(step),     record(ops::UpdateEffect{}),
+                       floats({1}, {8}), floats({1}, {10}),
+                       floats({1}, {4}), floats({1}, {28})};
+    inputs.resize(4 + op.state_tensors);
+    return compute(op, inputs);
+  };
+  const auto decaying = [](double weight_decay) {
+    return ops::UpdateScope{.ranges = {{.elements = {0, 1}, .weight_decay = weight_decay}}, .lr_scale = 2};
   };
   const auto check = [](const std::vector<HostTensor>& outputs, double changed, const std::vector<double>& expected) {
     check_values<double>(outputs[0], {changed, 0});
-    for (size_t i = 0; i < expected.size(); ++i) check_values(outputs.at(1 + i), {expected[i]});
+    for (size_t i = 0; i < expected.size(); ++i) check_values(outputs.at(2 + i), {expected[i]});
   };
-  check(update({.weight_decay = 0.1}), 1, {9.7});
-  check(update({.momentum = 0.5}), 1, {9.6, 4});
-  check(update({.weight_decay = 0.1, .momentum = 0.5, .nesterov = true}), 1, {9.45, 5});
-  check(update({.optimizer = adamw, .weight_decay = 0.1, .beta1 = 0.5, .beta2 = 0.5, .eps = 2}), 1,
-        {9.9 - 0.06, 3, 16});
-  check(update({.optimizer = adam, .weight_decay = 0.8, .beta1 = 0.5, .beta2 = 0.5, .eps = 4}), 1, {10 - 0.07, 7, 64});
-  check(update({.momentum = 0.5}, StepOutcome::latched), 0, {10, 4});
+  check(update(ops::SgdUpdate(decaying(0.1), {})), 1, {9.7});
+  check(update(ops::SgdUpdate(decaying(0), {.momentum = 0.5})), 1, {9.6, 4});
+  check(update(ops::SgdUpdate(decaying(0.1), {.momentum = 0.5, .nesterov = true})), 1, {9.45, 5});
+  const ops::AdamOptions adamw{.beta1 = 0.5, .beta2 = 0.75, .eps = 0, .decoupled_weight_decay = true};
+  check(update(ops::AdamUpdate(decaying(0.1), adamw)), 1, {9.9 - (0.6 / std::sqrt(88)), 3, 22});
+  check(update(ops::AdamUpdate(decaying(0.8), {.beta1 = 0.5, .beta2 = 0.75, .eps = 4})), 1,
+        {10 - (1.4 / (std::sqrt(184) + 4)), 7, 46});
+  check(update(ops::ComputedUpdate(1, false)), 1, {14});
+  check(update(ops::SgdUpdate(decaying(0), {.momentum = 0.5}), StepOutcome::latched), 0, {10, 4});
 }
 
 }  // namespace lockstep::test

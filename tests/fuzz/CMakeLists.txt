@@ -1,5 +1,5 @@
 set(targets target.cpp config_specimens.cpp data_specimens.cpp launch_specimens.cpp run_specimens.cpp)
-set(rooms data guard checkpoint model comm observe launch)
+set(rooms data guard checkpoint model optimizer comm observe launch)
 
 if(LOCKSTEP_FUZZ)
   find_package(JPEG REQUIRED)

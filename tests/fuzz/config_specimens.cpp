@@ -5,9 +5,9 @@
 #include "lockstep/comm/options.hpp"
 #include "lockstep/guard/options.hpp"
 #include "lockstep/model/model.hpp"
-#include "lockstep/model/optimizer.hpp"
 #include "lockstep/model/options.hpp"
-#include "lockstep/model/schedule.hpp"
+#include "lockstep/optimizer/options.hpp"
+#include "lockstep/optimizer/schedule.hpp"
 
 namespace lockstep::test {
 namespace {

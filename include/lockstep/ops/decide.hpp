@@ -11,8 +11,6 @@ namespace lockstep::ops {
 
 struct DecisionRule {
   double clip_grad_norm = 0;  ///< 0 for no clipping.
-  double beta1 = 0;
-  double beta2 = 0;
   /// How many of the last tensors are running statistics. They count in the norm only if they are not finite.
   int64_t statistics = 0;
 };
@@ -96,8 +94,7 @@ LOCKSTEP_HOST_DEVICE inline void decide(const DecisionRule& rule, const Decision
   const double by_control = clip_factor(inputs.control->clip_grad_norm, state.grad_norm);
   state.gradient_scale = (by_rule < by_control ? by_rule : by_control) / divisor;
   state.updates += 1;
-  state.first_correction = 1 - std::pow(rule.beta1, state.updates);
-  state.second_correction = 1 - std::pow(rule.beta2, state.updates);
+  state.averaged += 1;
 }
 
 }  // namespace lockstep::ops

@@ -34,8 +34,7 @@ struct StepState {
   double grad_norm;
   double gradient_scale;  ///< Turns the summed gradient into the clipped mean.
   double learning_rate;
-  double first_correction;   ///< 1 − β₁ᵗ
-  double second_correction;  ///< 1 − β₂ᵗ
+  double averaged;  ///< How many steps were applied since the average of the weights began.
 };
 
 /// Each 0 or 1.

@@ -1,6 +1,9 @@
 #pragma once
 
+// The ops that write to the weights and to the optimizer's state.
+
 #include <utility>
+#include <vector>
 
 #include "lockstep/core/host_device.hpp"
 #include "lockstep/graph/op.hpp"
@@ -8,60 +11,101 @@
 
 namespace lockstep::ops {
 
-enum class Optimizer { sgd, adam, adamw };
-
-struct UpdateRule {
-  Optimizer optimizer = Optimizer::sgd;
+/// Neighbouring weights that an update treats alike. Both offsets are multiples of 64.
+struct UpdateRange {
+  Segment elements;          ///< Among the weights and the gradients.
+  int64_t state_offset = 0;  ///< In each tensor of the optimizer's state.
   double weight_decay = 0;
+};
+
+/// Where an update applies, and how strongly.
+struct UpdateScope {
+  std::vector<UpdateRange> ranges;
+  double lr_scale = 1;  ///< lr is this times the step's `learning_rate`.
+  /// Each gradient is replaced by its weight's change. A replica that adds that to its own weight, in fp32, gets the
+  /// same bits.
+  bool leaves_changes = false;
+
+  /// The ranges, cut into pieces of at most `longest` elements, which is a multiple of 64.
+  std::vector<UpdateRange> chunks(int64_t longest) const;
+};
+
+/// (`StepState`, `UpdateEffect`, gradients, weights, each tensor of state) → all but the first, in place
+///
+/// Unless the step's outcome is `applied`, nothing changes. Otherwise it adds a change c to each weight in its scope,
+/// and raises the effect's flags, which it never lowers. Below, g is the gradient times `gradient_scale`.
+struct Update : Op {
+  Update(UpdateScope where, size_t tensors) : scope(std::move(where)), state_tensors(tensors) {}
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  std::optional<size_t> aliased_input(size_t output) const override { return output + 1; }
+
+  UpdateScope scope;
+  size_t state_tensors;
+};
+
+struct SgdOptions {
   double momentum = 0;
   bool nesterov = false;
+};
+
+/// As torch.optim.SGD. Its state is m, if it has a momentum.
+///   g += weight_decay·w;  m = momentum·m + g;  c = −lr·(nesterov ? g + momentum·m : m)
+struct SgdUpdate : Update {
+  static constexpr std::string_view name = "sgd_update";
+  std::string_view kind() const override { return name; }
+  SgdUpdate(UpdateScope where, const SgdOptions& attributes)
+      : Update(std::move(where), attributes.momentum != 0 ? 1 : 0), options(attributes) {}
+
+  SgdOptions options;
+};
+
+struct AdamOptions {
   double beta1 = 0;
   double beta2 = 0;
   double eps = 0;
-
-  /// How many flat buffers of state it keeps.
-  size_t moments() const {
-    if (optimizer != Optimizer::sgd) return 2;
-    return momentum != 0 ? 1 : 0;
-  }
+  bool decoupled_weight_decay = false;
 };
 
-/// A run of a flat buffer that one rule holds for.
-struct DecayRange {
-  Segment elements;
-  double weight_decay;
+/// As torch.optim.Adam and AdamW. Its state is m and v, and t is the step's `updates`.
+///   m = β₁m + (1 − β₁)g;  v = β₂v + (1 − β₂)g²;  c = −lr / (1 − β₁ᵗ) · m / (√v / √(1 − β₂ᵗ) + eps)
+/// Weight decay adds weight_decay·w to g or, if it is decoupled, takes lr·weight_decay·w from c.
+struct AdamUpdate : Update {
+  static constexpr std::string_view name = "adam_update";
+  std::string_view kind() const override { return name; }
+  AdamUpdate(UpdateScope where, const AdamOptions& attributes) : Update(std::move(where), 2), options(attributes) {}
+
+  AdamOptions options;
 };
 
-/// (`StepState`, flat gradients [n], flat weights [n], each moment [n]) → (`UpdateEffect`, then in place the weights,
-/// each moment, and with `leaves_changes` the gradients)
-///
-/// Unless the state's outcome is `applied`, it changes nothing and the effect is all 0. Otherwise it follows PyTorch,
-/// with g = gradient·gradient_scale, to which sgd and adam add weight_decay·w, and adds a change c to each weight:
-///   sgd    m = momentum·m + g;  c = −lr·(nesterov ? g + momentum·m : m)
-///   adam   m = β₁m + (1 − β₁)g;  v = β₂v + (1 − β₂)g²
-///          c = −lr / first_correction · m / (√v / √second_correction + eps)
-///   adamw  as adam, and c −= lr·weight_decay·w
-struct Update : NamedOp<Update> {
-  static constexpr std::string_view name = "update";
-  explicit Update(const UpdateRule& attributes, std::vector<Segment> exempt = {}, bool leave_changes = false)
-      : rule(attributes), undecayed(std::move(exempt)), leaves_changes(leave_changes) {}
+/// Ends an update that other ops have computed. In place of state it takes each weight's c, and leaves that as it is.
+struct ComputedUpdate : Update {
+  static constexpr std::string_view name = "computed_update";
+  std::string_view kind() const override { return name; }
+  ComputedUpdate(int64_t elements, bool leaves_changes)
+      : Update({.ranges = {{.elements = {.offset = 0, .size = elements}}}, .leaves_changes = leaves_changes}, 1) {}
+};
+
+/// (`StepState`) → its `learning_rate`, `gradient_scale` and `updates`, each an f32 []
+struct StepScalars : NamedOp<StepScalars> {
+  static constexpr std::string_view name = "step_scalars";
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
-  std::optional<size_t> aliased_input(size_t output) const override {
-    if (output == 0) return std::nullopt;
-    return output < 2 + rule.moments() ? output + 1 : 1;
-  }
+};
 
-  /// All `count` elements in order, in stretches of at most `longest`. Both that and each offset are multiples of 64.
-  std::vector<DecayRange> stretches(int64_t count, int64_t longest) const;
+/// (`StepState`, values, their average) → the average in place
+///
+/// Unless the step's outcome is `applied`, nothing changes. Otherwise average += (1 − decay)·(value − average), as
+/// torch.optim.swa_utils has it. With a decay of 0, and where the step's `averaged` is 1, that is an exact copy.
+struct MovingAverage : NamedOp<MovingAverage> {
+  static constexpr std::string_view name = "moving_average";
+  explicit MovingAverage(double kept) : decay(kept) {}
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  std::optional<size_t> aliased_input(size_t /*output*/) const override { return 2; }
 
-  UpdateRule rule;
-  std::vector<Segment> undecayed;  ///< Where weight_decay is 0, in ascending order.
-  /// Each gradient is replaced by its c. A replica that adds that to its own weight, in fp32, gets the same bits.
-  bool leaves_changes;
+  double decay;
 };
 
 /// One tensor of a batch norm's running statistics.
-struct Average {
+struct RunningStatistic {
   Segment elements;
   int64_t count;  ///< Where the sums hold its count of samples. If that is the tensor itself, it counts steps.
   double momentum;
@@ -69,23 +113,24 @@ struct Average {
 
 /// (`StepState`, flat sums [n], flat statistics [n]) → the statistics in place
 ///
-/// Unless the state's outcome is `applied` and a tensor's count is above 0, that tensor stays as it is. Otherwise each
-/// of its values x becomes `moved_average`.
-struct MoveAverages : NamedOp<MoveAverages> {
-  static constexpr std::string_view name = "move_averages";
-  explicit MoveAverages(std::vector<Average> tensors) : averages(std::move(tensors)) {}
+/// Unless the step's outcome is `applied` and a tensor's count is above 0, that tensor stays as it is. Otherwise each
+/// of its values becomes `updated_statistic`.
+struct UpdateStatistics : NamedOp<UpdateStatistics> {
+  static constexpr std::string_view name = "update_statistics";
+  explicit UpdateStatistics(std::vector<RunningStatistic> tensors) : statistics(std::move(tensors)) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   std::optional<size_t> aliased_input(size_t /*output*/) const override { return 2; }
 
-  std::vector<Average> averages;
+  std::vector<RunningStatistic> statistics;
 };
 
-/// The new value of the statistic at `index`, which is in `average`.
-LOCKSTEP_HOST_DEVICE inline float moved_average(const Average& average, int64_t index, const float* sums, float value) {
-  const double count = sums[average.count];
+/// The new value at `index`, which is in `statistic`.
+LOCKSTEP_HOST_DEVICE inline float updated_statistic(const RunningStatistic& statistic, int64_t index, const float* sums,
+                                                    float value) {
+  const double count = sums[statistic.count];
   if (!(count > 0)) return value;
-  if (index == average.count) return value + 1;
-  return static_cast<float>(((1 - average.momentum) * value) + (average.momentum * (sums[index] / count)));
+  if (index == statistic.count) return value + 1;
+  return static_cast<float>(((1 - statistic.momentum) * value) + (statistic.momentum * (sums[index] / count)));
 }
 
 /// (rows [n, width], ids i32 [n], table [any, width]) → the table in place, with each row copied to where its id says

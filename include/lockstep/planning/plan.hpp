@@ -19,6 +19,13 @@ struct LayerSummary {
   double backward_flops = 0;
 };
 
+struct GroupSummary {
+  std::string key;  ///< In the config.
+  std::string type;
+  double lr = 0;
+  std::vector<std::string> tensors;  ///< Those that are trained.
+};
+
 /// What training on a config would do.
 struct RunPlan {
   int ranks = 1;
@@ -37,6 +44,7 @@ struct RunPlan {
   int64_t total_steps = 0;
   std::vector<std::vector<std::vector<int64_t>>> sample_ids;  ///< By step, then by rank.
   Curve schedule;                                             ///< The rate, at some of the steps.
+  std::vector<GroupSummary> groups;                           ///< The outer optimizer is the last.
 
   bool on_host = true;
   Forecast forecast;  ///< On a host, its memory includes the program and the data.

@@ -12,10 +12,16 @@ struct RateSuggestion {
 };
 
 /// One short run from the first weights, in which the rate grows with every step until the loss blows up.
+struct RateSetting {
+  std::string key;  ///< For --set.
+  double lr = 0;
+};
+
 struct RangeTest {
   Curve losses;  ///< By rate.
   RateSuggestion suggestion;
   double config_lr = 0;
+  std::vector<RateSetting> settings;  ///< The suggestion, for each group that has a rate of its own.
 };
 
 /// Collective, and it writes nothing. `steps` is how many it takes to cross the whole range of rates.

@@ -48,11 +48,14 @@ class Executor {
   /// Waits for the steps in flight, and drops their reports. For when the weights are about to be replaced or left.
   void abandon();
 
-  /// Collective, and whole on the leader alone: the moments by parameter, under PyTorch's names; the count of
+  /// Collective, and whole on the leader alone: the state by parameter, under PyTorch's names; the count of
   /// updates; and any fixed-point scales.
   std::vector<HostTensor> optimizer_state() const;
-  /// What is not among `tensors` starts afresh, since a resume may switch on momentum or reproducible mode.
-  void set_optimizer_state(std::span<const HostTensor> tensors);
+  /// As `Runtime::weights`, but with the moving averages. Empty without `ema_decay`, and before their first update.
+  std::vector<HostTensor> averaged_weights() const;
+  /// After the weights are set. What is not given starts afresh, since a resume may switch on momentum, the average or
+  /// reproducible mode.
+  void set_optimizer_state(std::span<const HostTensor> tensors, std::span<const HostTensor> average = {});
 
  private:
   class Pipeline;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -31,6 +32,8 @@ class Runtime {
   HostTensor weight(size_t parameter) const;
   /// All of them.
   std::vector<HostTensor> weights() const;
+  /// A parameter's moving average, if one is kept.
+  std::optional<HostTensor> average(size_t parameter) const;
   /// Takes each parameter from its namesake, which must be there.
   void set_weights(std::span<const HostTensor> tensors);
 

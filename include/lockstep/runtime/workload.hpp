@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "lockstep/data/sampler.hpp"
-#include "lockstep/ops/update.hpp"
+#include "lockstep/optimizer/options.hpp"
 
 namespace lockstep {
 
@@ -21,7 +21,7 @@ struct Workload {
   int64_t probe_samples = 0;
   int64_t predict_samples = 0;
 
-  ops::UpdateRule rule;
+  OptimizerOptions optimizer;
   double clip_grad_norm = 0;  ///< 0 for no clipping.
   size_t bucket_bytes = 1;
   bool bf16_gradients = false;

@@ -10,10 +10,10 @@
 #include "lockstep/core/config.hpp"
 #include "lockstep/data/open_data.hpp"
 #include "lockstep/guard/options.hpp"
-#include "lockstep/model/optimizer.hpp"
 #include "lockstep/model/options.hpp"
-#include "lockstep/model/schedule.hpp"
 #include "lockstep/objective/loss_options.hpp"
+#include "lockstep/optimizer/options.hpp"
+#include "lockstep/optimizer/schedule.hpp"
 
 namespace lockstep {
 

@@ -48,18 +48,15 @@ Collective Exchange::loss_reduction(size_t end) const {
 
 // Replicas should have the same effect, but the guards must agree even when one has gone wrong.
 Collective Exchange::effect_reduction() const {
-  return {.data = layout_.effects.in(records_).get(),
-          .count = (layout_.effects.end() - layout_.effects.offset) / sizeof(double),
+  return {.data = layout_.effect.in(records_).get(),
+          .count = sizeof(ops::UpdateEffect) / sizeof(double),
           .dtype = DType::f64,
           .name = "the all-reduce after the update"};
 }
 
 RecordCounts record_counts(const Replica& replica) {
   const auto ranks = static_cast<size_t>(replica.topology.ranks);
-  return {.loss_slots = ranks,
-          .ranks = ranks,
-          .tensors = replica.flat.summed.size(),
-          .updates = replica.flat.buckets.size() + replica.flat.tables.size()};
+  return {.loss_slots = ranks, .ranks = ranks, .tensors = replica.flat.summed.size()};
 }
 
 ExchangeChoice choose_exchange(const Workload& workload, const Topology& topology, const Backend& backend) {

@@ -49,7 +49,7 @@ class Exchange {
   /// Adds the model's passes, and all that leads up to the decision. This rank then has the summed gradient of all
   /// that it updates, and the records hold the whole job's loss sums and squares.
   virtual void add_gradients(StepBuilder& step) const = 0;
-  /// Adds what follows this rank's update. The records then hold the whole job's effects.
+  /// Adds what follows this rank's update. The records then hold the whole job's effect.
   virtual void add_after_update(StepBuilder& step) const;
 
   /// Fills in its own part of a step's first records.

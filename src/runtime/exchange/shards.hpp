@@ -8,7 +8,7 @@
 namespace lockstep {
 
 /// Which elements each of a host's ranks updates: by dense bucket, and then by rank. A bucket's shards follow each
-/// other and fill it. They may differ in size, or be empty.
+/// other and fill it. They may differ in size, or be empty. None ends within a tensor that its optimizer needs whole.
 using ShardTable = std::vector<std::vector<ops::Segment>>;
 
 ShardTable cut_shards(const Model& model, const FlatLayout& flat, const Workload& workload, int ranks);

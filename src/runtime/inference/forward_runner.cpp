@@ -9,13 +9,13 @@ namespace lockstep {
 void ForwardRunner::clear_loss_sums() const { queue_.stream().zero(passes_.results().get(), sizeof(ops::LossSums)); }
 
 void ForwardRunner::evaluate(const Batch& samples) {
-  queue(passes_.evaluation(samples.samples), samples, replica_.weights);
+  queue(passes_.evaluation(samples.samples), load_with_average(samples));
 }
 
 ops::LossSums ForwardRunner::loss_sums() const { return queue_.download(passes_.results().get<ops::LossSums>()); }
 
 void ForwardRunner::predict(const Batch& samples) {
-  queue(passes_.prediction(samples.samples), samples, replica_.weights);
+  queue(passes_.prediction(samples.samples), load_with_average(samples));
 }
 
 std::span<const float> ForwardRunner::outputs(int64_t samples) {
@@ -25,21 +25,29 @@ std::span<const float> ForwardRunner::outputs(int64_t samples) {
 }
 
 std::span<const std::byte> ForwardRunner::probe(const Batch& samples) {
-  queue(passes_.probing(samples.samples), samples, replica_.weights);
+  queue(passes_.probing(samples.samples), load(samples));
   tables_.resize(probe_layout().bytes);
   queue_.download(tables_, passes_.results().get());
   return tables_;
 }
 
-PassAddresses ForwardRunner::load(const Batch& samples, Address weights) {
+PassAddresses ForwardRunner::load(const Batch& samples) {
   feeder_.stage(samples, std::array{Share{.first = 0, .count = samples.samples}});
   feeder_.send();
-  return passes_.addresses(0, weights);
+  return passes_.addresses(0);
 }
 
-void ForwardRunner::queue(const CompiledPass& pass, const Batch& samples, Address weights) {
+PassAddresses ForwardRunner::load_with_average(const Batch& samples) {
+  PassAddresses addresses = load(samples);
+  for (size_t parameter = 0; parameter < addresses.weights.size(); ++parameter) {
+    addresses.weights[parameter] = replica_.averaged_weight(parameter).get();
+  }
+  return addresses;
+}
+
+void ForwardRunner::queue(const CompiledPass& pass, const PassAddresses& addresses) {
   Program program;
-  program.add(pass.plan, pass.bind(load(samples, weights)), scratch().get());
+  program.add(pass.plan, pass.bind(addresses), scratch().get());
   program.queue(queue_.stream(), world_);
 }
 

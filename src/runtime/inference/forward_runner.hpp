@@ -10,7 +10,7 @@
 namespace lockstep {
 
 /// Runs the passes that leave the weights alone, one micro-batch at a time, while no step is in flight. A span that it
-/// returns holds until its next call.
+/// returns holds until its next call. Evaluations and predictions take the average of the weights, if one is kept.
 class ForwardRunner {
  public:
   ForwardRunner(World& world, const Replica& replica, const CompiledPasses& passes, const DeviceQueue& queue,
@@ -35,12 +35,12 @@ class ForwardRunner {
   std::span<const std::byte> probe(const Batch& samples);
 
   /// For a pass that the caller compiles: sends the samples to the device, and says where all lies.
-  PassAddresses load(const Batch& samples) { return load(samples, replica_.weights); }
+  PassAddresses load(const Batch& samples);
   Address scratch() const { return passes_.scratch(); }
 
  private:
-  PassAddresses load(const Batch& samples, Address weights);
-  void queue(const CompiledPass& pass, const Batch& samples, Address weights);
+  PassAddresses load_with_average(const Batch& samples);
+  void queue(const CompiledPass& pass, const PassAddresses& addresses);
 
   World& world_;
   const Replica& replica_;

@@ -11,12 +11,12 @@ namespace lockstep {
 struct UpdateSite {
   const Model& model;
   const FlatLayout& flat;
-  const Workload& workload;
+  const OptimizerOptions& optimizer;
   MemoryPlan& memory;
   Address weights;
   Address gradients;
   Address state;                     ///< The `ops::StepState`.
-  Address effects;                   ///< An `ops::UpdateEffect` for each launch.
+  Address effect;                    ///< The `ops::UpdateEffect`.
   std::vector<Address> written_ids;  ///< By group of sparse embeddings.
   bool leaves_changes = false;       ///< In place of the dense gradients.
 };

@@ -8,7 +8,11 @@ CompiledModel::CompiledModel(const Model& model, FlatLayout flat, const Workload
                              MakeExchange make_exchange)
     : replica_{.model = model, .flat = std::move(flat), .workload = workload, .topology = topology} {
   replica_.weights = memory_.declare_floats(MemoryUse::weights, replica_.flat.weights_end);
-  if (workload.train_samples > 0) training_ = std::make_unique<TrainingStep>(replica_, make_exchange, memory_);
+  if (workload.train_samples == 0) return;
+  if (const std::optional<double> decay = workload.optimizer.ema_decay) {
+    replica_.average = WeightAverage(model, replica_.flat, *decay, replica_.weights, memory_);
+  }
+  training_ = std::make_unique<TrainingStep>(replica_, make_exchange, memory_);
 }
 
 void CompiledModel::compile(Backend& backend) {

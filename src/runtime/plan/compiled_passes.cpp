@@ -66,13 +66,14 @@ std::vector<const Plan*> CompiledPasses::frequent_plans() const {
   return plans;
 }
 
-PassAddresses CompiledPasses::addresses(size_t slot, Address weights) const {
+PassAddresses CompiledPasses::addresses(size_t slot) const {
   std::byte* const input = input_.buffer.get();
   PassAddresses places{.keys = input + input_.layout.keys(slot), .loss_sums = results_.get(), .output = outputs_.get()};
   for (size_t field = 0; field < input_.layout.field_bytes.size(); ++field) {
     places.fields.push_back(input + input_.layout.field(slot, field));
   }
-  for (const int64_t offset : replica_.flat.weight_offsets) places.weights.push_back(weights.after(offset).get());
+  for (const int64_t offset : replica_.flat.weight_offsets)
+    places.weights.push_back(replica_.weights.after(offset).get());
   for (const ProbeTable& table : probe_.tables) places.probe_tables.push_back(results_.get() + table.offset);
   return places;
 }

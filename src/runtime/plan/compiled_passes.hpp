@@ -37,8 +37,8 @@ class CompiledPasses {
   /// An evaluation's loss sums, or a probe's tables.
   Address results() const { return results_; }
   Address outputs() const { return outputs_; }
-  /// All but the gradients, for the micro-batch in `slot` of the input, with `weights` as the flat weights.
-  PassAddresses addresses(size_t slot, Address weights) const;
+  /// All but the gradients, for the micro-batch in `slot` of the input.
+  PassAddresses addresses(size_t slot) const;
 
  private:
   using BySize = std::map<int64_t, CompiledPass>;

@@ -42,6 +42,7 @@ MemoryNeeds needs_of(const CompiledModel& compiled, const Backend& backend) {
                     .read_ahead = read_ahead_bytes(compiled.replica()),
                     .snapshot = memory.bytes(MemoryUse::weights)};
   if (const TrainingStep* step = compiled.training()) needs.snapshot += step->optimizer_state().checkpoint_bytes();
+  if (compiled.replica().average.is_kept()) needs.snapshot += needs.weights;
   // A GPU's communicator keeps a narrowed copy beside each of its buffers.
   if (compiled.replica().workload.bf16_gradients && !backend.is_host()) {
     needs.gradients += memory.bytes(Allocator::communicator) / 2;

@@ -2,6 +2,7 @@
 
 #include "lockstep/data/batch.hpp"
 #include "lockstep/runtime/workload.hpp"
+#include "runtime/optimizer/weight_average.hpp"
 #include "runtime/plan/flat_layout.hpp"
 #include "runtime/plan/memory_plan.hpp"
 #include "runtime/plan/topology.hpp"
@@ -15,8 +16,11 @@ struct Replica {
   Workload workload;
   Topology topology;
   Address weights;
+  WeightAverage average;
 
   Address weight(size_t parameter) const { return weights.after(flat.weight_offsets[parameter]); }
+  /// What evaluations and predictions take.
+  Address averaged_weight(size_t parameter) const { return average.of(parameter).value_or(weight(parameter)); }
   Sharding sharding() const { return workload.sharding(topology.rank, topology.ranks); }
   /// Sparse embedding updates need all of a step's ids on every rank.
   bool reads_whole_batches() const { return !flat.groups.empty(); }

@@ -95,16 +95,23 @@ class Executor::Pipeline {
     return tensors;
   }
 
-  void set_optimizer_state(std::span<const HostTensor> tensors) {
-    // Adam has one count for all tensors. With a late count and moments of 0, a thawed tensor would take steps of up to
-    // six times the rate.
-    const bool starts_anew =
-        replica_.workload.rule.optimizer != ops::Optimizer::sgd && !context_.step.optimizer_state().are_all_in(tensors);
-    const std::span<const HostTensor> kept = starts_anew ? std::span<const HostTensor>() : tensors;
-    context_.step.optimizer_state().restore(transfer(), kept);
-    const HostTensor* count = find_tensor(kept, "step", count_type());
-    const ops::StepState first{.updates = count != nullptr ? static_cast<double>(count->values<int64_t>()[0]) : 0};
+  std::vector<HostTensor> averaged_weights() const {
+    std::vector<HostTensor> tensors;
+    if (!replica_.average.is_kept() || context_.queue.download(state()).averaged == 0) return tensors;
+    for (const Parameter& parameter : replica_.model.parameters()) {
+      tensors.push_back(download(context_.queue, parameter, replica_.averaged_weight(tensors.size()).get<float>()));
+    }
+    return tensors;
+  }
+
+  void set_optimizer_state(std::span<const HostTensor> tensors, std::span<const HostTensor> average) {
+    const bool keeps_count = context_.step.optimizer_state().restore(transfer(), tensors);
+    const HostTensor* count = keeps_count ? find_tensor(tensors, "step", count_type()) : nullptr;
+    // All that matters of the average's count is whether its next update is its first.
+    const ops::StepState first{.updates = count != nullptr ? static_cast<double>(count->values<int64_t>()[0]) : 0,
+                               .averaged = average.empty() ? 0.0 : 1.0};
     context_.queue.upload(state(), std::as_bytes(std::span(&first, 1)));
+    replica_.average.restore(context_.queue, replica_.model, average);
     exchange_.restore(tensors);
   }
 
@@ -241,6 +248,10 @@ const StepReport& Executor::next_report() { return pipeline_->next_report(); }
 Clock::time_point Executor::last_finish() const { return pipeline_->last_finish(); }
 void Executor::abandon() { pipeline_->abandon(); }
 std::vector<HostTensor> Executor::optimizer_state() const { return pipeline_->optimizer_state(); }
-void Executor::set_optimizer_state(std::span<const HostTensor> tensors) { pipeline_->set_optimizer_state(tensors); }
+std::vector<HostTensor> Executor::averaged_weights() const { return pipeline_->averaged_weights(); }
+
+void Executor::set_optimizer_state(std::span<const HostTensor> tensors, std::span<const HostTensor> average) {
+  pipeline_->set_optimizer_state(tensors, average);
+}
 
 }  // namespace lockstep

@@ -38,7 +38,6 @@ struct RecordCounts {
   size_t ranks = 0;
   size_t tensors = 0;
   size_t fixed_point_tensors = 0;
-  size_t updates = 0;  ///< The most launches that a rank updates its weights with.
 };
 
 struct RecordLayout {
@@ -47,8 +46,8 @@ struct RecordLayout {
         notes{loss_sums.end(), counts.ranks},
         ranges{notes.end(), counts.fixed_point_tensors},
         squares{ranges.end(), counts.tensors},
-        effects{squares.end(), counts.updates},
-        scales{effects.end(), counts.fixed_point_tensors},
+        effect{squares.end(), 1},
+        scales{effect.end(), counts.fixed_point_tensors},
         control{scales.end(), 1},
         state{control.end(), 1} {}
 
@@ -61,7 +60,7 @@ struct RecordLayout {
   RecordArray<RankNote> notes;
   RecordArray<ops::FixedPointRange> ranges;
   RecordArray<double> squares;  ///< Each tensor's sum of squared gradients.
-  RecordArray<ops::UpdateEffect> effects;
+  RecordArray<ops::UpdateEffect> effect;
   RecordArray<double> scales;  ///< Each tensor's fixed-point scale.
   RecordArray<ops::StepControl> control;
   RecordArray<ops::StepState> state;

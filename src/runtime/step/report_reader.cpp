@@ -13,13 +13,13 @@ struct Records {
       : loss_sums(layout.loss_sums.in(base)),
         notes(layout.notes.in(base)),
         squares(layout.squares.in(base)),
-        effects(layout.effects.in(base)),
+        effect(layout.effect.in(base).data()),
         state(layout.state.in(base).data()) {}
 
   std::span<ops::LossSums> loss_sums;
   std::span<RankNote> notes;
   std::span<double> squares;
-  std::span<ops::UpdateEffect> effects;
+  const ops::UpdateEffect* effect;
   const ops::StepState* state;
 };
 
@@ -54,8 +54,8 @@ void read_report(std::byte* records, const Exchange& exchange, size_t trained, S
   report.learning_rate = step.state->learning_rate;
   report.loss = step.state->loss;
   report.grad_norm = step.state->grad_norm;
-  report.weights_changed = any(step.effects, &ops::UpdateEffect::changed);
-  report.weights_nonfinite = any(step.effects, &ops::UpdateEffect::nonfinite);
+  report.weights_changed = step.effect->changed > 0;
+  report.weights_nonfinite = step.effect->nonfinite > 0;
   report.stop_requested = any(step.notes, &RankNote::stop);
   report.save_requested = any(step.notes, &RankNote::save);
 

@@ -36,6 +36,8 @@ class Routine {
   void add(ConcreteOp op, const std::vector<Operand>& inputs, const std::vector<Address>& outputs = {}) {
     add_op(std::make_shared<ConcreteOp>(std::move(op)), inputs, outputs);
   }
+  void add_op(std::shared_ptr<const Op> op, const std::vector<Operand>& inputs,
+              const std::vector<Address>& outputs = {});
   /// `bound` holds each input that the graph reads, and each result that is wanted.
   void add_graph(const Graph& graph, const std::vector<BoundValue>& bound, const CompileOptions& options = {});
 
@@ -48,7 +50,6 @@ class Routine {
     std::vector<Address> addresses;
   };
 
-  void add_op(std::shared_ptr<const Op> op, const std::vector<Operand>& inputs, const std::vector<Address>& outputs);
   void add_plan(Plan plan, std::vector<Address> addresses);
 
   Backend* backend_ = nullptr;

@@ -101,7 +101,7 @@ std::span<const Launch> StepBuilder::launches_of(size_t micro_batch) const {
 }
 
 std::vector<void*> StepBuilder::bind(size_t micro_batch) const {
-  PassAddresses addresses = sources_.passes.addresses(micro_batch, sources_.replica.weights);
+  PassAddresses addresses = sources_.passes.addresses(micro_batch);
   for (const SparseTable& table : sources_.replica.flat.tables) {
     addresses.weights[table.parameter] = sources_.replica.weights.after(table.rows_offset).get();
   }

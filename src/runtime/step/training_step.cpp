@@ -10,7 +10,7 @@ namespace lockstep {
 TrainingStep::TrainingStep(const Replica& replica, MakeExchange make_exchange, MemoryPlan& memory)
     : replica_(replica),
       exchange_(make_exchange(replica, memory)),
-      optimizer_state_(replica.model, replica.flat, replica.workload, exchange_->owned(), memory) {}
+      optimizer_state_(replica.model, replica.flat, replica.workload.optimizer, exchange_->owned(), memory) {}
 
 Program TrainingStep::build(int64_t global_samples, const float* poison, Communicator& communicator,
                             Clock::duration& waited) const {
@@ -25,6 +25,7 @@ Program TrainingStep::build(int64_t global_samples, const float* poison, Communi
   exchange_->add_gradients(step);
   step.add(update_);
   exchange_->add_after_update(step);
+  step.add(averaging_);
   return std::move(step).finish();
 }
 
@@ -49,17 +50,20 @@ void TrainingStep::compile(const CompiledPasses& passes, Backend& backend, Memor
   const RecordLayout& layout = exchange_->record_layout();
   UpdateSite site{.model = replica_.model,
                   .flat = replica_.flat,
-                  .workload = replica_.workload,
+                  .optimizer = replica_.workload.optimizer,
                   .memory = memory,
                   .weights = replica_.weights,
                   .gradients = exchange_->gradients(),
                   .state = layout.state.in(exchange_->records()),
-                  .effects = layout.effects.in(exchange_->records()),
+                  .effect = layout.effect.in(exchange_->records()),
                   .leaves_changes = exchange_->needs_changes()};
   for (size_t group = 0; group < replica_.flat.groups.size(); ++group) {
     site.written_ids.push_back(passes.input().buffer.after<std::byte>(passes.input().layout.written_ids(group)));
   }
   plan_update(site, optimizer_state_, update_);
+
+  averaging_ = Routine(backend, passes.scratch());
+  replica_.average.plan_update(site.state, averaging_);
 }
 
 void TrainingStep::plan_gathers() {
@@ -86,8 +90,6 @@ void TrainingStep::plan_decision() {
     evidence.push_back({ops::records_type<ops::FixedPointRange>(length(layout.ranges)), layout.ranges.in(records)});
   }
   update_.add(ops::Decide({.clip_grad_norm = workload.clip_grad_norm,
-                           .beta1 = workload.rule.beta1,
-                           .beta2 = workload.rule.beta2,
                            .statistics = static_cast<int64_t>(replica_.flat.summed.size() - replica_.flat.trained)}),
               evidence);
 }

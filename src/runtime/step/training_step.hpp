@@ -36,6 +36,7 @@ class TrainingStep {
   FiniteChecks checks_;
   Routine gathers_;  ///< Of the rows that sparse embeddings need.
   Routine update_;   ///< With the decision on it.
+  Routine averaging_;
 };
 
 }  // namespace lockstep

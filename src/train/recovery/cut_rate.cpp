@@ -3,11 +3,22 @@
 #include <nlohmann/json.hpp>
 
 #include <fstream>
+#include <set>
 
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
+namespace {
+
+std::vector<double> other_rates(const OptimizerOptions& optimizer) {
+  std::set<double> rates;
+  for (const ParameterGroup& group : optimizer.groups) rates.insert(group.lr);
+  rates.erase(optimizer.lr());
+  return {rates.begin(), rates.end()};
+}
+
+}  // namespace
 
 RecoveryState ledger_of(const RunFolder& folder) {
   RecoveryState ledger = folder.ledger();
@@ -18,16 +29,28 @@ RecoveryState ledger_of(const RunFolder& folder) {
   return ledger;
 }
 
-RecoveryState at_rate(RecoveryState ledger, double rate) {
-  if (ledger.cut_from > 0 && ledger.cut_from != rate) {
+void note_cut_rates(RecoveryState& ledger, const OptimizerOptions& optimizer) {
+  ledger.cut_from = optimizer.lr();
+  ledger.cut_group_rates = other_rates(optimizer);
+}
+
+RecoveryState at_rates(RecoveryState ledger, const OptimizerOptions& optimizer) {
+  if (ledger.cut_from > 0 && (ledger.cut_from != optimizer.lr() || ledger.cut_group_rates != other_rates(optimizer))) {
     ledger.lr_scale = 1;
     ledger.cut_from = 0;
+    ledger.cut_group_rates.clear();
   }
   return ledger;
 }
 
 std::optional<Notice> describe_cut(const RecoveryState& before, const RecoveryState& now, double rate) {
   if (before.lr_scale == 1) return std::nullopt;
+  if (now.lr_scale == 1 && rate == before.cut_from) {
+    return Notice{.text =
+                      fmt::format("A group's learning rate has changed, so all rates are taken as given. The guards "
+                                  "had cut them by a factor of {:.3g}.",
+                                  before.lr_scale)};
+  }
   if (now.lr_scale == 1) {
     return Notice{
         .text = fmt::format("The new learning rate of {:.3g} is taken as given. The guards had cut {:.3g} to {:.3g}.",

@@ -1,28 +1,24 @@
 #include "train/recovery/rollback_targets.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
 #include "lockstep/checkpoint/config_change.hpp"
-#include "lockstep/core/json.hpp"
 #include "lockstep/guard/guards.hpp"
 #include "lockstep/train/run_facts.hpp"
+#include "train/recovery/saved_optimizer.hpp"
 
 namespace lockstep {
 namespace {
 
 /// Whether the updates after `saved` follow other settings than those before it, which are then the first suspect for
 /// any trouble. A lower rate is no suspect: it is the cure for trouble that had begun.
-bool precedes_new_settings(const Checkpoint& saved, const RunIdentity& now) {
-  const auto rate_of = [](const RunIdentity& identity) {
-    return Json::parse(identity.config).value(Json::json_pointer("/optimizer/lr"), 0.0);
-  };
+bool precedes_new_settings(const Checkpoint& saved, const RunIdentity& now, const OptimizerOptions& optimizer,
+                           std::span<const Parameter> parameters) {
   const auto steers_updates = [](const Change& change) {
-    return change.lies_under("optimizer") || change.lies_under("schedule") || change.key == "train.clip_grad_norm" ||
-           change.key == "precision";
+    return (change.lies_under("optimizer") && change.key != "optimizer.ema_decay") || change.lies_under("schedule") ||
+           change.key == "train.clip_grad_norm" || change.key == "precision";
   };
-  return rate_of(now) >= rate_of(saved.identity) &&
+  return !lowers_a_rate(saved.identity, optimizer, parameters) &&
          std::ranges::any_of(changes_between(saved.identity, now), steers_updates);
 }
 
@@ -34,8 +30,8 @@ bool may_be_target(const RunOptions& options, int64_t step) {
 }
 
 TargetRule target_rule(const RunSetup& task) {
-  return [options = task.options, facts = run_facts(task), identity = task.identity](const Checkpoint& saved,
-                                                                                     int64_t healthy_step) {
+  return [options = task.options, facts = run_facts(task), identity = task.identity,
+          parameters = task.model.parameters()](const Checkpoint& saved, int64_t healthy_step) {
     if (saved.step <= healthy_step && saved.rollback_target) return true;
     Guards then(options.guards, facts);
     then.restore(saved.state);
@@ -44,7 +40,8 @@ TargetRule target_rule(const RunSetup& task) {
     if (saved.step <= healthy_step && may_be_target(options, saved.step)) return true;
     // No step under the old settings will ever prove this save healthy.
     const Verdict verdict = then.conclude(RunStatus::done, std::nullopt).verdict;
-    return verdict != Verdict::stalled && verdict != Verdict::diverged && precedes_new_settings(saved, identity);
+    return verdict != Verdict::stalled && verdict != Verdict::diverged &&
+           precedes_new_settings(saved, identity, options.optimizer, parameters);
   };
 }
 

@@ -1,8 +1,28 @@
 #include "lockstep/train/run_facts.hpp"
 
+#include <algorithm>
+
 #include "lockstep/setup/diagnosis.hpp"
 
 namespace lockstep {
+namespace {
+
+// The guards judge the model as a whole, so they allow for the boldest of its groups.
+void add_optimizer_facts(const RunSetup& task, RunFacts& facts) {
+  const OptimizerOptions& options = task.options.optimizer;
+  facts.base_rate = options.lr();
+  facts.ema_decay = options.ema_decay.value_or(0);
+  facts.top_lr_scale = 0;
+  for (const Parameter& parameter : task.model.parameters()) {
+    if (parameter.role != Role::trained) continue;
+    const ParameterGroup& group = options.group_of(parameter);
+    facts.top_lr_scale = std::max(facts.top_lr_scale, options.lr_scale(group));
+    facts.momentum = std::max(facts.momentum, group.optimizer.momentum);
+    facts.adaptive = facts.adaptive || group.optimizer.adaptive;
+  }
+}
+
+}  // namespace
 
 RunFacts run_facts(const RunSetup& task) {
   const ObjectiveTraits traits = task.model.objective().traits();
@@ -15,12 +35,9 @@ RunFacts run_facts(const RunSetup& task) {
                  .rarest_loss = chance.rarest_loss,
                  .eval_guess_loss = chance.eval_loss,
                  .eval_outliers = task.eval_outliers,
-                 .base_rate = task.options.optimizer.lr,
                  .global_batch = task.options.train.global_batch,
                  .steps_per_epoch = task.sampler.steps_per_epoch(),
-                 .momentum = task.options.optimizer.rule.momentum,
                  .shuffled = task.options.data.shuffle,
-                 .adaptive = task.options.optimizer.rule.optimizer != ops::Optimizer::sgd,
                  .branches = task.model.has_branches(),
                  .takes_class_weights = traits.takes_class_weights};
   if (task.options.guards.spike == GuardPolicy::recover) {
@@ -31,6 +48,7 @@ RunFacts run_facts(const RunSetup& task) {
   for (const Activation& activation : task.model.activations()) {
     if (activation.live.saturates()) facts.saturating_layers.insert(activation.layer);
   }
+  add_optimizer_facts(task, facts);
   for (const Parameter& parameter : task.model.parameters()) {
     if (parameter.role == Role::trained) facts.parameters.push_back({.name = parameter.name, .layer = parameter.layer});
   }

@@ -93,7 +93,7 @@ void add_decide_cases(Table& table) {
         records<ops::LossSums>({{.loss = loss, .targets = 3, .count = 3}, {}, {.loss = 2, .targets = 2, .count = 1}}),
         doubles({squares, 4}), record(ops::StepState{.updates = 6, .outcome = static_cast<double>(before)})};
   };
-  const ops::Decide decide({.clip_grad_norm = 1, .beta1 = 0.9, .beta2 = 0.999});
+  const ops::Decide decide({.clip_grad_norm = 1});
   using enum StepOutcome;
   table.add(decide, "not clipped", inputs(5, 2, applied), {double_tolerance});
   table.add(decide, "clipped", inputs(5, 200, applied), {double_tolerance});
@@ -119,51 +119,69 @@ void add_decide_cases(Table& table) {
   table.add(decide, "a scale to change", with_ranges, {double_tolerance});
 }
 
+constexpr ops::StepState third_step{.updates = 3, .gradient_scale = 0.25, .learning_rate = 0.1, .averaged = 2};
+constexpr ops::StepState skipped_step{.updates = 3, .outcome = static_cast<double>(StepOutcome::nonfinite)};
+
+ops::UpdateScope scope_of(const Segments& segments, double weight_decay = 0) {
+  ops::UpdateScope scope;
+  for (const ops::Segment& segment : segments) scope.ranges.push_back({segment, segment.offset, weight_decay});
+  return scope;
+}
+
 void add_update_cases(Table& table) {
-  using enum ops::Optimizer;
-  const ops::StepState state{.updates = 3,
-                             .gradient_scale = 0.25,
-                             .learning_rate = 0.1,
-                             .first_correction = 0.271,
-                             .second_correction = 0.143};
-  const auto inputs = [&](const ops::UpdateRule& rule, const Segments& segments, const ops::StepState& step) {
-    std::vector tensors{record(step), table.random.flat(segments, -4, 4), table.random.flat(segments)};
-    if (rule.moments() > 0) tensors.push_back(table.random.flat(segments));
-    if (rule.moments() > 1) tensors.push_back(table.random.flat(segments, 0.01F, 1));
-    return tensors;
+  const auto add = [&](const auto& op, std::string_view what, const Segments& segments,
+                       const ops::StepState& step = third_step) {
+    std::vector inputs{record(step), record(ops::UpdateEffect{}), table.random.flat(segments, -4, 4),
+                       table.random.flat(segments)};
+    if (op.state_tensors > 0) inputs.push_back(table.random.flat(segments));
+    if (op.state_tensors > 1) inputs.push_back(table.random.flat(segments, 0.01F, 1));
+    table.add(op, what, inputs, {2e-6});
   };
-  const auto add = [&](std::string_view what, const ops::UpdateRule& rule, const Segments& segments) {
-    table.add(ops::Update(rule), what, inputs(rule, segments, state), {2e-6});
+  const Segments few = short_segments();
+  const ops::AdamOptions adamw{.beta1 = 0.9, .beta2 = 0.95, .eps = 1e-8, .decoupled_weight_decay = true};
+  add(ops::SgdUpdate(scope_of({{0, 1}}), {}), "one weight", {{0, 1}});
+  add(ops::SgdUpdate(scope_of(few, 0.3), {}), "plain", few);
+  add(ops::SgdUpdate(scope_of(few, 0.3), {.momentum = 0.9}), "momentum", few);
+  add(ops::SgdUpdate(scope_of(few), {.momentum = 0.8, .nesterov = true}), "nesterov", few);
+  add(ops::AdamUpdate(scope_of(few, 0.3), {.beta1 = 0.9, .beta2 = 0.999, .eps = 0.1}), "coupled decay", few);
+  add(ops::AdamUpdate(scope_of(few, 0.3), adamw), "decoupled decay", few);
+  add(ops::AdamUpdate(scope_of(long_segments(), 0.3), adamw), "a long tensor", long_segments());
+  add(ops::AdamUpdate(scope_of(few), adamw), "a skipped step", few, skipped_step);
+  add(ops::SgdUpdate(scope_of(few), {}), "a step too small to show", few,
+      {.gradient_scale = 1, .learning_rate = 1e-20});
+
+  const ops::UpdateScope group{
+      .ranges = {{{128, 37}, 64, 0.3}, {{192, 131}, 192, 0}}, .lr_scale = 3, .leaves_changes = true};
+  add(ops::SgdUpdate(group, {.momentum = 0.9}), "one group's shard", few);
+  add(ops::AdamUpdate(group, adamw), "one group's shard", few);
+  add(ops::ComputedUpdate(5001, false), "a long tensor", {{0, 5001}});
+  add(ops::ComputedUpdate(37, true), "changes left", {{0, 37}});
+  add(ops::ComputedUpdate(37, true), "a skipped step", {{0, 37}}, skipped_step);
+  table.add(ops::StepScalars(), "a step", {record(third_step)});
+}
+
+void add_effect_cases(Table& table) {
+  const auto add = [&](std::string_view what, const HostTensor& gradients, const HostTensor& weights,
+                       const ops::UpdateEffect& before = {}) {
+    table.add(ops::SgdUpdate(scope_of({{0, weights.type.elements()}}), {}), what,
+              {record(third_step), record(before), gradients, weights}, {2e-6});
   };
-  const ops::UpdateRule decoupled{.optimizer = adamw, .weight_decay = 0.3, .beta1 = 0.9, .beta2 = 0.95, .eps = 1e-8};
-  add("one weight", {}, {{0, 1}});
-  add("sgd", {.weight_decay = 0.3}, short_segments());
-  add("momentum", {.weight_decay = 0.3, .momentum = 0.9}, short_segments());
-  add("nesterov", {.momentum = 0.8, .nesterov = true}, short_segments());
-  add("adam", {.optimizer = adam, .weight_decay = 0.3, .beta1 = 0.9, .beta2 = 0.999, .eps = 0.1}, short_segments());
-  add("adamw", decoupled, short_segments());
-  add("a long tensor", decoupled, long_segments());
-  const Segments exempt{{0, 1}, {128, 37}, {384, 5}};
-  for (const ops::UpdateRule& rule : {decoupled, {.weight_decay = 0.3}}) {
-    const std::string moments = count_of(static_cast<int64_t>(rule.moments()), "moment");
-    table.add(ops::Update(rule, exempt), "undecayed, " + moments, inputs(rule, short_segments(), state), {2e-6});
-    table.add(ops::Update(rule, {}, true), "changes left, " + moments, inputs(rule, short_segments(), state), {2e-6});
-  }
-
-  ops::StepState skipped = state;
-  skipped.outcome = static_cast<double>(StepOutcome::nonfinite);
-  table.add(ops::Update(decoupled), "a skipped step", inputs(decoupled, short_segments(), skipped));
-  ops::StepState faint = state;
-  faint.learning_rate = 1e-20;
-  table.add(ops::Update({}), "a step too small to show", inputs({}, short_segments(), faint));
-
   const HostTensor zeros = HostTensor::zeros("", {.shape = {70001}});
   const HostTensor weights = table.random.uniform({70001});
-  table.add(ops::Update({}), "only the last weight moves", {record(state), with(zeros, {{70000, 8}}), weights}, {2e-6});
-  table.add(ops::Update({}), "a weight overflows",
-            {record(state), with(zeros, {{40013, -3e38F}}), with(weights, {{40013, 3.4e38F}})}, {2e-6});
-  table.add(ops::Update({}), "a NaN gradient", {record(state), floats({2}, {1, not_a_number}), floats({2}, {1, 1})},
-            {2e-6});
+  add("only the last weight moves", with(zeros, {{70000, 8}}), weights);
+  add("a weight overflows", with(zeros, {{40013, -3e38F}}), with(weights, {{40013, 3.4e38F}}));
+  add("a NaN gradient", floats({2}, {1, not_a_number}), floats({2}, {1, 1}));
+  add("an earlier update's flags stay", floats({1}, {0}), floats({1}, {1}), {.changed = 1, .nonfinite = 1});
+}
+
+void add_moving_average_cases(Table& table) {
+  const HostTensor values = table.random.uniform({20001});
+  const HostTensor average = table.random.uniform({20001});
+  const HostTensor spoilt = with(average, {{5, not_a_number}});
+  table.add(ops::MovingAverage(0.9), "a later step", {record(third_step), values, average}, {1e-6});
+  table.add(ops::MovingAverage(0.9), "the first step", {record(ops::StepState{.averaged = 1}), values, spoilt});
+  table.add(ops::MovingAverage(0), "a copy", {record(third_step), values, spoilt});
+  table.add(ops::MovingAverage(0), "a skipped step", {record(skipped_step), spoilt, average});
 }
 
 void add_change_cases(Table& table) {
@@ -176,13 +194,13 @@ void add_change_cases(Table& table) {
             {record(skipped), floats({2}, {1, not_a_number}), floats({2}, {3, 4})});
 }
 
-void add_average_cases(Table& table) {
+void add_running_statistics_cases(Table& table) {
   const Segments segments{{0, 1}, {64, 300}, {384, 37}, {448, 1}, {512, 5}};
-  const ops::MoveAverages move({{segments[0], 0, 0},
-                                {segments[1], 0, 0.1},
-                                {segments[2], 0, 0.7},
-                                {segments[3], 448, 0},
-                                {segments[4], 448, 0.1}});
+  const ops::UpdateStatistics move({{segments[0], 0, 0},
+                                    {segments[1], 0, 0.1},
+                                    {segments[2], 0, 0.7},
+                                    {segments[3], 448, 0},
+                                    {segments[4], 448, 0.1}});
   const HostTensor sums = with(table.random.flat(segments, -9, 9), {{0, 12}, {448, 0}});
   const HostTensor values = with(table.random.flat(segments), {{0, 5}, {448, 2}});
   table.add(move, "one batch norm without samples", {record(ops::StepState{}), sums, values}, {1e-6});
@@ -207,8 +225,10 @@ void add_step_cases(Table& table) {
   add_fixed_point_cases(table);
   add_decide_cases(table);
   add_update_cases(table);
+  add_effect_cases(table);
+  add_moving_average_cases(table);
   add_change_cases(table);
-  add_average_cases(table);
+  add_running_statistics_cases(table);
   add_scatter_cases(table);
 }
 

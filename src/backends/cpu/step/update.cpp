@@ -1,5 +1,6 @@
 #include "lockstep/ops/update.hpp"
 
+#include <array>
 #include <atomic>
 #include <cmath>
 
@@ -22,32 +23,37 @@ namespace {
 
 HWY_INLINE Vector factor(double value) { return splat(static_cast<float>(value)); }
 
-// A stretch of the flat buffers. What the op lacks is null.
-struct Slice {
+bool is_applied(const KernelArguments& arguments) {
+  return arguments.input<ops::StepState>(0)->outcome == static_cast<double>(StepOutcome::applied);
+}
+
+// One thread's piece of an update. What the op lacks is null.
+struct UpdateChunk {
   const float* gradients;
   float* weights;
-  float* first_moments;
-  float* second_moments;
   float* changes;
+  std::array<float*, 2> state;
   int64_t count;
+  double gradient_scale;
+  double lr;
   double weight_decay;
 };
 
-// `change_of(i, reach, weights, gradients)` also moves the moments on.
+// `change_of(i, reach, weights, gradients)` also moves the state on.
 template <typename ChangeOf>
-ops::UpdateEffect update_slice(Slice slice, const ops::StepState& state, double coupled_decay, ChangeOf change_of) {
-  const Vector scale = factor(state.gradient_scale);
+ops::UpdateEffect update_chunk(UpdateChunk chunk, double coupled_decay, ChangeOf change_of) {
+  const Vector scale = factor(chunk.gradient_scale);
   const Vector decay = factor(coupled_decay);
   Mask unchanged = hn::FirstN(Floats(), lanes);
   hn::Vec<Words> largest = hn::Zero(Words());
-  for_each_vector(slice.count, [&](int64_t i, auto reach) {
-    const Vector before = reach.load(slice.weights + i);
-    Vector gradients = reach.load(slice.gradients + i) * scale;
+  for_each_vector(chunk.count, [&](int64_t i, auto reach) {
+    const Vector before = reach.load(chunk.weights + i);
+    Vector gradients = reach.load(chunk.gradients + i) * scale;
     if (coupled_decay != 0) gradients += decay * before;
     const Vector change = reach.or_else(change_of(i, reach, before, gradients), 0);
     const Vector after = before + change;
-    reach.store(after, slice.weights + i);
-    if (slice.changes != nullptr) reach.store(change, slice.changes + i);
+    reach.store(after, chunk.weights + i);
+    if (chunk.changes != nullptr) reach.store(change, chunk.changes + i);
     unchanged = hn::And(unchanged, after == before);
     largest = hn::Max(largest, magnitude_bits(after));
   });
@@ -55,87 +61,139 @@ ops::UpdateEffect update_slice(Slice slice, const ops::StepState& state, double 
           .nonfinite = std::isfinite(largest_of(largest)) ? 0.0 : 1.0};
 }
 
-ops::UpdateEffect step_sgd(const ops::UpdateRule& rule, const ops::StepState& state, Slice slice) {
-  const Vector rate = factor(-state.learning_rate);
-  const Vector momentum = factor(rule.momentum);
-  const bool nesterov = rule.nesterov;
-  return update_slice(slice, state, slice.weight_decay, [=](int64_t i, auto reach, Vector /*w*/, Vector g) {
-    if (slice.first_moments == nullptr) return rate * g;
-    const Vector m = (momentum * reach.load(slice.first_moments + i)) + g;
-    reach.store(m, slice.first_moments + i);
+ops::UpdateEffect step_sgd(const ops::SgdOptions& sgd, UpdateChunk chunk) {
+  const Vector rate = factor(-chunk.lr);
+  const Vector momentum = factor(sgd.momentum);
+  const bool nesterov = sgd.nesterov;
+  float* const velocities = chunk.state[0];
+  return update_chunk(chunk, chunk.weight_decay, [=](int64_t i, auto reach, Vector /*w*/, Vector g) {
+    if (velocities == nullptr) return rate * g;
+    const Vector m = (momentum * reach.load(velocities + i)) + g;
+    reach.store(m, velocities + i);
     return rate * (nesterov ? g + (momentum * m) : m);
   });
 }
 
-ops::UpdateEffect step_adam(const ops::UpdateRule& rule, const ops::StepState& state, Slice slice) {
-  const bool decoupled = rule.optimizer == ops::Optimizer::adamw;
-  const Vector shrink = factor(decoupled ? state.learning_rate * slice.weight_decay : 0);
-  const Vector beta1 = factor(rule.beta1);
-  const Vector beta2 = factor(rule.beta2);
-  const Vector rest1 = factor(1 - rule.beta1);
-  const Vector rest2 = factor(1 - rule.beta2);
-  const Vector rate = factor(-state.learning_rate / state.first_correction);
-  const Vector correction = factor(1 / std::sqrt(state.second_correction));
-  const Vector eps = factor(rule.eps);
-  return update_slice(slice, state, decoupled ? 0 : slice.weight_decay, [=](int64_t i, auto reach, Vector w, Vector g) {
-    const Vector m = (beta1 * reach.load(slice.first_moments + i)) + (rest1 * g);
-    const Vector v = (beta2 * reach.load(slice.second_moments + i)) + (rest2 * g * g);
-    reach.store(m, slice.first_moments + i);
-    reach.store(v, slice.second_moments + i);
+ops::UpdateEffect step_adam(const ops::AdamOptions& adam, double step, UpdateChunk chunk) {
+  const bool decoupled = adam.decoupled_weight_decay;
+  const Vector shrink = factor(decoupled ? chunk.lr * chunk.weight_decay : 0);
+  const Vector beta1 = factor(adam.beta1);
+  const Vector beta2 = factor(adam.beta2);
+  const Vector rest1 = factor(1 - adam.beta1);
+  const Vector rest2 = factor(1 - adam.beta2);
+  const Vector rate = factor(-chunk.lr / (1 - std::pow(adam.beta1, step)));
+  const Vector correction = factor(1 / std::sqrt(1 - std::pow(adam.beta2, step)));
+  const Vector eps = factor(adam.eps);
+  float* const first_moments = chunk.state[0];
+  float* const second_moments = chunk.state[1];
+  return update_chunk(chunk, decoupled ? 0 : chunk.weight_decay, [=](int64_t i, auto reach, Vector w, Vector g) {
+    const Vector m = (beta1 * reach.load(first_moments + i)) + (rest1 * g);
+    const Vector v = (beta2 * reach.load(second_moments + i)) + (rest2 * g * g);
+    reach.store(m, first_moments + i);
+    reach.store(v, second_moments + i);
     return (rate * (m / ((hn::Sqrt(v) * correction) + eps))) - (shrink * w);
   });
 }
 
-bool is_applied(const KernelArguments& arguments) {
-  return arguments.input<ops::StepState>(0)->outcome == static_cast<double>(StepOutcome::applied);
+ops::UpdateEffect add_computed(UpdateChunk chunk) {
+  const float* const changes = chunk.state[0];
+  return update_chunk(chunk, 0,
+                      [=](int64_t i, auto reach, Vector /*w*/, Vector /*g*/) { return reach.load(changes + i); });
 }
 
-ops::UpdateEffect update(const ops::Update& op, std::span<const ops::DecayRange> stretches,
-                         const KernelArguments& arguments) {
-  if (!is_applied(arguments)) return {};
+// `update(step, chunk)` returns the chunk's effect.
+template <typename UpdateOne>
+Kernel update_in_chunks(const ops::Update& op, UpdateOne update) {
+  return {.launch = [ranges = op.scope.chunks(chunk_elements), lr_scale = op.scope.lr_scale,
+                     leaves_changes = op.scope.leaves_changes, tensors = op.state_tensors,
+                     update](Stream&, const KernelArguments& arguments) {
+    if (!is_applied(arguments)) return;
+    const ops::StepState& step = *arguments.input<ops::StepState>(0);
+    std::atomic<bool> changed = false;
+    std::atomic<bool> nonfinite = false;
+    parallel_for(std::ssize(ranges), 1, [&](int64_t index, int64_t /*end*/) {
+      const ops::UpdateRange& range = ranges[index];
+      float* gradients = arguments.output(1) + range.elements.offset;
+      UpdateChunk chunk{.gradients = gradients,
+                        .weights = arguments.output(2) + range.elements.offset,
+                        .changes = leaves_changes ? gradients : nullptr,
+                        .state = {},
+                        .count = range.elements.size,
+                        .gradient_scale = step.gradient_scale,
+                        .lr = step.learning_rate * lr_scale,
+                        .weight_decay = range.weight_decay};
+      for (size_t i = 0; i < tensors; ++i) chunk.state[i] = arguments.output(3 + i) + range.state_offset;
+      const ops::UpdateEffect effect = update(step, chunk);
+      if (effect.changed != 0) changed.store(true, std::memory_order_relaxed);
+      if (effect.nonfinite != 0) nonfinite.store(true, std::memory_order_relaxed);
+    });
+    if (changed) arguments.output<ops::UpdateEffect>(0)->changed = 1;
+    if (nonfinite) arguments.output<ops::UpdateEffect>(0)->nonfinite = 1;
+  }};
+}
 
-  const ops::UpdateRule& rule = op.rule;
-  const auto step = rule.optimizer == ops::Optimizer::sgd ? step_sgd : step_adam;
-  std::atomic<double> changed = 0;
-  std::atomic<double> nonfinite = 0;
-  parallel_for(std::ssize(stretches), 1, [&](int64_t index, int64_t /*end*/) {
-    const int64_t begin = stretches[index].elements.offset;
-    const ops::UpdateEffect effect =
-        step(rule, *arguments.input<ops::StepState>(0),
-             {.gradients = arguments.input(1) + begin,
-              .weights = arguments.output(1) + begin,
-              .first_moments = rule.moments() > 0 ? arguments.output(2) + begin : nullptr,
-              .second_moments = rule.moments() > 1 ? arguments.output(3) + begin : nullptr,
-              .changes = op.leaves_changes ? arguments.output(2 + rule.moments()) + begin : nullptr,
-              .count = stretches[index].elements.size,
-              .weight_decay = stretches[index].weight_decay});
-    if (effect.changed != 0) changed.store(1, std::memory_order_relaxed);
-    if (effect.nonfinite != 0) nonfinite.store(1, std::memory_order_relaxed);
+void move_towards(const float* values, float* averages, int64_t count, double decay) {
+  const Vector share = factor(1 - decay);
+  for_each_vector(count, [&](int64_t i, auto reach) {
+    const Vector value = reach.load(values + i);
+    const Vector average = reach.load(averages + i);
+    reach.store(decay == 0 ? value : average + (share * (value - average)), averages + i);
   });
-  return {.changed = changed, .nonfinite = nonfinite};
 }
 
 }  // namespace
 
-Kernel prepare_update(const KernelRequest& request) {
-  const auto& op = request.op_as<ops::Update>();
-  const std::vector<ops::DecayRange> stretches = op.stretches(request.inputs[1].elements(), chunk_elements);
-  return {.launch = [=](Stream&, const KernelArguments& arguments) {
-    *arguments.output<ops::UpdateEffect>(0) = update(op, stretches, arguments);
+Kernel prepare_sgd_update(const KernelRequest& request) {
+  const auto& op = request.op_as<ops::SgdUpdate>();
+  return update_in_chunks(op, [sgd = op.options](const ops::StepState& /*step*/, const UpdateChunk& chunk) {
+    return step_sgd(sgd, chunk);
+  });
+}
+
+Kernel prepare_adam_update(const KernelRequest& request) {
+  const auto& op = request.op_as<ops::AdamUpdate>();
+  return update_in_chunks(op, [adam = op.options](const ops::StepState& step, const UpdateChunk& chunk) {
+    return step_adam(adam, step.updates, chunk);
+  });
+}
+
+Kernel prepare_computed_update(const KernelRequest& request) {
+  return update_in_chunks(request.op_as<ops::ComputedUpdate>(),
+                          [](const ops::StepState& /*step*/, const UpdateChunk& chunk) { return add_computed(chunk); });
+}
+
+Kernel prepare_step_scalars(const KernelRequest& /*request*/) {
+  return {.launch = [](Stream&, const KernelArguments& arguments) {
+    const ops::StepState& step = *arguments.input<ops::StepState>(0);
+    *arguments.output(0) = static_cast<float>(step.learning_rate);
+    *arguments.output(1) = static_cast<float>(step.gradient_scale);
+    *arguments.output(2) = static_cast<float>(step.updates);
   }};
 }
 
-Kernel prepare_move_averages(const KernelRequest& request) {
-  return {
-      .launch = [averages = request.op_as<ops::MoveAverages>().averages](Stream&, const KernelArguments& arguments) {
-        if (!is_applied(arguments)) return;
-        float* values = arguments.output(0);
-        for (const ops::Average& average : averages) {
-          for (int64_t i = average.elements.offset; i < average.elements.offset + average.elements.size; ++i) {
-            values[i] = ops::moved_average(average, i, arguments.input(1), values[i]);
-          }
-        }
-      }};
+Kernel prepare_moving_average(const KernelRequest& request) {
+  const double decay = request.op_as<ops::MovingAverage>().decay;
+  const int64_t count = request.inputs[1].elements();
+  return {.launch = [=](Stream&, const KernelArguments& arguments) {
+    if (!is_applied(arguments)) return;
+    const bool is_first = arguments.input<ops::StepState>(0)->averaged == 1;
+    parallel_for(count, chunk_elements, [&](int64_t begin, int64_t end) {
+      move_towards(arguments.input(1) + begin, arguments.output(0) + begin, end - begin, is_first ? 0 : decay);
+    });
+  }};
+}
+
+Kernel prepare_update_statistics(const KernelRequest& request) {
+  const auto& op = request.op_as<ops::UpdateStatistics>();
+  return {.launch = [statistics = op.statistics](Stream&, const KernelArguments& arguments) {
+    if (!is_applied(arguments)) return;
+    float* values = arguments.output(0);
+    for (const ops::RunningStatistic& statistic : statistics) {
+      for (int64_t i = statistic.elements.offset; i < statistic.elements.offset + statistic.elements.size; ++i) {
+        values[i] = ops::updated_statistic(statistic, i, arguments.input(1), values[i]);
+      }
+    }
+  }};
 }
 
 Kernel prepare_scatter_rows(const KernelRequest& request) {
@@ -158,8 +216,12 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_update, KernelRequest)
-LOCKSTEP_DISPATCH(prepare_move_averages, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_sgd_update, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_adam_update, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_computed_update, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_step_scalars, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_moving_average, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_update_statistics, KernelRequest)
 LOCKSTEP_DISPATCH(prepare_scatter_rows, KernelRequest)
 }  // namespace lockstep::cpu
 #endif

@@ -1,6 +1,7 @@
 #include "lockstep/ops/update.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "backends/cuda/call.hpp"
 #include "backends/cuda/common/quad.cuh"
@@ -12,15 +13,17 @@
 namespace lockstep::cuda {
 namespace {
 
-// Each optimizer works out its factors in double precision, once a thread, and then gives elements' changes in single.
-// `decay` is weight_decay times the weight.
+// Each of these works out its factors in double precision, and then gives elements' changes in single. `decay` is
+// weight_decay times the weight.
 
-class Sgd {
+class SgdStep {
  public:
-  __device__ Sgd(const ops::UpdateRule& rule, const ops::StepState& state)
-      : rate_(state.learning_rate), momentum_(rule.momentum), nesterov_(rule.nesterov) {}
+  using Options = ops::SgdOptions;
 
-  __device__ float change(float decay, float gradient, float& velocity, float& /*second_moment*/) const {
+  __device__ SgdStep(const Options& sgd, double lr, double /*step*/)
+      : rate_(lr), momentum_(sgd.momentum), nesterov_(sgd.nesterov) {}
+
+  __device__ float change(float decay, float gradient, float& velocity, float& /*second_state*/) const {
     gradient += decay;
     velocity = (momentum_ * velocity) + gradient;
     return -rate_ * (nesterov_ ? gradient + (momentum_ * velocity) : velocity);
@@ -32,16 +35,18 @@ class Sgd {
   bool nesterov_;
 };
 
-class Adam {
+class AdamStep {
  public:
-  __device__ Adam(const ops::UpdateRule& rule, const ops::StepState& state)
-      : decoupled_(rule.optimizer == ops::Optimizer::adamw),
-        decay_rate_(state.learning_rate),
-        first_(rule.beta1),
-        second_(rule.beta2),
-        rate_(state.learning_rate / state.first_correction),
-        second_scale_(1 / std::sqrt(state.second_correction)),
-        eps_(rule.eps) {}
+  using Options = ops::AdamOptions;
+
+  __device__ AdamStep(const Options& adam, double lr, double step)
+      : decoupled_(adam.decoupled_weight_decay),
+        decay_rate_(lr),
+        first_(adam.beta1),
+        second_(adam.beta2),
+        rate_(lr / (1 - std::pow(adam.beta1, step))),
+        second_scale_(1 / std::sqrt(1 - std::pow(adam.beta2, step))),
+        eps_(adam.eps) {}
 
   __device__ float change(float decay, float gradient, float& first_moment, float& second_moment) const {
     if (!decoupled_) gradient += decay;
@@ -67,39 +72,53 @@ class Adam {
   float eps_;
 };
 
-struct FlatBuffers {
-  const float* gradients;
+struct GivenStep {
+  __device__ float change(float /*decay*/, float /*gradient*/, float& given, float& /*second_state*/) const {
+    return given;
+  }
+};
+
+struct UpdatedTensors {
+  float* gradients;
   float* weights;
-  float* first_moments;  ///< Null if the optimizer keeps none, and likewise the second.
-  float* second_moments;
-  float* changes;  ///< Null unless they are wanted.
+  float* first_state;  ///< Null if the optimizer keeps none, and likewise the second.
+  float* second_state;
+  bool leaves_changes;
+
+  __device__ UpdatedTensors at(const ops::UpdateRange& range) const {
+    return {.gradients = gradients + range.elements.offset,
+            .weights = weights + range.elements.offset,
+            .first_state = first_state != nullptr ? first_state + range.state_offset : nullptr,
+            .second_state = second_state != nullptr ? second_state + range.state_offset : nullptr,
+            .leaves_changes = leaves_changes};
+  }
 };
 
 constexpr unsigned changed_flag = 1;
 constexpr unsigned nonfinite_flag = 2;
 
-template <typename Optimizer>
-__device__ unsigned update_quad(const Optimizer& optimizer, float gradient_scale, float weight_decay,
-                                const FlatBuffers& flat, const Quad& quad) {
+template <typename Step>
+__device__ unsigned update_quad(const Step& step, float gradient_scale, float weight_decay,
+                                const UpdatedTensors& tensors, const Quad& quad) {
   Lanes<float> changes;
-  const Lanes<float> gradients = quad.load(flat.gradients);
-  Lanes<float> weights = quad.load(flat.weights);
-  Lanes<float> first = flat.first_moments != nullptr ? quad.load(flat.first_moments) : Lanes<float>{};
-  Lanes<float> second = flat.second_moments != nullptr ? quad.load(flat.second_moments) : Lanes<float>{};
+  const Lanes<float> gradients = quad.load(tensors.gradients);
+  Lanes<float> weights = quad.load(tensors.weights);
+  Lanes<float> first = tensors.first_state != nullptr ? quad.load(tensors.first_state) : Lanes<float>{};
+  Lanes<float> second = tensors.second_state != nullptr ? quad.load(tensors.second_state) : Lanes<float>{};
   unsigned flags = 0;
   for (int lane = 0; lane < quad_lanes; ++lane) {
     changes[lane] =
-        optimizer.change(weight_decay * weights[lane], gradients[lane] * gradient_scale, first[lane], second[lane]);
+        step.change(weight_decay * weights[lane], gradients[lane] * gradient_scale, first[lane], second[lane]);
     // Never a fused multiply-add, so that adding the change gives the same bits anywhere.
     const float weight = __fadd_rn(weights[lane], changes[lane]);
     if (quad.has(lane) && weight != weights[lane]) flags |= changed_flag;
     if (quad.has(lane) && !std::isfinite(weight)) flags |= nonfinite_flag;
     weights[lane] = weight;
   }
-  quad.store(flat.weights, weights);
-  if (flat.first_moments != nullptr) quad.store(flat.first_moments, first);
-  if (flat.second_moments != nullptr) quad.store(flat.second_moments, second);
-  if (flat.changes != nullptr) quad.store(flat.changes, changes);
+  quad.store(tensors.weights, weights);
+  if (tensors.first_state != nullptr) quad.store(tensors.first_state, first);
+  if (tensors.second_state != nullptr) quad.store(tensors.second_state, second);
+  if (tensors.leaves_changes) quad.store(tensors.gradients, changes);
   return flags;
 }
 
@@ -107,18 +126,26 @@ __device__ bool is_applied(const ops::StepState* state) {
   return state->outcome == static_cast<double>(StepOutcome::applied);
 }
 
-template <typename Optimizer>
-__global__ void update(ops::UpdateRule rule, Table<ops::DecayRange> stretches, const ops::StepState* state,
-                       FlatBuffers flat, ops::UpdateEffect* effect) {
+// On one thread, since powers in double precision are slow on most GPUs.
+template <typename Step>
+__global__ void work_out_factors(typename Step::Options options, double lr_scale, const ops::StepState* state,
+                                 Step* step) {
+  if (grid_thread() == 0 && is_applied(state)) *step = Step(options, state->learning_rate * lr_scale, state->updates);
+}
+
+template <typename Step>
+__global__ void update_weights(const Step* factors, Table<ops::UpdateRange> ranges, const ops::StepState* state,
+                               UpdatedTensors all, ops::UpdateEffect* effect) {
   if (!is_applied(state)) return;
-  const Optimizer optimizer(rule, *state);
+  const Step step = *factors;
   const auto gradient_scale = static_cast<float>(state->gradient_scale);
   unsigned flags = 0;
-  for (int64_t i = Block::index(); i < stretches.count; i += Block::count()) {
-    const ops::Segment elements = stretches.rows[i].elements;
-    const auto weight_decay = static_cast<float>(stretches.rows[i].weight_decay);
-    for_each_quad({elements.offset, elements.offset + elements.size}, Block::member(), Block::threads,
-                  [&](const Quad& quad) { flags |= update_quad(optimizer, gradient_scale, weight_decay, flat, quad); });
+  for (int64_t i = Block::index(); i < ranges.count; i += Block::count()) {
+    const ops::UpdateRange range = ranges.rows[i];
+    const UpdatedTensors tensors = all.at(range);
+    const auto weight_decay = static_cast<float>(range.weight_decay);
+    for_each_quad({0, range.elements.size}, Block::member(), Block::threads,
+                  [&](const Quad& quad) { flags |= update_quad(step, gradient_scale, weight_decay, tensors, quad); });
   }
 
   flags = Block::reduce(flags, [](unsigned a, unsigned b) { return a | b; });
@@ -128,14 +155,60 @@ __global__ void update(ops::UpdateRule rule, Table<ops::DecayRange> stretches, c
   if ((flags & nonfinite_flag) != 0) effect->nonfinite = 1;
 }
 
-__global__ void move_averages(Table<ops::Average> averages, const ops::StepState* state, const float* sums,
-                              float* statistics) {
+// A kernel, yet without the update, that leaves a `Step` in its workspace.
+template <typename Step>
+Kernel with_factors(const typename Step::Options& options, double lr_scale) {
+  return with_launch({.workspace_bytes = sizeof(Step)}, [=](const Call& call) {
+    launch(work_out_factors<Step>, 1, call.stream, options, lr_scale, call.input<ops::StepState>(0),
+           call.workspace<Step>());
+  });
+}
+
+template <typename Step>
+Kernel with_update(Kernel factors, const ops::Update& op) {
+  constexpr int64_t longest_range = 4096;
+  const Uploaded ranges(op.scope.chunks(longest_range));
+  return with_launch(std::move(factors), [ranges, leaves_changes = op.scope.leaves_changes](const Call& call) {
+    const UpdatedTensors tensors{.gradients = call.output(1),
+                                 .weights = call.output(2),
+                                 .first_state = call.output(3),
+                                 .second_state = call.output(4),
+                                 .leaves_changes = leaves_changes};
+    launch(update_weights<Step>, blocks_for(ranges.table().count * Block::threads), call.stream,
+           call.workspace<const Step>(), ranges.table(), call.input<ops::StepState>(0), tensors,
+           call.output<ops::UpdateEffect>(0));
+  });
+}
+
+__global__ void narrow_step_scalars(const ops::StepState* state, float* learning_rate, float* gradient_scale,
+                                    float* updates) {
+  if (grid_thread() > 0) return;
+  *learning_rate = static_cast<float>(state->learning_rate);
+  *gradient_scale = static_cast<float>(state->gradient_scale);
+  *updates = static_cast<float>(state->updates);
+}
+
+__global__ void move_average(int64_t count, double decay, const ops::StepState* state, const float* values,
+                             float* averages) {
   if (!is_applied(state)) return;
-  for (int64_t tensor = Warp::index(); tensor < averages.count; tensor += Warp::count()) {
-    const ops::Average average = averages.rows[tensor];
-    const int64_t end = average.elements.offset + average.elements.size;
-    for (int64_t i = average.elements.offset + Warp::member(); i < end; i += Warp::threads) {
-      statistics[i] = ops::moved_average(average, i, sums, statistics[i]);
+  const bool copies = decay == 0 || state->averaged == 1;
+  const auto share = static_cast<float>(1 - decay);
+  for_each_quad(count, [&](const Quad& quad) {
+    const Lanes<float> value = quad.load(values);
+    Lanes<float> average = copies ? value : quad.load(averages);
+    for (int lane = 0; !copies && lane < quad_lanes; ++lane) average[lane] += share * (value[lane] - average[lane]);
+    quad.store(averages, average);
+  });
+}
+
+__global__ void update_statistics(Table<ops::RunningStatistic> statistics, const ops::StepState* state,
+                                  const float* sums, float* values) {
+  if (!is_applied(state)) return;
+  for (int64_t tensor = Warp::index(); tensor < statistics.count; tensor += Warp::count()) {
+    const ops::RunningStatistic statistic = statistics.rows[tensor];
+    const int64_t end = statistic.elements.offset + statistic.elements.size;
+    for (int64_t i = statistic.elements.offset + Warp::member(); i < end; i += Warp::threads) {
+      values[i] = ops::updated_statistic(statistic, i, sums, values[i]);
     }
   }
 }
@@ -149,26 +222,38 @@ __global__ void scatter(Rows rows, int64_t table_rows, const float* values, cons
 
 }  // namespace
 
-Kernel prepare_update(const KernelRequest& request, Context& /*context*/) {
-  constexpr int64_t longest_stretch = 4096;
-  const auto& op = request.op_as<ops::Update>();
-  const Uploaded stretches(op.stretches(request.inputs[1].elements(), longest_stretch));
-  return with_launch({}, [stretches, rule = op.rule](const Call& call) {
-    const FlatBuffers flat{.gradients = call.input(1),
-                           .weights = call.output(1),
-                           .first_moments = rule.moments() > 0 ? call.output(2) : nullptr,
-                           .second_moments = rule.moments() > 1 ? call.output(3) : nullptr,
-                           .changes = call.output(2 + rule.moments())};
-    call.queue.zero(call.output<void>(0), sizeof(ops::UpdateEffect));
-    launch(rule.optimizer == ops::Optimizer::sgd ? &update<Sgd> : &update<Adam>,
-           blocks_for(stretches.table().count * Block::threads), call.stream, rule, stretches.table(),
-           call.input<ops::StepState>(0), flat, call.output<ops::UpdateEffect>(0));
+Kernel prepare_sgd_update(const KernelRequest& request, Context& /*context*/) {
+  const auto& op = request.op_as<ops::SgdUpdate>();
+  return with_update<SgdStep>(with_factors<SgdStep>(op.options, op.scope.lr_scale), op);
+}
+
+Kernel prepare_adam_update(const KernelRequest& request, Context& /*context*/) {
+  const auto& op = request.op_as<ops::AdamUpdate>();
+  return with_update<AdamStep>(with_factors<AdamStep>(op.options, op.scope.lr_scale), op);
+}
+
+Kernel prepare_computed_update(const KernelRequest& request, Context& /*context*/) {
+  return with_update<GivenStep>({.workspace_bytes = sizeof(GivenStep)}, request.op_as<ops::ComputedUpdate>());
+}
+
+Kernel prepare_step_scalars(const KernelRequest& /*request*/, Context& /*context*/) {
+  return with_launch({}, [](const Call& call) {
+    launch(narrow_step_scalars, 1, call.stream, call.input<ops::StepState>(0), call.output(0), call.output(1),
+           call.output(2));
   });
 }
 
-Kernel prepare_move_averages(const KernelRequest& request, Context& /*context*/) {
-  return with_launch({}, [averages = Uploaded(request.op_as<ops::MoveAverages>().averages)](const Call& call) {
-    launch(move_averages, blocks_for(averages.table().count * Warp::threads), call.stream, averages.table(),
+Kernel prepare_moving_average(const KernelRequest& request, Context& /*context*/) {
+  const double decay = request.op_as<ops::MovingAverage>().decay;
+  return with_launch({}, [decay, count = request.inputs[1].elements()](const Call& call) {
+    launch(move_average, blocks_for_quads(count), call.stream, count, decay, call.input<ops::StepState>(0),
+           call.input(1), call.output(0));
+  });
+}
+
+Kernel prepare_update_statistics(const KernelRequest& request, Context& /*context*/) {
+  return with_launch({}, [statistics = Uploaded(request.op_as<ops::UpdateStatistics>().statistics)](const Call& call) {
+    launch(update_statistics, blocks_for(statistics.table().count * Warp::threads), call.stream, statistics.table(),
            call.input<ops::StepState>(0), call.input(1), call.output(0));
   });
 }

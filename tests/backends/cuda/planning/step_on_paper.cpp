@@ -75,7 +75,8 @@ class CostingBackend final : public PlanningBackend {
 
 // The gradients are read for the finite check, the norm and the update. The weights and moments are read and written.
 Cost update_cost(const Shipped& shipped) {
-  const auto floats_each = static_cast<double>(3 + (2 * (1 + shipped.options.optimizer.rule.moments())));
+  const size_t moments = shipped.options.optimizer.groups.back().optimizer.state.size();
+  const auto floats_each = static_cast<double>(3 + (2 * (1 + moments)));
   const double bytes = static_cast<double>(shipped.model.parameter_count()) * floats_each * sizeof(float);
   return {.bytes = bytes, .seconds = bytes / bytes_per_s};
 }

@@ -47,7 +47,10 @@ TEST_CASE("kernels go on past the largest grid") {
 
   table.add(ops::Pointwise(ops::PointwiseFunction::relu), "elements", {random.uniform({blocks, 2 * wide})});
   table.add(ops::Dropout(0.5, 0), "elements", {x, random.keys(blocks)});
-  table.add(ops::Update({}), "weights", {state, flat, flat}, {2e-6});
+  ops::UpdateScope scope;
+  for (int64_t block = 0; block < blocks; ++block) scope.ranges.push_back({.elements = {64 * block, 64}});
+  table.add(ops::SgdUpdate(scope, {}), "ranges", {state, test::record(ops::UpdateEffect{}), flat, flat}, {2e-6});
+  table.add(ops::MovingAverage(0.5), "elements", {state, flat, random.uniform({blocks * wide})}, {2e-6});
   table.add(ops::MaxPool2dGradient({}), "pixels",
             {random.uniform({1, 1, 1, threads}), random.uniform({1, 1, 1, threads})});
   table.add(ops::Reorder(Layout::row_major, Layout::channels_last), "tiles", {random.uniform({blocks, 3, 2, 2})});

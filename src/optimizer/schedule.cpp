@@ -1,4 +1,4 @@
-#include "lockstep/model/schedule.hpp"
+#include "lockstep/optimizer/schedule.hpp"
 
 #include <cmath>
 #include <numbers>

@@ -1,4 +1,4 @@
-#include "lockstep/model/schedule.hpp"
+#include "lockstep/optimizer/schedule.hpp"
 
 #include "support/catch.hpp"
 #include "support/helpers.hpp"

@@ -1,0 +1,1 @@
+lockstep_room(optimizer USES core graph ops device model)

@@ -1,0 +1,1 @@
+lockstep_test(optimizer USES optimizer)
