@@ -23,6 +23,7 @@ constexpr std::array optimizer_types{
     OptimizerType{"sgd", LOCKSTEP_EXTERN(ReadOptimizer, read_sgd)},
     OptimizerType{"adam", LOCKSTEP_EXTERN(ReadOptimizer, read_adam)},
     OptimizerType{"adamw", LOCKSTEP_EXTERN(ReadOptimizer, read_adamw)},
+    OptimizerType{"muon", LOCKSTEP_EXTERN(ReadOptimizer, read_muon)},
 };
 
 namespace {
