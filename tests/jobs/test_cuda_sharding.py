@@ -57,13 +57,13 @@ def test_a_flipped_bit_is_still_caught(lockstep):
 
 
 def test_auto_shards_only_what_would_not_fit_otherwise(lockstep):
-    # 1.0 MB of weights. With gradients and Adam's moments that is 4.1 MB on a GPU, or 3.1 MB if two share the moments.
+    # Weights, gradients, a workspace and two moments take 1 MB each: 5.1 MB, or 4.1 MB with the moments sharded.
     job = {"model.layers": mlp(500, 500, 4), "train.steps": 2, "train.global_batch": 2}
     roomy, tight, refused = (lockstep.config(job, name=name) for name in ("roomy", "tight", "refused"))
     assert all("f32_reduces" not in report for report in train_on_gpus(lockstep, roomy, ranks=2))
-    assert all("f32_reduces" in report for report in train_on_gpus(lockstep, tight, ranks=2, memory=3_700_000))
+    assert all("f32_reduces" in report for report in train_on_gpus(lockstep, tight, ranks=2, memory=4_600_000))
     assert tight.losses() == roomy.losses()
 
     changes = ("--set", "device=cuda", "--set", "distributed.shard_optimizer=false")
-    error = lockstep.train(refused, *changes, ranks=2, exit_code=2, **on_standins(memory=3_700_000)).stderr
+    error = lockstep.train(refused, *changes, ranks=2, exit_code=2, **on_standins(memory=4_600_000)).stderr
     assert "does not fit in GPU memory" in error and '"distributed.shard_optimizer" is false' in error

@@ -5,7 +5,10 @@ import signal
 
 import numpy as np
 import pytest
+from guard_cases import actions, mlp
 from ranks import COLLECTIVES, IN_ORDER, TIMEOUT_S, endless, start_training, the_error
+from saved_runs import tensor_bytes
+from standins import needs_standins, on_standins
 
 from bench.hosts import two_hosts, why_no_cluster
 
@@ -55,6 +58,43 @@ def test_four_ranks_learn_what_they_do_on_one_host_and_bf16_halves_the_traffic(l
     # A host sends one sum a step, however many ranks it has, and bf16 saves two bytes of each value's four.
     values = len(local.losses()) * local.events("start")[0]["parameters"]
     assert (sent["fp32"] - sent["bf16"]) / values == pytest.approx(2, abs=0.75)
+
+
+@pytest.mark.parametrize("slots", [(1, 2), (3, 2)])
+def test_hosts_of_unequal_size_shard_the_optimizer_and_change_no_bit(lockstep, cluster, slots):
+    # The large bucket is summed in two lanes, whose parts are neither host's shards.
+    job = {"model.layers": mlp(200, 200, 4), "train.steps": 4, "distributed.bucket_mb": 0.001}
+    options = by_mpirun(cluster, lockstep, dict(zip(("node-a", "node-b"), slots, strict=True)))
+    replicated, sharded = (
+        lockstep.config(job | {"distributed.shard_optimizer": shard}, name=f"shard-{shard}") for shard in (False, True)
+    )
+    lockstep.train(replicated, **options)
+    lockstep.train(sharded, "--set", "train.steps=2", **options)
+    lockstep.train(sharded, **options)
+
+    assert tensor_bytes(sharded) == tensor_bytes(replicated)
+    for step, line in replicated.steps().items():
+        assert sharded.steps()[step]["grad_norm"] == pytest.approx(line["grad_norm"], rel=1e-6)
+
+
+@needs_standins
+@pytest.mark.parametrize("slots", [(2, 1), (2, 2)])
+def test_gpus_shard_the_optimizer_within_each_host(lockstep, cluster, slots):
+    job = {"model.layers": mlp(70, 33, 4), "train.steps": 5, "train.clip_grad_norm": 0.5}
+    expected = lockstep.config(job, name="cpu")
+    run = lockstep.config(job | {"device": "cuda", "distributed.shard_optimizer": True}, name="gpu")
+    lockstep.train(expected)
+    # Both hosts see the same stand-ins for GPUs, so each rank is shown one of its own.
+    standins = on_standins()
+    script = (
+        f'LD_LIBRARY_PATH={standins["env"]["LD_LIBRARY_PATH"]} CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_RANK exec "$@"'
+    )
+    options = by_mpirun(cluster, lockstep, dict(zip(("node-a", "node-b"), slots, strict=True)))
+    lockstep.run("-c", script, "sh", standins["executable"], "train", run.config, executable="sh", **options)
+
+    assert run.events("start")[0]["device"] == "cuda"
+    assert actions(run) == []
+    assert run.losses() == pytest.approx(expected.losses(), rel=1e-4)
 
 
 def test_reproducible_mode_gives_the_bytes_of_a_single_rank(lockstep, cluster):
