@@ -30,7 +30,7 @@ int64_t visited_samples(const Dataset& data) {
 
 BestConstant::BestConstant(const Dataset& train, std::function<double(double)> cost)
     : cost_(std::move(cost)), elements_(choose_elements(train.spec().target().elements(), visited_samples(train))) {
-  const Columns columns = read(train, train.targets().wild.sample_ids);
+  const Columns columns = read(train, train.targets().outliers.sample_ids);
   for (const std::vector<float>& values : columns) answers_.push_back(best_answer(values));
   training_loss_ = mean_cost(columns);
 }

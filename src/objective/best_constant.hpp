@@ -12,7 +12,7 @@ namespace lockstep::losses {
 /// Of large data it looks at about a million values, and so perhaps at only some of the elements.
 class BestConstant {
  public:
-  /// `cost` is a convex function of the error. Wild targets are left out, as they are of the variance.
+  /// `cost` is a convex function of the error. Outliers are left out, as they are of the variance.
   BestConstant(const Dataset& train, std::function<double(double)> cost);
 
   double training_loss() const { return training_loss_; }
