@@ -4,10 +4,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "lockstep/core/finite.hpp"
+
 namespace lockstep {
 
 int32_t draw_token(std::span<const float> scores, const Sampling& sampling, double uniform) {
-  if (!std::ranges::all_of(scores, [](float score) { return std::isfinite(score); })) {
+  if (!all_finite(scores)) {
     refuse("the model's scores for the next token are not finite\n  Try --best, or an earlier checkpoint's folder.");
   }
   const auto likeliest = std::ranges::max_element(scores);

@@ -4,13 +4,13 @@
 
 namespace lockstep::ops {
 
-std::vector<TensorType> AddToTally::infer(std::span<const TensorType> inputs) const {
-  expect(inputs[1] == record_type<LossSums>(), "terms are added to a tally");
+std::vector<TensorType> AddToLossSums::infer(std::span<const TensorType> inputs) const {
+  expect(inputs[1] == record_type<LossSums>(), "terms are added to the loss sums");
   return {inputs[1]};
 }
 
 std::vector<TensorType> CheckFinite::infer(std::span<const TensorType> inputs) const {
-  expect(inputs[1] == record_type<LossSums>(), "the flag is kept in a tally");
+  expect(inputs[1] == record_type<LossSums>(), "the flag is kept in the loss sums");
   return {inputs[1]};
 }
 

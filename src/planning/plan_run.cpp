@@ -76,7 +76,7 @@ std::vector<std::vector<int64_t>> ids_by_rank(const RunSetup& task, int64_t step
   const Workload workload = task.workload();
   std::vector<std::vector<int64_t>> ids(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    const Share share = share_of(task.sampler.batch_size(step), workload.sharding(rank, ranks));
+    const Shard share = shard_of(task.sampler.batch_size(step), workload.sharding(rank, ranks));
     for (int64_t position = share.first; position < share.first + share.count; ++position) {
       ids[rank].push_back(task.data.train.sample_id(task.sampler.index_at(step, position)));
     }
@@ -160,7 +160,7 @@ std::vector<ScalingEstimate> estimate_scaling(const RunPlan& plan, const RunSetu
   std::vector<ScalingEstimate> estimates;
   for (int doubled = 1; doubled < 2 * plan.ranks; doubled *= 2) {
     const int ranks = std::min(doubled, plan.ranks);
-    const auto most = static_cast<double>(share_of(plan.global_batch, task.workload().sharding(0, ranks)).count);
+    const auto most = static_cast<double>(shard_of(plan.global_batch, task.workload().sharding(0, ranks)).count);
     estimates.push_back(estimate_step(plan.scaling_model, ranks, most / static_cast<double>(plan.global_batch)));
   }
   return estimates;

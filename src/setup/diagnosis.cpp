@@ -8,6 +8,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "lockstep/core/finite.hpp"
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/text.hpp"
@@ -66,9 +67,7 @@ Diagnosis examine_share(Runtime& runtime, const RunSetup& task, const StepReport
 std::optional<std::string> first_bad_weight(const Runtime& runtime) {
   for (size_t parameter = 0; parameter < runtime.model().parameters().size(); ++parameter) {
     const HostTensor tensor = runtime.weight(parameter);
-    if (tensor.type.dtype == DType::f32 &&
-        !std::ranges::all_of(tensor.values<float>(), [](float value) { return std::isfinite(value); }))
-      return tensor.name;
+    if (tensor.type.dtype == DType::f32 && !all_finite(tensor.values<float>())) return tensor.name;
   }
   return std::nullopt;
 }

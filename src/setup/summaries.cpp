@@ -36,8 +36,8 @@ bool misses_rare_class(const EvalEvent& evaluation) {
 std::string describe_batch(const RunSetup& task, int ranks) {
   const Workload workload = task.workload();
   const int64_t batch = task.sampler.batch_size(1);
-  const int64_t most = share_of(batch, workload.sharding(0, ranks)).count;
-  const int64_t least = share_of(batch, workload.sharding(ranks - 1, ranks)).count;
+  const int64_t most = shard_of(batch, workload.sharding(0, ranks)).count;
+  const int64_t least = shard_of(batch, workload.sharding(ranks - 1, ranks)).count;
   std::string text = fmt::format("global batch {} = {} × {}", batch, count_of(ranks, "rank"),
                                  most == least ? std::to_string(most) : fmt::format("{} to {}", least, most));
   if (workload.micro_batch.value_or(most) < most)

@@ -119,11 +119,11 @@ TEST_CASE("the reference's losses count targets and hits") {
 }
 
 TEST_CASE("the reference's statistics sum, flag and summarise") {
-  const HostTensor tally = record(ops::LossSums{.loss = 1, .targets = 2, .hits = 3, .count = 4});
-  check_values<double>(compute(ops::AddToTally(), {floats({2, 4}, {1, 2, 3, 4, 10, 20, 30, 40}), tally})[0],
+  const HostTensor totals = record(ops::LossSums{.loss = 1, .targets = 2, .hits = 3, .count = 4});
+  check_values<double>(compute(ops::AddToLossSums(), {floats({2, 4}, {1, 2, 3, 4, 10, 20, 30, 40}), totals})[0],
                        {12, 24, 36, 48, 0});
-  check_values<double>(compute(ops::CheckFinite(), {floats({2}, {1, 3e38F}), tally})[0], {1, 2, 3, 4, 0});
-  check_values<double>(compute(ops::CheckFinite(), {floats({2}, {1, infinity}), tally})[0], {1, 2, 3, 4, 1});
+  check_values<double>(compute(ops::CheckFinite(), {floats({2}, {1, 3e38F}), totals})[0], {1, 2, 3, 4, 0});
+  check_values<double>(compute(ops::CheckFinite(), {floats({2}, {1, infinity}), totals})[0], {1, 2, 3, 4, 1});
   const HostTensor flat = with(HostTensor::zeros("", {.shape = {65}}), {{0, 3}, {1, -4}, {64, 2}});
   check_values<double>(compute(ops::SumSquares({{0, 2}, {64, 1}}), {flat})[0], {25, 4});
   const HostTensor image = floats({2, 2, 1, 2}, {0, 1, -3, -2, 2, not_a_number, 0.5, 1.5});

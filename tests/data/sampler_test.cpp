@@ -18,12 +18,12 @@ Indices batch_of(const Sampler& sampler, int64_t step) {
   return indices;
 }
 
-std::vector<Share> shares_of(int64_t batch_size, int ranks, int64_t granule = 1) {
-  std::vector<Share> shares(ranks);
+std::vector<Shard> shards_of(int64_t batch_size, int ranks, int64_t granule = 1) {
+  std::vector<Shard> shards(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    shares[rank] = share_of(batch_size, {.rank = rank, .ranks = ranks, .granule = granule});
+    shards[rank] = shard_of(batch_size, {.rank = rank, .ranks = ranks, .granule = granule});
   }
-  return shares;
+  return shards;
 }
 
 TEST_CASE("steps run on across epochs, and each epoch ends with what is left") {
@@ -95,14 +95,14 @@ TEST_CASE("a sample's key differs by seed, epoch and id") {
 }
 
 TEST_CASE("ranks take contiguous runs, and the remainder goes to the lowest") {
-  CHECK(shares_of(8, 3) == std::vector<Share>{{0, 3}, {3, 3}, {6, 2}});
-  CHECK(shares_of(2, 4) == std::vector<Share>{{0, 1}, {1, 1}, {2, 0}, {2, 0}});
+  CHECK(shards_of(8, 3) == std::vector<Shard>{{0, 3}, {3, 3}, {6, 2}});
+  CHECK(shards_of(2, 4) == std::vector<Shard>{{0, 1}, {1, 1}, {2, 0}, {2, 0}});
 }
 
 TEST_CASE("granules are dealt whole, and only the last is short") {
-  CHECK(shares_of(18, 3, 4) == std::vector<Share>{{0, 8}, {8, 8}, {16, 2}});
-  CHECK(shares_of(5, 3, 4) == std::vector<Share>{{0, 4}, {4, 1}, {5, 0}});
-  CHECK(shares_of(5, 2, INT64_MAX) == std::vector<Share>{{0, 5}, {5, 0}});
+  CHECK(shards_of(18, 3, 4) == std::vector<Shard>{{0, 8}, {8, 8}, {16, 2}});
+  CHECK(shards_of(5, 3, 4) == std::vector<Shard>{{0, 4}, {4, 1}, {5, 0}});
+  CHECK(shards_of(5, 2, INT64_MAX) == std::vector<Shard>{{0, 5}, {5, 0}});
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ struct Batch {
   int64_t step = 0;
   int64_t epoch = 0;
   int64_t global_samples = 0;
-  int64_t first = 0;    ///< Where this share starts in the global batch.
+  int64_t first = 0;    ///< Where this shard starts in the global batch.
   int64_t samples = 0;  ///< May be 0.
   const SampleArrays* arrays = nullptr;
   int64_t first_row = 0;  ///< Of `arrays`.

@@ -42,15 +42,15 @@ struct Sharding {
 };
 
 /// Positions [first, first + count) of a global batch.
-struct Share {
+struct Shard {
   int64_t first = 0;
   int64_t count = 0;
 
-  bool operator==(const Share&) const = default;
+  bool operator==(const Shard&) const = default;
 };
 
-/// Ranks take contiguous runs, and the remainder goes to the lowest. A share may be empty.
-/// With a granule above 1, a rank's share of a short batch can be larger than its share of a full one.
-Share share_of(int64_t batch_size, const Sharding& sharding);
+/// Ranks take contiguous runs, and the remainder goes to the lowest. A shard may be empty.
+/// With a granule above 1, a rank's shard of a short batch can be larger than its shard of a full one.
+Shard shard_of(int64_t batch_size, const Sharding& sharding);
 
 }  // namespace lockstep

@@ -15,7 +15,7 @@ struct DecisionRule {
   int64_t statistics = 0;
 };
 
-/// (`StepControl`, tallies [slots], sums of squares [tensors], `StepState`, in reproducible mode ranges [tensors])
+/// (`StepControl`, loss sums [slots], sums of squares [tensors], `StepState`, in reproducible mode ranges [tensors])
 ///   → the state in place, by `decide` below.
 struct Decide : NamedOp<Decide> {
   static constexpr std::string_view name = "decide";
@@ -29,7 +29,7 @@ struct Decide : NamedOp<Decide> {
 /// All-reduced, so that every rank decides alike.
 struct DecisionInputs {
   const StepControl* control;
-  const LossSums* tallies;
+  const LossSums* loss_sums;
   int64_t slots;
   const double* squares;
   int64_t tensors;
@@ -73,9 +73,9 @@ LOCKSTEP_HOST_DEVICE inline void decide(const DecisionRule& rule, const Decision
   double squares = 0;
   double statistics = 0;
   for (int64_t slot = 0; slot < inputs.slots; ++slot) {
-    loss += inputs.tallies[slot].loss;
-    targets += inputs.tallies[slot].targets;
-    count += inputs.tallies[slot].count;
+    loss += inputs.loss_sums[slot].loss;
+    targets += inputs.loss_sums[slot].targets;
+    count += inputs.loss_sums[slot].count;
   }
   for (int64_t tensor = 0; tensor < inputs.tensors; ++tensor) {
     (tensor < inputs.tensors - rule.statistics ? squares : statistics) += inputs.squares[tensor];

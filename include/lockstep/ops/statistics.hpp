@@ -7,14 +7,14 @@
 
 namespace lockstep::ops {
 
-/// (loss terms [rows, 4], `LossSums`) → the tally in place, with the terms added in double precision.
-struct AddToTally : NamedOp<AddToTally> {
-  static constexpr std::string_view name = "add_to_tally";
+/// (loss terms [rows, 4], `LossSums`) → the loss sums in place, with the terms added in double precision.
+struct AddToLossSums : NamedOp<AddToLossSums> {
+  static constexpr std::string_view name = "add_to_loss_sums";
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   std::optional<size_t> aliased_input(size_t /*output*/) const override { return 1; }
 };
 
-/// (values [n], `LossSums`) → the tally in place, with `nonfinite` set to 1 if a value is NaN or infinite.
+/// (values [n], `LossSums`) → the loss sums in place, with `nonfinite` set to 1 if a value is NaN or infinite.
 struct CheckFinite : NamedOp<CheckFinite> {
   static constexpr std::string_view name = "check_finite";
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;

@@ -18,8 +18,6 @@ namespace lockstep {
 /// Is handed some of this rank's samples, in the data's order, with `Model::output_shape()` values for each.
 using OutputReader = std::function<void(const Batch& samples, std::span<const float> outputs)>;
 
-bool all_finite(std::span<const float> values);
-
 struct Evaluation {
   ops::LossSums sums{};
   int64_t left_out = 0;                 ///< The samples that hold a NaN or an infinity.
@@ -32,12 +30,12 @@ struct Evaluation {
 std::optional<Evaluation> evaluate(Runtime& runtime, const Dataset& data, const OutputReader& read,
                                    const std::function<bool()>& wants_stop);
 
-/// Runs the model forward over this rank's share of `data`, which has `Workload::predict_samples`. It calls no
+/// Runs the model forward over this rank's shard of `data`, which has `Workload::predict_samples`. It calls no
 /// collective, and a lone rank sees every sample once.
 void predict(Runtime& runtime, const Dataset& data, const OutputReader& read);
 
 /// Collective: how the units respond to a global batch of `Workload::probe_samples`, cut by `Runtime::sharding`.
-Probe probe(Runtime& runtime, const Batch& share);
+Probe probe(Runtime& runtime, const Batch& shard);
 
 struct TensorRange {
   std::string name;
@@ -48,8 +46,8 @@ struct TensorRange {
   double max = 0;
 };
 
-/// Runs this rank's share of a training step op by op, unfused, and returns the range of each tensor in turn: the
+/// Runs this rank's shard of a training step op by op, unfused, and returns the range of each tensor in turn: the
 /// data, the weights, the forward pass and the backward pass. It ends after the first that is not finite.
-std::vector<TensorRange> trace(Runtime& runtime, const Batch& share);
+std::vector<TensorRange> trace(Runtime& runtime, const Batch& shard);
 
 }  // namespace lockstep

@@ -41,7 +41,7 @@ struct Workload {
     return std::min(global_batch, std::max({train_samples, eval_samples, predict_samples}));
   }
   /// The most of those samples that one of `ranks` takes.
-  int64_t largest_shard(int ranks) const { return share_of(largest_batch(), sharding(0, ranks)).count; }
+  int64_t largest_shard(int ranks) const { return shard_of(largest_batch(), sharding(0, ranks)).count; }
 };
 
 }  // namespace lockstep

@@ -80,7 +80,7 @@ constexpr std::array kernels{
     Entry{LOCKSTEP_KERNEL(batch_norm_inference_gradient), Epilogue::is_possible},
     Entry{LOCKSTEP_KERNEL(concat)},
     Entry{LOCKSTEP_KERNEL(reorder)},
-    Entry{LOCKSTEP_KERNEL(add_to_tally)},
+    Entry{LOCKSTEP_KERNEL(add_to_loss_sums)},
     Entry{LOCKSTEP_KERNEL(check_finite)},
     Entry{LOCKSTEP_KERNEL(sum_squares)},
     Entry{LOCKSTEP_KERNEL(unit_statistics)},

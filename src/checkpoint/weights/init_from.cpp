@@ -7,6 +7,7 @@
 
 #include "checkpoint/weights/rearrange.hpp"
 #include "checkpoint/weights/weight_files.hpp"
+#include "lockstep/core/finite.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
@@ -90,8 +91,7 @@ std::string misfit(const HostTensor& given, const HostTensor& wanted) {
   if (given.type.dtype != wanted.type.dtype) {
     return fmt::format("is {} in the file, but {} in the model", name_of(given.type.dtype), name_of(wanted.type.dtype));
   }
-  const auto finite = [](float value) { return std::isfinite(value); };
-  if (given.type.dtype == DType::f32 && !std::ranges::all_of(given.values<float>(), finite)) {
+  if (given.type.dtype == DType::f32 && !all_finite(given.values<float>())) {
     return "holds NaN or an infinite value";
   }
   return "";

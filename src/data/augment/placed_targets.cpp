@@ -10,6 +10,7 @@
 #include "data/augment/moved_fields.hpp"
 #include "data/pipeline/correlation.hpp"
 #include "data/pipeline/duplicates.hpp"
+#include "lockstep/core/finite.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
@@ -95,7 +96,7 @@ bool holds_coordinates(const SampleSource& source, const MovedFields& moved, boo
   std::vector<Series> targets(target.size());
   for (int64_t id = 0; id < info.samples; id += divide_up(info.samples, most_samples)) {
     source.read_target(id, std::as_writable_bytes(std::span(target)));
-    if (!std::ranges::all_of(target, [](float value) { return std::isfinite(value); })) continue;
+    if (!all_finite(target)) continue;
     const Series pixels = values_of_input(source, id, moved.image);
     for (const int sharp : {0, 1}) {
       const auto [x, y] = centre_of(pixels, moved.size.height, moved.size.width, sharp == 1 ? 16 : 2);

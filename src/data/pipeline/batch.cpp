@@ -31,8 +31,8 @@ void Batch::copy_to(SampleArrays& into, int64_t row) const {
 
 BatchReader::BatchReader(Dataset dataset, const Sampler& sampler, const Sharding& sharding)
     : dataset_(std::move(dataset)), sampler_(sampler), sharding_(sharding) {
-  const int64_t capacity = std::max(share_of(sampler.batch_size(1), sharding).count,
-                                    share_of(sampler.batch_size(sampler.steps_per_epoch()), sharding).count);
+  const int64_t capacity = std::max(shard_of(sampler.batch_size(1), sharding).count,
+                                    shard_of(sampler.batch_size(sampler.steps_per_epoch()), sharding).count);
   arrays_ = SampleArrays(dataset_.spec(), capacity);
   keys_.resize(capacity);
   sample_ids_.resize(capacity);
@@ -62,7 +62,7 @@ void BatchReader::read_row(int64_t row, int64_t epoch, int64_t index) {
 const Batch& BatchReader::read(int64_t step) {
   const int64_t epoch = sampler_.epoch_of(step);
   const int64_t global_samples = sampler_.batch_size(step);
-  const auto [first, samples] = share_of(global_samples, sharding_);
+  const auto [first, samples] = shard_of(global_samples, sharding_);
 
   dataset_.source().check_unchanged();
   const auto fill = [&, start = first](int64_t row) { read_row(row, epoch, sampler_.index_at(step, start + row)); };

@@ -18,7 +18,7 @@ std::vector<ops::Segment> Exchange::owned() const {
   return {{.offset = 0, .size = replica_.flat.dense_end}};
 }
 
-Share Exchange::loss_slots(int rank, int64_t /*global_samples*/) const { return {.first = rank, .count = 1}; }
+Shard Exchange::loss_slots(int rank, int64_t /*global_samples*/) const { return {.first = rank, .count = 1}; }
 
 size_t Exchange::bytes_read_from_peers() const {
   const int ranks = replica_.topology.host_ranks;

@@ -35,7 +35,7 @@ class Exchange {
   /// Whether a step's later micro-batches add to the gradients, and do not write over them.
   virtual bool accumulates_in_place() const { return true; }
   /// The loss sums that `rank` fills in a step: one for all its micro-batches, or one for each.
-  virtual Share loss_slots(int rank, int64_t global_samples) const;
+  virtual Shard loss_slots(int rank, int64_t global_samples) const;
   /// Of the gradients as they are summed over the ranks.
   virtual DType summed_dtype() const { return DType::f32; }
   /// How much of the other ranks' memory this one reads in a step, if they share it.

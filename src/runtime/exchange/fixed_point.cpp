@@ -27,9 +27,9 @@ class FixedPointExchange final : public Exchange {
   bool accumulates_in_place() const override { return false; }
   DType summed_dtype() const override { return DType::i64; }
 
-  Share loss_slots(int rank, int64_t global_samples) const override {
+  Shard loss_slots(int rank, int64_t global_samples) const override {
     const Sharding sharding = replica().workload.sharding(rank, replica().topology.ranks);
-    const Share samples = share_of(global_samples, sharding);
+    const Shard samples = shard_of(global_samples, sharding);
     return {.first = samples.first / sharding.granule, .count = divide_up(samples.count, sharding.granule)};
   }
 

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <utility>
 
+#include "lockstep/core/finite.hpp"
 #include "lockstep/data/loader.hpp"
 #include "lockstep/runtime/inspection.hpp"
 #include "lockstep/system/clock.hpp"
@@ -53,7 +53,7 @@ bool for_each_pass(ForwardRunner& forward, const Dataset& data, StopVote vote,
     if (step > 1 && vote.carries()) return false;
     forward.world().advance("reading evaluation data");
     const Batch& batch = loader.fetch(step);
-    for (const Share part : forward_parts(forward.replica().workload, batch.samples))
+    for (const Shard part : forward_parts(forward.replica().workload, batch.samples))
       run(batch.slice(part.first, part.count));
   }
   return true;
@@ -161,14 +161,6 @@ class Evaluator {
 };
 
 }  // namespace
-
-bool all_finite(std::span<const float> values) {
-  // With no branch and no early end, the compiler vectorises it.
-  constexpr uint32_t exponent = 0x7F80'0000;
-  uint32_t found = 0;
-  for (const float value : values) found |= (std::bit_cast<uint32_t>(value) & exponent) == exponent ? 1U : 0U;
-  return found == 0;
-}
 
 void predict(Runtime& runtime, const Dataset& data, const OutputReader& read) {
   ForwardRunner& forward = runtime.forward();

@@ -32,7 +32,7 @@ std::span<const std::byte> ForwardRunner::probe(const Batch& samples) {
 }
 
 PassAddresses ForwardRunner::load(const Batch& samples) {
-  feeder_.stage(samples, std::array{Share{.first = 0, .count = samples.samples}});
+  feeder_.stage(samples, std::array{Shard{.first = 0, .count = samples.samples}});
   feeder_.send();
   return passes_.addresses(0);
 }

@@ -31,7 +31,7 @@ std::vector<UnitTotal> probe_own_samples(ForwardRunner& forward, const Batch& ba
   for (const ProbeTable& table : tables) totals.resize(totals.size() + table.units);
 
   const Batch mine = forward.replica().own_samples(batch);
-  for (const Share part : forward_parts(forward.replica().workload, mine.samples)) {
+  for (const Shard part : forward_parts(forward.replica().workload, mine.samples)) {
     const std::span<const std::byte> results = forward.probe(mine.slice(part.first, part.count));
     auto total = totals.begin();
     for (const ProbeTable& table : tables) {

@@ -47,7 +47,7 @@ void Profiler::run(const Program& program, const Batch& shard, Clock::time_point
       end_reductions();
     }
   }
-  for (const Share part : training_parts(context_.step.replica().workload, shard.samples)) count_flops(part.count);
+  for (const Shard part : training_parts(context_.step.replica().workload, shard.samples)) count_flops(part.count);
 }
 
 // A GPU's reduction is known to have ended only once it has been waited for.

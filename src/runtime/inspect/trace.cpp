@@ -106,7 +106,7 @@ class Tracer {
 
 std::vector<TensorRange> trace(Runtime& runtime, const Batch& shard) {
   Tracer tracer(runtime);
-  for (const Share part : training_parts(runtime.forward().replica().workload, shard.samples)) {
+  for (const Shard part : training_parts(runtime.forward().replica().workload, shard.samples)) {
     if (!tracer.run(shard.slice(part.first, part.count))) break;
   }
   return std::move(tracer).ranges();

@@ -18,7 +18,7 @@ struct UpdateSlice {
 /// A large embedding table. Every rank updates it, since only a few rows of its gradient travel.
 struct TableSlice : UpdateSlice {
   const SparseTable* table = nullptr;
-  /// A step leaves the other rows as they are, so `weights` is the small table. Otherwise it is the whole one.
+  /// A step leaves the other rows as they are, so `weights` are the gathered rows. Otherwise it is the whole table.
   bool only_batch_rows = false;
 };
 

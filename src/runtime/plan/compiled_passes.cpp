@@ -16,15 +16,15 @@ std::set<int64_t> global_batch_sizes(int64_t samples, int64_t global_batch) {
 
 ValueId add_loss_sums(ModelGraph& model) {
   const ValueId sums = model.graph.add_input("loss_sums", ops::record_type<ops::LossSums>());
-  model.graph.add(ops::AddToTally(), {model.loss_terms, sums});
+  model.graph.add(ops::AddToLossSums(), {model.loss_terms, sums});
   return sums;
 }
 
 }  // namespace
 
 template <typename Compile>
-void CompiledPasses::cover(std::span<const Share> parts, BySize& by_size, const Compile& compile_size) {
-  for (const Share& part : parts) {
+void CompiledPasses::cover(std::span<const Shard> parts, BySize& by_size, const Compile& compile_size) {
+  for (const Shard& part : parts) {
     input_.layout.slot_samples = std::max(input_.layout.slot_samples, static_cast<size_t>(part.count));
     if (by_size.contains(part.count)) continue;
     scratch_.reserve(by_size.emplace(part.count, compile_size(part.count)).first->second.plan.scratch_bytes);
@@ -48,7 +48,7 @@ CompiledPasses::CompiledPasses(const Replica& replica, const StepOptions& step, 
   if (workload.probe_samples > 0) {
     probe_ = lay_out_probe(replica.model);
     results_.reserve(probe_.bytes);
-    cover(forward_parts(workload, share_of(workload.probe_samples, replica.sharding()).count), probing_,
+    cover(forward_parts(workload, shard_of(workload.probe_samples, replica.sharding()).count), probing_,
           [&](int64_t size) { return compile_probe(replica.model, size, backend); });
   }
   input_ = declare_input(input_.layout, backend, memory);
@@ -80,12 +80,12 @@ PassAddresses CompiledPasses::addresses(size_t slot) const {
 
 void CompiledPasses::cover_training(Backend& backend) {
   const Workload& workload = replica_.workload;
-  std::vector<std::vector<Share>> steps;
+  std::vector<std::vector<Shard>> steps;
   for (const int64_t global : global_batch_sizes(workload.train_samples, workload.global_batch)) {
-    steps.push_back(training_parts(workload, share_of(global, replica_.sharding()).count));
+    steps.push_back(training_parts(workload, shard_of(global, replica_.sharding()).count));
     input_.layout.slots = std::max(input_.layout.slots, steps.back().size());
   }
-  for (const std::span<const Share> parts : steps) {
+  for (const std::span<const Shard> parts : steps) {
     const size_t overwriting = accumulates_in_place_ ? std::min<size_t>(parts.size(), 1) : parts.size();
     cover(parts.first(overwriting), overwriting_, [&](int64_t size) { return compile_training(size, false, backend); });
     cover(parts.subspan(overwriting), accumulating_,
@@ -95,7 +95,7 @@ void CompiledPasses::cover_training(Backend& backend) {
 
 void CompiledPasses::cover_forward(int64_t samples, BySize& by_size, Pass pass, Backend& backend) {
   for (const int64_t global : global_batch_sizes(samples, replica_.workload.global_batch)) {
-    cover(forward_parts(replica_.workload, share_of(global, replica_.sharding()).count), by_size,
+    cover(forward_parts(replica_.workload, shard_of(global, replica_.sharding()).count), by_size,
           [&](int64_t size) { return compile_forward(size, pass, backend); });
   }
 }

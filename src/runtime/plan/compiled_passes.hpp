@@ -44,7 +44,7 @@ class CompiledPasses {
   using BySize = std::map<int64_t, CompiledPass>;
 
   template <typename Compile>
-  void cover(std::span<const Share> parts, BySize& by_size, const Compile& compile_size);
+  void cover(std::span<const Shard> parts, BySize& by_size, const Compile& compile_size);
   void cover_training(Backend& backend);
   void cover_forward(int64_t samples, BySize& by_size, Pass pass, Backend& backend);
   CompiledPass compile_training(int64_t size, bool accumulates, Backend& backend) const;

@@ -68,7 +68,7 @@ size_t Forecast::total() const {
 
 Forecast forecast(const Model& model, const Workload& workload, int ranks, Backend& backend) {
   expect(workload.train_samples > 0, "a forecast is for training");
-  const int64_t samples = share_of(workload.full_batch(), workload.sharding(0, ranks)).count;
+  const int64_t samples = shard_of(workload.full_batch(), workload.sharding(0, ranks)).count;
   check_micro_batches(workload, samples);
   const FlatLayout flat = lay_out(model, workload);
   const Topology topology = neediest_rank(model, flat, workload, ranks);

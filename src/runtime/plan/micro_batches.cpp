@@ -7,8 +7,8 @@
 namespace lockstep {
 namespace {
 
-std::vector<Share> cut(int64_t samples, int64_t largest) {
-  std::vector<Share> parts;
+std::vector<Shard> cut(int64_t samples, int64_t largest) {
+  std::vector<Shard> parts;
   for (int64_t first = 0; first < samples; first += largest) {
     parts.push_back({.first = first, .count = std::min(largest, samples - first)});
   }
@@ -17,11 +17,11 @@ std::vector<Share> cut(int64_t samples, int64_t largest) {
 
 }  // namespace
 
-std::vector<Share> training_parts(const Workload& workload, int64_t samples) {
+std::vector<Shard> training_parts(const Workload& workload, int64_t samples) {
   return cut(samples, workload.micro_batch.value_or(samples));
 }
 
-std::vector<Share> forward_parts(const Workload& workload, int64_t samples) {
+std::vector<Shard> forward_parts(const Workload& workload, int64_t samples) {
   // Not so few that a probe beside a tiny batch becomes hundreds of passes.
   constexpr int64_t least = 32;
   return cut(samples, workload.micro_batch.value_or(std::max(workload.global_batch, least)));

@@ -7,9 +7,9 @@
 namespace lockstep {
 
 /// Cuts a rank's `samples` into the micro-batches that it trains on.
-std::vector<Share> training_parts(const Workload& workload, int64_t samples);
+std::vector<Shard> training_parts(const Workload& workload, int64_t samples);
 /// The same for a pass without gradients.
-std::vector<Share> forward_parts(const Workload& workload, int64_t samples);
+std::vector<Shard> forward_parts(const Workload& workload, int64_t samples);
 
 /// Returns the smallest micro-batch for a rank with `samples` in a step, and refuses a smaller one.
 int64_t check_micro_batches(const Workload& workload, int64_t samples);

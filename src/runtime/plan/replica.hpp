@@ -28,7 +28,7 @@ struct Replica {
   /// This rank's samples of a batch that was read for training or probing.
   Batch own_samples(const Batch& batch) const {
     if (!reads_whole_batches()) return batch;
-    const auto [first, count] = share_of(batch.global_samples, sharding());
+    const auto [first, count] = shard_of(batch.global_samples, sharding());
     return batch.slice(first, count);
   }
 };

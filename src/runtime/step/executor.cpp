@@ -117,7 +117,7 @@ class Executor::Pipeline {
 
  private:
   struct PreparedStep {
-    std::vector<Share> parts;
+    std::vector<Shard> parts;
     Program program;
     bool has_run = false;
     std::unique_ptr<Recording> recording;
@@ -175,7 +175,7 @@ class Executor::Pipeline {
                                          .ordinary_targets = request.limits.ordinary_targets};
     layout_.notes.in(input)[replica_.topology.rank] = note_for(request);
     exchange_.write_records(input);
-    const Share slots = exchange_.loss_slots(replica_.topology.rank, batch.global_samples);
+    const Shard slots = exchange_.loss_slots(replica_.topology.rank, batch.global_samples);
     layout_.loss_sums.in(input)[slots.count > 0 ? slots.first : 0].loss =
         request.added_loss * static_cast<double>(batch.global_samples);
   }

@@ -24,7 +24,7 @@ Feeder::Feeder(Device& device, Stream& compute, const InputMemory& input)
   }
 }
 
-std::byte* Feeder::stage(const Batch& batch, std::span<const Share> parts) {
+std::byte* Feeder::stage(const Batch& batch, std::span<const Shard> parts) {
   expect(parts.size() <= layout_.slots, "the input has a slot for each micro-batch");
   std::byte* base = input_;
   if (copier_) {

@@ -28,7 +28,7 @@ class Feeder {
 
   /// Copies each of `parts` of `batch` into a slot of the next input, and returns its start, for the caller to
   /// fill in the header.
-  std::byte* stage(const Batch& batch, std::span<const Share> parts);
+  std::byte* stage(const Batch& batch, std::span<const Shard> parts);
   /// Work queued on the compute stream from here on sees the staged input.
   void send();
 

@@ -23,7 +23,7 @@ struct Records {
   const ops::StepState* state;
 };
 
-RankReport report_rank(const Records& records, int rank, Share slots) {
+RankReport report_rank(const Records& records, int rank, Shard slots) {
   ops::LossSums sum{};
   for (const ops::LossSums& slot : records.loss_sums.subspan(slots.first, slots.count)) {
     sum.loss += slot.loss;

@@ -15,8 +15,8 @@ using Clock = std::chrono::steady_clock;
 
 /// What sets one step's program apart from another's.
 struct StepShape {
-  std::vector<Share> micro_batches;  ///< This rank's. There may be none.
-  Share loss_slots;
+  std::vector<Shard> micro_batches;  ///< This rank's. There may be none.
+  Shard loss_slots;
   const float* poison = nullptr;  ///< For a drill: a NaN on the device, to be copied into this rank's gradient.
 };
 

@@ -16,7 +16,7 @@ Program TrainingStep::build(int64_t global_samples, const float* poison, Communi
                             Clock::duration& waited) const {
   StepBuilder step(
       {.replica = replica_, .passes = *passes_, .checks = checks_, .exchange = *exchange_},
-      {.micro_batches = training_parts(replica_.workload, share_of(global_samples, replica_.sharding()).count),
+      {.micro_batches = training_parts(replica_.workload, shard_of(global_samples, replica_.sharding()).count),
        .loss_slots = exchange_->loss_slots(replica_.topology.rank, global_samples),
        .poison = poison},
       communicator, waited);

@@ -121,14 +121,14 @@ bool incident_wanted(const fs::path& run_dir, const GuardEvent& event) {
 fs::path save_incident(const fs::path& run_dir, const RunSetup& task, const GuardEvent& event, const StepReport& report,
                        std::span<const HostTensor> weights) {
   const auto ranks = static_cast<int>(report.ranks.size());
-  const int64_t largest_share = share_of(report.samples, task.workload().sharding(0, ranks)).count;
+  const int64_t largest_shard = shard_of(report.samples, task.workload().sharding(0, ranks)).count;
   Json record = Json::parse(to_json_line(event));
   record.erase("event");
   record["loss"] = report.loss;
   record["grad_norm"] = report.grad_norm;
   record["lr"] = report.learning_rate;
   record["ranks"] = ranks;
-  record["micro_batch"] = std::min(task.options.train.micro_batch.value_or(largest_share), largest_share);
+  record["micro_batch"] = std::min(task.options.train.micro_batch.value_or(largest_shard), largest_shard);
   record["data"] = Json::parse(to_text(task.model.data()));
   record["config"] = Json::parse(task.options.resolved);
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lockstep/runtime/inspection.hpp"
+#include "lockstep/core/finite.hpp"
 #include "lockstep/setup/broadcast.hpp"
 
 namespace lockstep {

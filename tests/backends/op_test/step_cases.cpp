@@ -21,20 +21,21 @@ constexpr double denormal_tolerance = std::numeric_limits<float>::min();
 Segments short_segments() { return {{0, 1}, {64, 64}, {128, 37}, {192, 131}, {384, 5}}; }
 Segments long_segments() { return {{0, 3}, {64, 70001}, {70080, 259}}; }
 
-void add_tally_cases(Table& table) {
+void add_loss_sums_cases(Table& table) {
   RandomTensors& random = table.random;
-  const HostTensor tally = record(ops::LossSums{.loss = 1e6, .targets = 7, .hits = 3, .count = 5, .nonfinite = 0});
-  table.add(ops::AddToTally(), "one row", {random.uniform({1, 4}), tally}, {double_tolerance});
-  table.add(ops::AddToTally(), "many rows", {random.uniform({1031, 4}), tally}, {double_tolerance});
-  table.add(ops::AddToTally(), "NaN", {with(random.uniform({5, 4}), {{6, not_a_number}}), tally}, {double_tolerance});
+  const HostTensor totals = record(ops::LossSums{.loss = 1e6, .targets = 7, .hits = 3, .count = 5, .nonfinite = 0});
+  table.add(ops::AddToLossSums(), "one row", {random.uniform({1, 4}), totals}, {double_tolerance});
+  table.add(ops::AddToLossSums(), "many rows", {random.uniform({1031, 4}), totals}, {double_tolerance});
+  table.add(ops::AddToLossSums(), "NaN", {with(random.uniform({5, 4}), {{6, not_a_number}}), totals},
+            {double_tolerance});
 
-  table.add(ops::CheckFinite(), "the largest floats", {floats({3}, {3.4e38F, 3.4e38F, -3.4e38F}), tally});
+  table.add(ops::CheckFinite(), "the largest floats", {floats({3}, {3.4e38F, 3.4e38F, -3.4e38F}), totals});
   table.add(ops::CheckFinite(), "a flag stays", {random.uniform({5}), record(ops::LossSums{.nonfinite = 1})});
   const HostTensor values = random.uniform({70001});
-  table.add(ops::CheckFinite(), "all finite", {values, tally});
-  table.add(ops::CheckFinite(), "NaN first", {with(values, {{0, not_a_number}}), tally});
-  table.add(ops::CheckFinite(), "∞ within", {with(values, {{40013, infinity}}), tally});
-  table.add(ops::CheckFinite(), "−∞ last", {with(values, {{70000, -infinity}}), tally});
+  table.add(ops::CheckFinite(), "all finite", {values, totals});
+  table.add(ops::CheckFinite(), "NaN first", {with(values, {{0, not_a_number}}), totals});
+  table.add(ops::CheckFinite(), "∞ within", {with(values, {{40013, infinity}}), totals});
+  table.add(ops::CheckFinite(), "−∞ last", {with(values, {{70000, -infinity}}), totals});
 }
 
 void add_statistics_cases(Table& table) {
@@ -220,7 +221,7 @@ void add_scatter_cases(Table& table) {
 }  // namespace
 
 void add_step_cases(Table& table) {
-  add_tally_cases(table);
+  add_loss_sums_cases(table);
   add_statistics_cases(table);
   add_fixed_point_cases(table);
   add_decide_cases(table);

@@ -9,7 +9,7 @@ Kernel prepare_decide(const KernelRequest& request) {
   return {.launch = [counts, rule = request.op_as<ops::Decide>().rule](Stream&, const KernelArguments& arguments) {
     ops::DecisionInputs inputs = counts;
     inputs.control = arguments.input<ops::StepControl>(0);
-    inputs.tallies = arguments.input<ops::LossSums>(1);
+    inputs.loss_sums = arguments.input<ops::LossSums>(1);
     inputs.squares = arguments.input<double>(2);
     if (arguments.inputs.size() > 4) inputs.ranges = arguments.input<ops::FixedPointRange>(4);
     ops::decide(rule, inputs, *arguments.output<ops::StepState>(0));

@@ -86,11 +86,11 @@ void summarise(const ops::UnitStatistics& op, const float* x, int64_t rows, int6
 
 }  // namespace
 
-Kernel prepare_add_to_tally(const KernelRequest& request) {
+Kernel prepare_add_to_loss_sums(const KernelRequest& request) {
   return {.launch = [rows = request.inputs[0].shape[0]](Stream&, const KernelArguments& arguments) {
     const auto* terms = arguments.input<ops::LossTerm>(0);
-    auto* tally = arguments.output<ops::LossSums>(0);
-    *tally = std::accumulate(terms, terms + rows, *tally, [](ops::LossSums sum, const ops::LossTerm& term) {
+    auto* totals = arguments.output<ops::LossSums>(0);
+    *totals = std::accumulate(terms, terms + rows, *totals, [](ops::LossSums sum, const ops::LossTerm& term) {
       return ops::LossSums{sum.loss + term.loss, sum.targets + term.targets, sum.hits + term.hits,
                            sum.count + term.count, sum.nonfinite};
     });
@@ -141,7 +141,7 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lockstep::cpu {
-LOCKSTEP_DISPATCH(prepare_add_to_tally, KernelRequest)
+LOCKSTEP_DISPATCH(prepare_add_to_loss_sums, KernelRequest)
 LOCKSTEP_DISPATCH(prepare_check_finite, KernelRequest)
 LOCKSTEP_DISPATCH(prepare_sum_squares, KernelRequest)
 LOCKSTEP_DISPATCH(prepare_unit_statistics, KernelRequest)

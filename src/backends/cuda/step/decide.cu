@@ -20,7 +20,7 @@ Kernel prepare_decide(const KernelRequest& request, Context& /*context*/) {
   const bool has_ranges = request.inputs.size() > 4;
   return {.launch = [=](Stream& stream, const KernelArguments& arguments) {
     const ops::DecisionInputs inputs{.control = arguments.input<ops::StepControl>(0),
-                                     .tallies = arguments.input<ops::LossSums>(1),
+                                     .loss_sums = arguments.input<ops::LossSums>(1),
                                      .slots = slots,
                                      .squares = arguments.input<double>(2),
                                      .tensors = tensors,

@@ -24,7 +24,7 @@ struct TermSums {
 
 // For one team.
 template <typename Team>
-__global__ void add_terms(const ops::LossTerm* terms, int64_t rows, ops::LossSums* tally) {
+__global__ void add_terms(const ops::LossTerm* terms, int64_t rows, ops::LossSums* totals) {
   if (Team::index() > 0) return;
   TermSums sums{};
   for (int64_t row = Team::member(); row < rows; row += Team::threads) {
@@ -32,18 +32,18 @@ __global__ void add_terms(const ops::LossTerm* terms, int64_t rows, ops::LossSum
   }
   sums = Team::reduce(sums, Sum());
   if (Team::member() > 0) return;
-  tally->loss += sums.loss;
-  tally->targets += sums.targets;
-  tally->hits += sums.hits;
-  tally->count += sums.count;
+  totals->loss += sums.loss;
+  totals->targets += sums.targets;
+  totals->hits += sums.hits;
+  totals->count += sums.count;
 }
 
-__global__ void flag_nonfinite(const float* values, int64_t count, ops::LossSums* tally) {
+__global__ void flag_nonfinite(const float* values, int64_t count, ops::LossSums* totals) {
   bool finite = true;
   for_each_value(values, Range{0, count}, grid_thread(), grid_threads(),
                  [&](int64_t /*index*/, float value) { finite &= std::isfinite(value); });
   // Threads that race here all store the same value.
-  if (!finite) tally->nonfinite = 1;
+  if (!finite) totals->nonfinite = 1;
 }
 
 struct SquareSum : Sum {
@@ -80,7 +80,7 @@ struct Summariser {
 
 }  // namespace
 
-Kernel prepare_add_to_tally(const KernelRequest& request, Context& /*context*/) {
+Kernel prepare_add_to_loss_sums(const KernelRequest& request, Context& /*context*/) {
   return {.launch = [rows = request.inputs[0].shape[0]](Stream& stream, const KernelArguments& arguments) {
     with_team(1, rows, [&]<typename Team>(Team, int64_t blocks) {
       launch(add_terms<Team>, blocks, handle_of(stream), arguments.input<ops::LossTerm>(0), rows,

@@ -11,7 +11,7 @@ Kernel prepare_decide(const KernelRequest& request) {
   return {.launch = [=](Stream&, const KernelArguments& arguments) {
     const ops::DecisionInputs inputs{
         .control = arguments.input<ops::StepControl>(0),
-        .tallies = arguments.input<ops::LossSums>(1),
+        .loss_sums = arguments.input<ops::LossSums>(1),
         .slots = slots,
         .squares = arguments.input<double>(2),
         .tensors = tensors,

@@ -35,14 +35,14 @@ ops::UnitSummary summarise(const ops::UnitStatistics& op, const Units& shape, co
 
 }  // namespace
 
-Kernel prepare_add_to_tally(const KernelRequest& request) {
+Kernel prepare_add_to_loss_sums(const KernelRequest& request) {
   return {.launch = [rows = request.inputs[0].shape[0]](Stream&, const KernelArguments& arguments) {
-    ops::LossSums& tally = *arguments.output<ops::LossSums>(0);
+    ops::LossSums& totals = *arguments.output<ops::LossSums>(0);
     for (const ops::LossTerm& term : std::span(arguments.input<ops::LossTerm>(0), rows)) {
-      tally.loss += term.loss;
-      tally.targets += term.targets;
-      tally.hits += term.hits;
-      tally.count += term.count;
+      totals.loss += term.loss;
+      totals.targets += term.targets;
+      totals.hits += term.hits;
+      totals.count += term.count;
     }
   }};
 }
