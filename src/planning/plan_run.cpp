@@ -5,7 +5,7 @@
 #include "lockstep/core/text.hpp"
 #include "lockstep/planning/plan.hpp"
 #include "lockstep/setup/batch_norms.hpp"
-#include "lockstep/setup/preparation.hpp"
+#include "lockstep/setup/preprocessing.hpp"
 #include "lockstep/setup/summaries.hpp"
 #include "lockstep/setup/warnings.hpp"
 #include "lockstep/system/machine.hpp"

@@ -9,8 +9,8 @@
 #include "lockstep/runtime/executor.hpp"
 #include "lockstep/setup/batch_norms.hpp"
 #include "lockstep/setup/diagnosis.hpp"
-#include "lockstep/setup/first_weights.hpp"
-#include "lockstep/setup/preparation.hpp"
+#include "lockstep/setup/initial_weights.hpp"
+#include "lockstep/setup/preprocessing.hpp"
 #include "lockstep/setup/warnings.hpp"
 #include "planning/suggestion.hpp"
 
@@ -88,7 +88,7 @@ RangeTest find_rate(const Environment& environment, const RunOptions& options, s
     throw SharedError(ExitCode::bad_input,
                       fmt::format("--steps must be from {} to {}, not {}", fewest_steps, most_steps, *steps));
   }
-  RunOptions shuffled = with_preparation(environment, options, /*fresh=*/true);
+  RunOptions shuffled = with_preprocessing(environment, options, /*fresh=*/true);
   shuffled.data.shuffle = true;  // In a sorted file, the order would move the loss more than the rate does.
   const RunSetup task = open_task(world, shuffled);
   if (world.is_leader()) tell_of(task, environment.terminal);
@@ -98,7 +98,8 @@ RangeTest find_rate(const Environment& environment, const RunOptions& options, s
   Device device = environment.open_device(options);
   Runtime runtime(world, device, task.model, workload);
   {
-    const std::vector<HostTensor> weights = first_weights(world, task, options.model.init_from, &environment.terminal);
+    const std::vector<HostTensor> weights =
+        make_initial_weights(world, task, options.model.init_from, &environment.terminal);
     world.together("restoring the model", [&] { runtime.set_weights(weights); });
   }
 

@@ -6,7 +6,7 @@
 #include "lockstep/checkpoint/model_files.hpp"
 #include "lockstep/guard/guards.hpp"
 #include "lockstep/setup/broadcast.hpp"
-#include "lockstep/setup/first_weights.hpp"
+#include "lockstep/setup/initial_weights.hpp"
 #include "lockstep/train/finished_run.hpp"
 #include "lockstep/train/run_facts.hpp"
 #include "lockstep/train/storage.hpp"
@@ -63,8 +63,8 @@ void check_start_elsewhere(const Environment& environment, const RunSetup& task)
   if (const auto& original = task.options.model.init_from) {
     std::error_code absent;
     const auto copy =
-        std::filesystem::exists(*original, absent) ? std::nullopt : copy_of_first_weights(task.options.run_dir);
-    first_weights(environment.world, task, copy.value_or(*original), &environment.terminal);
+        std::filesystem::exists(*original, absent) ? std::nullopt : copy_of_initial_weights(task.options.run_dir);
+    make_initial_weights(environment.world, task, copy.value_or(*original), &environment.terminal);
   }
   environment.world.together("reading the first batches", [&] { read_first_batches(task); });
 }

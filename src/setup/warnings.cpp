@@ -79,13 +79,13 @@ std::vector<std::string> warnings_about(const RunSetup& task) {
     warnings.push_back(fmt::format("the run ends after {}, within its warm-up of {}, and never reaches optimizer.lr",
                                    count_of(task.total_steps(), "step"), task.options.schedule.warmup_steps));
   }
-  const double first_weights_share =
+  const double initial_weights_share =
       std::pow(task.options.optimizer.ema_decay.value_or(0), static_cast<double>(task.total_steps() - 1));
-  if (first_weights_share > 0.1 && task.options.optimizer.ema_decay && !task.options.data.reading.resumes) {
+  if (initial_weights_share > 0.1 && task.options.optimizer.ema_decay && !task.options.data.reading.resumes) {
     warnings.push_back(
         fmt::format("after {}, the weights of step 1 are still {:.0f}% of the average that is evaluated and exported\n"
                     "  Lower optimizer.ema_decay, or train longer.",
-                    count_of(task.total_steps(), "step"), 100 * first_weights_share));
+                    count_of(task.total_steps(), "step"), 100 * initial_weights_share));
   }
   if (least_patient_steps(task) >= task.total_steps()) {
     warnings.push_back(

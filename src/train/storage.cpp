@@ -8,7 +8,7 @@
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/data_facts.hpp"
 #include "lockstep/setup/evaluation_interval.hpp"
-#include "lockstep/setup/first_weights.hpp"
+#include "lockstep/setup/initial_weights.hpp"
 #include "train/recovery/cut_rate.hpp"
 #include "train/recovery/rollback_targets.hpp"
 #include "train/recovery/saved_optimizer.hpp"
@@ -84,7 +84,7 @@ std::optional<Checkpoint> Storage::find_resume_point() {
 std::vector<HostTensor> Storage::initial_weights() {
   std::optional<std::filesystem::path> file;
   on_leader(world_, "finding the first weights", [&] { file = folder_->initial_weights(); });
-  return first_weights(world_, task_, file, begun_ ? nullptr : &journal_);
+  return make_initial_weights(world_, task_, file, begun_ ? nullptr : &journal_);
 }
 
 void Storage::begin() {

@@ -3,7 +3,7 @@
 #include "lockstep/setup/batch_norms.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/commands.hpp"
-#include "lockstep/setup/preparation.hpp"
+#include "lockstep/setup/preprocessing.hpp"
 #include "lockstep/setup/warnings.hpp"
 #include "lockstep/train/finished_run.hpp"
 #include "train/profile_report.hpp"

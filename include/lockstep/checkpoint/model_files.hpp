@@ -16,14 +16,14 @@ struct ModelFiles {
   std::map<std::string, std::string> others;
 };
 
-/// Those in the folder `weights`, or beside that file. For a run's copy of its first weights, the original's.
+/// Those in the folder `weights`, or beside that file. For a run's copy of its initial weights, the original's.
 ModelFiles read_model_files(const std::filesystem::path& weights);
 
 /// As one JSON object, and back.
 std::string to_text(const ModelFiles& files);
 ModelFiles model_files_from(const std::string& text, const std::string& origin);
 
-/// The run's copy of its first weights, if it has one.
-std::optional<std::filesystem::path> copy_of_first_weights(const std::filesystem::path& run);
+/// The run's copy of its initial weights, if it has one.
+std::optional<std::filesystem::path> copy_of_initial_weights(const std::filesystem::path& run);
 
 }  // namespace lockstep

@@ -101,7 +101,7 @@ ModelFiles model_files_from(const std::string& text, const std::string& origin) 
   fail(ExitCode::storage, "{} is not as lockstep writes it: {}", origin, problem.what());
 }
 
-std::optional<fs::path> copy_of_first_weights(const fs::path& run) {
+std::optional<fs::path> copy_of_initial_weights(const fs::path& run) {
   return is_there(run / init_from_copy_name) ? std::optional(run / init_from_copy_name) : std::nullopt;
 }
 

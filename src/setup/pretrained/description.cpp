@@ -24,7 +24,7 @@ bool is_all(const Json& numbers, double value) {
   return std::all_of(numbers.begin(), numbers.end(), [&](const Json& number) { return number == value; });
 }
 
-void read_own(const Json& config, Preparation& stated) {
+void read_own(const Json& config, Preprocessing& stated) {
   const Json source = config.at("lockstep").value("data", Json::object());
   const Format* format = find_format(source.value("format", ""));
   stated.of_pixels = (format != nullptr && format->holds_pixels) || config.value("input_divisor", 1.0) != 1;
@@ -41,7 +41,7 @@ void read_own(const Json& config, Preparation& stated) {
 }
 
 // The defaults are those of timm's PretrainedCfg.
-void read_timm(const Json& section, bool is_export, Preparation& stated) {
+void read_timm(const Json& section, bool is_export, Preprocessing& stated) {
   stated.normalize = {{"mean", value_or(section, "mean", {0.485, 0.456, 0.406})},
                       {"std", value_or(section, "std", {0.229, 0.224, 0.225})}};
   const Json shape = value_or(section, "input_size", {3, 224, 224});
@@ -76,8 +76,8 @@ std::vector<std::string> classes_in(const Json& config) {
 
 }  // namespace
 
-Preparation preparation_in(const Json& config) {
-  Preparation stated;
+Preprocessing preprocessing_in(const Json& config) {
+  Preprocessing stated;
   if (config.value("normalize", Json()).is_object()) stated.normalize = config.at("normalize");
   if (config.contains("lockstep")) read_own(config, stated);
   if (const Json timm = timm_section(config); !timm.is_null()) read_timm(timm, config.contains("lockstep"), stated);

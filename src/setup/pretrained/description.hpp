@@ -13,7 +13,7 @@
 namespace lockstep {
 
 /// How a model's samples were made.
-struct Preparation {
+struct Preprocessing {
   Json normalize;                     ///< As `data.normalize`; null for none.
   Json source_keys = Json::object();  ///< As in `data.train`, but for `resize`.
   std::optional<double> crop_pct;     ///< timm's: a sample's side over that of the resized image.
@@ -21,7 +21,7 @@ struct Preparation {
   bool of_pixels = false;  ///< Its inputs ran from 0 to 1 before `normalize`.
 };
 
-Preparation preparation_in(const Json& config);
+Preprocessing preprocessing_in(const Json& config);
 
 /// The classes, the target's scale, and the names of columns or nodes.
 Encoding encoding_in(const ModelFiles& files);

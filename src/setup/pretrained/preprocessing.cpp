@@ -1,4 +1,4 @@
-#include "lockstep/setup/preparation.hpp"
+#include "lockstep/setup/preprocessing.hpp"
 
 #include <algorithm>
 #include <array>
@@ -16,9 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-ModelFiles files_of_first_weights(const RunOptions& options, bool fresh, Listener& notices) try {
+ModelFiles files_of_initial_weights(const RunOptions& options, bool fresh, Listener& notices) try {
   const fs::path& original = *options.model.init_from;
-  const std::optional<fs::path> copy = copy_of_first_weights(options.run_dir);
+  const std::optional<fs::path> copy = copy_of_initial_weights(options.run_dir);
   std::error_code absent;
   const bool is_gone = !fs::exists(original, absent);
   if (!copy || (fresh && !is_gone)) return read_model_files(original);
@@ -65,13 +65,13 @@ bool normalises_alike(const Json& a, const Json& b) {
 }
 
 /// Amends a resolved `data` section, and keeps an account of it.
-class Follower {
+class PreprocessingResolver {
  public:
-  Follower(const RunOptions& options, Json data) : options_(options), data_(std::move(data)) {}
+  PreprocessingResolver(const RunOptions& options, Json data) : options_(options), data_(std::move(data)) {}
 
   void follow(const ModelFiles& files) {
     const Json config = Json::parse(files.config);
-    const Preparation stated = preparation_in(config);
+    const Preprocessing stated = preprocessing_in(config);
     const Format& format = *options_.data.format;
     refuse_other_kind(files, format, stated);
     follow_normalize(stated, config.contains("lockstep"));
@@ -111,7 +111,7 @@ class Follower {
                                             given.dump(), stated.dump())});
   }
 
-  void refuse_other_kind(const ModelFiles& files, const Format& format, const Preparation& stated) const {
+  void refuse_other_kind(const ModelFiles& files, const Format& format, const Preprocessing& stated) const {
     for (const Format& needed : formats()) {
       if (&needed == &format || !files.others.contains(std::string(needed.names_file))) continue;
       refuse(
@@ -126,7 +126,7 @@ class Follower {
     }
   }
 
-  void follow_normalize(const Preparation& stated, bool is_own) {
+  void follow_normalize(const Preprocessing& stated, bool is_own) {
     if (data_.contains("normalize")) {
       const Json theirs = stated.normalize.is_null() ? Json{{"mean", {0}}, {"std", {1}}} : stated.normalize;
       if ((is_own || stated.of_pixels) && !normalises_alike(data_.at("normalize"), theirs)) {
@@ -183,7 +183,7 @@ class Follower {
     }
   }
 
-  void follow_crop(const Preparation& stated) {
+  void follow_crop(const Preprocessing& stated) {
     if (!stated.crop_pct) return;
     if (stated.crop_mode != "center" || *stated.crop_pct <= 0.001 || *stated.crop_pct > 1) {
       const Json crop{{"crop_mode", stated.crop_mode}, {"crop_pct", *stated.crop_pct}};
@@ -218,28 +218,28 @@ void replace_data(RunOptions& options, const Json& data) {
 }
 
 std::vector<Notice> follow(RunOptions& options, const ModelFiles& files) try {
-  Follower follower(options, options.config->at("data"));
-  follower.follow(files);
-  if (follower.data() != options.config->at("data")) replace_data(options, follower.data());
+  PreprocessingResolver resolver(options, options.config->at("data"));
+  resolver.follow(files);
+  if (resolver.data() != options.config->at("data")) replace_data(options, resolver.data());
   if (options.model.init_from) {
     options.data.reading.inheritance = std::make_shared<const Inheritance>(
         Inheritance{.encoding = encoding_in(files), .outputs = options.model.outputs.value_or(0)});
   }
-  return follower.notices();
+  return resolver.notices();
 } catch (const Json::exception& problem) {
   refuse_description(options.model.init_from.value_or(""), problem);
 }
 
 }  // namespace
 
-RunOptions with_preparation(const Environment& environment, RunOptions options, bool fresh) {
+RunOptions with_preprocessing(const Environment& environment, RunOptions options, bool fresh) {
   if (options.data.begun_with && options.data.begun_with->edition == 1) return options;
   World& world = environment.world;
   constexpr std::string_view purpose = "reading the model's folder";
   std::string text;
   on_leader(world, purpose, [&] {
-    text =
-        to_text(options.model.init_from ? files_of_first_weights(options, fresh, environment.terminal) : ModelFiles());
+    text = to_text(options.model.init_from ? files_of_initial_weights(options, fresh, environment.terminal)
+                                           : ModelFiles());
   });
   text = world.share(text, purpose);
   world.together(purpose, [&] {
@@ -252,7 +252,7 @@ RunOptions with_preparation(const Environment& environment, RunOptions options, 
 
 RunSetup open_training_task(const Environment& environment, const RunOptions& options, bool fresh) {
   World& world = environment.world;
-  return open_task(world, with_preparation(environment, fresh ? options : as_resumed(world, options), fresh));
+  return open_task(world, with_preprocessing(environment, fresh ? options : as_resumed(world, options), fresh));
 }
 
 }  // namespace lockstep

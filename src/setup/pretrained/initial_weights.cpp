@@ -1,4 +1,4 @@
-#include "lockstep/setup/first_weights.hpp"
+#include "lockstep/setup/initial_weights.hpp"
 
 #include <algorithm>
 
@@ -45,8 +45,8 @@ Notice load_pretrained(const RunSetup& task, const std::filesystem::path& source
 
 }  // namespace
 
-std::vector<HostTensor> first_weights(World& world, const RunSetup& task,
-                                      const std::optional<std::filesystem::path>& file, Listener* notices) {
+std::vector<HostTensor> make_initial_weights(World& world, const RunSetup& task,
+                                             const std::optional<std::filesystem::path>& file, Listener* notices) {
   std::vector<HostTensor> weights;
   on_leader(world, "initialising the weights", [&] {
     if (file) {
