@@ -47,7 +47,7 @@ bool look_one_hot(const Array& labels) {
 
 /// One label for each sample, or for each of its tokens or pixels.
 Shape shape_of_classes(const Array& labels, std::span<const FieldArray> inputs) {
-  const Shape shape = labels.sample_shape();
+  Shape shape = labels.sample_shape();
   if (element_count(shape) == 1) return {};
   const std::string problem = fmt::format("{} has the shape {}, but class labels are one number a sample",
                                           labels.file().name(), to_string(labels.header().shape));

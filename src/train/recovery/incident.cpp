@@ -92,6 +92,7 @@ void take_batch(Incident& incident, const fs::path& file) {
     return std::move(*found);
   };
   std::vector<HostTensor> fields;
+  fields.reserve(incident.data.sample.fields.size());
   for (const Field& field : incident.data.sample.fields) fields.push_back(take(stored_name(field), field.type));
   incident.samples = SampleArrays(incident.data.sample, samples);
   for (size_t field = 0; field < fields.size(); ++field) {
