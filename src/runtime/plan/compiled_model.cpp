@@ -9,6 +9,7 @@ CompiledModel::CompiledModel(const Model& model, FlatLayout flat, const Workload
     : replica_{.model = model, .flat = std::move(flat), .workload = workload, .topology = topology} {
   replica_.weights = memory_.declare_floats(MemoryUse::weights, replica_.flat.weights_end);
   if (workload.train_samples == 0) return;
+  expect(!workload.optimizer.groups.empty(), "a workload that trains has an optimizer");
   if (const std::optional<double> decay = workload.optimizer.ema_decay) {
     replica_.average = WeightAverage(model, replica_.flat, *decay, replica_.weights, memory_);
   }

@@ -81,10 +81,13 @@ void replay(const Environment& environment, const std::filesystem::path& folder)
 
   const Batch batch = incident.batch();
   Device device = environment.open_device(incident.options);
+  // No update is applied, so the run's own optimizer would only take memory.
+  const Config plain_sgd = Config::parse(R"({"type": "sgd"})", "the replay's optimizer");
   Runtime runtime(world, device, *model,
                   {.global_batch = batch.samples,
                    .micro_batch = incident.micro_batch,
                    .train_samples = batch.samples,
+                   .optimizer = read_optimizer_options(plain_sgd.root()),
                    .capture = false});
   runtime.set_weights(incident.weights);
 
