@@ -1,0 +1,1 @@
+lockstep_test(runtime USES runtime reference)
