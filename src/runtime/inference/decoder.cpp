@@ -15,14 +15,6 @@ namespace {
 // A prompt is read in runs of a power of two up to this, so that few plans serve every length.
 constexpr size_t longest_run = 128;
 
-// The model, ready to read some count of tokens at once.
-struct Reading {
-  Plan plan;
-  std::unique_ptr<Buffer> scratch;
-  std::unique_ptr<Buffer> scores;
-  Program program;
-};
-
 }  // namespace
 
 class Decoder::State {
@@ -60,6 +52,14 @@ class Decoder::State {
   }
 
  private:
+  // The model, ready to read some count of tokens at once.
+  struct Reading {
+    Plan plan;
+    std::unique_ptr<Buffer> scratch;
+    std::unique_ptr<Buffer> scores;
+    Program program;
+  };
+
   void* keep(size_t bytes) { return kept_.emplace_back(backend_.allocate(bytes))->data(); }
 
   const Reading& reading_of(size_t tokens) {

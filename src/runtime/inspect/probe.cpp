@@ -69,16 +69,16 @@ void pair_factors(Probe& probe, std::span<const Activation> activations) {
 
 }  // namespace
 
-Probe probe(Runtime& runtime, const Batch& batch) {
+Probe probe(Runtime& runtime, const Batch& shard) {
   ForwardRunner& forward = runtime.forward();
-  expect(batch.global_samples == forward.replica().workload.probe_samples, "the probe's batch size was compiled");
-  const std::vector<UnitTotal> totals = merge_ranks(forward.world(), probe_own_samples(forward, batch));
+  expect(shard.global_samples == forward.replica().workload.probe_samples, "the probe's batch size was compiled");
+  const std::vector<UnitTotal> totals = merge_ranks(forward.world(), probe_own_samples(forward, shard));
 
   Probe result;
   auto total = totals.begin();
   const std::span tables(forward.probe_layout().tables);
   for (const ProbeTable& table : tables.first(tables.size() - 1)) {
-    const auto values = static_cast<double>(table.values_per_sample * batch.global_samples);
+    const auto values = static_cast<double>(table.values_per_sample * shard.global_samples);
     std::vector<float> live_shares(table.units);
     for (float& live_share : live_shares)
       live_share = static_cast<float>(static_cast<double>((total++)->live) / values);
