@@ -43,7 +43,7 @@ std::optional<Tensor> unary_gradient(ScalarOp op, Tensor x, Tensor y, Tensor dy)
     case ScalarOp::log: return dy / x;
     case ScalarOp::log1p: return dy / (x + 1);
     case ScalarOp::sqrt: return dy / (2 * y);
-    case ScalarOp::rsqrt: return -0.5 * dy * (y * y * y);
+    case ScalarOp::rsqrt: return -0.5 * dy * y * y * y;  // y³ alone can overflow where dy is 0.
     case ScalarOp::tanh: return dy * (1 - (y * y));
     case ScalarOp::sigmoid: return dy * (1 - y) * y;
     case ScalarOp::erf: return dy * (2 * std::numbers::inv_sqrtpi * exp(-(x * x)));
