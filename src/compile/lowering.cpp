@@ -4,6 +4,9 @@
 #include <map>
 #include <set>
 
+#include "compile/function_name.hpp"
+#include "lockstep/ops/conv2d.hpp"
+#include "lockstep/ops/linear.hpp"
 #include "lockstep/ops/reshape.hpp"
 
 namespace lockstep {
@@ -29,6 +32,14 @@ bool only_adds(const Node& node) {
   return std::ranges::count(chain, ops::PointwiseFunction::add) == std::ssize(chain);
 }
 
+// A product rounds only its factors. So its bias, like an epilogue's operand, has a pointwise op for a reader too.
+std::span<const ValueId> pointwise_operands(const FusedNode& node) {
+  constexpr size_t factors = 2;
+  const std::span inputs(node.inputs);
+  if (node.op->kind() == ops::Linear::name || node.op->kind() == ops::Conv2d::name) return inputs.subspan(factors);
+  return inputs.last(std::ranges::count_if(node.epilogue, ops::takes_operand));
+}
+
 class Lowering {
  public:
   Lowering(std::span<const Value> values, std::span<const ValueId> bound, Backend& backend,
@@ -44,9 +55,10 @@ class Lowering {
 
   Lowered run(std::span<const FusedNode> nodes) && {
     std::vector<bool> computed(values_.size());
-    for (const Node& node : nodes) {
+    for (const FusedNode& node : nodes) {
       for (const ValueId output : node.outputs) computed[output] = true;
       for (const ValueId input : node.inputs) readers_[input].push_back(node.op->kind());
+      for (const ValueId operand : pointwise_operands(node)) readers_[operand].push_back(ops::Pointwise::name);
     }
     const std::set<const Node*> spared = accumulate_terms(nodes);
     for (const auto& [value, binding] : bindings_) {
@@ -153,8 +165,11 @@ class Lowering {
       if (is_only_accumulated(node.outputs[i]) && !node.op->aliased_input(i)) request.accumulated.insert(i);
     }
 
-    Draft draft{
-        .launch = {.kernel = backend_.prepare(request), .kind = std::string(node.op->kind()), .origin = node.origin}};
+    Draft draft{.launch = {.kernel = backend_.prepare(request),
+                           .kind = std::string(node.op->kind()),
+                           .function = std::string(function_name(*node.op)),
+                           .origin = node.origin,
+                           .flops = node.op->flops(std::span(request.inputs).first(request.op_inputs()))}};
     const Kernel& kernel = draft.launch.kernel;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       draft.inputs.push_back(in_form(node.inputs[i], {kernel.input_layout(i), kernel.input_precision(i)}, node.origin));

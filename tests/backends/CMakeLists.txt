@@ -2,8 +2,8 @@ add_subdirectory(op_test)
 
 find_package(hwy 1.0 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-lockstep_test(backends SOURCES cpu_test.cpp op_test_test.cpp openmp_test.cpp reference_test.cpp USES cpu
-  LINKS lockstep_op_test hwy::hwy OpenMP::OpenMP_CXX)
+lockstep_test(backends SOURCES cpu_test.cpp op_test_test.cpp openmp_test.cpp precision_test.cpp reference_test.cpp
+  USES cpu LINKS lockstep_op_test hwy::hwy OpenMP::OpenMP_CXX)
 target_compile_definitions(test_backends PRIVATE LOCKSTEP_OPS_FOLDER="${PROJECT_SOURCE_DIR}/include/lockstep/ops")
 
 # oneDNN reads this limit once in a process, and our own products in bf16 follow it.

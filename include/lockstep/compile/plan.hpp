@@ -26,8 +26,10 @@ struct Launch {
   Location workspace;
   // The rest serves messages and diagnosis.
   std::string kind;
+  std::string function;  ///< Such as "mul" or "sum", where the kind stands for many.
   Origin origin;
   std::vector<Value> results;
+  double flops = 0;
 };
 
 /// A graph made ready to run on one back end: kernels in order, with a place for every tensor.

@@ -47,7 +47,8 @@ struct TensorRange {
 };
 
 /// Runs this rank's shard of a training step op by op, unfused, and returns the range of each tensor in turn: the
-/// data, the weights, the forward pass and the backward pass. It ends after the first that is not finite.
+/// data, the weights, the forward pass and the backward pass. It ends at the tensor that is at fault, if there is one
+/// (see `source_of_nonfinite`), and only that one counts its `nonfinite` values.
 std::vector<TensorRange> trace(Runtime& runtime, const Batch& shard);
 
 }  // namespace lockstep

@@ -1,7 +1,6 @@
 #include "runtime/inspect/profiler.hpp"
 
 #include "lockstep/comm/reduction_clock.hpp"
-#include "runtime/plan/micro_batches.hpp"
 
 namespace lockstep {
 namespace {
@@ -41,13 +40,13 @@ void Profiler::run(const Program& program, const Batch& shard, Clock::time_point
     const Clock::time_point start = Clock::now();
     command.work(context_.queue.stream());
     timed_since(command.label, start);
+    profile_.totals[command.label].flops += command.flops;
     if (command.starts != nullptr) {
       started_.emplace_back(command.starts, start);
     } else if (command.label.phase == Phase::all_reduce) {
       end_reductions();
     }
   }
-  for (const Shard part : training_parts(context_.step.replica().workload, shard.samples)) count_flops(part.count);
 }
 
 // A GPU's reduction is known to have ended only once it has been waited for.
@@ -58,18 +57,6 @@ void Profiler::end_reductions() {
     if (end) profile_.add({.phase = Phase::in_flight, .op = reduction->name}, start, *end);
   }
   started_.clear();
-}
-
-void Profiler::count_flops(int64_t samples) {
-  const auto [entry, is_new] = flops_.try_emplace(samples);
-  if (is_new) {
-    const Graph graph = context_.step.replica().model.build(samples, Pass::train).graph;
-    for (const Node& node : graph.nodes()) {
-      const double flops = graph.flops(node);
-      if (flops > 0) entry->second[label_of(std::string(node.op->kind()), node.origin)] += flops;
-    }
-  }
-  for (const auto& [label, flops] : entry->second) profile_.totals[label].flops += flops;
 }
 
 }  // namespace lockstep

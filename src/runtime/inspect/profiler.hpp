@@ -16,12 +16,10 @@ class Profiler {
 
  private:
   void end_reductions();
-  void count_flops(int64_t samples);
 
   StepContext context_;
   Profile& profile_;
   std::vector<std::pair<const Collective*, Profile::Clock::time_point>> started_;
-  std::map<int64_t, std::map<Label, double>> flops_;  ///< By the micro-batch's size.
 };
 
 }  // namespace lockstep

@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
+#include <set>
 
+#include "lockstep/compile/nonfinite.hpp"
 #include "lockstep/ops/loss.hpp"
 #include "lockstep/ops/reshape.hpp"
 #include "lockstep/runtime/inspection.hpp"
@@ -11,13 +14,19 @@
 namespace lockstep {
 namespace {
 
+// A layer that is written in primitives has many ops of one kind.
+std::string op_name(const Launch& launch) {
+  if (launch.function.empty()) return launch.kind;
+  return launch.function == launch.origin.type ? launch.function : launch.function + " in " + launch.origin.type;
+}
+
 /// The ranges of a sequence of tensors, widened by each micro-batch that runs through it.
 class Tracer {
  public:
   explicit Tracer(Runtime& runtime)
       : forward_(runtime.forward()), queue_(forward_.device_queue()), backend_(runtime.backend()) {}
 
-  /// Returns whether every tensor was finite.
+  /// Returns false if a tensor is at fault.
   bool run(const Batch& samples) {
     const ModelGraph model = forward_.replica().model.build(samples.samples, Pass::train);
     const PassCompiler compiler(model);
@@ -28,28 +37,48 @@ class Tracer {
 
     next_ = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!observe(model.graph.values()[inputs[i]], "", bound[i])) return false;
+      const Observation seen = observe(model.graph.values()[inputs[i]], "", bound[i]);
+      if (seen.nonfinite == 0) continue;
+      end_at(seen);
+      return false;
     }
     // Unfused, the plan may need more than was set aside.
     const bool fits = plan.scratch_bytes <= forward_.scratch().bytes_left();
     const std::unique_ptr<Buffer> larger = fits ? nullptr : backend_.allocate(plan.scratch_bytes);
-    for (const Launch& launch : plan.launches) {
+    std::set<LaunchOutput> nonfinite;
+    std::map<LaunchOutput, Observation> seen;
+    for (size_t index = 0; index < plan.launches.size(); ++index) {
+      const Launch& launch = plan.launches[index];
       const KernelArguments arguments = resolve(launch, bound, fits ? forward_.scratch().get() : larger->data());
       launch.kernel.launch(queue_.stream(), arguments);
       for (size_t i = 0; launch.kind != ops::Reorder::name && i < launch.results.size(); ++i) {
         const bool is_loss = launch.results[i].name == model.graph.values()[model.loss_terms].name;
         const size_t stride = is_loss ? sizeof(ops::LossTerm) / sizeof(float) : 1;
-        if (!observe(launch.results[i], launch.kind, arguments.outputs[i], stride, launch.kernel.output_precision(i)))
-          return false;
+        const LaunchOutput output{index, i};
+        seen[output] = observe(launch.results[i], op_name(launch), arguments.outputs[i], stride,
+                               launch.kernel.output_precision(i));
+        if (seen[output].nonfinite > 0) nonfinite.insert(output);
       }
     }
     queue_.finish();
-    return true;
+    const std::optional<LaunchOutput> source = source_of_nonfinite(plan, nonfinite);
+    if (source) end_at(seen.at(*source));
+    return !source;
   }
 
   std::vector<TensorRange> ranges() && { return std::move(ranges_); }
 
  private:
+  struct Observation {
+    size_t range = 0;  ///< An index into `ranges_`.
+    int64_t nonfinite = 0;
+  };
+
+  void end_at(const Observation& fault) {
+    ranges_.resize(fault.range + 1);
+    ranges_.back().nonfinite = fault.nonfinite;
+  }
+
   std::vector<float> download(const TensorType& type, Precision precision, const void* address) {
     std::vector<float> values(type.elements());
     if (precision == Precision::fp32) {
@@ -74,25 +103,24 @@ class Tracer {
     return *found;
   }
 
-  bool observe(const Value& value, const std::string& op, const void* address, size_t stride = 1,
-               Precision precision = Precision::fp32) {
-    if (value.type.dtype != DType::f32) return true;
+  Observation observe(const Value& value, const std::string& op, const void* address, size_t stride = 1,
+                      Precision precision = Precision::fp32) {
+    if (value.type.dtype != DType::f32) return {};
     forward_.world().advance("tracing a step");
     const std::vector<float> values = download(value.type, precision, address);
 
     TensorRange& range = next_range(value.name, op);
+    Observation seen{.range = next_ - 1};
     for (size_t i = 0; i < values.size(); i += stride) {
       ++range.elements;
       if (std::isfinite(values[i])) {
         range.min = std::min<double>(range.min, values[i]);
         range.max = std::max<double>(range.max, values[i]);
       } else {
-        ++range.nonfinite;
+        ++seen.nonfinite;
       }
     }
-    if (range.nonfinite == 0) return true;
-    ranges_.resize(next_);
-    return false;
+    return seen;
   }
 
   ForwardRunner& forward_;

@@ -11,14 +11,13 @@
 
 namespace lockstep {
 
-Label label_of(std::string op, const Origin& origin);
-
 /// Work with all its addresses worked out, so that queueing it allocates nothing.
 class Program {
  public:
   struct Command {
     std::string activity;  ///< What the watchdog says that this rank was last in.
     Label label;
+    double flops = 0;
     const Collective* starts = nullptr;  ///< The reduction that it starts, if any.
     std::function<void(Stream&)> work;
   };
