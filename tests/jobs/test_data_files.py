@@ -143,6 +143,20 @@ def test_npz_members_train_as_npy_files_do(lockstep, save):
     assert runs[0].losses() == runs[1].losses()
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_an_npz_member_that_was_appended_again_is_read_as_numpy_reads_it(lockstep):
+    archive = lockstep.folder / "both.npz"
+    np.savez(archive, x=INPUTS + 1, y=LABELS)
+    with zipfile.ZipFile(archive, "a") as packed, packed.open("x.npy", "w") as member:
+        np.save(member, INPUTS)
+    layers = [{"type": "flatten"}, {"type": "linear", "out_features": OUTPUTS}]
+    plain = lockstep.config({"data.train": lockstep.npy(np.load(archive)["x"], LABELS), "model.layers": layers})
+    zipped = lockstep.config({"data.train": members(archive), "model.layers": layers}, name="zipped")
+    lockstep.train(plain)
+    lockstep.train(zipped)
+    assert zipped.losses() == plain.losses()
+
+
 def test_an_unusable_npz_member_is_refused_with_its_cause(lockstep):
     archive = lockstep.folder / "both.npz"
     np.savez(archive, x=INPUTS, y=LABELS, objects=LABELS.astype(object))
@@ -190,6 +204,23 @@ def test_whole_numbers_reach_an_embedding_as_ids(lockstep):
     assert run.losses()[60] < 0.2
     lockstep.npy(ids / 2, ids[:, 0] // 2)
     assert "not an id" in lockstep.train(run, "--fresh", exit_code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("dtype", "largest", "message"),
+    [
+        ("<i8", 2**24 + 1, "has the id 16777217, but the model knows only 0 to 7"),
+        (">u4", 2**31 - 1, "has the id 2147483647, but the model knows only 0 to 7"),
+        ("<i8", 2**32 + 1, "has the value 4294967297, which is not an id"),
+        ("<f4", 2**24 + 1, "has the value 16777216, which is not an id"),
+    ],
+)
+def test_ids_have_32_bits_and_are_never_rounded(lockstep, dtype, largest, message):
+    layers = [{"type": "embedding", "num_embeddings": 8, "embedding_dim": 2}, {"type": "flatten"}]
+    small = lockstep.npy(np.arange(2), np.arange(2))
+    large = lockstep.npy(np.array([0, largest]).astype(dtype), np.arange(2), name="eval")
+    run = lockstep.config({"data.train": small, "data.eval": large, "model.layers": layers})
+    assert message in lockstep.train(run, exit_code=2).stderr
 
 
 def test_a_file_that_is_overwritten_during_a_run_ends_it_with_its_name(lockstep):

@@ -55,6 +55,8 @@ def test_the_commands_take_named_inputs(lockstep):
     np.testing.assert_allclose(np.load(lockstep.folder / "out.npy"), expected, atol=1e-5)
     np.save(lockstep.folder / "one.npy", INPUTS["user"])
     assert "numpy.savez" in lockstep.run("predict", run.dir, "one.npy", "--out", "o.npy", exit_code=2).stderr
+    np.savez(lockstep.folder / "two.npz", user=INPUTS["user"], item=INPUTS["item"])
+    assert 'input "price"' in lockstep.run("predict", run.dir, "two.npz", "--out", "o.npy", exit_code=2).stderr
     np.savez(lockstep.folder / "unknown.npz", **INPUTS | {"item": INPUTS["item"] + 7})
     refusal = lockstep.run("predict", run.dir, "unknown.npz", "--out", "o.npy", exit_code=2).stderr
     assert "unknown.npz:item" in refusal and "only 0 to 6" in refusal
@@ -63,6 +65,21 @@ def test_the_commands_take_named_inputs(lockstep):
     described = json.loads((lockstep.folder / "exported/config.json").read_text())["inputs"]
     assert described["user"] == {"dtype": "i32", "shape": []}
     assert described["price"] == {"dtype": "f32", "shape": [2]}
+
+
+def test_new_data_is_read_from_the_members_that_training_read(lockstep):
+    run = config(lockstep)
+    lockstep.train(run)
+    members = {f"{name}s": array for name, array in reversed(INPUTS.items())}
+    np.savez(lockstep.folder / "new.npz", price=np.exp(INPUTS["price"]), **members)
+    lockstep.run("predict", run.dir, "new.npz", "--out", "out.npy")
+    np.testing.assert_allclose(np.load(lockstep.folder / "out.npy"), outputs(run.weights(), INPUTS), atol=1e-5)
+
+
+def test_features_that_are_scaled_like_pixels_get_a_warning_and_ids_none(lockstep):
+    small = {name: np.abs(array).astype(np.uint8) for name, array in INPUTS.items()}
+    warnings = lockstep.train(config(lockstep, inputs=small)).stderr
+    assert re.findall(r'the input "(\w+)" is divided by 255', warnings) == ["price"]
 
 
 def test_a_table_has_rows_for_the_ids_that_only_evaluation_has(lockstep):

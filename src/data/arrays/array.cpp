@@ -137,6 +137,10 @@ void Array::read(int64_t sample, std::span<float> into) const {
   gather(elements_.data() + (sample * axes_.front().stride), std::span(axes_).subspan(1), into);
 }
 
+void Array::read(int64_t sample, std::span<double> into) const {
+  gather(elements_.data() + (sample * axes_.front().stride), std::span(axes_).subspan(1), into);
+}
+
 void Array::read_bytes(int64_t sample, std::span<std::byte> into) const {
   gather(elements_.data() + (sample * axes_.front().stride), std::span(axes_).subspan(1), into);
 }
@@ -147,6 +151,8 @@ void Array::gather(const std::byte* first, std::span<const Axis> axes, std::span
   if (axes.size() == 1) {
     if constexpr (std::is_same_v<Value, float>) {
       header_.element.decode(first, axis.stride, into);
+    } else if constexpr (std::is_same_v<Value, double>) {
+      header_.element.decode_doubles(first, axis.stride, into);
     } else if (axis.stride == 1) {
       std::copy_n(first, into.size(), into.begin());
     } else {
@@ -170,12 +176,13 @@ void refuse_cut_header(const FileContent& file) {
   refuse("{} is cut short: it ends within its header. Write or download it again.", file.name());
 }
 
-float largest_value(const Array& array, int64_t elements) {
-  std::vector<float> sample(element_count(array.sample_shape()));
-  float largest = 0;
+double largest_value(const Array& array, int64_t elements) {
+  std::vector<double> sample(element_count(array.sample_shape()));
+  const double limit = array.id_limit();
+  double largest = 0;
   for (int64_t id = 0; id < array.samples() && id * std::ssize(sample) < elements; ++id) {
     array.read(id, sample);
-    for (const float value : sample) largest = value < exact_float_limit ? std::max(largest, value) : largest;
+    for (const double value : sample) largest = value < limit ? std::max(largest, value) : largest;
   }
   return largest;
 }

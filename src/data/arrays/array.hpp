@@ -27,6 +27,8 @@ class Array {
   const ArrayHeader& header() const { return header_; }
   int64_t samples() const { return header_.shape.front(); }
   bool holds_bytes() const { return header_.element.code == "u1"; }
+  /// Ids and labels must be smaller: they become 32-bit integers, and in float32 a larger one may have been rounded.
+  double id_limit() const { return header_.element.code == "f4" ? 0x1p24 : 0x1p31; }
   /// A sample that is one number has the shape [1].
   Shape sample_shape() const;
   /// Hashes the type, the shape and the elements, chained to `seed`.
@@ -38,6 +40,7 @@ class Array {
 
   /// Fills `into` in row-major order.
   void read(int64_t sample, std::span<float> into) const;
+  void read(int64_t sample, std::span<double> into) const;
   /// Likewise, for an array whose elements are one byte each.
   void read_bytes(int64_t sample, std::span<std::byte> into) const;
 
@@ -58,12 +61,9 @@ class Array {
   std::vector<Axis> axes_;
 };
 
-/// Labels and ids are read as floats, which hold every whole number below this.
-inline constexpr float exact_float_limit = 0x1p24F;
-
-/// Below `exact_float_limit`, and among the first samples that have `elements` together, so that a large file is not
+/// Below its `id_limit`, and among the first samples that have `elements` together, so that a large file is not
 /// read through.
-float largest_value(const Array& array, int64_t elements);
+double largest_value(const Array& array, int64_t elements);
 
 /// Refuses an array with values so far from 0 that float32 loses the differences between them, as with timestamps.
 /// It looks at a few hundred samples.

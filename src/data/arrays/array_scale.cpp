@@ -17,7 +17,7 @@ std::optional<Notice> check_scale(const Array& array, const std::string& name, c
                             array.file().name()),
         .warning = true};
   }
-  const float largest = largest_value(array, 1 << 16);
+  const auto largest = static_cast<float>(largest_value(array, 1 << 16));
   if (largest < far_above_one) return std::nullopt;
   refuse(
       "{} has values up to {}, but the training inputs were uint8, which become 0 to 1.\n"

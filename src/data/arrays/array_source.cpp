@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -103,25 +102,28 @@ SourceInfo describe_arrays(std::span<const FieldArray> arrays, const Encoding* t
   return info;
 }
 
-[[noreturn]] void refuse_fraction(const FieldArray& from, int64_t id, float value) {
+[[noreturn]] void refuse_as_integer(const FieldArray& from, int64_t id, double value) {
   const std::string& file = from.array.file().name();
+  const bool is_narrow = from.array.header().element.size <= sizeof(float) && value != std::floor(value);
+  const std::string shown = is_narrow ? fmt::to_string(static_cast<float>(value)) : fmt::to_string(value);
   if (from.field.is_target) {
-    refuse("{}: sample {} has the label {}, which is not a class number.\n  {}", file, id, value,
+    refuse("{}: sample {} has the label {}, which is not a class number.\n  {}", file, id, shown,
            std::isfinite(value) ? regression_advice : "Give that sample a class, or remove it.");
   }
-  refuse("{}: sample {} has the value {}, which is not an id for an embedding.\n  Save whole numbers below {}.", file,
-         id, value, static_cast<int64_t>(exact_float_limit));
+  refuse(
+      "{}: sample {} has the value {}, which is not an id for an embedding.\n"
+      "  Save integers below 2^31. To number ids from 0, save numpy.unique(ids, return_inverse=True)[1].",
+      file, id, shown);
 }
 
-void read_integers(const FieldArray& from, int64_t id, std::span<std::byte> into) {
-  from.array.read(id, elements_of<float>(into));
-  // Each float becomes an integer where it lies, so both are copied as bytes.
-  for (size_t at = 0; at < into.size(); at += sizeof(float)) {
-    float value = 0;
-    std::memcpy(&value, &into[at], sizeof value);
-    if (value != std::floor(value) || std::abs(value) >= exact_float_limit) refuse_fraction(from, id, value);
-    const auto whole = static_cast<int32_t>(value);
-    std::memcpy(&into[at], &whole, sizeof whole);
+void read_integers(const FieldArray& from, int64_t id, std::span<int32_t> into) {
+  thread_local std::vector<double> values;
+  values.resize(into.size());
+  from.array.read(id, values);
+  const double limit = from.array.id_limit();
+  for (size_t i = 0; i < into.size(); ++i) {
+    into[i] = std::abs(values[i]) < limit ? static_cast<int32_t>(values[i]) : 0;
+    if (into[i] != values[i]) refuse_as_integer(from, id, values[i]);
   }
 }
 
@@ -137,7 +139,7 @@ class ArraySource : public SampleSource {
       if (fields[field].empty()) continue;
       const FieldArray& from = arrays_[field];
       if (from.field.type.dtype == DType::i32) {
-        read_integers(from, id, fields[field]);
+        read_integers(from, id, elements_of<int32_t>(fields[field]));
       } else if (from.field.type.dtype == DType::u8) {
         from.array.read_bytes(id, fields[field]);
       } else {
@@ -163,6 +165,18 @@ SampleHashes quick_hashes(std::vector<FieldArray> inputs) {
     for (const FieldArray& input : inputs) hash = input.array.quick_hash(id, hash);
     return hash;
   }};
+}
+
+/// A lone row of bytes is most often a flattened image. Among other inputs, it may be ages or flags.
+void warn_of_scaled_features(std::span<const FieldArray> inputs, std::vector<Notice>& notices) {
+  if (inputs.size() == 1) return;
+  for (const auto& [field, array] : inputs) {
+    if (field.type.dtype != DType::u8 || field.type.shape.size() > 1) continue;
+    notices.push_back({.text = fmt::format("{} is uint8, so the input {} is divided by 255, as pixels are.\n"
+                                           "  To keep its values, save it as float32.",
+                                           array.file().name(), quote(field.name)),
+                       .warning = true});
+  }
 }
 
 void check_request(const ArrayFiles& files, const SourceRequest& request) {
@@ -205,6 +219,7 @@ SourceOpener pair_arrays(ArrayFiles files, Array (*open_file)(const std::filesys
       if (request.encoding == nullptr) continue;
       if (const auto warning = check_scale(array, name, *request.encoding)) opened.notices.push_back(*warning);
     }
+    if (request.use == SourceUse::train) warn_of_scaled_features(arrays, opened.notices);
     opened.hashes = quick_hashes(arrays);
     if (files.labels && request.use != SourceUse::predict && request.targets.type != TargetRequest::Type::none) {
       Array labels = open(*files.labels);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 namespace lockstep {
 namespace {
@@ -27,33 +28,35 @@ struct Half {
   }
 };
 
-template <typename T, bool Swapped>
-float load(const std::byte* element) {
+template <typename T, bool Swapped, typename Value>
+Value load(const std::byte* element) {
   T value;
   if constexpr (Swapped) {
     std::reverse_copy(element, element + sizeof(T), reinterpret_cast<std::byte*>(&value));
   } else {
     std::memcpy(&value, element, sizeof(T));
   }
-  return static_cast<float>(value);
+  return static_cast<Value>(static_cast<std::conditional_t<std::is_arithmetic_v<T>, T, float>>(value));
 }
 
-template <typename T, bool Swapped>
-void decode(const std::byte* first, size_t stride, std::span<float> into) {
+template <typename T, bool Swapped, typename Value>
+void decode(const std::byte* first, size_t stride, std::span<Value> into) {
   // The usual case stands apart so that it is vectorised.
   if (stride == sizeof(T)) {
-    for (size_t i = 0; i < into.size(); ++i) into[i] = load<T, Swapped>(first + (i * sizeof(T)));
+    for (size_t i = 0; i < into.size(); ++i) into[i] = load<T, Swapped, Value>(first + (i * sizeof(T)));
   } else {
-    for (size_t i = 0; i < into.size(); ++i) into[i] = load<T, Swapped>(first + (i * stride));
+    for (size_t i = 0; i < into.size(); ++i) into[i] = load<T, Swapped, Value>(first + (i * stride));
   }
 }
 
 template <typename T>
 ElementType describe(std::string_view code, std::endian byte_order) {
-  if (sizeof(T) == 1 || byte_order == std::endian::native) {
-    return {.code = code, .size = sizeof(T), .byte_order = std::endian::native, .decode = decode<T, false>};
-  }
-  return {.code = code, .size = sizeof(T), .byte_order = byte_order, .decode = decode<T, true>};
+  const bool swapped = sizeof(T) > 1 && byte_order != std::endian::native;
+  return {.code = code,
+          .size = sizeof(T),
+          .byte_order = swapped ? byte_order : std::endian::native,
+          .decode = swapped ? decode<T, true, float> : decode<T, false, float>,
+          .decode_doubles = swapped ? decode<T, true, double> : decode<T, false, double>};
 }
 
 }  // namespace

@@ -15,6 +15,8 @@ struct ElementType {
   std::endian byte_order;
   /// Converts elements that lie `stride` bytes apart, at any alignment.
   void (*decode)(const std::byte* first, size_t stride, std::span<float> into);
+  /// Likewise, without rounding an id or a label.
+  void (*decode_doubles)(const std::byte* first, size_t stride, std::span<double> into);
 };
 
 /// Knows booleans, and every size of integer and float.

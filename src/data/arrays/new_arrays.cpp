@@ -37,7 +37,12 @@ Json named_inputs(const NewSource& given) {
   const auto has = [&](const std::string& member) { return std::ranges::count(archive.names(), member + ".npy") > 0; };
   for (const Field& input : inputs) {
     const std::string trained = member_in(given.trained.value("inputs", Json::object()).value(input.name, Json()));
-    paths[input.name] = with_member(given.path, !has(input.name) && has(trained) ? trained : input.name);
+    if (!has(trained) && !has(input.name) && inputs.size() > 1) {
+      refuse("{} has no array for the model's input {}.\n  Add it, as in numpy.savez(..., {}=...).", given.path,
+             quote(input.name), input.name);
+    }
+    // Training's member comes first: an input "price" may have been read from "log_price", beside a raw "price".
+    paths[input.name] = with_member(given.path, has(trained) ? trained : input.name);
   }
   return paths;
 }

@@ -20,11 +20,12 @@ std::string array_name(std::string_view member) {
 /// Its index among `members`.
 size_t choose_array(const std::vector<std::string>& members, const std::string& wanted, const std::string& file) {
   constexpr size_t most_named = 20;
+  // Appending an array to an archive leaves the old one of its name in it, and NumPy reads the last.
+  const auto last = std::find(members.rbegin(), members.rend(), wanted + std::string(array_suffix));
+  if (last != members.rend()) return members.rend() - last - 1;
   std::vector<size_t> arrays;
   for (size_t index = 0; index < members.size(); ++index) {
-    if (!members[index].ends_with(array_suffix)) continue;
-    if (array_name(members[index]) == wanted) return index;
-    arrays.push_back(index);
+    if (members[index].ends_with(array_suffix)) arrays.push_back(index);
   }
   if (arrays.empty()) {
     refuse("{} is a zip archive without a .npy file in it, like a .pt file.\n  Save the arrays with numpy.savez.",
