@@ -39,6 +39,12 @@ TEST_CASE("a label that looks like a mark for no class is refused with the setti
   }
 }
 
+TEST_CASE("labels of only 0 and 255 are two classes to renumber, not one to ignore") {
+  const test::DataFolder folder;
+  const Dataset dataset = open_labels(folder, {0, 255, 0}, -100).train;
+  CHECK_THAT(test::error_of([&] { dataset.check_labels(2); }), ContainsSubstring("Save labels > 0."));
+}
+
 TEST_CASE("a holdout takes its share of each class, and no sample whose label is ignored") {
   std::vector<int32_t> labels(60, -100);
   std::fill_n(labels.begin(), 10, 0);

@@ -15,14 +15,21 @@ void check_ids(std::span<std::byte> sample, std::optional<int64_t> limit, std::o
   if (!limit) return;
   for (const int32_t value : elements_of<int32_t>(sample)) {
     if ((value >= 0 && value < *limit) || value == ignored) continue;
-    refuse("{}: sample {} has the id {}, but the model knows only 0 to {}.\n  Give the model a larger vocabulary.",
-           file, id, value, *limit - 1);
+    refuse("{}: sample {} has the id {}, but the model knows only 0 to {}.\n  {}", file, id, value, *limit - 1,
+           value < 0 ? "Number the ids from 0." : "Give the model a larger vocabulary.");
   }
+}
+
+constexpr int32_t void_pixel = 255;
+
+/// As a mask of two classes is, when it was saved as an image. To ignore 255 would leave one class.
+bool is_black_and_white(const TargetSummary& targets) {
+  const auto classes = std::ranges::count_if(targets.class_counts, [](int64_t count) { return count > 0; });
+  return targets.lowest.label == 0 && targets.highest.label == void_pixel && classes == 2;
 }
 
 /// The labels that data sets use for "no class", such as 255 for the unlabelled pixels of a mask.
 bool looks_like_ignore_index(int32_t label, const TargetSummary& targets, int64_t model_classes) {
-  constexpr int32_t void_pixel = 255;
   if (label < 0) return true;
   if (label != void_pixel || model_classes >= void_pixel) return false;
   const auto between = std::span(targets.class_counts).subspan(model_classes, void_pixel - model_classes);
@@ -38,6 +45,7 @@ std::string advise_on_labels(const TargetSummary& targets, int64_t model_classes
   if (lowest == 1 && highest == model_classes) {
     return fmt::format("The labels run from 1 to {}, but classes count from 0. Subtract 1 from them.", highest);
   }
+  if (is_black_and_white(targets)) return "The only labels are 0 and 255, but classes count from 0. Save labels > 0.";
   if (const auto stray = static_cast<int32_t>(lowest < 0 ? lowest : highest);
       looks_like_ignore_index(stray, targets, model_classes)) {
     return fmt::format("Number the classes from 0. If {0} stands for no class, set \"loss.ignore_index\" to {0}.",
