@@ -105,7 +105,7 @@ SourceInfo describe_arrays(std::span<const FieldArray> arrays, const Encoding* t
 [[noreturn]] void refuse_as_integer(const FieldArray& from, int64_t id, double value) {
   const std::string& file = from.array.file().name();
   const bool is_narrow = from.array.header().element.size <= sizeof(float) && value != std::floor(value);
-  const std::string shown = is_narrow ? fmt::to_string(static_cast<float>(value)) : fmt::to_string(value);
+  const std::string shown = is_narrow ? fmt::format("{}", static_cast<float>(value)) : fmt::format("{}", value);
   if (from.field.is_target) {
     refuse("{}: sample {} has the label {}, which is not a class number.\n  {}", file, id, shown,
            std::isfinite(value) ? regression_advice : "Give that sample a class, or remove it.");
