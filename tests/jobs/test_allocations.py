@@ -80,5 +80,10 @@ def test_a_step_of_micro_batches_on_two_ranks_allocates_nothing(lockstep):
     assert allocations_per_step(lockstep, changes, ranks=2) < HARDLY_ANY
 
 
+def test_an_update_in_primitives_and_an_average_allocate_nothing(lockstep):
+    changes = {"optimizer.groups": [{"params": ["*.weight"], "type": "muon"}], "optimizer.ema_decay": 0.9}
+    assert allocations_per_step(lockstep, changes) < HARDLY_ANY
+
+
 def test_the_count_sees_the_allocations_of_a_line_in_the_log(lockstep):
     assert allocations_per_step(lockstep, {"train.log_every": 1}) >= 1

@@ -9,6 +9,7 @@ import pytest
 from guard_cases import actions, mlp, same_weights
 from harness import read_safetensors
 from standins import needs_standins, train_on_gpus
+from test_large_tables import USED_ROWS, config
 
 MUON = {"params": ["*.weight"], "type": "muon", "lr": 0.02}
 JOB = {"model.layers": mlp(40, 40, 40, 4), "optimizer.groups": [MUON], "train.clip_grad_norm": 0.5}
@@ -69,6 +70,18 @@ def test_a_skipped_step_changes_neither_weights_nor_momentum(lockstep):
     assert actions(run) == [(3, "nonfinite", "skip", "overflow")]
     assert same_weights(saved_tensors(run, 3), saved_tensors(run, 2))
     assert not np.array_equal(run.weights(4)["fc2.weight"], run.weights(3)["fc2.weight"])
+
+
+def test_a_large_table_with_sparse_gradients_trains_as_a_small_one_does(lockstep):
+    def table_of(rows):
+        # Rows of zeros change no singular value, but a taller matrix gets a higher rate.
+        groups = [{"params": ["table.*"], "type": "muon", "lr": 0.3 / rows**0.5, "weight_decay": 0}]
+        return config(lockstep, rows, {"optimizer.groups": groups})[0]
+
+    small, large = table_of(USED_ROWS), table_of(1000)
+    lockstep.train(small)
+    lockstep.train(large, ranks=2)
+    assert large.weights()["table.weight"][:USED_ROWS] == pytest.approx(small.weights()["table.weight"], abs=1e-4)
 
 
 def test_a_tensor_that_is_no_matrix_is_refused_with_a_group_that_mends_it(lockstep):
