@@ -32,6 +32,8 @@ struct Muon {
     return x;
   }
 
+  /// The rule is made for nn.Linear's [out, in]. On the [in, out] of transformers' GPT-2, PyTorch applies it the wrong
+  /// way round, which is not copied here.
   double lr_factor(const Shape& shape) const {
     const auto rows = static_cast<double>(shape[0]);
     const auto columns = static_cast<double>(shape[1]);
@@ -43,7 +45,7 @@ struct Muon {
     buffer = (momentum * buffer) + ((1 - momentum) * terms.grad);
     const ops::Tensor direction =
         orthogonalize(nesterov ? (momentum * buffer) + ((1 - momentum) * terms.grad) : buffer);
-    return -terms.lr * ((lr_factor(terms.stored_shape) * direction) + (terms.weight_decay * terms.weight));
+    return -terms.lr * ((lr_factor(terms.weight.shape()) * direction) + (terms.weight_decay * terms.weight));
   }
 };
 

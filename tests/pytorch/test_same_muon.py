@@ -4,6 +4,7 @@ import pytest
 import torch
 import transformers
 from test_same_optimizers import LAYERS, Together, assert_same_state, mlp, samples
+from torch.optim import _muon
 from twins import STEPS, assert_twins
 
 OPTIONS = {
@@ -61,7 +62,9 @@ def test_pytorchs_own_rounding_to_bf16_changes_little(lockstep):
     assert_mlp_trains_as_muon(lockstep, "cpu", {}, tolerance=0.01)
 
 
-def test_gpt2s_transposed_projections_are_scaled_by_the_shape_that_transformers_gives_them(lockstep, without_bf16):
+def test_gpt2s_transposed_projections_get_the_rates_of_linear_layers(lockstep, without_bf16, monkeypatch):
+    adjust_lr = _muon._adjust_lr
+    monkeypatch.setattr(_muon, "_adjust_lr", lambda lr, rule, shape: adjust_lr(lr, rule, shape[::-1]))
     sizes = {"n_layer": 1, "n_head": 2, "n_embd": 8, "n_positions": 12, "vocab_size": 11}
     no_dropout = {"embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0, "bos_token_id": 0, "eos_token_id": 0}
     model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes | no_dropout))

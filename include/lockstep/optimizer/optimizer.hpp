@@ -15,14 +15,12 @@ namespace lockstep {
 
 /// One tensor's share in a step. For an elementwise optimizer, that may be a flat piece of a tensor.
 struct UpdateTerms {
-  ops::Tensor weight;
+  ops::Tensor weight;              ///< A linear layer's is [out, in], also where files hold its transpose.
   ops::Tensor grad;                ///< The mean over the global batch, clipped.
   std::vector<ops::Tensor> state;  ///< In the order of `Optimizer::state`. A formula assigns the new values.
   ops::Tensor lr;                  ///< A scalar, after the schedule.
   ops::Tensor step;                ///< A scalar: the count of updates, with this one.
   double weight_decay = 0;         ///< 0 if the tensor is exempt.
-  /// The whole tensor's shape in files and in PyTorch. GPT-2's projections are the transpose of `weight` there.
-  Shape stored_shape;
 };
 
 /// An update in primitives. It returns what is added to the weight.

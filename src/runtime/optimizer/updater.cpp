@@ -112,8 +112,7 @@ class GroupPlanner {
                       .state = state,
                       .lr = scalars[0] * lr_scale_,
                       .step = scalars[2],
-                      .weight_decay = weight_decay_of(parameter, *state_.group),
-                      .stored_shape = parameter.stored_type().shape};
+                      .weight_decay = weight_decay_of(parameter, *state_.group)};
     const ops::Tensor change = formula(terms);
     for (size_t i = 0; i < state.size(); ++i) {
       const auto is_old = [&](const ops::Tensor& result) { return result.id() == state[i].id(); };
