@@ -27,6 +27,7 @@ std::string to_json_line(const RunPlan& plan) {
               {"total_steps", plan.total_steps},
               {"memory_bytes_per_rank", plan.forecast.total()},
               {"fits", plan.forecast.fits},
+              {"shards_optimizer", plan.forecast.shards_optimizer},
               {"slow_paths", slow_paths_json(plan.forecast.slow_paths)}};
   for (const auto& [name, bytes] : plan.forecast.memory) object["memory_bytes_by_kind"][name] = bytes;
   for (const LayerSummary& layer : plan.layers) {

@@ -168,27 +168,31 @@ std::vector<ScalingEstimate> estimate_scaling(const RunPlan& plan, const RunSetu
 
 // A plan for a GPU is still worth having on a laptop. And each of the planned ranks would get only its part of the
 // cores.
-RunOptions as_planned(RunOptions options, int ranks) {
+RunOptions as_planned(RunOptions options, int host_ranks) {
   if (options.device == DeviceChoice::cuda) options.device = DeviceChoice::automatic;
-  if (!options.train.threads) options.train.threads = requested_threads().value_or(std::max(usable_cores() / ranks, 1));
+  if (!options.train.threads)
+    options.train.threads = requested_threads().value_or(std::max(usable_cores() / host_ranks, 1));
   return options;
 }
 
 }  // namespace
 
 bool RunPlan::fits_alone() const {
-  return forecast.fits || (on_host && ranks > 1 && forecast.total() <= forecast.budget * ranks);
+  const int sharers = forecast.host_ranks;
+  return forecast.fits || (on_host && sharers > 1 && forecast.total() <= forecast.budget * sharers);
 }
 
 RunPlan plan_run(const Environment& environment, const RunOptions& options, const PlanRequest& request) {
   World& world = environment.world;
   world.together("reading the config", [&] { check(request); });
   const auto ranks = static_cast<int>(request.ranks.value_or(world.size()));
+  const auto host_ranks = static_cast<int>(
+      std::min<int64_t>(request.ranks_per_host.value_or(request.ranks.value_or(world.host_size())), ranks));
   const bool beside_a_job = is_in_use(environment, options);
   const RunSetup task = open_training_task(environment, options, request.fresh || beside_a_job);
   if (world.is_leader()) tell_of(task, environment.terminal);
   check_batch_norms(world, task, ranks, environment.terminal);
-  const Device device = environment.open_device(as_planned(options, ranks));
+  const Device device = environment.open_device(as_planned(options, host_ranks));
 
   RunPlan plan{.ranks = ranks,
                .device = device.backend->description(),
@@ -210,7 +214,7 @@ RunPlan plan_run(const Environment& environment, const RunOptions& options, cons
   }
   world.together("compiling the model", [&] {
     const int64_t listed = steps_to_list(task, request, ranks);
-    plan.forecast = forecast(task.model, task.workload(), ranks, *device.backend);
+    plan.forecast = forecast(task.model, task.workload(), ranks, host_ranks, *device.backend);
     if (plan.on_host) add_program_and_data(plan.forecast, ranks > 1 && world.size() == 1);
     if (plan.global_batch > most_listed_samples) return;
     for (int64_t step = 1; step <= listed; ++step) plan.sample_ids.push_back(ids_by_rank(task, step, ranks));

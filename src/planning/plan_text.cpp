@@ -95,12 +95,17 @@ std::string memory_of(const RunPlan& plan) {
   const Forecast& forecast = plan.forecast;
   std::vector<TextRow> rows;
   for (const auto& [name, bytes] : forecast.memory) {
-    if (bytes > 0) rows.push_back({name, format_bytes(bytes)});
+    if (bytes == 0) continue;
+    rows.push_back({name, format_bytes(bytes)});
+    if (name == "optimizer state" && forecast.shards_optimizer) {
+      rows.back().push_back(fmt::format("sharded among {} ranks (distributed.shard_optimizer)", forecast.host_ranks));
+    }
   }
-  rows.push_back(
-      {"total", format_bytes(forecast.total()),
-       fmt::format("{} {}{}", forecast.fits ? "of" : "does not fit in", format_bytes(forecast.budget),
-                   plan.on_host && plan.ranks > 1 ? fmt::format(", with all {} on this host", plan.ranks) : "")});
+  const std::string sharers =
+      fmt::format(", with {}{} on this host", forecast.host_ranks == plan.ranks ? "all " : "", forecast.host_ranks);
+  rows.push_back({"total", format_bytes(forecast.total()),
+                  fmt::format("{} {}{}", forecast.fits ? "of" : "does not fit in", format_bytes(forecast.budget),
+                              plan.on_host && plan.ranks > 1 ? sharers : "")});
   return fmt::format("{} per rank at its peak, on {}\n{}", plan.on_host ? "Memory" : "GPU memory",
                      printable(plan.device), text_table("lrl", std::move(rows)));
 }

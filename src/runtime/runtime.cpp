@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/inference/forward_runner.hpp"
+#include "runtime/optimizer/same_arithmetic.hpp"
 #include "runtime/plan/memory_budget.hpp"
 #include "runtime/plan/slow_paths.hpp"
 #include "runtime/step/step_context.hpp"
@@ -31,6 +32,7 @@ struct Runtime::Parts {
 
 Runtime::Runtime(World& world, Device& device, const Model& model, const Workload& workload) {
   std::unique_ptr<CompiledModel> compiled = compile_within_memory(model, workload, world, *device.backend);
+  if (const TrainingStep* step = compiled->training()) check_same_arithmetic(world, *device.backend, *step);
   compiled->allocate(world, device);
   world.together("setting up the device",
                  [&] { parts_ = std::make_unique<Parts>(world, device, std::move(compiled)); });
@@ -73,6 +75,8 @@ std::vector<SlowPath> Runtime::slow_paths() const {
 Sharding Runtime::sharding() const {
   return parts_->replica.reads_whole_batches() ? Sharding{} : parts_->replica.sharding();
 }
+
+bool Runtime::shards_optimizer() const { return step_context().step.exchange().shards_optimizer(); }
 
 ForwardRunner& Runtime::forward() const { return parts_->forward; }
 

@@ -45,11 +45,13 @@ std::string describe_batch(const RunSetup& task, int ranks) {
   return text;
 }
 
-Notice opening_summary(const RunSetup& task, const World& world, const std::vector<std::string>& devices) {
-  return {.text = fmt::format(
-              "{}{}; an epoch is {}{}", describe_ranks(world, devices), describe_batch(task, world.size()),
-              count_of(task.sampler.steps_per_epoch(), "step"),
-              world.size() > 1 ? "\nThe ranks split each batch, and a loss is the mean over all of it." : "")};
+Notice opening_summary(const RunSetup& task, const World& world, const std::vector<std::string>& devices,
+                       bool shards_optimizer) {
+  std::string text = fmt::format("{}{}; an epoch is {}", describe_ranks(world, devices),
+                                 describe_batch(task, world.size()), count_of(task.sampler.steps_per_epoch(), "step"));
+  if (world.size() > 1) text += "\nThe ranks split each batch, and a loss is the mean over all of it.";
+  if (shards_optimizer) text += "\nEach host's ranks shard the optimizer, as in ZeRO-1 (distributed.shard_optimizer).";
+  return {.text = text};
 }
 
 void ClosingSummary::publish(const RunEvent& event) {

@@ -22,7 +22,8 @@ std::string precision_in_use(const RunOptions& options, const Backend& backend) 
 void announce_start(World& world, RunLogger& journal, const RunSetup& task, const Runtime& runtime,
                     const Backend& backend, int64_t step) {
   tell_of(task, journal);
-  journal.publish(opening_summary(task, world, world.all_gather(backend.description(), "the start-up lines")));
+  journal.publish(opening_summary(task, world, world.all_gather(backend.description(), "the start-up lines"),
+                                  runtime.shards_optimizer()));
   journal.publish(StartEvent{.ranks = world.size(),
                              .device = backend.name(),
                              .precision = precision_in_use(task.options, backend),

@@ -1,5 +1,9 @@
 """The ranks of a host shard the optimizer's state, and each updates only its own shard of the weights."""
 
+import json
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 from guard_cases import actions, mlp, same_weights
@@ -68,3 +72,54 @@ def test_a_flipped_bit_is_caught_steps_later_whoever_updates_that_weight(lockste
     assert actions(struck) == [(8, "replicas", "rollback", "mismatch")]
     assert struck.events("guard")[0]["rank"] == rank
     assert same_weights(struck.weights(), clean.weights())
+
+
+@pytest.mark.parametrize(("setting", "is_sharded"), [("auto", True), (False, False)])
+def test_a_run_and_its_plan_say_if_the_optimizer_is_sharded(lockstep, setting, is_sharded):
+    run = lockstep.config({"distributed.shard_optimizer": setting, "train.steps": 1})
+    assert ("sharded among 2 ranks" in lockstep.run("plan", run.config, "--ranks", 2).stdout) == is_sharded
+    job = lockstep.train(run, ranks=2)
+    assert ("ranks shard the optimizer" in job.stdout + job.stderr) == is_sharded
+
+
+@pytest.mark.parametrize("per_host", [1, 2])
+def test_a_plan_shards_the_state_only_within_a_host(lockstep, per_host):
+    run = lockstep.config({"model.layers": mlp(128, 128)})
+    plan = json.loads(lockstep.run("plan", run.config, "--json", "--ranks", 8, "--ranks-per-host", per_host).stdout)
+    assert plan["shards_optimizer"] == (per_host > 1)
+    assert plan["memory_bytes_by_kind"]["optimizer state"] == 2 * 4 * (9 + 129) * 128 // per_host
+
+
+def test_a_plan_is_for_the_rank_with_the_most_state_and_not_the_most_weights(lockstep):
+    # Muon's matrix costs the most, so its rank gets none of the larger one, for which plain SGD keeps nothing.
+    groups = [{"params": ["fc2.weight"], "type": "muon"}]
+    optimizer = {"type": "sgd", "groups": groups}
+    run = lockstep.config({"model.layers": mlp(64, 64, 256), "optimizer": optimizer})
+    plan = json.loads(lockstep.run("plan", run.config, "--json", "--ranks", 2).stdout)
+    assert plan["memory_bytes_by_kind"]["optimizer state"] == 4 * 64 * 64
+
+
+def with_avx2_on_rank_1(lockstep):
+    """The start of a job's arguments for /bin/sh. Highway has no setting that hides AVX-512, but it has a function."""
+    source, library = lockstep.folder / "avx2.cpp", lockstep.folder / "avx2.so"
+    source.write_text("#include <hwy/targets.h>\nint done = (hwy::SetSupportedTargetsForTest(HWY_AVX2), 0);\n")
+    subprocess.run(["c++", "-shared", "-fPIC", source, "-lhwy", "-o", library], check=True)
+    script = f'[ "$OMPI_COMM_WORLD_RANK" = 1 ] && export LD_PRELOAD={library}; exec "$@"'
+    return "-c", script, "sh", lockstep.executable
+
+
+@pytest.mark.skipif("avx512vl" not in Path("/proc/cpuinfo").read_text(), reason="this CPU has no AVX-512 to hide")
+def test_muon_is_refused_where_unlike_processors_would_update_the_same_weights(lockstep):
+    muon = {"optimizer.groups": [{"params": ["*.weight"], "type": "muon"}]}
+    settings = WIDE | {"distributed.shard_optimizer": False}
+    shell = with_avx2_on_rank_1(lockstep)
+
+    def train(run, exit_code=0):
+        return lockstep.run(*shell, "train", run.config, executable="/bin/sh", ranks=2, exit_code=exit_code)
+
+    error = train(lockstep.config(settings | muon), exit_code=2).stderr
+    assert "is muon, which needs one kind of processor, but rank 0 has AVX-512 and rank 1 has AVX2" in error
+    for name, changes in ("adamw", {}), ("sharded", muon | {"distributed.shard_optimizer": True}):
+        run = lockstep.config(settings | changes, name=name)
+        train(run)
+        assert actions(run) == []

@@ -14,7 +14,7 @@ constexpr size_t weight_bytes = sizeof(float) * 64 * 64;
 size_t forecast_bytes(const std::string& part, Workload workload, int ranks) {
   workload.global_batch = workload.train_samples = 8;
   workload.optimizer = test::optimizer_from(R"({"type": "adam"})");
-  const Forecast result = forecast(test::linear_model(64, 64), workload, ranks, *reference::make_backend());
+  const Forecast result = forecast(test::linear_model(64, 64), workload, ranks, ranks, *reference::make_backend());
   const auto found = std::ranges::find(result.memory, part, &MemoryPart::name);
   REQUIRE(found != result.memory.end());
   return found->bytes;

@@ -30,6 +30,7 @@ struct Collective {
   DType dtype = DType::f32;  ///< f32, f64 or i64.
   std::string name;          ///< For the watchdog and the profile: "the all-reduce of bucket 4".
   bool may_narrow = true;    ///< Whether `bf16_gradients` holds for its sum.
+  void* narrowed = nullptr;  ///< If so, a GPU needs this room for the values in bf16.
   /// For a reduce-scatter, one for each rank of this host, in their order. For an all-gather, any number. They may
   /// differ in size, or be empty.
   std::vector<OwnedRange> shards;

@@ -27,6 +27,8 @@ class Backend {
   virtual std::string name() const = 0;
   /// For the start-up lines: "cpu (oneDNN 2.6.3, AVX-512, 4 threads)".
   virtual std::string description() const = 0;
+  /// The kind of processor, as far as it decides the bits of a sum or a matrix product: "AVX2".
+  virtual std::string arithmetic() const { return name(); }
   /// Its buffers are host memory, and its streams run work as it is queued, so input needs no staging.
   virtual bool is_host() const { return false; }
   /// Of the factors of its products.

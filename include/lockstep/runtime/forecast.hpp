@@ -27,6 +27,8 @@ struct Forecast {
   /// In the device's memory. On a host back end that is all that counts as resident, but for the program itself and
   /// the data files.
   std::vector<MemoryPart> memory;
+  int host_ranks = 1;
+  bool shards_optimizer = false;       ///< Among those.
   size_t budget = 0;                   ///< What each rank can have.
   bool fits = true;                    ///< Whether a run would be let start.
   int64_t micro_batch = 0;             ///< The most samples in one pass of training.
@@ -36,8 +38,9 @@ struct Forecast {
   size_t total() const;
 };
 
-/// For `ranks` on this host. It compiles the model, but allocates none of its memory, and needs no other process.
+/// For `ranks` in all, of which `host_ranks` are on this host.
+/// It compiles the model, but allocates none of its memory, and needs no other process.
 /// If the parameters alone do not fit, nothing is compiled, and the activations and the input are left out.
-Forecast forecast(const Model& model, const Workload& workload, int ranks, Backend& backend);
+Forecast forecast(const Model& model, const Workload& workload, int ranks, int host_ranks, Backend& backend);
 
 }  // namespace lockstep

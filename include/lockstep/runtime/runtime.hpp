@@ -40,6 +40,8 @@ class Runtime {
   /// How this rank's batches for training and probing must be cut. To train large embedding tables, it reads them
   /// whole.
   Sharding sharding() const;
+  /// Whether each host's ranks divide the update and its state among them.
+  bool shards_optimizer() const;
 
   /// Collective: the ops that miss their fast kernels, on any rank.
   std::vector<SlowPath> slow_paths() const;

@@ -14,7 +14,8 @@ namespace lockstep {
 std::string describe_batch(const RunSetup& task, int ranks);
 
 /// The ranks with their `devices`, and how the work is split among them.
-Notice opening_summary(const RunSetup& task, const World& world, const std::vector<std::string>& devices);
+Notice opening_summary(const RunSetup& task, const World& world, const std::vector<std::string>& devices,
+                       bool shards_optimizer);
 
 /// Follows a job's events, and at its end says where things are and what to try next.
 class ClosingSummary final : public Listener {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "backends/cpu/gemm/amx.hpp"
 #include "backends/cpu/onednn/onednn.hpp"
 #include "backends/cpu/ops/epilogue.hpp"
 #include "backends/cpu/team.hpp"
@@ -127,6 +128,16 @@ class CpuBackend final : public HostBackend {
   std::string name() const override { return "cpu"; }
   std::string description() const override {
     return fmt::format("cpu ({}, {})", describe_onednn(), count_of(team_->size(), "thread"));
+  }
+
+  std::string arithmetic() const override {
+    const int64_t targets = hwy::SupportedTargets();
+    std::string vectors = "no AVX2";
+    if ((targets & HWY_NEON) != 0) vectors = "NEON";
+    if ((targets & HWY_AVX2) != 0) vectors = "AVX2";
+    if ((targets & HWY_AVX3) != 0) vectors = "AVX-512";
+    // Emulated and native bf16 give the same bits, but AMX sums in another order.
+    return precision_ == Precision::bf16 && has_amx() ? vectors + " with AMX" : vectors;
   }
 
   Precision precision() const override { return precision_; }

@@ -16,6 +16,7 @@ class CudaBackend final : public Backend {
  public:
   CudaBackend(int device, const BackendOptions& options)
       : gpu_(describe_gpu(device)),
+        model_(model_of_gpu(device)),
         precision_(options.bf16 ? Precision::bf16 : Precision::fp32),
         context_{.tf32 = options.tf32, .cublas = &cublas_, .cudnn = CudnnPlans(open_cudnn())} {}
 
@@ -23,6 +24,7 @@ class CudaBackend final : public Backend {
   std::string description() const override {
     return fmt::format("cuda ({}, cuDNN {})", gpu_, context_.cudnn.version());
   }
+  std::string arithmetic() const override { return model_; }
   Precision precision() const override { return precision_; }
 
   std::optional<size_t> free_memory() const override {
@@ -46,6 +48,7 @@ class CudaBackend final : public Backend {
 
  private:
   std::string gpu_;
+  std::string model_;
   Precision precision_;
   Cublas cublas_;
   Context context_;

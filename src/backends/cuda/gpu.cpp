@@ -61,6 +61,11 @@ std::string describe_gpu(int device) {
                      gpu.pciDomainID, gpu.pciBusID, gpu.pciDeviceID);
 }
 
+std::string model_of_gpu(int device) {
+  const cudaDeviceProp gpu = properties_of(device);
+  return gpu.name;
+}
+
 std::optional<std::string> why_no_usable_gpu() {
   int visible = 0;
   const cudaError_t status = cudaGetDeviceCount(&visible);

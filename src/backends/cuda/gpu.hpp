@@ -11,6 +11,8 @@ namespace lockstep::cuda {
 
 /// "GPU 0: NVIDIA H100 80GB HBM3, 79.1 GiB, PCI 0000:1b:00"
 std::string describe_gpu(int device);
+/// "NVIDIA H200"
+std::string model_of_gpu(int device);
 
 /// Why none of the visible GPUs can be used, if none can.
 std::optional<std::string> why_no_usable_gpu();

@@ -1,5 +1,6 @@
 #include "runtime/exchange/exchange.hpp"
 
+#include <cstdint>
 #include <utility>
 
 #include "lockstep/ops/statistics.hpp"
@@ -25,6 +26,10 @@ size_t Exchange::bytes_read_from_peers() const {
   return replica_.flat.summed_type(summed_dtype()).bytes() / ranks * (ranks - 1);
 }
 
+void Exchange::declare_narrowed_gradients(MemoryPlan& memory) {
+  narrowed_ = memory.declare(MemoryUse::gradients, saturating_bytes(replica_.flat.trained_end, sizeof(uint16_t)));
+}
+
 void Exchange::add_after_update(StepBuilder& step) const { step.all_reduce(effect_reduction()); }
 
 void Exchange::add_squares(Routine& routine, std::vector<ops::Segment> segments) const {
@@ -34,11 +39,13 @@ void Exchange::add_squares(Routine& routine, std::vector<ops::Segment> segments)
 
 Collective Exchange::bucket_reduction(std::string_view kind, size_t bucket, Address summed) const {
   const ops::Segment& slice = replica_.flat.buckets[bucket].slice;
+  const bool may_narrow = slice.offset < replica_.flat.trained_end;
   return {.data = summed.get() + (slice.offset * size_of(summed_dtype())),
           .count = static_cast<size_t>(slice.size),
           .dtype = summed_dtype(),
           .name = fmt::format("the {} of bucket {}", kind, bucket),
-          .may_narrow = slice.offset < replica_.flat.trained_end};
+          .may_narrow = may_narrow,
+          .narrowed = may_narrow && narrowed_ ? narrowed_->after<uint16_t>(slice.offset).get() : nullptr};
 }
 
 Collective Exchange::loss_reduction(size_t end) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -30,8 +31,8 @@ class Exchange {
 
   /// The ranges of the dense weights that this rank updates, and keeps the optimizer's state for.
   virtual std::vector<ops::Segment> owned() const;
-  /// Whether the update must replace each gradient in those ranges by its weight's change.
-  virtual bool needs_changes() const { return false; }
+  /// If so, the update must replace each gradient in those ranges by its weight's change, for the host's other ranks.
+  virtual bool shards_optimizer() const { return false; }
   /// Whether a step's later micro-batches add to the gradients, and do not write over them.
   virtual bool accumulates_in_place() const { return true; }
   /// The loss sums that `rank` fills in a step: one for all its micro-batches, or one for each.
@@ -41,6 +42,8 @@ class Exchange {
   /// How much of the other ranks' memory this one reads in a step, if they share it.
   virtual size_t bytes_read_from_peers() const;
 
+  /// Declares the copy in which a GPU sends the gradients as bf16.
+  void declare_narrowed_gradients(MemoryPlan& memory);
   /// `scratch` must not be the model's, since this work runs between its micro-batches.
   virtual void compile(Backend& backend, Address scratch) = 0;
   /// Collective, before the first step.
@@ -80,6 +83,7 @@ class Exchange {
   RecordLayout layout_;
   Address gradients_;
   Address records_;
+  std::optional<Address> narrowed_;
 };
 
 /// With one slot for each rank's loss sums, and nothing in fixed point.

@@ -35,7 +35,7 @@ class ShardedExchange final : public Exchange {
     return mine;
   }
 
-  bool needs_changes() const override { return true; }
+  bool shards_optimizer() const override { return true; }
 
   size_t bytes_read_from_peers() const override {
     size_t changes = 0;

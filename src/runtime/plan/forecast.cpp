@@ -23,26 +23,34 @@ std::vector<BucketSummary> summarise_buckets(const Replica& replica, DType dtype
   return buckets;
 }
 
-// The worst of all ranks: the first has the most samples, and another may have the largest shards.
-Topology neediest_rank(const Model& model, const FlatLayout& flat, const Workload& workload, int ranks) {
-  std::vector<int64_t> owned(ranks);
-  for (const std::vector<ops::Segment>& shards : cut_shards(model, flat, workload, ranks)) {
-    for (int rank = 0; rank < ranks; ++rank) owned[rank] += shards[rank].size;
+// The worst of all ranks: the first has the most samples, and another may have the most optimizer state.
+Topology neediest_rank(const Model& model, const FlatLayout& flat, const Workload& workload, int ranks,
+                       int host_ranks) {
+  const ShardTable table = cut_shards(model, flat, workload, host_ranks);
+  std::vector<int64_t> state(host_ranks);
+  for (size_t bucket = 0; bucket < table.size(); ++bucket) {
+    for (const size_t tensor : flat.buckets[bucket].parameters) {
+      const Optimizer& optimizer = workload.optimizer.group_of(model.parameters()[flat.summed[tensor]]).optimizer;
+      for (int rank = 0; rank < host_ranks; ++rank) {
+        state[rank] += std::ssize(optimizer.state) * overlap(flat.segments[tensor], table[bucket][rank]).size;
+      }
+    }
   }
   return {.ranks = ranks,
-          .host_rank = static_cast<int>(std::ranges::max_element(owned) - owned.begin()),
-          .host_ranks = ranks};
+          .hosts = divide_up(ranks, host_ranks),
+          .host_rank = static_cast<int>(std::ranges::max_element(state) - state.begin()),
+          .host_ranks = host_ranks};
 }
 
 Forecast forecast_of(CompiledModel compiled, Backend& backend) {
   const Replica& replica = compiled.replica();
-  const int ranks = replica.topology.ranks;
-  const MemoryBudget budget(ranks, backend);
-  MemoryNeeds needs = needs_of(compiled, backend);
-  Forecast result{.budget = budget.on_device()};
-  if (needs.weights + needs.gradients + needs.optimizer <= budget.on_device() * ranks) {
+  const int host_ranks = replica.topology.host_ranks;
+  const MemoryBudget budget(host_ranks, backend);
+  MemoryNeeds needs = needs_of(compiled);
+  Forecast result{.host_ranks = host_ranks, .budget = budget.on_device()};
+  if (needs.weights + needs.gradients + needs.optimizer <= budget.on_device() * host_ranks) {
     compiled.compile(backend);
-    needs = needs_of(compiled, backend);
+    needs = needs_of(compiled);
     result.slow_paths = slow_paths_of(compiled.passes());
   } else {
     needs.input = 0;
@@ -51,9 +59,10 @@ Forecast forecast_of(CompiledModel compiled, Backend& backend) {
   result.fits = budget.holds(needs);
 
   const Exchange& exchange = compiled.training()->exchange();
+  result.shards_optimizer = exchange.shards_optimizer();
   result.buckets = summarise_buckets(replica, exchange.summed_dtype());
   // That memory is theirs, but the system counts it as resident in both.
-  if (backend.is_host() && ranks > 1)
+  if (backend.is_host() && host_ranks > 1)
     result.memory.push_back({"other ranks' gradients", exchange.bytes_read_from_peers()});
   return result;
 }
@@ -66,12 +75,12 @@ size_t Forecast::total() const {
   return bytes;
 }
 
-Forecast forecast(const Model& model, const Workload& workload, int ranks, Backend& backend) {
+Forecast forecast(const Model& model, const Workload& workload, int ranks, int host_ranks, Backend& backend) {
   expect(workload.train_samples > 0, "a forecast is for training");
   const int64_t samples = shard_of(workload.full_batch(), workload.sharding(0, ranks)).count;
   check_micro_batches(workload, samples);
   const FlatLayout flat = lay_out(model, workload);
-  const Topology topology = neediest_rank(model, flat, workload, ranks);
+  const Topology topology = neediest_rank(model, flat, workload, ranks, host_ranks);
   const auto [preferred, fallback] = choose_exchange(workload, topology, backend);
   Forecast result = forecast_of(CompiledModel(model, flat, workload, topology, preferred), backend);
   if (!result.fits && fallback != nullptr) {

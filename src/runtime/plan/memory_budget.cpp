@@ -53,12 +53,12 @@ class Fitter {
   }
 
  private:
-  bool holds(const CompiledModel& compiled) const { return budget_.holds(needs_of(compiled, backend_)); }
+  bool holds(const CompiledModel& compiled) const { return budget_.holds(needs_of(compiled)); }
 
   std::unique_ptr<CompiledModel> declare(const Workload& workload, MakeExchange exchange) const {
     auto compiled = std::make_unique<CompiledModel>(model_, flat_, workload, topology_, exchange);
     const int64_t samples = workload.largest_shard(topology_.ranks);
-    if (needs_of(*compiled, backend_).read_ahead > budget_.on_host()) {
+    if (needs_of(*compiled).read_ahead > budget_.on_host()) {
       refuse(
           "the plan does not fit in memory: a rank has {}, too little to read ahead {} batches of {}\n"
           "  Make train.global_batch smaller.",
@@ -81,7 +81,7 @@ class Fitter {
   }
 
   [[noreturn]] void refuse_needs(const CompiledModel& compiled, std::string advice) const {
-    MemoryNeeds needs = needs_of(compiled, backend_);
+    MemoryNeeds needs = needs_of(compiled);
     const size_t taken = budget_.taken_on_device(needs);
     needs.snapshot /= topology_.host_ranks;
     std::vector<MemoryPart> parts = needs.parts(backend_.is_host());

@@ -32,7 +32,7 @@ std::vector<MemoryPart> MemoryNeeds::parts(bool with_host) const {
   return all;
 }
 
-MemoryNeeds needs_of(const CompiledModel& compiled, const Backend& backend) {
+MemoryNeeds needs_of(const CompiledModel& compiled) {
   const MemoryPlan& memory = compiled.memory();
   MemoryNeeds needs{.weights = memory.bytes(MemoryUse::weights),
                     .gradients = memory.bytes(MemoryUse::gradients),
@@ -43,10 +43,6 @@ MemoryNeeds needs_of(const CompiledModel& compiled, const Backend& backend) {
                     .snapshot = memory.bytes(MemoryUse::weights)};
   if (const TrainingStep* step = compiled.training()) needs.snapshot += step->optimizer_state().checkpoint_bytes();
   if (compiled.replica().average.is_kept()) needs.snapshot += needs.weights;
-  // A GPU's communicator keeps a narrowed copy beside each of its buffers.
-  if (compiled.replica().workload.bf16_gradients && !backend.is_host()) {
-    needs.gradients += memory.bytes(Allocator::communicator) / 2;
-  }
   return needs;
 }
 

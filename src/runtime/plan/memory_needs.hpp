@@ -25,7 +25,7 @@ struct MemoryNeeds {
 };
 
 /// What `compiled` has declared so far, and what a run keeps on the host beside that.
-MemoryNeeds needs_of(const CompiledModel& compiled, const Backend& backend);
+MemoryNeeds needs_of(const CompiledModel& compiled);
 
 /// What there is for one rank.
 class MemoryBudget {

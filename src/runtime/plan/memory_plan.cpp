@@ -7,15 +7,6 @@ namespace {
 
 constexpr size_t absurd_bytes = size_t{1} << 60U;
 
-template <typename Key>
-size_t bytes_with(const std::deque<DeclaredBuffer>& buffers, Key DeclaredBuffer::* field, Key key) {
-  size_t sum = 0;
-  for (const DeclaredBuffer& buffer : buffers) {
-    if (buffer.*field == key) sum = std::min(sum + buffer.bytes, absurd_bytes);
-  }
-  return sum;
-}
-
 }  // namespace
 
 size_t saturating_bytes(size_t count, size_t bytes) {
@@ -35,10 +26,12 @@ Address MemoryPlan::declare_floats(MemoryUse use, int64_t count, Allocator alloc
   return declare(use, saturating_bytes(count, sizeof(float)), allocator);
 }
 
-size_t MemoryPlan::bytes(MemoryUse use) const { return bytes_with(buffers_, &DeclaredBuffer::use, use); }
-
-size_t MemoryPlan::bytes(Allocator allocator) const {
-  return bytes_with(buffers_, &DeclaredBuffer::allocator, allocator);
+size_t MemoryPlan::bytes(MemoryUse use) const {
+  size_t sum = 0;
+  for (const DeclaredBuffer& buffer : buffers_) {
+    if (buffer.use == use) sum = std::min(sum + buffer.bytes, absurd_bytes);
+  }
+  return sum;
 }
 
 void MemoryPlan::allocate(Device& device, Allocator allocator) {

@@ -55,7 +55,6 @@ class MemoryPlan {
   Address declare_floats(MemoryUse use, int64_t count, Allocator allocator = Allocator::backend);
 
   size_t bytes(MemoryUse use) const;
-  size_t bytes(Allocator allocator) const;
 
   /// Allocates all that was declared for `allocator`, zeroed. Collective if that is the communicator.
   void allocate(Device& device, Allocator allocator);

@@ -37,6 +37,7 @@ CompiledPasses::StepOptions TrainingStep::pass_options() const {
 void TrainingStep::compile(const CompiledPasses& passes, Backend& backend, MemoryPlan& memory) {
   passes_ = &passes;
   const Address beside_passes = memory.declare(MemoryUse::activations, 0);
+  if (replica_.workload.bf16_gradients && !backend.is_host()) exchange_->declare_narrowed_gradients(memory);
   exchange_->compile(backend, beside_passes);
   if (replica_.workload.flag_nonfinite_ranks && replica_.topology.ranks > 1) {
     checks_ = FiniteChecks(replica_.flat, exchange_->gradients(), backend, beside_passes);
@@ -56,7 +57,7 @@ void TrainingStep::compile(const CompiledPasses& passes, Backend& backend, Memor
                   .gradients = exchange_->gradients(),
                   .state = layout.state.in(exchange_->records()),
                   .effect = layout.effect.in(exchange_->records()),
-                  .leaves_changes = exchange_->needs_changes()};
+                  .leaves_changes = exchange_->shards_optimizer()};
   for (size_t group = 0; group < replica_.flat.groups.size(); ++group) {
     site.written_ids.push_back(passes.input().buffer.after<std::byte>(passes.input().layout.written_ids(group)));
   }

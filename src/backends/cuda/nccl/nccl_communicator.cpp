@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <map>
 #include <optional>
 #include <utility>
 
@@ -36,16 +35,7 @@ class NcclCommunicator final : public Communicator {
     connect();
   }
 
-  std::unique_ptr<Buffer> allocate(size_t bytes) override {
-    if (!bf16_) return allocate_on_device(bytes);
-    const size_t wide_bytes = round_up(bytes, buffer_alignment);
-    auto buffer = allocate_on_device(wide_bytes + (wide_bytes / 2));
-    // Earlier buffers that lay here have been freed.
-    narrow_copies_.erase(narrow_copies_.lower_bound(buffer->data()),
-                         narrow_copies_.lower_bound(buffer->data() + wide_bytes));
-    narrow_copies_[buffer->data()] = buffer->data() + wide_bytes;
-    return buffer;
-  }
+  std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocate_on_device(bytes); }
 
   void prepare_for_shards() override {
     if (world_.host_count() > 1 && !within_host_) within_host_.emplace(world_, NcclScope::host, deadline_s_);
@@ -142,35 +132,27 @@ class NcclCommunicator final : public Communicator {
     }
   }
 
-  std::byte* narrow_copy_of(const Collective& collective) const {
-    const auto after = narrow_copies_.upper_bound(static_cast<std::byte*>(collective.data));
-    expect(after != narrow_copies_.begin(), "a collective's values lie in the communicator's memory");
-    const auto [wide_start, narrow_start] = *std::prev(after);
-    return narrow_start + ((static_cast<std::byte*>(collective.data) - wide_start) / 2);
-  }
-
   // Returns the values that are to travel, and their type.
   std::pair<void*, ncclDataType_t> narrow_if_allowed(const Collective& collective) {
     if (!bf16_ || !collective.may_narrow || collective.dtype != DType::f32) {
       return {collective.data, nccl_type(collective.dtype)};
     }
-    void* const narrow = narrow_copy_of(collective);
-    narrow_to_bf16(stream_.handle(), static_cast<float*>(collective.data), narrow,
+    expect(collective.narrowed != nullptr, "values that travel as bf16 come with room for that");
+    narrow_to_bf16(stream_.handle(), static_cast<float*>(collective.data), collective.narrowed,
                    static_cast<int64_t>(collective.count));
-    return {narrow, ncclBfloat16};
+    return {collective.narrowed, ncclBfloat16};
   }
 
   void widen(const Collective& collective, const OwnedRange& range) {
     if (range.count == 0) return;
-    widen_from_bf16(stream_.handle(), narrow_copy_of(collective) + (range.first * bytes_of(ncclBfloat16)),
+    widen_from_bf16(stream_.handle(),
+                    static_cast<std::byte*>(collective.narrowed) + (range.first * bytes_of(ncclBfloat16)),
                     static_cast<float*>(collective.data) + range.first, static_cast<int64_t>(range.count));
   }
 
   World& world_;
   double deadline_s_;
   bool bf16_ = false;
-  /// With bf16, a buffer's values are followed by room for their copy. From the start of the one to that of the other.
-  std::map<std::byte*, std::byte*> narrow_copies_;
   /// An all-reduce needs few of the GPU's cores, but should not queue for them behind the backward pass.
   CudaStream stream_{Priority::high};
   CudaEvent ready_;
