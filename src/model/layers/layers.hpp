@@ -1,7 +1,7 @@
 #pragma once
 
-// Each type of layer has a reader of its keys, which have PyTorch's names and defaults. One that presets use also has
-// a function that takes them as options.
+// Each type of layer has a reader of its keys, which have PyTorch's names and defaults, and a row in list.cpp. One that
+// presets use also has a function here that takes the keys as options.
 
 #include "lockstep/model/options.hpp"
 #include "lockstep/model/parameter.hpp"
@@ -13,9 +13,11 @@ namespace lockstep::layers {
 /// The most that a width, a kernel size or a stride may be. The vendors' libraries count them in 32 bits.
 inline constexpr int64_t max_size = int64_t{1} << 30;
 
+using ReadLayer = LayerBuilder(const Section&);
+
 struct LayerType {
   std::string_view name;
-  LayerBuilder (*read)(const Section&);
+  ReadLayer* read;
   bool has_tensors = false;
   bool merges = false;  ///< It takes several inputs.
 };
@@ -71,17 +73,10 @@ struct Affine {
 std::vector<ValueId> with_parameters(const LayerContext& context, ValueId x, const Shape& weight, const Affine& affine);
 
 LayerBuilder linear(int64_t width, const Affine& affine);
-LayerBuilder read_linear(const Section& layer);
-LayerBuilder read_flatten(const Section& layer);
 
 LayerBuilder conv2d(int64_t filters, const ops::Convolution& convolution, const Affine& affine);
 LayerBuilder max_pool2d(const ops::Window& window);
 LayerBuilder global_avg_pool(bool keepdim);
-LayerBuilder read_conv2d(const Section& layer);
-LayerBuilder read_max_pool2d(const Section& layer);
-LayerBuilder read_avg_pool2d(const Section& layer);
-LayerBuilder read_global_avg_pool(const Section& layer);
-LayerBuilder read_upsample(const Section& layer);
 
 std::span<const LayerType> activation_types();
 LayerBuilder relu();
@@ -89,7 +84,6 @@ LayerBuilder gelu();
 LayerBuilder gelu_tanh();
 
 LayerBuilder dropout(double p);
-LayerBuilder read_dropout(const Section& layer);
 
 struct BatchNormOptions {
   double eps = 1e-5;
@@ -106,10 +100,6 @@ struct LayerNormOptions {
 
 LayerBuilder batch_norm(const BatchNormOptions& options);
 LayerBuilder layer_norm(const LayerNormOptions& options);
-LayerBuilder read_batch_norm(const Section& layer);
-LayerBuilder read_layer_norm(const Section& layer);
-LayerBuilder read_rms_norm(const Section& layer);
-LayerBuilder read_group_norm(const Section& layer);
 
 struct TableOptions {
   std::optional<int64_t> rows;  ///< By default, as many as the data needs.
@@ -127,13 +117,7 @@ LayerBuilder embedding(std::optional<int64_t> width, const TableOptions& table);
 LayerBuilder position_embedding(const TableOptions& table);
 /// Without projections: it takes each token's queries, keys and values side by side.
 LayerBuilder bare_attention(const AttentionOptions& options);
-LayerBuilder read_embedding(const Section& layer);
-LayerBuilder read_position_embedding(const Section& layer);
-LayerBuilder read_attention(const Section& layer);
 
 LayerBuilder add();
-LayerBuilder read_add(const Section& layer);
-LayerBuilder read_mul(const Section& layer);
-LayerBuilder read_concat(const Section& layer);
 
 }  // namespace lockstep::layers

@@ -2,32 +2,37 @@
 #include <array>
 #include <iterator>
 
+#include "lockstep/core/extern_function.hpp"
 #include "lockstep/core/text.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {
-namespace {
+
+/// The start of a row: the layer's name, and its reader `read_<layer>`, which any file of this folder may define.
+#define LOCKSTEP_LAYER(layer) .name = #layer, .read = LOCKSTEP_EXTERN(ReadLayer, read_##layer)
 
 constexpr auto layer_types = std::to_array<LayerType>({
-    {.name = "linear", .read = read_linear, .has_tensors = true},
-    {.name = "conv2d", .read = read_conv2d, .has_tensors = true},
-    {.name = "max_pool2d", .read = read_max_pool2d},
-    {.name = "avg_pool2d", .read = read_avg_pool2d},
-    {.name = "global_avg_pool", .read = read_global_avg_pool},
-    {.name = "upsample", .read = read_upsample},
-    {.name = "flatten", .read = read_flatten},
-    {.name = "dropout", .read = read_dropout},
-    {.name = "batch_norm", .read = read_batch_norm, .has_tensors = true},
-    {.name = "layer_norm", .read = read_layer_norm, .has_tensors = true},
-    {.name = "rms_norm", .read = read_rms_norm, .has_tensors = true},
-    {.name = "group_norm", .read = read_group_norm, .has_tensors = true},
-    {.name = "embedding", .read = read_embedding, .has_tensors = true},
-    {.name = "position_embedding", .read = read_position_embedding, .has_tensors = true},
-    {.name = "attention", .read = read_attention, .has_tensors = true},
-    {.name = "add", .read = read_add, .merges = true},
-    {.name = "mul", .read = read_mul, .merges = true},
-    {.name = "concat", .read = read_concat, .merges = true},
+    {LOCKSTEP_LAYER(linear), .has_tensors = true},
+    {LOCKSTEP_LAYER(conv2d), .has_tensors = true},
+    {LOCKSTEP_LAYER(max_pool2d)},
+    {LOCKSTEP_LAYER(avg_pool2d)},
+    {LOCKSTEP_LAYER(global_avg_pool)},
+    {LOCKSTEP_LAYER(upsample)},
+    {LOCKSTEP_LAYER(flatten)},
+    {LOCKSTEP_LAYER(dropout)},
+    {LOCKSTEP_LAYER(batch_norm), .has_tensors = true},
+    {LOCKSTEP_LAYER(layer_norm), .has_tensors = true},
+    {LOCKSTEP_LAYER(rms_norm), .has_tensors = true},
+    {LOCKSTEP_LAYER(group_norm), .has_tensors = true},
+    {LOCKSTEP_LAYER(embedding), .has_tensors = true},
+    {LOCKSTEP_LAYER(position_embedding), .has_tensors = true},
+    {LOCKSTEP_LAYER(attention), .has_tensors = true},
+    {LOCKSTEP_LAYER(add), .merges = true},
+    {LOCKSTEP_LAYER(mul), .merges = true},
+    {LOCKSTEP_LAYER(concat), .merges = true},
 });
+
+namespace {
 
 std::vector<LayerType> all_layer_types() {
   std::vector<LayerType> types(layer_types.begin(), layer_types.end());
