@@ -19,11 +19,11 @@ MISTAKES = {
     "unused layer": (layers(HEAD, HEAD | {"inputs": ["input"]}), "no layer reads its output"),
     "two inputs": (layers(HEAD, HEAD | {"inputs": ["input", "0"]}), "but linear reads one"),
     "add of one": (layers(HEAD, {"type": "add"}), "two or more layers"),
-    "add of two shapes": (layers(HEAD, {"type": "add", "inputs": ["input", "0"]}), "[batch, 8] and [batch, 4]"),
+    "add of two shapes": (layers(HEAD, {"type": "add", "inputs": ["input", "0"]}), "[batch, 8] with [batch, 4]"),
     "mul of two shapes": (layers(HEAD, {"type": "mul", "inputs": ["input", "0"]}), "cannot broadcast [batch, 8] with"),
     "mul across the batch": (
         IMAGES | layers({"type": "global_avg_pool"}, {"type": "mul", "inputs": ["input", "0"]}),
-        "equally many axes",
+        'give global_avg_pool "keepdim": true, and follow it with 1',
     ),
     "uneven groups": (layers({"type": "group_norm", "num_groups": 3}), "do not divide the channels of [batch, 8]"),
     "groups of one": (layers({"type": "group_norm", "num_groups": 8}), "Lower num_groups"),

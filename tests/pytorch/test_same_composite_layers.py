@@ -85,7 +85,7 @@ def test_the_norms_start_with_pytorchs_values(lockstep):
 
 
 class Excited(nn.Module):
-    """A block with squeeze-and-excite, and a gate that is broadcast the other way."""
+    """A block with squeeze-and-excite, a gate that is broadcast the other way, and a sum of all three shapes."""
 
     LAYERS = (
         {"type": "conv2d", "name": "down", "out_channels": 4, "kernel_size": 3, "stride": 2, "padding": 1},
@@ -95,7 +95,8 @@ class Excited(nn.Module):
         {"type": "conv2d", "name": "excite", "out_channels": 4, "kernel_size": 1},
         {"type": "sigmoid", "name": "channels"},
         {"type": "conv2d", "name": "places", "inputs": ["trunk"], "out_channels": 1, "kernel_size": 1},
-        {"type": "mul", "inputs": ["channels", "places", "trunk"]},
+        {"type": "mul", "name": "gated", "inputs": ["channels", "places", "trunk"]},
+        {"type": "add", "inputs": ["places", "excite", "gated"]},
         {"type": "upsample", "scale_factor": 2, "mode": "bilinear"},
         {"type": "flatten"},
         {"type": "rms_norm", "name": "rms"},
@@ -110,7 +111,8 @@ class Excited(nn.Module):
 
     def forward(self, x):
         trunk = functional.leaky_relu(self.groups(self.down(x)), 0.2)
-        gated = self.excite(trunk.mean((2, 3), keepdim=True)).sigmoid() * self.places(trunk) * trunk
+        excited, places = self.excite(trunk.mean((2, 3), keepdim=True)), self.places(trunk)
+        gated = places + excited + excited.sigmoid() * places * trunk
         return self.head(self.rms(functional.interpolate(gated, scale_factor=2, mode="bilinear").flatten(1)))
 
 

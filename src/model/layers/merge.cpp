@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <string_view>
 
 #include "lockstep/ops/concat.hpp"
 #include "model/layers/layers.hpp"
@@ -6,13 +7,18 @@
 namespace lockstep::layers {
 namespace {
 
+std::string_view advise_on_axes(const Shape& larger) {
+  if (larger.size() == 4) {
+    return R"(For one value in each channel, give global_avg_pool "keepdim": true, and follow it with 1×1 conv2d layers.)";
+  }
+  return R"(Give global_avg_pool "keepdim": true to keep the axis of tokens, or flatten the input that has more axes.)";
+}
+
 void check_broadcast(const Shape& a, const Shape& b) {
   // Broadcasting lines the last axes up, so one input's batch would meet another axis of the other.
   if (a.size() != b.size()) {
-    refuse(
-        "needs inputs with equally many axes, but gets {} and {}\n  To scale channels, give global_avg_pool "
-        "\"keepdim\": true, and follow it with 1×1 conv2d layers.",
-        to_batch_string(a), to_batch_string(b));
+    refuse("needs inputs with equally many axes, but gets {} and {}\n  {}", to_batch_string(a), to_batch_string(b),
+           advise_on_axes(a.size() > b.size() ? a : b));
   }
   if (!std::ranges::equal(a, b, [](int64_t x, int64_t y) { return x == y || x == 1 || y == 1; })) {
     refuse("cannot broadcast {} with {}\n  Along each axis the sizes must be equal, or one must be 1.",
@@ -26,11 +32,10 @@ LayerBuilder add() {
   return [](LayerContext& context, ValueId sum) {
     Graph& graph = context.graph();
     for (const ValueId term : std::span(context.inputs()).subspan(1)) {
-      if (graph.shape(term) != graph.shape(sum)) {
-        refuse("needs inputs of one shape, but gets {} and {}", to_batch_string(graph.shape(sum)),
-               to_batch_string(graph.shape(term)));
-      }
-      sum = ops::add(graph, sum, term);
+      check_broadcast(graph.shape(sum), graph.shape(term));
+      // The op for equal shapes is the one that kernels take into their epilogues.
+      sum = graph.shape(term) == graph.shape(sum) ? ops::add(graph, sum, term)
+                                                  : (context.tensor(sum) + context.tensor(term)).id();
     }
     return sum;
   };
