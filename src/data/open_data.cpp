@@ -60,10 +60,13 @@ void check_ignore_index(const SourceInfo& info, const TargetRequest& targets) {
   const std::vector<std::string>& names = info.encoding.class_names;
   const auto named = std::ranges::find(names, std::to_string(*targets.ignore_index));
   if (named == names.end() || targets.ignores(named - names.begin())) return;
-  refuse(
-      "\"loss.ignore_index\" counts the classes from 0, and in {0} the label {1} is class {2}.\n"
-      "  To ignore it, set \"loss.ignore_index\" to {2}, or remove those samples.",
-      info.targets_name, *named, named - names.begin());
+  // Its index will not do either if another label is written as that.
+  const std::string index = std::to_string(named - names.begin());
+  refuse("\"loss.ignore_index\" counts the classes from 0, and in {} the label {} is class {}.\n  {}",
+         info.targets_name, *named, index,
+         std::ranges::count(names, index) == 0
+             ? fmt::format("To ignore it, set \"loss.ignore_index\" to {}, or remove those samples.", index)
+             : "Remove \"loss.ignore_index\", and remove those samples or, in a table, give them the label -100.");
 }
 
 /// Its encoding has the request's edition, whatever the format made of it.

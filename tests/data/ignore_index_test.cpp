@@ -54,13 +54,30 @@ TEST_CASE("a holdout takes its share of each class, and no sample whose label is
   CHECK(test::contents_of(*sets.eval).labels == std::vector{0, 0, 1, 1, 1, 1});
 }
 
-TEST_CASE("a table's label that is written as the ignore_index, but is another class, is refused") {
+TEST_CASE("a table's label that is written as the ignore_index is no class, and is not held out") {
   const test::DataFolder folder;
-  folder.write("t.csv", "x,y\n1,-1\n2,0\n3,1\n4,1\n");
-  const auto open = [&] {
-    folder.open(R"("train": {"format": "csv", "path": "t.csv", "label": "y"})", {.ignore_index = -1});
+  const std::string table = R"({"format": "csv", "path": "t.csv", "label": "y"})";
+  for (const int32_t mark : {-100, -1, 255}) {
+    folder.write("t.csv", fmt::format("x,y\n1,{0}\n2,5\n3,7\n4,7\n5,{0}\n6,5\n", mark));
+    const DataSets both = folder.open(fmt::format(R"("train": {0}, "eval": {0})", table), {.ignore_index = mark});
+    CHECK(both.train.encoding().class_names == std::vector<std::string>{"5", "7"});
+    CHECK(test::contents_of(both.train).labels == std::vector{mark, 0, 1, 1, mark, 0});
+    CHECK(test::contents_of(*both.eval).labels == std::vector{mark, 0, 1, 1, mark, 0});
+    const DataSets split = folder.open(fmt::format(R"("train": {}, "holdout": 0.5)", table), {.ignore_index = mark});
+    CHECK(split.eval->targets().class_counts == std::vector<int64_t>{1, 1});
+    CHECK(split.eval->size() == 2);
+  }
+}
+
+TEST_CASE("a table's label is refused as the ignore_index if that is the number of another class") {
+  const test::DataFolder folder;
+  folder.write("t.csv", "x,y\n1,1\n2,2\n3,3\n4,4\n");
+  const auto refusal = [&](int64_t mark) {
+    return test::error_of(
+        [&] { folder.open(R"("train": {"format": "csv", "path": "t.csv", "label": "y"})", {.ignore_index = mark}); });
   };
-  CHECK_THAT(test::error_of(open), ContainsSubstring("the label -1 is class 0"));
+  CHECK_THAT(refusal(1), ContainsSubstring("set \"loss.ignore_index\" to 0"));
+  CHECK_THAT(refusal(2), ContainsSubstring("give them the label -100"));
 }
 
 }  // namespace

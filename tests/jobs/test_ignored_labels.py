@@ -63,3 +63,13 @@ def test_evaluation_data_without_a_target_is_left_out_with_a_warning(lockstep):
     assert not run.events("eval")
     assert "has no targets" in lockstep.run("eval", run.dir, exit_code=2).stderr
     assert "has no targets" in lockstep.train(run, "--fresh", "--set", "train.patience=2", exit_code=2).stderr
+
+
+def test_a_tables_ignored_label_is_no_class(lockstep):
+    (lockstep.folder / "t.csv").write_text(
+        "x,y\n" + "".join(f"{row},{(IGNORED, 0, 1)[row % 3]}\n" for row in range(48))
+    )
+    data = {"train": {"format": "csv", "path": "t.csv", "label": "y"}, "holdout": 0}
+    run = lockstep.config({"data": data, "train.global_batch": 48, "train.steps": 1})
+    assert "with 2 classes" in lockstep.train(run).stdout
+    assert run.steps()[1]["targets"] == 32

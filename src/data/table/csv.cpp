@@ -87,10 +87,13 @@ void check_label(const Table& table, const TargetRequest& targets, bool declared
   }
 }
 
-Encoding encode_label(const Column& label, const Feature& fitted, const TargetRequest& targets,
+Encoding encode_label(const Column& label, const Feature& fitted, const SourceRequest& request,
                       const std::string& file) {
   Encoding encoding{.target_offset = fitted.mean, .target_scale = fitted.deviation};
   for (const Category& category : label.categories) encoding.class_names.push_back(category.name);
+  if (const std::optional<int32_t> ignored = ignored_category(label, request))
+    encoding.class_names.erase(encoding.class_names.begin() + *ignored);
+  const TargetRequest& targets = request.targets;
   if (targets.probabilities && label.categories.size() > 2) {
     refuse(
         "{}: the column {} has {} classes, but \"{}\" tells two apart: {}.\n  Set \"loss.type\" to "
@@ -140,7 +143,7 @@ OpenedSource open_for_training(const TextContent& content, const CsvOptions& opt
     features.features.push_back(fitted[i]);
     columns.push_back(i);
   }
-  Encoding encoding = encode_label(table.columns.back(), fitted.back(), request.targets, table.file);
+  Encoding encoding = encode_label(table.columns.back(), fitted.back(), request, table.file);
   encoding.class_names = classes_with(std::move(encoding.class_names), request.reading.inheritance.get());
   add_to(encoding, features);
   opened.notices.insert(opened.notices.begin(), {.text = describe_rows(table, header, content, missing) +

@@ -10,6 +10,7 @@
 #include "data/pipeline/correlation.hpp"
 #include "data/pipeline/holdout.hpp"
 #include "data/table/parsing/words.hpp"
+#include "data/table/table_source.hpp"
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/random.hpp"
 #include "lockstep/core/text.hpp"
@@ -146,10 +147,13 @@ std::vector<int64_t> hold_out_rows(const Table& table, const SourceRequest& requ
       .values_of = [&](int64_t row) { return std::vector<double>(inputs_in(row).begin(), inputs_in(row).end()); },
       .most_categories = most_categories,
       .threads = request.reading.threads};
-  const Population population{.samples = inputs.samples,
-                              .class_of = [&](int64_t row) { return class_of(table, row); },
-                              .name = table.file,
-                              .inputs = inputs};
+  const std::optional<int32_t> ignored = ignored_category(table.columns.back(), request);
+  const auto label_of = [&](int64_t row) {
+    const int32_t category = class_of(table, row);
+    if (!ignored || category < *ignored) return category;
+    return category == *ignored ? static_cast<int32_t>(request.targets.ignore_index.value_or(0)) : category - 1;
+  };
+  const Population population{.samples = inputs.samples, .class_of = label_of, .name = table.file, .inputs = inputs};
   return choose_holdout(population, request, notices).ids;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "data/table/column_checks.hpp"
 #include "data/table/parsing/numbers.hpp"
@@ -26,10 +27,18 @@ std::string describe_label(const Column& label, const Encoding& encoding) {
   }
   std::vector<std::string> classes;
   classes.reserve(label.categories.size());
-  for (const Category& category : label.categories)
-    classes.push_back(fmt::format("{} ({})", shown(category.name), category.count));
-  return fmt::format("{}, with {} {}: {}", shown(label.name), classes.size(), classes.size() == 1 ? "class" : "classes",
-                     list_some(classes));
+  const std::set<std::string_view> names(encoding.class_names.begin(), encoding.class_names.end());
+  std::string ignored;
+  for (const Category& category : label.categories) {
+    const std::string text = fmt::format("{} ({})", shown(category.name), category.count);
+    if (names.contains(category.name)) {
+      classes.push_back(text);
+    } else {
+      ignored = "; ignored: " + text;
+    }
+  }
+  return fmt::format("{}, with {} {}: {}{}", shown(label.name), classes.size(),
+                     classes.size() == 1 ? "class" : "classes", list_some(classes), ignored);
 }
 
 /// Without a header, what passes for a title may be a damaged row.

@@ -1,6 +1,7 @@
 #include "data/table/table_source.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <unordered_map>
 
@@ -83,11 +84,15 @@ std::vector<float> encode_inputs(const Table& table, const TableEncoding& encodi
   return inputs;
 }
 
-std::vector<float> encode_targets(const Table& table, const Encoding& encoding, bool case_sensitive) {
+std::vector<float> encode_targets(const Table& table, const Encoding& encoding, bool case_sensitive,
+                                  const SourceRequest& request) {
   const Column& label = table.columns.back();
-  const std::vector<int32_t> classes = match_categories(label, encoding.class_names, case_sensitive);
-  if (const auto unknown = std::ranges::find(classes, -1); unknown != classes.end()) {
-    const Category& category = label.categories[unknown - classes.begin()];
+  std::vector<int32_t> classes = match_categories(label, encoding.class_names, case_sensitive);
+  const std::optional<int32_t> ignored = ignored_category(label, request);
+  for (int32_t index = 0; index < std::ssize(classes); ++index) {
+    if (index == ignored) classes[index] = static_cast<int32_t>(request.targets.ignore_index.value_or(0));
+    if (index == ignored || classes[index] >= 0) continue;
+    const Category& category = label.categories[index];
     refuse("{}: {} is not a class of the training data, which has {}.\n  Correct it, or remove the row.",
            table.describe_cell(category.line, label), excerpt(category.name), list_some(encoding.class_names));
   }
@@ -115,13 +120,28 @@ std::vector<int32_t> match_categories(const Column& column, std::span<const std:
   return matches;
 }
 
+std::optional<int32_t> ignored_category(const Column& label, const SourceRequest& request) {
+  if (!request.targets.wants_classes() || !request.targets.ignore_index) return std::nullopt;
+  const int64_t mark = *request.targets.ignore_index;
+  const std::vector<int32_t> matches = match_categories(label, std::array{std::to_string(mark)}, true);
+  const auto found = std::ranges::find(matches, 0);
+  if (found == matches.end()) return std::nullopt;
+  const auto category = static_cast<int32_t>(found - matches.begin());
+
+  // A run keeps the classes that it began with, and the mark must not be the number of another class.
+  const Encoding* known = request.encoding != nullptr ? request.encoding : request.begun_with;
+  if (known != nullptr && match_categories(label, known->class_names, true)[category] >= 0) return std::nullopt;
+  const int64_t classes = known != nullptr ? std::ssize(known->class_names) : std::ssize(label.categories) - 1;
+  return mark >= 0 && mark < classes ? std::nullopt : std::optional(category);
+}
+
 std::shared_ptr<const SampleSource> encode_table(Table table, const TableEncoding& features,
                                                  std::span<const size_t> columns, const Encoding& encoding,
                                                  const SourceRequest& request) {
   EncodedRows rows{.inputs = encode_inputs(table, features, columns),
                    .targets = request.use == SourceUse::predict
                                   ? std::vector<float>(table.rows())
-                                  : encode_targets(table, encoding, features.case_sensitive),
+                                  : encode_targets(table, encoding, features.case_sensitive, request),
                    .lines = std::move(table.lines)};
   int64_t inputs = 0;
   for (const Feature& feature : features.features) {
