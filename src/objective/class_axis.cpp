@@ -5,21 +5,29 @@
 #include <string>
 
 #include "lockstep/core/error.hpp"
+#include "lockstep/ops/embedding.hpp"
 #include "lockstep/ops/linear.hpp"
 
 namespace lockstep::losses {
 namespace {
 
-bool ends_with_linear(const ModelOutline& model) {
-  return std::ranges::any_of(model.graph->nodes(), [&](const Node& node) {
-    return node.outputs.front() == model.values.output && node.op->kind() == ops::Linear::name;
-  });
+/// Whether a linear layer or an embedding made the last axis of `value`. Activations, norms and sums pass it on.
+bool ends_in_features(const Graph& graph, ValueId value) {
+  const auto node = std::ranges::find(graph.nodes(), value, [](const Node& one) { return one.outputs.front(); });
+  if (node == graph.nodes().end()) return false;
+  if (node->op->kind() == ops::Linear::name || node->op->kind() == ops::Embedding::name) return true;
+  const auto source =
+      std::ranges::find_if(node->inputs, [&](ValueId input) { return graph.shape(input) == graph.shape(value); });
+  return source != node->inputs.end() && ends_in_features(graph, *source);
 }
 
 std::string advise_on_shapes(const Shape& scores, const Shape& labels) {
   if (labels.empty()) return R"(End the model with {"type": "flatten"} and a linear layer.)";
   if (labels == scores) {
     return R"(If the labels are one-hot, save labels.argmax(axis=1). To predict numbers instead of classes, set "loss.type" to "mse".)";
+  }
+  if (labels.size() > 1 && labels.size() == scores.size() && labels.front() == 1) {
+    return "Labels have no axis of channels: save labels.squeeze(1).";
   }
   const std::string places = to_string(labels).substr(1, to_string(labels).size() - 2);
   return fmt::format("It must give [batch, classes, {0}], or [batch, {0}, classes].", places);
@@ -47,7 +55,7 @@ ClassAxis find_class_axis(const ModelOutline& model, std::optional<int64_t> stat
   }
   if (fits_last != fits_first) return fits_last ? ClassAxis::last : ClassAxis::first;
   // A linear layer's features are its last axis, and an image's channels its first.
-  if (ends_with_linear(model)) return ClassAxis::last;
+  if (ends_in_features(*model.graph, model.values.output)) return ClassAxis::last;
   if (labels.size() > 1) return ClassAxis::first;
   refuse(
       "loss (cross_entropy) cannot tell which axis of the scores {} holds the classes, since either fits the labels\n"

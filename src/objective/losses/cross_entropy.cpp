@@ -27,8 +27,8 @@ struct ScoreGrid {
   size_t classes;
   size_t places;
 
-  std::vector<float> scores_at(std::span<const float> sample, size_t place) const {
-    std::vector<float> scores(classes);
+  /// Copies one place's scores into `scores`, and returns that.
+  std::span<const float> gather(std::span<const float> sample, size_t place, std::span<float> scores) const {
     for (size_t label = 0; label < classes; ++label) scores[label] = sample[(label * places) + place];
     return scores;
   }
@@ -43,9 +43,10 @@ class LabelScores final : public ClassScores {
 
   void add(std::span<const std::byte> targets, std::span<const float> outputs) override {
     const std::span<const int32_t> labels = elements_of<int32_t>(targets);
+    std::vector<float> scores(grid_.classes);
     for (size_t i = 0; i < labels.size(); ++i) {
       const std::span sample = outputs.subspan(i / grid_.places * grid_.places * grid_.classes);
-      if (labels[i] != ignore_index_) count(labels[i], grid_.scores_at(sample, i % grid_.places));
+      if (labels[i] != ignore_index_) count(labels[i], grid_.gather(sample, i % grid_.places, scores));
     }
   }
 
@@ -68,8 +69,9 @@ PredictionTable mask_table(ScoreGrid grid) {
   return {.columns = numbered_columns("prediction", static_cast<int64_t>(grid.places)),
           .row = [grid](std::span<const float> sample) {
             PredictionRow row(grid.places);
+            std::vector<float> scores(grid.classes);
             for (size_t place = 0; place < grid.places; ++place) {
-              const std::optional<size_t> label = likeliest_class(grid.scores_at(sample, place));
+              const std::optional<size_t> label = likeliest_class(grid.gather(sample, place, scores));
               row[place].text = label ? std::to_string(*label) : "NaN";
             }
             return row;
@@ -88,13 +90,59 @@ std::vector<double> balanced_weights(std::span<const int64_t> counts, int64_t cl
   return weights;
 }
 
-// Smoothing lifts a perfect model's loss to the entropy of its targets.
-double least_loss(double classes, double smoothing) {
-  if (smoothing == 0) return 0;
-  const double wrong = smoothing / classes;
-  const double right = 1 - smoothing + wrong;
-  return -(right * std::log(right)) - ((classes - 1) * wrong * std::log(wrong));
-}
+/// What some data asks of a model. As in PyTorch, the label y has the loss -Σ t[c] log p[c], where t[c] is the weight
+/// of class c times its smoothed share of y, and the sum over all labels is divided by that of their own weights.
+class SmoothedLabels {
+ public:
+  SmoothedLabels(const CrossEntropySettings& settings, int64_t classes, std::span<const int64_t> counts)
+      : smoothing_(settings.label_smoothing), weights_(settings.class_weights), counts_(counts.begin(), counts.end()) {
+    weights_.resize(classes, 1);
+    counts_.resize(classes);
+    const double divisor = std::inner_product(counts_.begin(), counts_.end(), weights_.begin(), 0.0);
+    for (double& count : counts_) count = divisor > 0 ? count / divisor : 0;
+  }
+
+  /// The mean of t. With both weights and smoothing, it does not add up to 1.
+  std::vector<double> mean() const {
+    const double even = std::reduce(counts_.begin(), counts_.end()) / static_cast<double>(counts_.size());
+    std::vector<double> mean(counts_.size());
+    for (size_t c = 0; c < mean.size(); ++c) mean[c] = weights_[c] * std::lerp(counts_[c], even, smoothing_);
+    return mean;
+  }
+
+  /// The best answer that ignores the input.
+  std::vector<double> best_guess() const {
+    std::vector<double> guess = mean();
+    const double total = std::reduce(guess.begin(), guess.end());
+    for (double& share : guess) share = total > 0 ? share / total : 0;
+    return guess;
+  }
+
+  /// A perfect model answers t / Σ t, which costs nothing only without smoothing.
+  double least_loss() const {
+    if (smoothing_ == 0) return 0;
+    const auto x_log_x = [](double x) { return x * std::log(x); };
+    const double spread = smoothing_ / static_cast<double>(weights_.size());
+    double spread_sum = 0;
+    double spread_logs = 0;
+    for (const double weight : weights_) {
+      spread_sum += spread * weight;
+      spread_logs += x_log_x(spread * weight);
+    }
+    double loss = 0;
+    for (size_t y = 0; y < weights_.size(); ++y) {
+      const double kept = (1 - smoothing_) * weights_[y];
+      const double others = spread_logs - x_log_x(spread * weights_[y]);
+      loss += counts_[y] * (x_log_x(spread_sum + kept) - others - x_log_x((spread * weights_[y]) + kept));
+    }
+    return loss;
+  }
+
+ private:
+  double smoothing_;
+  std::vector<double> weights_;
+  std::vector<double> counts_;  ///< Over the divisor.
+};
 
 class SoftmaxCrossEntropy final : public Objective {
  public:
@@ -144,14 +192,16 @@ class SoftmaxCrossEntropy final : public Objective {
   }
 
   ChanceLevel chance(const Dataset& train, const std::optional<Dataset>& eval) const override {
-    const std::vector<int64_t>& trained = train.targets().class_counts;
+    const std::vector<int64_t>& counts = train.targets().class_counts;
+    const SmoothedLabels trained(settings_, classes_, counts);
     const auto loss_on = [&](const Dataset& data) {
-      return loss_of_guessing(shares_of(data.targets().class_counts), shares_of(trained), trained);
+      const SmoothedLabels scored(settings_, classes_, data.targets().class_counts);
+      return loss_of_guessing(scored.mean(), trained.best_guess(), counts);
     };
     return {.loss = loss_on(train),
             .name = entropy_name,
             .eval_loss = eval ? std::optional(loss_on(*eval)) : std::nullopt,
-            .least_loss = least_loss(static_cast<double>(classes_), settings_.label_smoothing)};
+            .least_loss = trained.least_loss()};
   }
 
   std::vector<Metric> metrics(const ops::LossSums& sums, const Encoding& /*encoding*/) const override {
@@ -175,21 +225,6 @@ class SoftmaxCrossEntropy final : public Objective {
 
  private:
   ScoreGrid grid() const { return {.classes = static_cast<size_t>(classes_), .places = static_cast<size_t>(places_)}; }
-
-  // To a weighted loss, each class is as frequent as its count times its weight. Smoothing then evens the shares out.
-  std::vector<double> shares_of(std::span<const int64_t> counts) const {
-    const std::vector<double>& weights = settings_.class_weights;
-    std::vector<double> shares(classes_);
-    double total = 0;
-    for (size_t label = 0; label < std::min(counts.size(), shares.size()); ++label) {
-      shares[label] = static_cast<double>(counts[label]) * (weights.empty() ? 1 : weights[label]);
-      total += shares[label];
-    }
-    for (double& share : shares) {
-      share = std::lerp(total > 0 ? share / total : 0, 1 / static_cast<double>(classes_), settings_.label_smoothing);
-    }
-    return shares;
-  }
 
   CrossEntropySettings settings_;
   ClassAxis axis_;
