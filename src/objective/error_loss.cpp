@@ -70,7 +70,7 @@ class ErrorRegression final : public Regression {
   ChanceLevel chance(const Dataset& train, const std::optional<Dataset>& eval) const override {
     const BestConstant best(train, function_.of_number);
     return {.loss = best.training_loss(),
-            .name = "that of the best constant answer",
+            .name = "the error of the best constant answer",
             .eval_loss = eval ? std::optional(best.loss_on(*eval)) : std::nullopt,
             .rarest_loss = function_.of_number(train.targets().reach) / static_cast<double>(width())};
   }

@@ -64,6 +64,9 @@ std::vector<std::string> warnings_about(const RunSetup& task) {
                     "  If the labels are the next tokens, that gives them away. {}",
                     layer->name, layer->type, layer->causal_remedy.value_or("")));
   }
+  if (const auto& warning_about = task.options.loss.warning_about) {
+    if (const std::optional<std::string> warning = warning_about(task.data.train)) warnings.push_back(*warning);
+  }
   if (!task.data.eval && has_rare_class(task)) {
     warnings.emplace_back(
         "a class is rare, and without evaluation data the verdict cannot say if it is never predicted\n"

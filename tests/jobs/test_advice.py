@@ -80,3 +80,12 @@ def test_a_refusal_says_what_to_do(lockstep, arguments, advice):
 
 def test_an_unknown_command_lists_the_commands(lockstep):
     assert "Did you mean train? The commands are " in lockstep.run("trian", exit_code=2).stderr
+
+
+def test_a_delta_in_the_units_of_a_tables_label_is_warned_of(lockstep):
+    (lockstep.folder / "t.csv").write_text("x,y\n" + "1.5,1000\n2.5,5000\n" * 200)
+    table = {"format": "csv", "path": "t.csv", "label": "y"}
+    line = [{"type": "linear", "out_features": 1}]
+    run = lockstep.config({"data": {"train": table, "holdout": 0}, "model.layers": line, "loss.type": "huber"})
+    assert "loss.delta" not in lockstep.train(run).stderr
+    assert "own units, set it to 0.25" in lockstep.train(run, "--fresh", "--set", "loss.delta=500").stderr

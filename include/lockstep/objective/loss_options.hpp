@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,6 +30,8 @@ struct LossOptions {
   TargetRequest targets;
   /// Refuses a model that the loss does not suit.
   std::function<std::shared_ptr<const Objective>(const ModelOutline&)> fit;
+  /// If set, it says where the loss will not treat the training data as the config seems to mean.
+  std::function<std::optional<std::string>(const Dataset&)> warning_about;
 };
 
 /// `required` is the loss that the model must have, or empty if it is the user's choice.
