@@ -13,9 +13,7 @@ TEST_CASE("the classes lie on whichever axis makes the scores fit the labels") {
   CHECK(fitted(loss_of(""), {3, 5, 7}, {5, 7})->traits().classes == 3);
   CHECK(fitted(loss_of(""), {3, 5}, {5})->traits().classes == 3);
   CHECK(fitted(loss_of(""), {3, 5}, {3})->traits().classes == 5);
-  CHECK_THAT(error_of([] {
-               fitted(loss_of(""), {3, 5, 5}, {6, 6});
-             }),
+  CHECK_THAT(error_of([] { fitted(loss_of(""), {3, 5, 5}, {6, 6}); }),
              ContainsSubstring("It must give [batch, classes, 6, 6]"));
   CHECK_THAT(error_of([] { fitted(loss_of(""), {3}, {3}); }), ContainsSubstring("one-hot"));
   CHECK_THAT(error_of([] { fitted(loss_of(""), {3, 5, 7}, {1, 5, 7}); }), ContainsSubstring("labels.squeeze(1)"));
@@ -77,9 +75,7 @@ TEST_CASE("a prediction is a named class with its probabilities, or each pixel's
   CHECK(predicted(*fitted(loss_of(""), {2}, {}), {1, 1}, {.class_names = {"cat"}}) ==
         "prediction,p_cat,p_unused_1\ncat,0.5,0.5");
   CHECK(predicted(*fitted(loss_of(""), {3, 1, 2}, {1, 2}), {0, 9, 1, 1, 5, 0}) == "prediction_0,prediction_1\n2,0");
-  CHECK_THAT(error_of([] {
-               fitted(loss_of(""), {3, 5}, {3})->prediction_table({});
-             }),
+  CHECK_THAT(error_of([] { fitted(loss_of(""), {3, 5}, {3})->prediction_table({}); }),
              ContainsSubstring("lockstep generate"));
 }
 

@@ -2,6 +2,7 @@
 #include <string_view>
 
 #include "lockstep/ops/concat.hpp"
+#include "lockstep/ops/pointwise.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {
