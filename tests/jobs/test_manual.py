@@ -5,7 +5,7 @@ import re
 import pytest
 from harness import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "third_party/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "third_party/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def anchors_of(page):
