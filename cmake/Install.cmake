@@ -3,7 +3,7 @@
 install(TARGETS lockstep)
 install(PROGRAMS scripts/lockstep-run TYPE BIN)
 install(DIRECTORY configs examples DESTINATION ${CMAKE_INSTALL_DATADIR}/lockstep)
-install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(FILES third_party/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/third_party)
 if(TARGET lockstep_cuda)
