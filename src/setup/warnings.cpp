@@ -50,6 +50,25 @@ std::optional<std::string> class_that_is_not_evaluated(const RunSetup& task) {
   return std::nullopt;
 }
 
+// Groups follow the schedule in proportion to optimizer.lr, which is easily left at its default if nothing trains at
+// it.
+std::optional<std::string> min_lr_of_unused_rate(const RunSetup& task) {
+  const OptimizerOptions& optimizer = task.options.optimizer;
+  const double min_lr = task.options.schedule.min_lr;
+  const ParameterGroup* fastest = nullptr;
+  for (const Parameter& parameter : task.model.parameters()) {
+    if (parameter.role != Role::trained) continue;
+    const ParameterGroup& group = optimizer.group_of(parameter);
+    if (group.lr == optimizer.lr()) return std::nullopt;
+    if (fastest == nullptr || group.lr > fastest->lr) fastest = &group;
+  }
+  if (min_lr == 0 || fastest == nullptr || fastest->lr == 0) return std::nullopt;
+  return fmt::format(
+      "schedule.min_lr is for a rate of {:g}, which no tensor has, so the rate of {} goes from {:g} to {:g}\n"
+      "  To have it end at {:g}, set optimizer.lr to {:g}.",
+      optimizer.lr(), fastest->key, fastest->lr, min_lr * optimizer.lr_scale(*fastest), min_lr, fastest->lr);
+}
+
 std::vector<std::string> warnings_about(const RunSetup& task) {
   std::vector<std::string> warnings;
   if (const std::optional<Shape> image = convolved_channels_last_image(task.model)) {
@@ -82,6 +101,7 @@ std::vector<std::string> warnings_about(const RunSetup& task) {
     warnings.push_back(fmt::format("the run ends after {}, within its warm-up of {}, and never reaches optimizer.lr",
                                    count_of(task.total_steps(), "step"), task.options.schedule.warmup_steps));
   }
+  if (const std::optional<std::string> warning = min_lr_of_unused_rate(task)) warnings.push_back(*warning);
   const double initial_weights_share =
       std::pow(task.options.optimizer.ema_decay.value_or(0), static_cast<double>(task.total_steps() - 1));
   if (initial_weights_share > 0.1 && task.options.optimizer.ema_decay && !task.options.data.reading.resumes) {
