@@ -68,6 +68,7 @@ class Recipe:
 RECIPES = {
     "fashion_cnn": Recipe("/usr/share/datasets/fashion-mnist", reaches("accuracy", 0.91), settings=idx_files_in),
     "nanogpt_cpu": Recipe("tinyshakespeare.txt", reaches("loss", 1.95)),
+    "nanogpt_muon": Recipe("tinyshakespeare.txt", reaches("loss", 1.88)),
     "cora": Recipe("cora.cites", reaches("mrr", 0.65)),
     "cora_tower": Recipe("cora.cites", names_the_tower, exit_code=3),
     "distilgpt2_finetune": Recipe("tinyshakespeare.txt", loss_falls, ("distilbert/distilgpt2", "distilgpt2")),

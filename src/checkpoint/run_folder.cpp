@@ -109,7 +109,8 @@ std::optional<fs::path> RunFolder::initial_weights() const {
 
 void RunFolder::check_start(const std::string& config) const {
   // A run that went back to step 0 has no checkpoint to compare with, yet its cut rate must not pass to another run.
-  if (ledger_.rollbacks > 0) check_resume({.config = config_of(path())}, {.config = config});
+  if (ledger_.rollbacks > 0)
+    check_resume({.config = options_.with_todays_defaults(config_of(path()))}, {.config = config});
   fs::path nearest = fs::absolute(path());
   while (!is_present(nearest)) nearest = nearest.parent_path();
   if (::access((nearest / ".").c_str(), W_OK) != 0) {

@@ -28,19 +28,18 @@ void add_missing_keys(Json& saved, const Json& complete) {
 }
 
 /// An option that is newer than the checkpoint must not count as a change while it is at its default.
-RunIdentity with_todays_defaults(RunIdentity saved, const RunSetup& task) {
-  const Config reread = Config::parse(saved.config, "the checkpoint's config");
+std::string with_todays_defaults(const std::string& saved, const RunSetup& task) {
+  const Config reread = Config::parse(saved, "the saved config");
   try {
     read_run_options(reread);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its files may have moved, but its defaults are filled in.
   }
-  Json config = Json::parse(saved.config);
+  Json config = Json::parse(saved);
   add_missing_keys(config, reread.resolved());
   // The old default, which "auto" still stands for in such a run.
   if (Json& every = config["train"]["eval_every"]; keeps_old_interval(task) && every == evaluation_interval(task))
     every = "auto";
-  saved.config = config.dump();
-  return saved;
+  return config.dump();
 }
 
 }  // namespace
@@ -49,11 +48,14 @@ Storage::Storage(World& world, RunLogger& journal, const RunSetup& task, bool fr
     : world_(world), journal_(journal), task_(task) {
   const RunOptions& options = task.options;
   on_leader(world_, "opening the run folder", [&] {
-    folder_.emplace(RunFolderOptions{.path = options.run_dir,
-                                     .fresh = fresh,
-                                     .init_from = options.model.init_from,
-                                     .checkpoints = options.checkpoint},
-                    journal_);
+    folder_.emplace(
+        RunFolderOptions{
+            .path = options.run_dir,
+            .fresh = fresh,
+            .init_from = options.model.init_from,
+            .checkpoints = options.checkpoint,
+            .with_todays_defaults = [&task](const std::string& saved) { return with_todays_defaults(saved, task); }},
+        journal_);
     folder_->checkpoints().set_target_rule(target_rule(task));
   });
 }
@@ -63,7 +65,8 @@ std::optional<Checkpoint> Storage::find_resume_point() {
   on_leader(world_, "loading the checkpoint", [&] {
     saved = folder_->newest_checkpoint();
     if (saved) {
-      const RunIdentity before = with_todays_defaults(saved->identity, task_);
+      RunIdentity before = saved->identity;
+      before.config = with_todays_defaults(before.config, task_);
       folder_->check_resume(before, task_.identity);
       check_same_optimizers(before, task_.options.optimizer, task_.model.parameters());
       changes_ = changes_between(before, task_.identity);

@@ -167,3 +167,25 @@ def test_a_checkpoint_of_format_1_still_resumes(lockstep):
     recorded = json.loads((fixture / "losses.json").read_text())
     assert start_steps(run) == [6]
     assert list(run.losses().values()) == pytest.approx(recorded, rel=1e-5)
+
+
+def test_a_default_that_is_spelled_out_is_no_change(lockstep):
+    run = lockstep.config({"train.steps": 2})
+    lockstep.train(run)
+    lockstep.train(run, "--set", "loss.ignore_index=-100", "--set", "train.steps=4")
+    assert start_steps(run) == [0, 2]
+
+
+def test_a_run_that_was_rolled_back_to_step_0_before_a_key_existed_goes_on(lockstep):
+    run = lockstep.config({"train.steps": 6})
+    lockstep.train(run, "--drill", "bitflip@5", ranks=2)
+    assert [event["to_step"] for event in run.events("guard")] == [0]
+    cut_back_to(run, 0)
+    older = json.loads((run.dir / "config.json").read_text())
+    del older["loss"]["ignore_index"]
+    (run.dir / "config.json").write_text(json.dumps(older))
+
+    lockstep.train(run, ranks=2)
+    assert run.saved_steps() == [6]
+    cut_back_to(run, 0)
+    assert "loss.ignore_index" in lockstep.train(run, "--set", "loss.ignore_index=1", exit_code=2).stderr

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,8 @@ struct RunFolderOptions {
   bool fresh = false;
   std::optional<std::filesystem::path> init_from;  ///< The config's `model.init_from`.
   CheckpointOptions checkpoints;
+  /// Gives a config that an older release wrote the defaults of the keys that have come since.
+  std::function<std::string(const std::string&)> with_todays_defaults = std::identity();
 };
 
 /// A run folder, locked for one job. Nothing in it changes before `begin`, so a job that is refused leaves no trace:

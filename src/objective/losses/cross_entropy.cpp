@@ -252,12 +252,11 @@ LossOptions read_cross_entropy(const Section& section) {
           section.number("label_smoothing",
                          {.help = "the share of a label that is spread evenly", .fallback = 0, .min = 0, .max = 1})};
   read_class_weights(section, settings);
-  // Its default stays out of the resolved config, or a run from before this key would not be the same run.
-  const std::optional<int64_t> ignored =
-      section.optional_integer("ignore_index", {.help = "a label that stands for no target; -100 if it is not given",
-                                                .min = -(1 << 24) + 1,
-                                                .max = (1 << 24) - 1});
-  settings.ignore_index = static_cast<int32_t>(ignored.value_or(settings.ignore_index));
+  settings.ignore_index =
+      static_cast<int32_t>(section.integer("ignore_index", {.help = "a label that stands for no target",
+                                                            .fallback = settings.ignore_index,
+                                                            .min = -(1 << 24) + 1,
+                                                            .max = (1 << 24) - 1}));
   settings.class_axis = section.optional_integer(
       "class_axis",
       {.help = "where the scores have their classes, if the shapes leave it open: 1, or -1 for the last axis",
