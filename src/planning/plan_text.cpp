@@ -98,7 +98,7 @@ std::string memory_of(const RunPlan& plan) {
     if (bytes == 0) continue;
     rows.push_back({name, format_bytes(bytes)});
     if (name == "optimizer state" && forecast.shards_optimizer) {
-      rows.back().push_back(fmt::format("sharded among {} ranks (distributed.shard_optimizer)", forecast.host_ranks));
+      rows.back().push_back(fmt::format("sharded among {} ranks", forecast.host_ranks));
     }
   }
   const std::string sharers =
