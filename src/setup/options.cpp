@@ -115,6 +115,13 @@ RunOptions read_run_options(const Config& config) {
         "is true, but \"train.reproducible\" needs a gradient norm that does not depend on where shards are cut. "
         "Keep one.");
   }
+  if (options.optimizer.groups.size() > 1 && options.schedule.min_lr > options.optimizer.lr()) {
+    root.reject(
+        "schedule.min_lr",
+        fmt::format("is above \"optimizer.lr\", which is {:g}, so every group's rate would rise in proportion.\n"
+                    "  Set \"optimizer.lr\" to the rate that should fall to it.",
+                    options.optimizer.lr()));
+  }
   if (options.train.patience && !options.data.eval && options.data.holdout == 0) {
     root.reject("train.patience", "counts evaluations, so it needs \"data.eval\" or \"data.holdout\".");
   }

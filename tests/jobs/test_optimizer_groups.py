@@ -93,8 +93,10 @@ def test_plan_lists_each_groups_tensors_and_counts_the_state_that_each_keeps(loc
     assert "fc2.bias, fc3.bias" in lockstep.run("plan", run.config).stdout
 
 
-def test_a_min_lr_that_is_measured_against_an_unused_rate_is_warned_of(lockstep):
+def test_a_min_lr_that_is_measured_against_an_unused_rate_is_named(lockstep):
     optimizer = {"type": "adamw", "groups": [{"params": ["*"], "lr": 0.1}]}
     run = lockstep.config({"optimizer": optimizer, "schedule": {"type": "cosine", "min_lr": 0.01}})
-    assert "optimizer.groups[0] goes from 0.1 to 1\n" in lockstep.run("plan", run.config).stderr
+    assert "every group's rate would rise" in lockstep.run("plan", run.config, exit_code=2).stderr
+    falling = lockstep.run("plan", run.config, "--set", "optimizer.lr=0.02")
+    assert "optimizer.groups[0] goes from 0.1 to 0.05\n" in falling.stderr
     assert "min_lr" not in lockstep.run("plan", run.config, "--set", "optimizer.lr=0.1").stderr
