@@ -1,3 +1,10 @@
+include(Profiles)
+include(Units)
+
+compiler_profile(default OPTIONS $<$<CONFIG:Release>:-O1> HEADERS <nlohmann/json.hpp> LINKS nlohmann_json::nlohmann_json)
+# Converting samples is plain loops over bytes, which GCC leaves scalar at -O2.
+compiler_profile(hot OPTIONS -ftree-vectorize HEADERS <nlohmann/json.hpp> LINKS nlohmann_json::nlohmann_json)
+
 # lockstep_sources(VARIABLE [FOLDER])
 #
 # All sources in and below the folder, by default the current one. So adding a file takes no change to the build.
@@ -7,30 +14,11 @@ function(lockstep_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# compile_by_folder(TARGET)
+# lockstep_room(NAME [PROFILE name] [ONLY file... | EXCEPT file...] [USES room...] [PUBLIC target...] [PRIVATE target...])
 #
-# With LOCKSTEP_UNITY, compiles the sources of each folder as one unit, which reads their headers once. So names in
-# unnamed namespaces must differ within a folder.
-function(compile_by_folder target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_MODE GROUP)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    cmake_path(ABSOLUTE_PATH source NORMALIZE)
-    # Highway includes such a file once for each instruction set.
-    file(STRINGS ${source} includes_itself REGEX "hwy/foreach_target")
-    if(NOT includes_itself)
-      cmake_path(GET source PARENT_PATH folder)
-      cmake_path(GET folder FILENAME group)
-      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-    endif()
-  endforeach()
-endfunction()
-
-# lockstep_room(NAME [ONLY file... | EXCEPT file...] [USES room...] [PUBLIC target...] [PRIVATE target...])
-#
-# Declares the library `lockstep_NAME`, of the sources in and below the current folder.
+# Declares the library `lockstep_NAME`, of the sources in and below the current folder. They compile as one unit.
 function(lockstep_room name)
-  cmake_parse_arguments(PARSE_ARGV 1 room "" "" "ONLY;EXCEPT;USES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 room "" PROFILE "ONLY;EXCEPT;USES;PUBLIC;PRIVATE")
   set(sources ${room_ONLY})
   if(NOT sources)
     lockstep_sources(sources)
@@ -38,8 +26,24 @@ function(lockstep_room name)
     list(REMOVE_ITEM sources "" ${room_EXCEPT})
   endif()
   add_library(lockstep_${name} STATIC ${sources})
-  compile_by_folder(lockstep_${name})
+  compile_in_units(lockstep_${name})
+  if(room_PROFILE)
+    use_profile(lockstep_${name} ${room_PROFILE})
+  elseif(name IN_LIST LOCKSTEP_HOT_ROOMS)
+    use_profile(lockstep_${name} hot)
+  else()
+    use_profile(lockstep_${name} default)
+  endif()
   target_include_directories(lockstep_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${PROJECT_SOURCE_DIR}/src)
   list(TRANSFORM room_USES PREPEND lockstep_)
   target_link_libraries(lockstep_${name} PUBLIC ${room_USES} ${room_PUBLIC} PRIVATE ${room_PRIVATE})
+endfunction()
+
+# link_hot_rooms_first(TARGET)
+#
+# Of a template's copies the linker keeps the first, which should not be one that was compiled with -O1.
+function(link_hot_rooms_first target)
+  foreach(room IN LISTS LOCKSTEP_HOT_ROOMS ITEMS cpu)
+    target_link_libraries(${target} PRIVATE $<TARGET_OBJECTS:lockstep_${room}>)
+  endforeach()
 endfunction()

@@ -82,7 +82,7 @@ def host_units(database: Path) -> Iterator[Unit]:
         file = Path(entry["file"])
         if entry["command"].split()[0].endswith("nvcc") or file.name.startswith("cmake_pch"):
             continue
-        paths = UNITY_INCLUDE.findall(file.read_text()) if file.parent.name == "Unity" else [file]
+        paths = UNITY_INCLUDE.findall(file.read_text()) if file.parent.name == "units" else [file]
         if sources := tuple(source for source in map(os.path.relpath, paths) if source not in seen):
             seen.update(sources)
             yield Unit(sources, parsing_flags(entry["command"]))

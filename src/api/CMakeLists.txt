@@ -3,6 +3,7 @@ add_library(lockstep_api SHARED program_source.cpp trainer.cpp)
 target_include_directories(lockstep_api PRIVATE ${PROJECT_SOURCE_DIR}/src
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(lockstep_api PUBLIC cxx_std_20)
+link_hot_rooms_first(lockstep_api)
 target_link_libraries(lockstep_api PRIVATE lockstep_cli)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

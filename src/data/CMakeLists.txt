@@ -8,6 +8,3 @@ lockstep_room(data
 
 set_source_files_properties(augment/resample.cpp PROPERTIES COMPILE_DEFINITIONS
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
-
-# Converting samples is plain loops over bytes, which GCC leaves scalar at -O2.
-target_compile_options(lockstep_data PRIVATE -ftree-vectorize)

@@ -7,4 +7,3 @@ if(LIBICONV)
 endif()
 
 lockstep_room(io USES core PRIVATE Libzip::Libzip Utf8proc::Utf8proc ZLIB::ZLIB ${iconv_library})
-target_compile_options(lockstep_io PRIVATE -ftree-vectorize)

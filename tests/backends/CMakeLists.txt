@@ -1,5 +1,3 @@
-add_subdirectory(op_test)
-
 find_package(hwy 1.0 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 lockstep_test(backends SOURCES cpu_test.cpp op_test_test.cpp openmp_test.cpp precision_test.cpp reference_test.cpp

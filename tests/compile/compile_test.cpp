@@ -12,7 +12,8 @@
 #include "lockstep/ops/reshape.hpp"
 #include "support/catch.hpp"
 
-namespace lockstep {
+// Its own, so that `using enum` does not hide the functions on tensors from the other tests.
+namespace lockstep::compile_test {
 namespace {
 
 using enum ops::PointwiseFunction;
@@ -276,4 +277,4 @@ TEST_CASE("in random graphs no value is overwritten before its last use") {
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::compile_test

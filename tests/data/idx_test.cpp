@@ -11,10 +11,10 @@ namespace lockstep::test {
 namespace {
 
 const std::string images = idx_file({2, 1, 3}, bytes_of<uint8_t>({0, 51, 255, 102, 153, 204}));
-const std::string labels = idx_file({2}, "\3\1");
+const std::string two_labels = idx_file({2}, "\3\1");
 
 TEST_CASE("idx bytes become 0 to 1, and images get a channel axis") {
-  const Dataset dataset = DataFolder().open_files("idx", images, labels);
+  const Dataset dataset = DataFolder().open_files("idx", images, two_labels);
   CHECK(dataset.spec() == input_and_target({{1, 1, 3}, DType::u8}, {{}, DType::i32}));
   CHECK(contents_of(dataset).inputs == std::vector<float>{0, 0.2F, 1, 0.4F, 0.6F, 0.8F});
   CHECK(contents_of(dataset).labels == std::vector{3, 1});
@@ -28,7 +28,7 @@ TEST_CASE("idx's other element types are big-endian and keep their values") {
       {0x0D, bytes_of<float>({-3, 100}, std::endian::big)},
       {0x0E, bytes_of<double>({-3, 100}, std::endian::big)},
   }));
-  CHECK(contents_of(DataFolder().open_files("idx", idx_file({2}, elements, type), labels)).inputs ==
+  CHECK(contents_of(DataFolder().open_files("idx", idx_file({2}, elements, type), two_labels)).inputs ==
         std::vector<float>{-3, 100});
 }
 
@@ -38,8 +38,8 @@ TEST_CASE("a gzipped file, in one member or several, gives the same samples and 
   const std::string large = idx_file({2, 500, 300}, pixels);
   const std::string packed =
       GENERATE(false, true) ? gzipped(large) : gzipped(large.substr(0, 9)) + gzipped(large.substr(9));
-  const Dataset plain = DataFolder().open_files("idx", large, labels);
-  const Dataset unpacked = DataFolder().open_files("idx", packed, gzipped(labels));
+  const Dataset plain = DataFolder().open_files("idx", large, two_labels);
+  const Dataset unpacked = DataFolder().open_files("idx", packed, gzipped(two_labels));
   CHECK((contents_of(unpacked).inputs == contents_of(plain).inputs));
   CHECK(unpacked.fingerprint() == plain.fingerprint());
 }
@@ -68,12 +68,13 @@ TEST_CASE("a bad idx file is refused with its name and the cause") {
   };
   const DataFolder folder;
   for (const auto& [content, cause] : cases) {
-    CHECK_THAT(folder.refusal("idx", content, labels), ContainsSubstring("train-inputs") && ContainsSubstring(cause));
+    CHECK_THAT(folder.refusal("idx", content, two_labels),
+               ContainsSubstring("train-inputs") && ContainsSubstring(cause));
   }
 }
 
 TEST_CASE("swapped inputs and labels are called that") {
-  CHECK_THAT(DataFolder().refusal("idx", labels, images), ContainsSubstring("seem to be swapped"));
+  CHECK_THAT(DataFolder().refusal("idx", two_labels, images), ContainsSubstring("seem to be swapped"));
 }
 
 TEST_CASE("a folder or a pipe in place of a file is refused, not waited for") {

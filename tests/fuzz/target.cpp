@@ -10,7 +10,7 @@ struct Row {
   std::vector<Specimen> (*specimens)();
 };
 
-constexpr std::array rows{
+constexpr std::array target_rows{
     Row{"arrays", array_specimens},    Row{"checkpoint", checkpoint_specimens},
     Row{"config", config_specimens},   Row{"csv", csv_specimens},
     Row{"edges", edge_specimens},      Row{"encoding", encoding_specimens},
@@ -32,15 +32,15 @@ void read_some_samples(const Dataset& dataset) {
 }
 
 FuzzTarget::FuzzTarget(std::string_view name) {
-  const auto* const row = std::ranges::find(rows, name, &Row::name);
-  if (row == rows.end()) refuse("there is no fuzz target \"{}\"", name);
+  const auto* const row = std::ranges::find(target_rows, name, &Row::name);
+  if (row == target_rows.end()) refuse("there is no fuzz target \"{}\"", name);
   specimens_ = row->specimens();
 }
 
 std::vector<std::string> FuzzTarget::names() {
   std::vector<std::string> names;
-  names.reserve(rows.size());
-  for (const Row& row : rows) names.emplace_back(row.name);
+  names.reserve(target_rows.size());
+  for (const Row& row : target_rows) names.emplace_back(row.name);
   return names;
 }
 

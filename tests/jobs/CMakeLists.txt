@@ -21,5 +21,9 @@ foreach(file IN LISTS files)
   add_test(NAME "jobs: ${name}"
            COMMAND ${LOCKSTEP_TEST_PYTHON} -m pytest ${file} --basetemp ${CMAKE_CURRENT_BINARY_DIR}/${name})
   set_tests_properties("jobs: ${name}" PROPERTIES
-    ENVIRONMENT LOCKSTEP_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 900 SKIP_RETURN_CODE 77)
+    ENVIRONMENT LOCKSTEP_BUILD_DIR=${PROJECT_BINARY_DIR} TIMEOUT 900 SKIP_RETURN_CODE 77
+    COST 10)
 endforeach()
+
+# CTest starts the costliest first, so that no core waits for one of them at the end.
+set_tests_properties("jobs: gpu_check" "jobs: guard_false_alarms" "jobs: stop_requests" PROPERTIES COST 100)

@@ -109,10 +109,10 @@ def test_a_pass_of_clang_tidy_is_reused_in_another_checkout_until_anything_chang
 def tidy_unit(folder, program, changes, *options):
     """Checks a unit of three sources under the project's own configuration."""
     names = ["src/a.cpp", "src/b.cpp", "src/c.cpp"]
-    unit = folder / "build/Unity/unity_src_cxx.cxx"
+    unit = folder / "build/units/unit.cpp"
     files = dict.fromkeys([*names, "src/b.hpp"], "") | {
         ".clang-tidy": (ROOT / ".clang-tidy").read_text(),
-        unit: "".join(f'#include "{folder / name}"\n' for name in names),
+        unit: "".join(f'#include "{name}"\n' for name in names),
         "build/compile_commands.json": json.dumps([{"file": str(unit), "command": f"c++ -std=c++20 -c {unit}"}]),
     }
     write_files(folder, files | changes)

@@ -54,6 +54,7 @@ set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 include(Sources.cmake)
 # Apart from the plugin, so that test programs can link the same objects.
 add_library(lockstep_cuda_objects OBJECT ${LOCKSTEP_CUDA_SOURCES} libraries/cudnn.cpp)
+compile_in_units(lockstep_cuda_objects BY_FOLDER)
 target_include_directories(lockstep_cuda_objects PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(lockstep_cuda_objects
   PUBLIC lockstep_ops lockstep_device lockstep_comm_world CUDA::cudart CUDA::cublasLt
@@ -76,7 +77,7 @@ set_target_properties(lockstep_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJEC
 
 # The op test on a real GPU, for scripts/gpu-check. Users run that, so it is built even without the tests.
 if(NOT LOCKSTEP_TESTS)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/backends/op_test op_test)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/backends/op_test ${PROJECT_BINARY_DIR}/tests/backends/op_test)
 endif()
 cuda_program(cuda_op_check ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/tests/backends/cuda/op_check.cpp)
 target_link_libraries(cuda_op_check_module PRIVATE lockstep_cuda_objects lockstep_op_test)

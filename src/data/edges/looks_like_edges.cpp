@@ -13,7 +13,7 @@ namespace lockstep {
 namespace {
 
 /// A column with no more values than this could be a label.
-constexpr size_t most_classes = 10;
+constexpr size_t most_label_values = 10;
 
 /// What the lines hold, if they are read as edges.
 struct EdgeSurvey {
@@ -45,7 +45,7 @@ struct EdgeSurvey {
     return shared;
   }
   bool could_be_label(const Dictionary& column) const {
-    return column.size() > 1 && column.size() <= most_classes && edges >= 5 * column.size();
+    return column.size() > 1 && column.size() <= most_label_values && edges >= 5 * column.size();
   }
 };
 
@@ -82,7 +82,8 @@ EdgeSurvey survey_edges(const TextContent& content, const EdgeLayout& layout) tr
     const std::optional<Number> from = parse_number(cells[layout.from]);
     const std::optional<Number> to = parse_number(cells[layout.to]);
     if (from && to) survey.numbers.push_back({from->value, to->value});
-    if (cells.size() > layout.least_width() && survey.last.size() <= most_classes) survey.last.add(plain(cells.back()));
+    if (cells.size() > layout.least_width() && survey.last.size() <= most_label_values)
+      survey.last.add(plain(cells.back()));
   }
   return survey;
 } catch (const Error&) {
@@ -132,7 +133,7 @@ bool looks_like_edges(const TextContent& content, bool named_as_table) {
 
   const auto [fewer, more] = std::minmax({survey.from.size(), survey.to.size()});
   const size_t shared = survey.shared_names();
-  const bool ends_mingle = 4 * shared >= fewer && (fewer > most_classes || more <= 3 * fewer);
+  const bool ends_mingle = 4 * shared >= fewer && (fewer > most_label_values || more <= 3 * fewer);
   if (survey.could_be_label(survey.to) && !ends_mingle) return false;
   if (layout.named_columns) return true;
   // Classes count from 0, which is no weight.

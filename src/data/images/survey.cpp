@@ -18,7 +18,7 @@ constexpr int64_t most_files_checked = 20'000;
 constexpr uintmax_t most_bytes_checked = uintmax_t{256} << 20U;
 constexpr int64_t sampled_files = 256;
 constexpr size_t largest_file = size_t{1} << 30U;
-constexpr size_t most_named = 20;
+constexpr size_t most_files_named = 20;
 
 std::string read_image_file(const std::filesystem::path& path) try {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -72,7 +72,7 @@ std::vector<std::string> describe_damage(const std::vector<Finding>& findings) {
   int64_t unnamed = 0;
   for (const Finding& finding : findings) {
     if (finding.damage.empty()) continue;
-    if (lines.size() < most_named) {
+    if (lines.size() < most_files_named) {
       lines.push_back(finding.damage);
     } else {
       ++unnamed;

@@ -21,7 +21,7 @@ constexpr std::chrono::seconds longest_hurried_wait{1};
 }
 
 template <typename Number>
-Number take_line(std::string_view& text) {
+Number take_number_line(std::string_view& text) {
   Number number = 0;
   const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
   text.remove_prefix(end - text.data());
@@ -41,9 +41,9 @@ std::string to_text(const Split& split) {
 std::shared_ptr<const Split> split_from_files(const NamedFiles& files) {
   if (!files.contains(split_file)) return nullptr;
   std::string_view text = files.at(split_file);
-  Split split{.key = take_line<uint64_t>(text)};
+  Split split{.key = take_number_line<uint64_t>(text)};
   while (!text.empty()) {
-    const auto place = take_line<int64_t>(text);
+    const auto place = take_number_line<int64_t>(text);
     if (place <= (split.places.empty() ? -1 : split.places.back())) refuse_as_foreign(split_file);
     split.places.push_back(place);
   }

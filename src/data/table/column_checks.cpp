@@ -13,12 +13,12 @@ namespace {
 constexpr size_t category_limit = 1000;
 /// Up to this many are a plausible choice, even if they are like "36 months".
 constexpr int64_t few_categories = 20;
-constexpr std::string_view digits = "0123456789";
+constexpr std::string_view decimal_digits = "0123456789";
 
 size_t count_digit_runs(std::string_view text) {
   size_t runs = 0;
-  for (size_t at = text.find_first_of(digits); at != std::string_view::npos; ++runs) {
-    at = text.find_first_of(digits, text.find_first_not_of(digits, at));
+  for (size_t at = text.find_first_of(decimal_digits); at != std::string_view::npos; ++runs) {
+    at = text.find_first_of(decimal_digits, text.find_first_not_of(decimal_digits, at));
   }
   return runs;
 }
@@ -32,7 +32,7 @@ bool looks_like_date(const Category& category) {
   if (runs < 2 || text.size() > 32) return false;
   const size_t colon = text.find(':');
   // Unlike the allele A*01:01:01.
-  const size_t before_hour = std::string_view(text).substr(0, colon).find_last_not_of(digits);
+  const size_t before_hour = std::string_view(text).substr(0, colon).find_last_not_of(decimal_digits);
   const bool has_clock = colon != std::string::npos && (before_hour == std::string::npos || text[before_hour] == ' ');
   const bool is_month = text.size() == 7 && text[4] == '-' && parse_date(text + "-01");
   if (is_month || (has_clock && runs >= 3)) return true;
@@ -44,7 +44,7 @@ bool looks_like_date(const Category& category) {
 /// 12, or 12.5 kg.
 bool looks_like_quantity(const Category& category) {
   const std::string_view text = category.key;
-  const size_t last_digit = text.find_last_of(digits);
+  const size_t last_digit = text.find_last_of(decimal_digits);
   return last_digit != std::string_view::npos && parse_number(text.substr(0, last_digit + 1));
 }
 

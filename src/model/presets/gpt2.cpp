@@ -18,7 +18,7 @@ struct ActivationType {
   LayerBuilder (*build)();
 };
 
-constexpr auto activation_types = std::to_array<ActivationType>({
+constexpr auto gpt2_activations = std::to_array<ActivationType>({
     {"gelu_new", "gelu", layers::gelu_tanh},
     {"gelu_pytorch_tanh", "gelu", layers::gelu_tanh},
     {"gelu", "gelu", layers::gelu},
@@ -88,7 +88,7 @@ Gpt2 read_gpt2_options(const Section& model, const ModelContext& context) {
                                                  .fallback = original.number("layer_norm_epsilon").value_or(1e-5),
                                                  .min = 1e-37}),
       .activation =
-          model.choice("activation_function", activation_types,
+          model.choice("activation_function", gpt2_activations,
                        {.help = "of the MLP", .fallback = original.text("activation_function").value_or("gelu_new")}),
       .tied = model.flag("tie_word_embeddings", original.flag("tie_word_embeddings").value_or(true),
                          "whether the head shares the table of tokens")};

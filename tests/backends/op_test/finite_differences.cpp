@@ -14,7 +14,7 @@ namespace lockstep::test {
 namespace {
 
 // Wide, since the outputs are floats: rounding and curvature then each add about 1e-4.
-constexpr float step = 1.0F / 128;
+constexpr float perturbation = 1.0F / 128;
 constexpr int64_t probes_per_input = 12;
 
 // The gradients of the sum over the op's first output, weighted by `dy`.
@@ -57,8 +57,8 @@ Gradients take_gradients(Backend& backend, const OpCase& op_case) {
 double central_difference(OpCase op_case, const HostTensor& dy, size_t input, int64_t index) {
   const std::unique_ptr<Backend> oracle = reference::make_backend();
   float& value = op_case.inputs[input].values<float>()[index];
-  const float above = value + step;
-  const float below = value - step;
+  const float above = value + perturbation;
+  const float below = value - perturbation;
   const auto weighted_sum_at = [&](float moved) {
     value = moved;
     const HostTensor y = outputs_of(*oracle, op_case).front();

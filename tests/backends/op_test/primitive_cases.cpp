@@ -163,7 +163,7 @@ void add_largest_program(Table& table) {
 // `compile` fuses these, forward and backward.
 void add_expression_cases(Table& table) {
   RandomTensors& random = table.random;
-  const Expression gated([](Tensors x) { return x[0] * sigmoid(x[0]) * x[1]; });
+  const Expression gated([](Tensors x) { return x[0] * ops::sigmoid(x[0]) * x[1]; });
   table.add(gated, "SwiGLU", {random.uniform({2, 5, 3, 7}), random.uniform({2, 5, 3, 7})}, {scalar_tolerance, 2});
   const Expression norm([](Tensors x) { return x[0] * rsqrt(mean(x[0] * x[0], {-1}, true) + 1e-5) * x[1]; });
   table.add(norm, "RMS norm", {random.uniform({3, 2, 19}), random.uniform({19})}, {reduction_tolerance, 2});

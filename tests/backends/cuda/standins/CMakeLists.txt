@@ -26,6 +26,7 @@ function(standin_folder name)
     libraries/cuda_driver.cpp libraries/cuda_graphs.cpp libraries/cuda_memory.cpp libraries/cuda_streams.cpp
     libraries/cudnn/attention.cpp libraries/cudnn/convolution.cpp libraries/cudnn/norms.cpp libraries/cudnn/plan.cpp
     libraries/nccl_collectives.cpp libraries/nccl_communicator.cpp libraries/nccl_groups.cpp libraries/peers.cpp)
+  compile_in_units(standins_${name} BY_FOLDER)
   target_include_directories(standins_${name} PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(standins_${name} SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${Nccl_INCLUDE_DIR})
   target_compile_definitions(standins_${name} PRIVATE OMPI_SKIP_MPICXX)
@@ -36,6 +37,7 @@ function(standin_folder name)
   set_target_properties(standins_${name} PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${name})
 
   add_library(standin_plugin_${name} SHARED ${LOCKSTEP_CUDA_SOURCES})
+  compile_in_units(standin_plugin_${name} BY_FOLDER)
   target_compile_options(standin_plugin_${name} PRIVATE -O1 ${ARGN})
   target_link_options(standin_plugin_${name} PRIVATE LINKER:--no-undefined)
   target_link_libraries(standin_plugin_${name} PUBLIC standins_${name} lockstep_ops lockstep_device lockstep_comm_world
@@ -47,15 +49,15 @@ function(standin_folder name)
   target_link_libraries(standin_lockstep_${name} PRIVATE lockstep_cli)
   target_link_options(standin_lockstep_${name} PRIVATE ${ARGN})
   set_target_properties(standin_lockstep_${name} PROPERTIES OUTPUT_NAME lockstep RUNTIME_OUTPUT_DIRECTORY ${name})
-
-  lockstep_test(standins_${name}_ops SOURCES tests/ops_test.cpp LINKS standin_plugin_${name} lockstep_op_test)
 endfunction()
 
 standin_folder(plain)
 standin_folder(asan -fsanitize=address -g1)
 
+# The plain build runs the same cases in tests/jobs/test_gpu_check.py.
+lockstep_test(standins_asan_ops COST 30 SOURCES tests/ops_test.cpp LINKS standin_plugin_asan lockstep_op_test)
 # Under AddressSanitizer, these would take too long.
-target_sources(test_standins_plain_ops PRIVATE tests/large_ops_test.cpp)
+lockstep_test(standins_plain_ops SOURCES tests/large_ops_test.cpp LINKS standin_plugin_plain lockstep_op_test)
 
 add_test(NAME "standins: our own kernels serve where the libraries have only bare products"
          COMMAND ${CMAKE_COMMAND} -E env STANDIN_PLAIN_ONLY=1 $<TARGET_FILE:test_standins_asan_ops> [fallbacks])
