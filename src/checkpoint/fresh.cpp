@@ -12,8 +12,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array run_entries{checkpoints_name,      config_name,     ledger_name,    init_from_copy_name,
-                                 model_files_copy_name, "metrics.jsonl", "incidents",    "tensorboard",
+constexpr std::array run_entries{checkpoints_name,      config_name,     recovery_state_name, init_from_copy_name,
+                                 model_files_copy_name, "metrics.jsonl", "incidents",         "tensorboard",
                                  "report.html",         "trace.json",    "details.jsonl"};
 
 fs::path staging_folder(const fs::path& run) { return run / "previous" / "partial-run"; }
@@ -21,7 +21,7 @@ fs::path staging_folder(const fs::path& run) { return run / "previous" / "partia
 }  // namespace
 
 bool holds_a_run(const fs::path& run) {
-  return is_present(run / ledger_name) || is_half_moved(run) || !saved_steps(run / checkpoints_name).empty();
+  return is_present(run / recovery_state_name) || is_half_moved(run) || !saved_steps(run / checkpoints_name).empty();
 }
 
 std::optional<fs::path> file_in_the_way(const fs::path& folder) {

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 inline constexpr const char* config_name = "config.json";
-inline constexpr const char* ledger_name = "ledger.json";
+inline constexpr const char* recovery_state_name = "ledger.json";
 inline constexpr const char* init_from_copy_name = "init_from.copy.safetensors";
 inline constexpr const char* model_files_copy_name = "init_from.copy.json";
 

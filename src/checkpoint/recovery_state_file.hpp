@@ -9,13 +9,13 @@
 namespace lockstep {
 
 /// What ledger.json holds.
-struct LedgerFile {
-  RecoveryState ledger;
+struct RecoveryStateFile {
+  RecoveryState recovery;
   /// Set from when a rollback is decided until the checkpoints past this step have all been moved.
   std::optional<int64_t> rolling_back_to;
 };
 
-LedgerFile read_ledger(const std::filesystem::path& file);
-void write_ledger(const std::filesystem::path& file, const LedgerFile& content);
+RecoveryStateFile read_recovery_state(const std::filesystem::path& file);
+void write_recovery_state(const std::filesystem::path& file, const RecoveryStateFile& content);
 
 }  // namespace lockstep

@@ -61,9 +61,9 @@ RunFolder::RunFolder(RunFolderOptions options, Listener& notices)
   if (held_->open_if_used()) held_->lock(notices);
   refuse_foreign_folder(path());
   options_.fresh = options_.fresh || is_half_moved(path());
-  if (options_.fresh || !is_present(path() / ledger_name)) return;
-  LedgerFile content = read_ledger(path() / ledger_name);
-  ledger_ = std::move(content.ledger);
+  if (options_.fresh || !is_present(path() / recovery_state_name)) return;
+  RecoveryStateFile content = read_recovery_state(path() / recovery_state_name);
+  recovery_ = std::move(content.recovery);
   rolling_back_to_ = content.rolling_back_to;
 }
 
@@ -101,7 +101,7 @@ void RunFolder::check_resume(const RunIdentity& saved, const RunIdentity& now) c
 std::optional<fs::path> RunFolder::initial_weights() const {
   fs::path copy = path() / init_from_copy_name;
   if (!options_.init_from || !is_present(copy)) return options_.init_from;
-  if (under_way_ || ledger_.rollbacks > 0) return copy;
+  if (under_way_ || recovery_.rollbacks > 0) return copy;
   // The original is gone if it was one of the checkpoints that `fresh` moved.
   const bool gone = !is_present(*options_.init_from) && init_from_in(config_of(path())) == options_.init_from;
   return gone ? copy : options_.init_from;
@@ -109,7 +109,7 @@ std::optional<fs::path> RunFolder::initial_weights() const {
 
 void RunFolder::check_start(const std::string& config) const {
   // A run that went back to step 0 has no checkpoint to compare with, yet its cut rate must not pass to another run.
-  if (ledger_.rollbacks > 0)
+  if (recovery_.rollbacks > 0)
     check_resume({.config = options_.with_todays_defaults(config_of(path()))}, {.config = config});
   fs::path nearest = fs::absolute(path());
   while (!is_present(nearest)) nearest = nearest.parent_path();
@@ -145,24 +145,24 @@ void RunFolder::begin(const std::string& config) {
   under_way_ = true;
 }
 
-void RunFolder::record(RecoveryState ledger) {
+void RunFolder::record(RecoveryState recovery) {
   held_->within([&](const fs::path& run) {
-    write_ledger(run / ledger_name, {.ledger = ledger, .rolling_back_to = rolling_back_to_});
+    write_recovery_state(run / recovery_state_name, {.recovery = recovery, .rolling_back_to = rolling_back_to_});
   });
-  ledger_ = std::move(ledger);
+  recovery_ = std::move(recovery);
 }
 
-void RunFolder::roll_back(int64_t step, RecoveryState ledger) {
+void RunFolder::roll_back(int64_t step, RecoveryState recovery) {
   // This one write decides it. After a kill, the next job ignores the later checkpoints, and moves the rest of them.
   rolling_back_to_ = step;
-  record(std::move(ledger));
+  record(std::move(recovery));
   finish_rollback();
 }
 
 void RunFolder::finish_rollback() {
   if (rolling_back_to_) checkpoints_.abandon_after(*rolling_back_to_);
   rolling_back_to_.reset();
-  record(ledger_);
+  record(recovery_);
 }
 
 void RunFolder::set_damaged_aside(const fs::path& run) {

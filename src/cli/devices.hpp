@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lockstep/setup/commands.hpp"
+#include "lockstep/setup/environment.hpp"
 
 namespace lockstep {
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "lockstep/comm/join.hpp"
-#include "lockstep/setup/commands.hpp"
+#include "lockstep/setup/environment.hpp"
 
 namespace lockstep {
 

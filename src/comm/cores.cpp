@@ -27,21 +27,21 @@ void warn_of_narrow_binding(const World& world) {
 
 }  // namespace
 
-double core_share(const std::vector<Member>& members, int rank, double quota) {
+double core_fraction(const std::vector<Member>& members, int rank, double quota) {
   const Member& me = members[rank];
-  double share = 0;
+  double fraction = 0;
   for (const int core : me.cores) {
     const auto users = std::ranges::count_if(members, [&](const Member& member) {
       return member.host_index == me.host_index && std::ranges::binary_search(member.cores, core);
     });
-    share += 1.0 / static_cast<double>(users);
+    fraction += 1.0 / static_cast<double>(users);
   }
   const auto neighbours = std::ranges::count(members, me.host_index, &Member::host_index);
-  return std::min(share, quota / static_cast<double>(neighbours));
+  return std::min(fraction, quota / static_cast<double>(neighbours));
 }
 
 int cores_of_rank(const World& world) {
-  const int cores = whole_cores(core_share(world.members(), world.rank(), cpu_quota()));
+  const int cores = whole_cores(core_fraction(world.members(), world.rank(), cpu_quota()));
   return std::min(cores, requested_threads().value_or(cores));
 }
 

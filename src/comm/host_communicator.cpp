@@ -54,7 +54,7 @@ class HostCommunicator final : public Communicator, public ReductionClock {
       : world_(world), bf16_(options.bf16_gradients && world.has_several_hosts()) {
     // With one rank on each host, there is nobody to share with.
     const int hosts = world.host_count();
-    if (hosts < world.size()) shared_scoreboard_ = share(Scoreboard::bytes_for(world.host_size()));
+    if (hosts < world.size()) shared_scoreboard_ = allocate_shared(Scoreboard::bytes_for(world.host_size()));
     if (!shared_scoreboard_) return;
 
     Team team{.index = world.host_rank(),
@@ -70,7 +70,7 @@ class HostCommunicator final : public Communicator, public ReductionClock {
   }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override {
-    std::optional<Allocation> allocation = through_memory_ ? share(bytes) : std::nullopt;
+    std::optional<Allocation> allocation = through_memory_ ? allocate_shared(bytes) : std::nullopt;
     const auto entry =
         allocations_.insert(allocations_.end(), allocation ? std::move(*allocation) : keep_private(bytes));
     return std::make_unique<AllocatedBuffer>(entry->mine, [this, entry] {
@@ -151,7 +151,7 @@ class HostCommunicator final : public Communicator, public ReductionClock {
   }
 
   // Collective: `bytes` for each rank, mapped by all on its host. If that fails on any host, no rank gets them.
-  std::optional<Allocation> share(size_t bytes) {
+  std::optional<Allocation> allocate_shared(size_t bytes) {
     Allocation allocation{.bytes = bytes};
     try {
       std::optional<SharedMemory> mine;

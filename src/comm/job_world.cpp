@@ -63,7 +63,7 @@ void JobWorld::start_mpi(const LauncherEnvironment& launched) {
   if (everyone_->size() == 1) refuse_foreign_launcher(launched);
   rank_ = everyone_->rank();
   members_ = members_from(all_gather(introduce_self(), roll_call));
-  spin_s_ = core_share(members_, rank_, cpu_quota()) > 0.999 ? brief_spin_s : 0;
+  spin_s_ = core_fraction(members_, rank_, cpu_quota()) > 0.999 ? brief_spin_s : 0;
   everyone_->set_spin(spin_s_);
   if (has_several_hosts()) {
     daemon_guard_ = on_abort([](const Error& error) {

@@ -35,7 +35,7 @@ int World::host_size() const {
   return static_cast<int>(std::ranges::count(members(), members()[rank()].host_index, &Member::host_index));
 }
 
-std::string World::share(std::string_view text, std::string_view purpose) {
+std::string World::broadcast_text(std::string_view text, std::string_view purpose) {
   return std::move(all_gather(is_leader() ? text : std::string_view(), purpose).front());
 }
 

@@ -34,8 +34,8 @@ DataOptions read_data_options(const Section& data) {
   if (const auto eval = data.optional_section("eval"))
     options.eval = read_source(*eval, choose_format(*eval), options.left_open).open;
   if (data.has("holdout")) {
-    options.holdout =
-        data.number("holdout", {.help = "the share of data.train to evaluate on", .fallback = 0, .min = 0, .below = 1});
+    options.holdout = data.number(
+        "holdout", {.help = "the fraction of data.train to evaluate on", .fallback = 0, .min = 0, .below = 1});
   }
   if (options.eval && options.holdout > 0) data.reject("holdout", "cannot be used with \"data.eval\". Remove one.");
   if (const auto normalize = data.optional_section("normalize")) options.normalize = read_normalization(*normalize);

@@ -13,8 +13,8 @@ void warn(const Environment& environment, std::string text) {
   if (environment.world.is_leader()) environment.terminal.publish(Notice{.text = std::move(text), .warning = true});
 }
 
-RunSetup reopen_task(World& world, const SavedRun& saved) try {
-  return open_task(world, saved.options);
+RunSetup reopen_setup(World& world, const SavedRun& saved) try {
+  return open_setup(world, saved.options);
 } catch (const SharedError& error) {
   if (error.code() != ExitCode::bad_input) throw;
   throw SharedError(error.code(),
@@ -53,27 +53,27 @@ EvalEvent evaluate_on(const Environment& environment, const SavedRun& saved, con
 
 EvalEvent evaluate_run(const Environment& environment, const RunChoice& choice) {
   SavedRun saved = open_run(environment, choice);
-  const RunSetup task = reopen_task(environment.world, saved);
-  saved.model = task.model;  // An override may have given the samples another size.
+  const RunSetup setup = reopen_setup(environment.world, saved);
+  saved.model = setup.model;  // An override may have given the samples another size.
 
-  if (!task.eval_outliers.sample_ids.empty() && task.options.guards.spike == GuardPolicy::recover)
-    warn(environment, task.data.notices.back().text);
-  if (!task.data.eval && (task.options.data.eval || task.options.data.holdout > 0)) {
+  if (!setup.eval_outliers.sample_ids.empty() && setup.options.guards.spike == GuardPolicy::recover)
+    warn(environment, setup.data.notices.back().text);
+  if (!setup.data.eval && (setup.options.data.eval || setup.options.data.holdout > 0)) {
     throw SharedError(
         ExitCode::bad_input,
         "the run's evaluation data has no targets: every label is ignored.\n  Score another file with --data.");
   }
-  const std::string key = task.data.eval ? "data.eval" : "data.train";
-  if (!task.data.eval) warn(environment, "the run has no data.eval or data.holdout, so this scores its training data");
-  if (choice.overrides.empty() && saved.identity.fingerprints[key] != task.identity.fingerprints.at(key)) {
+  const std::string key = setup.data.eval ? "data.eval" : "data.train";
+  if (!setup.data.eval) warn(environment, "the run has no data.eval or data.holdout, so this scores its training data");
+  if (choice.overrides.empty() && saved.identity.fingerprints[key] != setup.identity.fingerprints.at(key)) {
     warn(environment, key + " has changed since the checkpoint was saved");
-  } else if (choice.overrides.empty() && !task.data.parts.empty()) {
+  } else if (choice.overrides.empty() && !setup.data.parts.empty()) {
     on_leader(environment.world, "checking the data", [&] {
-      const std::string changed = ContentHashes(task.data.parts, saved.content_hashes).compare().changed;
+      const std::string changed = ContentHashes(setup.data.parts, saved.content_hashes).compare().changed;
       if (!changed.empty()) warn(environment, changed + " has changed since the checkpoint was saved");
     });
   }
-  return evaluate_on(environment, saved, task.data.eval ? *task.data.eval : task.data.train.for_evaluation());
+  return evaluate_on(environment, saved, setup.data.eval ? *setup.data.eval : setup.data.train.for_evaluation());
 }
 
 }  // namespace lockstep

@@ -5,14 +5,14 @@
 #include <utility>
 
 #include "guard/health.hpp"
-#include "guard/moments.hpp"
+#include "guard/optimizer_state.hpp"
 #include "guard/replicas.hpp"
 #include "guard/response.hpp"
 #include "guard/skips.hpp"
 #include "guard/spike.hpp"
 #include "guard/stall/stall.hpp"
 #include "guard/state.hpp"
-#include "guard/verdict.hpp"
+#include "guard/verdict/verdict.hpp"
 #include "lockstep/core/error.hpp"
 
 namespace lockstep {
@@ -64,18 +64,18 @@ void note_peak(State& state, const StepReport& report) {
   if (report.loss > state.peak.loss) state.peak = {.step = report.step, .loss = report.loss};
 }
 
-void record_update(Run& run, const StepReport& report, double rate_share) {
+void record_update(Run& run, const StepReport& report, double rate_fraction) {
   State& state = run.state;
   state.smooth_loss = ++state.updates == 1 ? report.loss : std::lerp(state.smooth_loss, report.loss, 0.1);
   state.curve.add(report.step, report.loss);
-  record_step(run, report, rate_share);
+  record_step(run, report, rate_fraction);
 }
 
-GuardEvents judge_good_step(Run& run, const StepReport& report, double rate_share) {
+GuardEvents judge_good_step(Run& run, const StepReport& report, double rate_fraction) {
   State& state = run.state;
   state.skips.model_faults = state.skips.input_faults = 0;
   join_window(run, report);
-  record_update(run, report, rate_share);
+  record_update(run, report, rate_fraction);
   if (proves_health(run, report)) {
     state.healthy_step = report.step - 1;
     state.peak = {};
@@ -83,7 +83,7 @@ GuardEvents judge_good_step(Run& run, const StepReport& report, double rate_shar
   return judge_updates(run);
 }
 
-GuardEvents judge_report(Run& run, const StepReport& report, double rate_share, const Diagnosis& diagnosis) {
+GuardEvents judge_report(Run& run, const StepReport& report, double rate_fraction, const Diagnosis& diagnosis) {
   if (report.outcome == StepOutcome::no_targets) return {};
   if (!is_finite(report) && report.outcome != StepOutcome::over_limit) {
     if (run.state.poisoned && report.outcome == StepOutcome::applied) return {};
@@ -97,9 +97,9 @@ GuardEvents judge_report(Run& run, const StepReport& report, double rate_share, 
   }
   if (is_finite(report)) note_peak(run.state, report);
 
-  if (!is_spike(run, report)) return judge_good_step(run, report, rate_share);
+  if (!is_spike(run, report)) return judge_good_step(run, report, rate_fraction);
 
-  if (report.outcome == StepOutcome::applied) record_update(run, report, rate_share);
+  if (report.outcome == StepOutcome::applied) record_update(run, report, rate_fraction);
   return answer_bad_step(run, run.options.spike, spike_finding(run, report, usual, diagnosis));
 }
 
@@ -108,7 +108,7 @@ GuardEvents judge_report(Run& run, const StepReport& report, double rate_share, 
 struct Guards::Judge : Run {
   std::optional<GuardKind> stopped_by;
 
-  // Rollbacks are left to the caller's ledger, since they rewind this state.
+  // Rollbacks are left to the caller's recovery state, since they rewind this state.
   GuardEvents noted(GuardEvents events) {
     constexpr size_t most_listed = 10;
     for (const GuardEvent& event : events) {
@@ -182,11 +182,11 @@ std::optional<double> Guards::clip_for(const StepReport& again) const {
   return is_finite(again) && excess > 1 ? std::optional(clipped_norm(*judge_, again, excess)) : std::nullopt;
 }
 
-GuardEvents Guards::judge(const StepReport& report, double rate_share, const Diagnosis& diagnosis) {
+GuardEvents Guards::judge(const StepReport& report, double rate_fraction, const Diagnosis& diagnosis) {
   Run& run = *judge_;
   expect(report.step == run.state.step + 1, "the guards judge every step, in order");
   run.state.step = report.step;
-  GuardEvents events = judge_report(run, report, rate_share, diagnosis);
+  GuardEvents events = judge_report(run, report, rate_fraction, diagnosis);
   if (report.weights_nonfinite && !std::exchange(run.state.poisoned, true) && is_finite(report)) {
     events = answer_bad_weights(run, diagnosis);
   }
@@ -224,7 +224,7 @@ GuardEvents Guards::judge(const ReplicaHashes& hashes) const {
 }
 
 GuardEvents Guards::judge_bad_moment(const std::string& tensor) {
-  return judge_->noted(answer_bad_moment(*judge_, tensor));
+  return judge_->noted(answer_bad_optimizer_state(*judge_, tensor));
 }
 
 void Guards::note(const EvalEvent& evaluation) {

@@ -12,15 +12,15 @@ bool is_young(const Run& run) { return run.state.step <= 10 * run.options.stall_
 
 bool proved_by_loss(const Run& run, double loss) {
   if (run.thriving(loss)) return true;
-  return run.well_below_chance(loss) && (!is_young(run) || last_dead_share(run.state) < worrying_share);
+  return run.well_below_chance(loss) && (!is_young(run) || last_dead_fraction(run.state) < worrying_fraction);
 }
 
 // Dead units flicker, so one good probe among bad ones proves nothing.
 bool proved_by_probe(const Run& run, bool has_gradients) {
   const std::vector<ProbeSummary>& probes = run.state.stall.probes;
   if (probes.empty() || probes.back().step != run.state.step - 1) return false;
-  const double too_many = is_young(run) ? worrying_share : collapsed_share;
-  const auto sound = [&](const ProbeSummary& probe) { return probe.dead_share() < too_many; };
+  const double too_many = is_young(run) ? worrying_fraction : collapsed_fraction;
+  const auto sound = [&](const ProbeSummary& probe) { return probe.dead_fraction() < too_many; };
   return std::ranges::all_of(probes, sound) && (has_gradients || !probes.back().constant_output);
 }
 
@@ -30,7 +30,7 @@ bool seems_healthy(const Run& run) {
   const State& state = run.state;
   if (state.poisoned || state.skips.model_faults > 0 || run.blown_up(state.smooth_loss)) return false;
   if (run.does_without_dead_layers(window_loss(state.stall).later)) return true;
-  return run.well_below_chance(state.smooth_loss) || last_dead_share(state) < collapsed_share;
+  return run.well_below_chance(state.smooth_loss) || last_dead_fraction(state) < collapsed_fraction;
 }
 
 bool proves_health(const Run& run, const StepReport& report) {

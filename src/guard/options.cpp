@@ -27,10 +27,11 @@ GuardOptions read_guard_options(const Section& section) {
                                                .max = 1'000'000'000}),
       .max_skips = section.integer(
           "max_skips", {.help = "how many skips in a row end the skipping", .fallback = defaults.max_skips, .min = 1}),
-      .max_skip_share = section.number("max_skip_share", {.help = "the share of the last 200 steps that may be skipped",
-                                                          .fallback = defaults.max_skip_share,
-                                                          .min = 0,
-                                                          .max = 1}),
+      .max_skip_share =
+          section.number("max_skip_share", {.help = "the fraction of the last 200 steps that may be skipped",
+                                            .fallback = defaults.max_skip_share,
+                                            .min = 0,
+                                            .max = 1}),
       .max_rollbacks = section.integer(
           "max_rollbacks",
           {.help = "how often a run may be rolled back", .fallback = defaults.max_rollbacks, .min = 0})};

@@ -58,7 +58,7 @@ struct LayerHealth {
   int64_t dead = 0;
   int64_t units = 0;
 
-  double dead_share() const { return static_cast<double>(dead) / static_cast<double>(units); }
+  double dead_fraction() const { return static_cast<double>(dead) / static_cast<double>(units); }
 };
 
 struct ProbeSummary {
@@ -67,8 +67,8 @@ struct ProbeSummary {
   bool constant_output = false;
 
   /// That of the worst layer.
-  double dead_share() const {
-    return layers.empty() ? 0 : std::ranges::max_element(layers, {}, &LayerHealth::dead_share)->dead_share();
+  double dead_fraction() const {
+    return layers.empty() ? 0 : std::ranges::max_element(layers, {}, &LayerHealth::dead_fraction)->dead_fraction();
   }
 };
 
@@ -131,8 +131,8 @@ struct State {
 std::string to_text(const State& state);
 State state_from(std::string_view text);
 
-/// A loss with this share of the way from guessing to perfection still to go is as good as guessing.
-inline constexpr double chance_share = 0.97;
+/// A loss with this fraction of the way from guessing to perfection still to go is as good as guessing.
+inline constexpr double chance_fraction = 0.97;
 
 /// All that a decision may read.
 struct Run {
@@ -143,10 +143,10 @@ struct Run {
 
   /// The loss that a model must beat to have learnt anything. If the targets are all alike, it is the first loss.
   double chance_loss() const { return facts.guess_loss > 0 ? facts.guess_loss : state.spike.opening.loss; }
-  /// The loss with `share` of the way from guessing to perfection still to go.
-  double loss_with_left(double share) const { return std::lerp(facts.least_loss, chance_loss(), share); }
+  /// The loss with `fraction` of the way from guessing to perfection still to go.
+  double loss_with_left(double fraction) const { return std::lerp(facts.least_loss, chance_loss(), fraction); }
   bool at_chance(const Moments& loss) const {
-    return loss.mean() >= loss_with_left(chance_share) && !well_below_chance(loss.lowest_mean());
+    return loss.mean() >= loss_with_left(chance_fraction) && !well_below_chance(loss.lowest_mean());
   }
   /// No collapsed model has such a loss.
   bool well_below_chance(double loss) const { return loss < loss_with_left(0.5); }

@@ -21,7 +21,7 @@ Starter tried_starter(World& world, const DataOutline& outline, const StarterReq
     options = read_run_options(Config::parse(starter.config, request.out));
   });
   try {
-    open_task(world, options);
+    open_setup(world, options);
   } catch (const SharedError&) {
     if (options.data.holdout == 0) throw;
     // Some data cannot be split, as when it is all copies of a few samples.

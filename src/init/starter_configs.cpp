@@ -22,9 +22,10 @@ struct Setting {
   fs::path folder;
   bool holds_out = true;
 
-  std::string holdout(double share) const {
-    return holds_out ? fmt::format(",\n    \"holdout\": {}  // This share is evaluated on, and not trained on.", share)
-                     : "";
+  std::string holdout(double fraction) const {
+    return holds_out
+               ? fmt::format(",\n    \"holdout\": {}  // This fraction is evaluated on, and not trained on.", fraction)
+               : "";
   }
 
   /// The keys that say where a file of text is, and how to decode it.
@@ -84,10 +85,10 @@ std::string loss_line(std::span<const int64_t> class_counts) {
 Starter starter_for(const TableOutline& table, const Setting& setting) {
   const int64_t classes = std::ssize(table.class_counts);
   const int64_t batch = table.rows < 5000 ? 32 : 256;
-  const std::string task = classes > 0 ? fmt::format("one of {} classes", classes) : "a number";
+  const std::string setup = classes > 0 ? fmt::format("one of {} classes", classes) : "a number";
   return {
       .finding = fmt::format("a table of {}. The label is the column {}: {}", count_of(table.rows, "row"),
-                             quote(table.label), task),
+                             quote(table.label), setup),
       .config = fmt::format(
           R"({{
   "data": {{

@@ -89,7 +89,7 @@ Invocation mpirun_command(const LaunchOptions& options, const MpirunSetting& set
   if (!environment.contains("OMP_WAIT_POLICY")) environment.emplace("GOMP_SPINCOUNT", "10000");
   environment[monitor_variable] = setting.monitor_address;
 
-  // Ranks are not bound: each takes its share of the cores as threads, and the kernel places them around other jobs.
+  // Ranks are not bound: each takes its part of the cores as threads, and the kernel places them around other jobs.
   arguments = {mpirun,
                "--allow-run-as-root",
                "--oversubscribe",

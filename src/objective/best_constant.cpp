@@ -38,10 +38,10 @@ BestConstant::BestConstant(const Dataset& train, std::function<double(double)> c
 double BestConstant::loss_on(const Dataset& data) const { return mean_cost(read(data, {})); }
 
 BestConstant::Columns BestConstant::read(const Dataset& data, std::span<const int64_t> left_out) const {
-  const double share = most_values / static_cast<double>(visited_samples(data) * std::ssize(elements_));
+  const double fraction = most_values / static_cast<double>(visited_samples(data) * std::ssize(elements_));
   Columns columns(elements_.size());
   for_each_target(data, [&](int64_t id, std::span<const float> target) {
-    if (spread(id) >= share || std::ranges::count(left_out, id) > 0) return;
+    if (spread(id) >= fraction || std::ranges::count(left_out, id) > 0) return;
     for (size_t i = 0; i < columns.size(); ++i) {
       if (const float value = target[elements_[i]]; std::isfinite(value)) columns[i].push_back(value);
     }

@@ -20,8 +20,8 @@ float sigmoid(float logit);
 
 Metric accuracy_of(const ops::LossSums& sums);
 
-/// The cross-entropy of always answering with the shares `guess`, where the classes have the shares `truth`. A class
-/// that training never had is taken to have occurred half a time among its `class_counts`.
+/// The cross-entropy of always answering with the fractions `guess`, where the classes have the fractions `truth`. A
+/// class that training never had is taken to have occurred half a time among its `class_counts`.
 double loss_of_guessing(std::span<const double> truth, std::span<const double> guess,
                         std::span<const int64_t> class_counts);
 

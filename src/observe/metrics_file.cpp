@@ -90,7 +90,7 @@ Json to_json(const Details& details) {
   for (const LayerDetails& layer : details.layers) {
     Json& entry = line["layers"].emplace_back(Json{{"name", layer.name}});
     put_if_known(entry, "grad_norm", layer.grad_norm);
-    put_if_known(entry, "dead_share", layer.dead_share);
+    put_if_known(entry, "dead_share", layer.dead_fraction);
   }
   for (const RankTimes& rank : details.ranks) {
     line["ranks"].push_back({{"data_ms", rank.data_ms}, {"compute_ms", rank.compute_ms}, {"wait_ms", rank.wait_ms}});

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 std::string MetricStyle::format(double value) const {
-  return is_share ? fmt::format("{:.4f}", value) : fmt::format("{:#.5g}", value);
+  return is_fraction ? fmt::format("{:.4f}", value) : fmt::format("{:#.5g}", value);
 }
 
 MetricStyle style_of(std::string_view name) {
@@ -23,7 +23,7 @@ MetricStyle style_of(std::string_view name) {
                                                 {"pr_auc", "PR-AUC"},
                                                 {"mrr", "MRR"}});
   for (const Share& share : shares) {
-    if (share.name == name) return {.label = share.label, .is_share = true};
+    if (share.name == name) return {.label = share.label, .is_fraction = true};
   }
   return {.label = name};
 }

@@ -12,7 +12,7 @@ namespace lockstep {
 /// How a metric is shown to people.
 struct MetricStyle {
   std::string_view label;
-  bool is_share = false;  ///< From 0 to 1.
+  bool is_fraction = false;  ///< From 0 to 1.
 
   /// "0.9123", "12.345"
   std::string format(double value) const;

@@ -69,7 +69,7 @@ std::string summary_of(const StepEvent& step) {
   add_scalar(summary, "train/grad_norm", step.grad_norm);
   add_scalar(summary, "train/samples_per_second", 1000 * static_cast<double>(step.samples) / step.step_ms);
   add_scalar(summary, "train/step_ms", step.step_ms);
-  // Under a heading of their own, since each is the mean over one rank's share alone.
+  // Under a heading of their own, since each is the mean over one rank's shard alone.
   for (size_t rank = 0; rank < step.rank_loss.size(); ++rank) {
     add_scalar(summary, fmt::format("rank_loss/rank_{}", rank), step.rank_loss[rank]);
   }

@@ -14,7 +14,7 @@ std::string as_line(const Json& object) {
 
 }  // namespace
 
-std::string to_json_line(const RunPlan& plan) {
+std::string to_json_line(const PlanReport& plan) {
   Json object{{"ranks", plan.ranks},
               {"device", plan.device},
               {"parameters", plan.parameters},

@@ -22,13 +22,13 @@ constexpr int64_t most_listed_samples = 1 << 24;
 constexpr size_t running_bytes = 1 << 20;
 constexpr size_t mpi_bytes = 8 << 20;
 
-std::vector<LayerSummary> summarise_layers(const RunSetup& task) {
+std::vector<LayerSummary> summarise_layers(const RunSetup& setup) {
   std::vector<LayerSummary> layers;
   std::map<std::string, size_t> places;
-  for (const LayerInfo& layer : task.model.layers()) {
+  for (const LayerInfo& layer : setup.model.layers()) {
     if (places.emplace(layer.name, layers.size()).second) layers.push_back({.name = layer.name, .type = layer.type});
   }
-  for (const Parameter& parameter : task.model.parameters()) {
+  for (const Parameter& parameter : setup.model.parameters()) {
     if (!parameter.learnable) continue;
     LayerSummary& layer = layers[places.at(parameter.layer)];
     layer.frozen = parameter.role == Role::frozen && (layer.frozen || layer.parameters == 0);
@@ -36,7 +36,7 @@ std::vector<LayerSummary> summarise_layers(const RunSetup& task) {
   }
 
   constexpr int64_t batch = 2;  // The least that a batch norm trains on.
-  const Graph training = task.model.build(batch, Pass::train).graph;
+  const Graph training = setup.model.build(batch, Pass::train).graph;
   for (const Node& node : training.nodes()) {
     if (!places.contains(node.origin.layer)) continue;
     LayerSummary& layer = layers[places.at(node.origin.layer)];
@@ -44,14 +44,14 @@ std::vector<LayerSummary> summarise_layers(const RunSetup& task) {
   }
 
   // From another graph, since in training a layer's last op may give a statistic.
-  const Graph predicting = task.model.build(1, Pass::predict).graph;
+  const Graph predicting = setup.model.build(1, Pass::predict).graph;
   for (const Node& node : predicting.nodes()) {
     const Shape shape = predicting.shape(node.outputs.front());
     if (places.contains(node.origin.layer) && !shape.empty()) {
       layers[places.at(node.origin.layer)].output_shape.assign(shape.begin() + 1, shape.end());
     }
   }
-  const Shape* before = &task.model.input().shape;
+  const Shape* before = &setup.model.input().shape;
   for (LayerSummary& layer : layers) {
     if (layer.output_shape.empty()) layer.output_shape = *before;  // It has no op there, as dropout has none.
     before = &layer.output_shape;
@@ -59,12 +59,12 @@ std::vector<LayerSummary> summarise_layers(const RunSetup& task) {
   return layers;
 }
 
-std::vector<GroupSummary> summarise_groups(const RunSetup& task) {
-  const OptimizerOptions& optimizer = task.options.optimizer;
+std::vector<GroupSummary> summarise_groups(const RunSetup& setup) {
+  const OptimizerOptions& optimizer = setup.options.optimizer;
   std::vector<GroupSummary> groups;
   for (const ParameterGroup& group : optimizer.groups) {
     groups.push_back({.key = group.key, .type = group.type, .lr = group.lr});
-    for (const Parameter& parameter : task.model.parameters()) {
+    for (const Parameter& parameter : setup.model.parameters()) {
       if (parameter.role == Role::trained && &optimizer.group_of(parameter) == &group)
         groups.back().tensors.push_back(parameter.name);
     }
@@ -72,22 +72,22 @@ std::vector<GroupSummary> summarise_groups(const RunSetup& task) {
   return groups;
 }
 
-std::vector<std::vector<int64_t>> ids_by_rank(const RunSetup& task, int64_t step, int ranks) {
-  const Workload workload = task.workload();
+std::vector<std::vector<int64_t>> ids_by_rank(const RunSetup& setup, int64_t step, int ranks) {
+  const Workload workload = setup.workload();
   std::vector<std::vector<int64_t>> ids(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    const Shard share = shard_of(task.sampler.batch_size(step), workload.sharding(rank, ranks));
+    const Shard share = shard_of(setup.sampler.batch_size(step), workload.sharding(rank, ranks));
     for (int64_t position = share.first; position < share.first + share.count; ++position) {
-      ids[rank].push_back(task.data.train.sample_id(task.sampler.index_at(step, position)));
+      ids[rank].push_back(setup.data.train.sample_id(setup.sampler.index_at(step, position)));
     }
   }
   return ids;
 }
 
-int64_t steps_to_list(const RunSetup& task, const PlanRequest& request, int ranks) {
-  const int64_t width = std::max<int64_t>(task.sampler.batch_size(1), ranks);
+int64_t steps_to_list(const RunSetup& setup, const PlanRequest& request, int ranks) {
+  const int64_t width = std::max<int64_t>(setup.sampler.batch_size(1), ranks);
   const int64_t most = std::max<int64_t>(most_listed_samples / width, 1);
-  return std::min({request.steps.value_or(std::clamp<int64_t>(4096 / width, 3, 100)), most, task.total_steps()});
+  return std::min({request.steps.value_or(std::clamp<int64_t>(4096 / width, 3, 100)), most, setup.total_steps()});
 }
 
 Curve sample_schedule(const Schedule& schedule) {
@@ -140,7 +140,7 @@ void check(const PlanRequest& request) {
   if (request.step_ms && request.gflops) refuse("--step-ms and --gflops both give a rank's speed\n  Keep one.");
 }
 
-ScalingModel scaling_model_of(const RunPlan& plan, const RunSetup& task, const PlanRequest& request) {
+ScalingModel scaling_model_of(const PlanReport& plan, const RunSetup& setup, const PlanRequest& request) {
   const double gflops = request.step_ms ? 0 : request.gflops.value_or(plan.on_host ? 100 : 20'000);
   ScalingModel model{
       .one_rank_ms = request.step_ms ? *request.step_ms : std::max(plan.flops_per_step, 1.0) / (gflops * 1e6),
@@ -151,16 +151,17 @@ ScalingModel scaling_model_of(const RunPlan& plan, const RunSetup& task, const P
       // A CPU rank computes on all of its cores, and has none to spare for sending.
       .overlaps = !plan.on_host};
   for (const BucketSummary& bucket : plan.forecast.buckets) {
-    model.bucket_bytes.push_back(static_cast<double>(bucket.bytes) / (task.options.distributed.bf16_gradients ? 2 : 1));
+    model.bucket_bytes.push_back(static_cast<double>(bucket.bytes) /
+                                 (setup.options.distributed.bf16_gradients ? 2 : 1));
   }
   return model;
 }
 
-std::vector<ScalingEstimate> estimate_scaling(const RunPlan& plan, const RunSetup& task) {
+std::vector<ScalingEstimate> estimate_scaling(const PlanReport& plan, const RunSetup& setup) {
   std::vector<ScalingEstimate> estimates;
   for (int doubled = 1; doubled < 2 * plan.ranks; doubled *= 2) {
     const int ranks = std::min(doubled, plan.ranks);
-    const auto most = static_cast<double>(shard_of(plan.global_batch, task.workload().sharding(0, ranks)).count);
+    const auto most = static_cast<double>(shard_of(plan.global_batch, setup.workload().sharding(0, ranks)).count);
     estimates.push_back(estimate_step(plan.scaling_model, ranks, most / static_cast<double>(plan.global_batch)));
   }
   return estimates;
@@ -177,53 +178,53 @@ RunOptions as_planned(RunOptions options, int host_ranks) {
 
 }  // namespace
 
-bool RunPlan::fits_alone() const {
+bool PlanReport::fits_alone() const {
   const int sharers = forecast.host_ranks;
   return forecast.fits || (on_host && sharers > 1 && forecast.total() <= forecast.budget * sharers);
 }
 
-RunPlan plan_run(const Environment& environment, const RunOptions& options, const PlanRequest& request) {
+PlanReport plan_run(const Environment& environment, const RunOptions& options, const PlanRequest& request) {
   World& world = environment.world;
   world.together("reading the config", [&] { check(request); });
   const auto ranks = static_cast<int>(request.ranks.value_or(world.size()));
   const auto host_ranks = static_cast<int>(
       std::min<int64_t>(request.ranks_per_host.value_or(request.ranks.value_or(world.host_size())), ranks));
   const bool beside_a_job = is_in_use(environment, options);
-  const RunSetup task = open_training_task(environment, options, request.fresh || beside_a_job);
-  if (world.is_leader()) tell_of(task, environment.terminal);
-  check_batch_norms(world, task, ranks, environment.terminal);
+  const RunSetup setup = open_training_setup(environment, options, request.fresh || beside_a_job);
+  if (world.is_leader()) tell_of(setup, environment.terminal);
+  check_batch_norms(world, setup, ranks, environment.terminal);
   const Device device = environment.open_device(as_planned(options, host_ranks));
 
-  RunPlan plan{.ranks = ranks,
-               .device = device.backend->description(),
-               .inputs = {task.model.sample().inputs().begin(), task.model.sample().inputs().end()},
-               .layers = summarise_layers(task),
-               .parameters = task.model.parameter_count(),
-               .train_samples = task.data.train.size(),
-               .eval_samples = task.data.eval ? task.data.eval->size() : 0,
-               .global_batch = task.sampler.batch_size(1),
-               .last_batch = task.sampler.batch_size(task.sampler.steps_per_epoch()),
-               .batch_split = describe_batch(task, ranks),
-               .steps_per_epoch = task.sampler.steps_per_epoch(),
-               .total_steps = task.total_steps(),
-               .schedule = sample_schedule(task.schedule),
-               .groups = summarise_groups(task),
-               .on_host = device.backend->is_host()};
+  PlanReport plan{.ranks = ranks,
+                  .device = device.backend->description(),
+                  .inputs = {setup.model.sample().inputs().begin(), setup.model.sample().inputs().end()},
+                  .layers = summarise_layers(setup),
+                  .parameters = setup.model.parameter_count(),
+                  .train_samples = setup.data.train.size(),
+                  .eval_samples = setup.data.eval ? setup.data.eval->size() : 0,
+                  .global_batch = setup.sampler.batch_size(1),
+                  .last_batch = setup.sampler.batch_size(setup.sampler.steps_per_epoch()),
+                  .batch_split = describe_batch(setup, ranks),
+                  .steps_per_epoch = setup.sampler.steps_per_epoch(),
+                  .total_steps = setup.total_steps(),
+                  .schedule = sample_schedule(setup.schedule),
+                  .groups = summarise_groups(setup),
+                  .on_host = device.backend->is_host()};
   for (const LayerSummary& layer : plan.layers) {
     plan.flops_per_step += (layer.forward_flops + layer.backward_flops) * static_cast<double>(plan.global_batch);
   }
   world.together("compiling the model", [&] {
-    const int64_t listed = steps_to_list(task, request, ranks);
-    plan.forecast = forecast(task.model, task.workload(), ranks, host_ranks, *device.backend);
+    const int64_t listed = steps_to_list(setup, request, ranks);
+    plan.forecast = forecast(setup.model, setup.workload(), ranks, host_ranks, *device.backend);
     if (plan.on_host) add_program_and_data(plan.forecast, ranks > 1 && world.size() == 1);
     if (plan.global_batch > most_listed_samples) return;
-    for (int64_t step = 1; step <= listed; ++step) plan.sample_ids.push_back(ids_by_rank(task, step, ranks));
+    for (int64_t step = 1; step <= listed; ++step) plan.sample_ids.push_back(ids_by_rank(setup, step, ranks));
   });
   // After the memory is measured, since this loads weights that a run would let go of.
-  if (plan.fits_alone() && beside_a_job) check_start_elsewhere(environment, task);
-  if (plan.fits_alone() && !beside_a_job) check_start(environment, task, request.fresh);
-  plan.scaling_model = scaling_model_of(plan, task, request);
-  plan.scaling = estimate_scaling(plan, task);
+  if (plan.fits_alone() && beside_a_job) check_start_elsewhere(environment, setup);
+  if (plan.fits_alone() && !beside_a_job) check_start(environment, setup, request.fresh);
+  plan.scaling_model = scaling_model_of(plan, setup, request);
+  plan.scaling = estimate_scaling(plan, setup);
   return plan;
 }
 

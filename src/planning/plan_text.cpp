@@ -13,7 +13,7 @@ namespace {
 
 std::string unless_zero(double flops) { return flops > 0 ? abbreviate(flops) : ""; }
 
-std::string layers_of(const RunPlan& plan) {
+std::string layers_of(const PlanReport& plan) {
   std::vector<TextRow> rows{{"layer", "type", "output", "parameters", "FLOPs"}};
   for (const Field& input : plan.inputs) rows.push_back({input.name, "", to_string(input.type.shape)});
   double forward = 0;
@@ -36,7 +36,7 @@ std::string some_of(const std::vector<int64_t>& ids) {
   return ids.size() > most ? text + "…" : text;
 }
 
-std::string samples_of(const RunPlan& plan) {
+std::string samples_of(const PlanReport& plan) {
   constexpr size_t most_steps = 3;
   constexpr size_t most_ranks = 4;
   std::vector<TextRow> rows{{"step", "rank", "samples", "ids"}};
@@ -59,13 +59,13 @@ std::string samples_of(const RunPlan& plan) {
       text_table("rrrl", std::move(rows)));
 }
 
-std::string schedule_of(const RunPlan& plan) {
+std::string schedule_of(const PlanReport& plan) {
   const auto [lowest, highest] = std::ranges::minmax(plan.schedule, {}, &Point::y);
   if (lowest.y == highest.y) return fmt::format("Learning rate: {:.6g} throughout\n", highest.y);
   return "Learning rate, by step\n" + draw({.curve = plan.schedule, .height = 5});
 }
 
-std::string groups_of(const RunPlan& plan) {
+std::string groups_of(const PlanReport& plan) {
   constexpr size_t width = 100;
   if (plan.groups.size() < 2) return "";
   std::string text = "\nOptimizer groups, whose rates all follow the schedule\n";
@@ -82,7 +82,7 @@ std::string groups_of(const RunPlan& plan) {
   return text;
 }
 
-std::string buckets_of(const RunPlan& plan) {
+std::string buckets_of(const PlanReport& plan) {
   std::vector<TextRow> rows{{"bucket", "size", "tensors", ""}};
   for (const BucketSummary& bucket : plan.forecast.buckets) {
     rows.push_back({std::to_string(rows.size() - 1), format_bytes(bucket.bytes), std::to_string(bucket.tensors),
@@ -91,7 +91,7 @@ std::string buckets_of(const RunPlan& plan) {
   return "Gradient buckets, in the order of their all-reduces\n" + text_table("rrrl", std::move(rows));
 }
 
-std::string memory_of(const RunPlan& plan) {
+std::string memory_of(const PlanReport& plan) {
   const Forecast& forecast = plan.forecast;
   std::vector<TextRow> rows;
   for (const auto& [name, bytes] : forecast.memory) {
@@ -110,7 +110,7 @@ std::string memory_of(const RunPlan& plan) {
                      printable(plan.device), text_table("lrl", std::move(rows)));
 }
 
-std::string scaling_of(const RunPlan& plan) {
+std::string scaling_of(const PlanReport& plan) {
   if (plan.ranks == 1) return "";
   const auto ms = [](double time) { return fmt::format("{:.{}f}", time, time < 1 ? 3 : 1); };
   std::vector<TextRow> rows{{"ranks", "compute", "all-reduce", "step", "speed-up", "efficiency"}};
@@ -133,7 +133,7 @@ std::string scaling_of(const RunPlan& plan) {
 
 }  // namespace
 
-std::string to_text(const RunPlan& plan) {
+std::string to_text(const PlanReport& plan) {
   return fmt::format("{}{}\n{}\n{}\n{}\n{}{}", layers_of(plan), describe_slow_paths(plan.forecast.slow_paths),
                      samples_of(plan), schedule_of(plan) + groups_of(plan), buckets_of(plan), memory_of(plan),
                      scaling_of(plan));

@@ -8,10 +8,10 @@
 #include "lockstep/observe/text_plot.hpp"
 #include "lockstep/runtime/executor.hpp"
 #include "lockstep/setup/batch_norms.hpp"
-#include "lockstep/setup/diagnosis.hpp"
 #include "lockstep/setup/initial_weights.hpp"
 #include "lockstep/setup/preprocessing.hpp"
 #include "lockstep/setup/warnings.hpp"
+#include "lockstep/train/diagnosis.hpp"
 #include "planning/suggestion.hpp"
 
 namespace lockstep {
@@ -26,11 +26,11 @@ constexpr int64_t most_steps = 100'000;
 constexpr int most_skips_in_a_row = 5;
 
 // All ranks see the same losses, so all end at the same step.
-Curve sweep(const Environment& environment, const RunSetup& task, Runtime& runtime, int64_t steps) {
+Curve sweep(const Environment& environment, const RunSetup& setup, Runtime& runtime, int64_t steps) {
   World& world = environment.world;
   Executor executor(runtime);
   executor.set_optimizer_state({});
-  Loader loader(task.data.train, task.sampler, runtime.sharding());
+  Loader loader(setup.data.train, setup.sampler, runtime.sharding());
   std::optional<ProgressBar> bar;
   if (world.is_leader() && environment.screen && environment.screen->is_live()) {
     bar.emplace(*environment.screen, [&] { return world.activity(); }).publish(StartEvent{.total_steps = steps});
@@ -44,7 +44,7 @@ Curve sweep(const Environment& environment, const RunSetup& task, Runtime& runti
     const double along = static_cast<double>(step - 1) / static_cast<double>(steps - 1);
     const double rate = lowest_rate * std::pow(highest_rate / lowest_rate, along);
     const StepReport report = run_step(executor, loader.fetch(step), {.learning_rate = rate});
-    if (bar) bar->count_step(report, task.sampler.epoch_of(step));
+    if (bar) bar->count_step(report, setup.sampler.epoch_of(step));
     if (report.outcome == StepOutcome::no_targets) continue;
     const bool counts = report.outcome == StepOutcome::applied && std::isfinite(report.loss);
     skips = counts ? 0 : skips + 1;
@@ -54,7 +54,7 @@ Curve sweep(const Environment& environment, const RunSetup& task, Runtime& runti
     throw SharedError(
         ExitCode::bad_input,
         fmt::format("{}: only {} of {} steps had a label that is not ignored\n  Raise train.global_batch, or --steps.",
-                    task.options.origin, losses.size(), steps));
+                    setup.options.origin, losses.size(), steps));
   }
   return losses;
 }
@@ -90,20 +90,20 @@ RangeTest find_rate(const Environment& environment, const RunOptions& options, s
   }
   RunOptions shuffled = with_preprocessing(environment, options, /*fresh=*/true);
   shuffled.data.shuffle = true;  // In a sorted file, the order would move the loss more than the rate does.
-  const RunSetup task = open_task(world, shuffled);
-  if (world.is_leader()) tell_of(task, environment.terminal);
-  check_batch_norms(world, task, world.size(), environment.terminal);
-  Workload workload = task.workload();
+  const RunSetup setup = open_setup(world, shuffled);
+  if (world.is_leader()) tell_of(setup, environment.terminal);
+  check_batch_norms(world, setup, world.size(), environment.terminal);
+  Workload workload = setup.workload();
   workload.eval_samples = workload.probe_samples = 0;
   Device device = environment.open_device(options);
-  Runtime runtime(world, device, task.model, workload);
+  Runtime runtime(world, device, setup.model, workload);
   {
     const std::vector<HostTensor> weights =
-        make_initial_weights(world, task, options.model.init_from, &environment.terminal);
+        make_initial_weights(world, setup, options.model.init_from, &environment.terminal);
     world.together("restoring the model", [&] { runtime.set_weights(weights); });
   }
 
-  Curve losses = sweep(environment, task, runtime, steps.value_or(default_steps));
+  Curve losses = sweep(environment, setup, runtime, steps.value_or(default_steps));
   if (losses.size() < least_losses) {
     throw SharedError(
         ExitCode::bad_input,

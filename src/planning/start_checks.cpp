@@ -15,25 +15,25 @@ namespace lockstep {
 namespace {
 
 // Large files and folders are not read through when they are opened, so a bad id or image shows only here.
-void read_first_batches(const RunSetup& task) {
+void read_first_batches(const RunSetup& setup) {
   constexpr int64_t most_samples = 1024;
-  const Dataset& data = task.data.train;
+  const Dataset& data = setup.data.train;
   if (data.source().info().skips_corrupt) return;
   SampleArrays sample(data.spec(), 1);
   for (int64_t step = 1; step <= Guards::calibration_steps; ++step) {
-    for (int64_t position = 0; position < std::min(task.sampler.batch_size(step), most_samples); ++position) {
-      data.read(data.sample_id(task.sampler.index_at(step, position)), std::nullopt, sample.sample(0));
+    for (int64_t position = 0; position < std::min(setup.sampler.batch_size(step), most_samples); ++position) {
+      data.read(data.sample_id(setup.sampler.index_at(step, position)), std::nullopt, sample.sample(0));
     }
   }
 }
 
-void check_finished(const RunSetup& task, const Checkpoint& saved, const Storage& storage) {
-  Guards guards(task.options.guards, run_facts(task));
+void check_finished(const RunSetup& setup, const Checkpoint& saved, const Storage& storage) {
+  Guards guards(setup.options.guards, run_facts(setup));
   guards.restore(saved.state);
-  const std::optional<int64_t> patience = task.options.train.patience;
-  const bool is_at_end = saved.step >= task.total_steps();
+  const std::optional<int64_t> patience = setup.options.train.patience;
+  const bool is_at_end = saved.step >= setup.total_steps();
   if (!is_at_end && (!patience || guards.evaluations_without_gain() < *patience)) return;
-  FinishedRun{.options = task.options, .step = saved.step, .stopped_early = !is_at_end}.refuse_untried(
+  FinishedRun{.options = setup.options, .step = saved.step, .stopped_early = !is_at_end}.refuse_untried(
       storage.changes());
 }
 
@@ -56,29 +56,29 @@ bool is_in_use(const Environment& environment, const RunOptions& options) {
       environment.terminal.publish(Notice{.text = in_use, .warning = true});
     }
   });
-  return !environment.world.share(in_use, purpose).empty();
+  return !environment.world.broadcast_text(in_use, purpose).empty();
 }
 
-void check_start_elsewhere(const Environment& environment, const RunSetup& task) {
-  if (const auto& original = task.options.model.init_from) {
+void check_start_elsewhere(const Environment& environment, const RunSetup& setup) {
+  if (const auto& original = setup.options.model.init_from) {
     std::error_code absent;
     const auto copy =
-        std::filesystem::exists(*original, absent) ? std::nullopt : copy_of_initial_weights(task.options.run_dir);
-    make_initial_weights(environment.world, task, copy.value_or(*original), &environment.terminal);
+        std::filesystem::exists(*original, absent) ? std::nullopt : copy_of_initial_weights(setup.options.run_dir);
+    make_initial_weights(environment.world, setup, copy.value_or(*original), &environment.terminal);
   }
-  environment.world.together("reading the first batches", [&] { read_first_batches(task); });
+  environment.world.together("reading the first batches", [&] { read_first_batches(setup); });
 }
 
-void check_start(const Environment& environment, const RunSetup& task, bool fresh) {
+void check_start(const Environment& environment, const RunSetup& setup, bool fresh) {
   World& world = environment.world;
-  RunLogger journal(world, environment.terminal, std::nullopt);
-  Storage storage(world, journal, task, fresh);
+  RunLogger logger(world, environment.terminal, std::nullopt);
+  Storage storage(world, logger, setup, fresh);
   if (const std::optional<Checkpoint> saved = storage.find_resume_point()) {
-    on_leader(world, "checking the finished run", [&] { check_finished(task, *saved, storage); });
+    on_leader(world, "checking the finished run", [&] { check_finished(setup, *saved, storage); });
     return;
   }
-  if (task.options.model.init_from) storage.initial_weights();
-  world.together("reading the first batches", [&] { read_first_batches(task); });
+  if (setup.options.model.init_from) storage.initial_weights();
+  world.together("reading the first batches", [&] { read_first_batches(setup); });
 }
 
 }  // namespace lockstep

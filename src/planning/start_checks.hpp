@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lockstep/setup/commands.hpp"
+#include "lockstep/setup/environment.hpp"
 #include "lockstep/setup/run_setup.hpp"
 
 namespace lockstep {
@@ -9,9 +9,9 @@ namespace lockstep {
 bool is_in_use(const Environment& environment, const RunOptions& options);
 
 /// Collective: the checks of `check_start` that need no run folder.
-void check_start_elsewhere(const Environment& environment, const RunSetup& task);
+void check_start_elsewhere(const Environment& environment, const RunSetup& setup);
 
 /// Collective: does what `train` does with the run folder, the first weights and the first batches, and writes nothing.
-void check_start(const Environment& environment, const RunSetup& task, bool fresh);
+void check_start(const Environment& environment, const RunSetup& setup, bool fresh);
 
 }  // namespace lockstep

@@ -11,7 +11,7 @@ namespace {
 
 constexpr double blown_up_ratio = 2;
 // The valley's floor is where the loss has made this much of its fall.
-constexpr double share_of_fall = 0.9;
+constexpr double fraction_of_fall = 0.9;
 // A rate that is borne for a few steps on the way up is too much for a whole run.
 constexpr double margin = 3;
 // Data that is soon learnt by heart has a floor so wide that its middle says little.
@@ -48,7 +48,7 @@ RateSuggestion suggest_rate(const Curve& losses) {
   const double noise = noise_of(opening(losses));
   const double fall = start - std::ranges::min(smoothed, {}, &Point::y).y;
   if (fall > std::max(std::min(2 * noise, 0.5 * start), 0.02 * std::abs(start))) {
-    const auto on_floor = [&](const Point& point) { return start - point.y >= share_of_fall * fall; };
+    const auto on_floor = [&](const Point& point) { return start - point.y >= fraction_of_fall * fall; };
     // The floor's middle moves far less from seed to seed than its lowest point does.
     const double first = std::ranges::find_if(smoothed, on_floor)->x;
     const double last = std::find_if(smoothed.rbegin(), smoothed.rend(), on_floor)->x;

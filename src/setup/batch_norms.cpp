@@ -20,9 +20,9 @@ std::optional<std::string> norm_of_one_value_a_sample(const Model& model) {
 }
 
 /// The ranks' shards of a full batch. In reproducible mode, the passes are those of a lone rank.
-std::vector<int64_t> shards_of(const RunSetup& task, int ranks) {
-  const int64_t batch = task.sampler.batch_size(1);
-  if (task.options.train.reproducible) return {batch};
+std::vector<int64_t> shards_of(const RunSetup& setup, int ranks) {
+  const int64_t batch = setup.sampler.batch_size(1);
+  if (setup.options.train.reproducible) return {batch};
   std::vector<int64_t> shards(ranks);
   for (int rank = 0; rank < ranks; ++rank) shards[rank] = shard_of(batch, {.rank = rank, .ranks = ranks}).count;
   return shards;
@@ -41,28 +41,28 @@ int64_t better_micro_batch(const std::vector<int64_t>& shards, int64_t micro_bat
   return micro_batch;
 }
 
-void check(const RunSetup& task, int ranks, Listener& notices) {
-  const std::vector<int64_t> shards = shards_of(task, ranks);
-  const int64_t micro_batch = task.options.train.micro_batch.value_or(std::ranges::max(shards));
+void check(const RunSetup& setup, int ranks, Listener& notices) {
+  const std::vector<int64_t> shards = shards_of(setup, ranks);
+  const int64_t micro_batch = setup.options.train.micro_batch.value_or(std::ranges::max(shards));
   if (!has_pass_of_one(shards, micro_batch)) return;
-  const std::optional<std::string> layer = norm_of_one_value_a_sample(task.model);
+  const std::optional<std::string> layer = norm_of_one_value_a_sample(setup.model);
   if (!layer) return;
 
   const bool has_shard_of_one = std::ranges::count(shards, 1) > 0;
   const std::string problem = fmt::format(
-      "{}: layer {} (batch_norm) needs more than 1 value per channel to train, but a pass has a share of 1 sample: "
+      "{}: layer {} (batch_norm) needs more than 1 value per channel to train, but a pass has a shard of 1 sample: "
       "{}\n  {}, or use layer_norm.",
-      task.options.origin, *layer, describe_batch(task, ranks),
+      setup.options.origin, *layer, describe_batch(setup, ranks),
       has_shard_of_one ? "Give each rank at least 2 samples of train.global_batch"
                        : fmt::format("Set train.micro_batch to {}", better_micro_batch(shards, micro_batch)));
-  if (has_shard_of_one || micro_batch == 1 || task.data.train.encoding().edition > 1) refuse("{}", problem);
+  if (has_shard_of_one || micro_batch == 1 || setup.data.train.encoding().edition > 1) refuse("{}", problem);
   notices.publish(Notice{.text = problem, .warning = true});
 }
 
 }  // namespace
 
-void check_batch_norms(World& world, const RunSetup& task, int ranks, Listener& notices) {
-  on_leader(world, "checking the batch norms", [&] { check(task, ranks, notices); });
+void check_batch_norms(World& world, const RunSetup& setup, int ranks, Listener& notices) {
+  on_leader(world, "checking the batch norms", [&] { check(setup, ranks, notices); });
 }
 
 }  // namespace lockstep

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view hand_out = "the hand-out of rank 0's state";
 
-Json share_json(World& world, const Json& mine) { return Json::parse(world.share(mine.dump(), hand_out)); }
+Json broadcast_json(World& world, const Json& mine) { return Json::parse(world.broadcast_text(mine.dump(), hand_out)); }
 
 }  // namespace
 
@@ -19,10 +19,10 @@ void on_leader(World& world, std::string_view purpose, const std::function<void(
   });
 }
 
-void share(World& world, std::vector<HostTensor>& tensors) {
+void broadcast(World& world, std::vector<HostTensor>& tensors) {
   Json index = Json::array();
   for (const HostTensor& tensor : tensors) index.push_back({tensor.name, tensor.type.shape, tensor.type.dtype});
-  index = share_json(world, index);
+  index = broadcast_json(world, index);
   // For a large model this is slow, or fails, and the watchdog must take neither for a hang.
   world.together("making room for rank 0's state", [&] {
     if (world.is_leader()) return;
@@ -34,33 +34,34 @@ void share(World& world, std::vector<HostTensor>& tensors) {
   for (HostTensor& tensor : tensors) world.broadcast(tensor.bytes, hand_out);
 }
 
-void share(World& world, std::optional<Checkpoint>& checkpoint) {
-  const Json step = share_json(world, checkpoint ? Json(checkpoint->step) : Json());
+void broadcast(World& world, std::optional<Checkpoint>& checkpoint) {
+  const Json step = broadcast_json(world, checkpoint ? Json(checkpoint->step) : Json());
   if (step.is_null()) return checkpoint.reset();
   if (!checkpoint) checkpoint.emplace();
   checkpoint->step = step;
-  checkpoint->identity.config = world.share(checkpoint->identity.config, hand_out);
-  checkpoint->state = world.share(checkpoint->state, hand_out);
-  checkpoint->data = world.share(checkpoint->data, hand_out);
+  checkpoint->identity.config = world.broadcast_text(checkpoint->identity.config, hand_out);
+  checkpoint->state = world.broadcast_text(checkpoint->state, hand_out);
+  checkpoint->data = world.broadcast_text(checkpoint->data, hand_out);
   std::vector<std::string> names;
   for (const auto& [name, content] : checkpoint->files) names.push_back(name);
-  for (const std::string& name : share_json(world, names).get<std::vector<std::string>>()) {
-    checkpoint->files[name] = world.share(checkpoint->files[name], hand_out);
+  for (const std::string& name : broadcast_json(world, names).get<std::vector<std::string>>()) {
+    checkpoint->files[name] = world.broadcast_text(checkpoint->files[name], hand_out);
   }
-  share(world, checkpoint->model);
-  share(world, checkpoint->optimizer);
-  share(world, checkpoint->average);
+  broadcast(world, checkpoint->model);
+  broadcast(world, checkpoint->optimizer);
+  broadcast(world, checkpoint->average);
 }
 
-void share(World& world, RecoveryState& ledger) {
-  const Json fields = share_json(world, Json::array({ledger.rollbacks, ledger.lr_scale, ledger.drills, ledger.actions,
-                                                     ledger.cut_from, ledger.cut_group_rates}));
-  fields[0].get_to(ledger.rollbacks);
-  fields[1].get_to(ledger.lr_scale);
-  fields[2].get_to(ledger.drills);
-  fields[3].get_to(ledger.actions);
-  fields[4].get_to(ledger.cut_from);
-  fields[5].get_to(ledger.cut_group_rates);
+void broadcast(World& world, RecoveryState& recovery) {
+  const Json fields =
+      broadcast_json(world, Json::array({recovery.rollbacks, recovery.lr_scale, recovery.drills, recovery.actions,
+                                         recovery.cut_from, recovery.cut_group_rates}));
+  fields[0].get_to(recovery.rollbacks);
+  fields[1].get_to(recovery.lr_scale);
+  fields[2].get_to(recovery.drills);
+  fields[3].get_to(recovery.actions);
+  fields[4].get_to(recovery.cut_from);
+  fields[5].get_to(recovery.cut_group_rates);
 }
 
 }  // namespace lockstep

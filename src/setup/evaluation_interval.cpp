@@ -21,26 +21,26 @@ bool is_quick(const Model& model, int64_t samples) {
 
 }  // namespace
 
-bool keeps_old_interval(const RunSetup& task) {
-  return !task.options.train.eval_every && task.data.train.encoding().edition == 1;
+bool keeps_old_interval(const RunSetup& setup) {
+  return !setup.options.train.eval_every && setup.data.train.encoding().edition == 1;
 }
 
-int64_t evaluation_interval(const RunSetup& task) {
-  if (task.options.train.eval_every) return *task.options.train.eval_every;
-  if (keeps_old_interval(task)) return round_intervals.back();
-  if (!task.data.eval) return 0;
-  const int64_t samples = task.data.eval->size();
-  int64_t least = divide_up(task.total_steps(), most_evaluations);
+int64_t evaluation_interval(const RunSetup& setup) {
+  if (setup.options.train.eval_every) return *setup.options.train.eval_every;
+  if (keeps_old_interval(setup)) return round_intervals.back();
+  if (!setup.data.eval) return 0;
+  const int64_t samples = setup.data.eval->size();
+  int64_t least = divide_up(setup.total_steps(), most_evaluations);
   // A sample costs a third as much to evaluate as to train on, so this adds a sixth to the run's time at most.
-  if (!is_quick(task.model, samples)) least = std::max(least, 2 * divide_up(samples, task.sampler.batch_size(1)));
+  if (!is_quick(setup.model, samples)) least = std::max(least, 2 * divide_up(samples, setup.sampler.batch_size(1)));
   return *std::ranges::lower_bound(round_intervals, std::min(least, round_intervals.back()));
 }
 
 // A few of a short run's evaluations are soon over, and would end it on any plateau.
-int64_t least_patient_steps(const RunSetup& task) {
-  const TrainOptions& train = task.options.train;
-  if (!train.patience || train.eval_every || evaluation_interval(task) == round_intervals.back()) return 0;
-  return std::min(*train.patience, task.total_steps()) * round_intervals.back();
+int64_t least_patient_steps(const RunSetup& setup) {
+  const TrainOptions& train = setup.options.train;
+  if (!train.patience || train.eval_every || evaluation_interval(setup) == round_intervals.back()) return 0;
+  return std::min(*train.patience, setup.total_steps()) * round_intervals.back();
 }
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "lockstep/core/text.hpp"
-#include "lockstep/setup/diagnosis.hpp"
+#include "lockstep/setup/as_in_file.hpp"
 
 namespace lockstep {
 namespace {
@@ -43,14 +43,14 @@ Notice warn_of_left_out(const Diagnosis& outliers, const Dataset& scored) {
 
 }  // namespace
 
-void set_evaluation_outliers_aside(RunSetup& task) {
-  std::optional<Dataset>& data = task.data.eval;
+void set_evaluation_outliers_aside(RunSetup& setup) {
+  std::optional<Dataset>& data = setup.data.eval;
   if (!data) return;
-  task.eval_outliers = as_in_file(find_outliers(*data, task.data.train.targets()), *data, task);
-  const Diagnosis& outliers = task.eval_outliers;
-  if (outliers.sample_ids.empty() || task.options.guards.spike != GuardPolicy::recover) return;
+  setup.eval_outliers = as_in_file(find_outliers(*data, setup.data.train.targets()), *data, setup);
+  const Diagnosis& outliers = setup.eval_outliers;
+  if (outliers.sample_ids.empty() || setup.options.guards.spike != GuardPolicy::recover) return;
   data = data->without(outliers.sample_ids);
-  task.data.notices.push_back(warn_of_left_out(outliers, *data));
+  setup.data.notices.push_back(warn_of_left_out(outliers, *data));
 }
 
 }  // namespace lockstep

@@ -40,7 +40,7 @@ int64_t count_steps(const RunOptions& options, const Sampler& sampler) {
   return steps;
 }
 
-RunSetup make_task(const World& world, const RunOptions& options) {
+RunSetup make_setup(const World& world, const RunOptions& options) {
   DataSets data =
       open_data(data_options_on(world, options), options.seed, options.loss.targets, options.model.id_inputs);
   check_has_targets(data, options.train);
@@ -58,16 +58,16 @@ RunSetup make_task(const World& world, const RunOptions& options) {
                          .global_batch = options.train.global_batch,
                          .seed = options.seed,
                          .shuffle = options.data.shuffle});
-  RunSetup task{.options = options,
-                .data = std::move(data),
-                .model = std::move(model),
-                .sampler = sampler,
-                .schedule = {.options = options.schedule,
-                             .lr = options.optimizer.lr(),
-                             .total_steps = count_steps(options, sampler)},
-                .identity = std::move(identity)};
-  set_evaluation_outliers_aside(task);
-  return task;
+  RunSetup setup{.options = options,
+                 .data = std::move(data),
+                 .model = std::move(model),
+                 .sampler = sampler,
+                 .schedule = {.options = options.schedule,
+                              .lr = options.optimizer.lr(),
+                              .total_steps = count_steps(options, sampler)},
+                 .identity = std::move(identity)};
+  set_evaluation_outliers_aside(setup);
+  return setup;
 }
 
 }  // namespace
@@ -129,7 +129,7 @@ void follow_checkpoint(NamedFiles files, DataOptions& data) {
 RunOptions as_resumed(World& world, RunOptions options) {
   std::optional<Checkpoint> saved;
   on_leader(world, "loading the checkpoint", [&] { saved = preview_resume_point(options.run_dir); });
-  share(world, saved);
+  broadcast(world, saved);
   options.data.reading.resumes = saved.has_value();
   world.together("loading the checkpoint", [&] {
     if (saved) follow_checkpoint(std::move(saved->files), options.data);
@@ -137,12 +137,12 @@ RunOptions as_resumed(World& world, RunOptions options) {
   return options;
 }
 
-RunSetup open_task(World& world, const RunOptions& options) {
+RunSetup open_setup(World& world, const RunOptions& options) {
   require_same_config(world, options.resolved);
-  std::optional<RunSetup> task;
-  world.together("loading the data", [&] { task.emplace(make_task(world, options)); });
-  require_same_data(world, task->identity.fingerprints);
-  return std::move(*task);
+  std::optional<RunSetup> setup;
+  world.together("loading the data", [&] { setup.emplace(make_setup(world, options)); });
+  require_same_data(world, setup->identity.fingerprints);
+  return std::move(*setup);
 }
 
 }  // namespace lockstep

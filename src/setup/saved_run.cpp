@@ -14,7 +14,7 @@ SavedRun open_run(const Environment& environment, const RunChoice& choice) {
   on_leader(world, "loading the checkpoint", [&] {
     saved = open_checkpoint(choice.run, environment.terminal, choice.best ? Pick::best : Pick::newest);
   });
-  share(world, saved);
+  broadcast(world, saved);
 
   std::string content_hashes = saved->files.contains(content_file) ? saved->files.at(content_file) : "";
   RunOptions options;
@@ -26,7 +26,7 @@ SavedRun open_run(const Environment& environment, const RunChoice& choice) {
     if (options.model.init_from) options.data.reading.inheritance = own_inheritance(*options.data.begun_with);
   });
   // The oldest checkpoints leave the samples' types to their data.
-  if (saved->data == "null") saved->data = to_text(open_task(world, options).model.data());
+  if (saved->data == "null") saved->data = to_text(open_setup(world, options).model.data());
 
   std::optional<SavedRun> run;
   world.together("building the model", [&] {

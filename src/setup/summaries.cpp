@@ -33,9 +33,9 @@ bool misses_rare_class(const EvalEvent& evaluation) {
 
 }  // namespace
 
-std::string describe_batch(const RunSetup& task, int ranks) {
-  const Workload workload = task.workload();
-  const int64_t batch = task.sampler.batch_size(1);
+std::string describe_batch(const RunSetup& setup, int ranks) {
+  const Workload workload = setup.workload();
+  const int64_t batch = setup.sampler.batch_size(1);
   const int64_t most = shard_of(batch, workload.sharding(0, ranks)).count;
   const int64_t least = shard_of(batch, workload.sharding(ranks - 1, ranks)).count;
   std::string text = fmt::format("global batch {} = {} × {}", batch, count_of(ranks, "rank"),
@@ -45,10 +45,11 @@ std::string describe_batch(const RunSetup& task, int ranks) {
   return text;
 }
 
-Notice opening_summary(const RunSetup& task, const World& world, const std::vector<std::string>& devices,
+Notice opening_summary(const RunSetup& setup, const World& world, const std::vector<std::string>& devices,
                        bool shards_optimizer) {
-  std::string text = fmt::format("{}{}; an epoch is {}", describe_ranks(world, devices),
-                                 describe_batch(task, world.size()), count_of(task.sampler.steps_per_epoch(), "step"));
+  std::string text =
+      fmt::format("{}{}; an epoch is {}", describe_ranks(world, devices), describe_batch(setup, world.size()),
+                  count_of(setup.sampler.steps_per_epoch(), "step"));
   if (world.size() > 1) text += "\nThe ranks split each batch, and a loss is the mean over all of it.";
   if (shards_optimizer) text += "\nEach host's ranks shard the optimizer, as in ZeRO-1 (distributed.shard_optimizer).";
   return {.text = text};
@@ -96,18 +97,18 @@ Notice ClosingSummary::after(const EndEvent& end, const fs::path& run_dir, bool 
 std::string ClosingSummary::next_command(const EndEvent& end, const fs::path& run_dir) const {
   if (end.status == RunStatus::failed || end.status == RunStatus::preempted || rate_is_blameless_) return "";
   const std::string config = as_argument(run_dir / "config.json");
-  const ObjectiveTraits loss = task_.model.objective().traits();
+  const ObjectiveTraits loss = setup_.model.objective().traits();
   if (misses_rare_class_ && end.status == RunStatus::done && end.verdict != Verdict::diverged &&
       loss.takes_class_weights && !loss.has_class_weights) {
     // The config names the folder as it was, and another run may be there now.
-    const std::string moved = run_dir == task_.options.run_dir ? "" : " --run-dir " + as_argument(run_dir);
+    const std::string moved = run_dir == setup_.options.run_dir ? "" : " --run-dir " + as_argument(run_dir);
     return fmt::format("lockstep train {}{} --fresh --set loss.class_weights=balanced", config, moved);
   }
   if (end.verdict == Verdict::stalled || end.verdict == Verdict::diverged) return "lockstep find-lr " + config;
   // An earlier job may have saved a better one.
   const bool has_better = had_better_step() || (is_resumed_ && end.verdict == Verdict::overfitting);
   const std::string run = as_argument(run_dir) + (has_better ? " --best" : "");
-  switch (task_.options.data.format->model_use) {
+  switch (setup_.options.data.format->model_use) {
     case ModelUse::generate: return fmt::format("lockstep generate {} --prompt 'The '", run);
     case ModelUse::export_weights: return fmt::format("lockstep export {} exported", run);
     case ModelUse::predict: break;

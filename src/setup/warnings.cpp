@@ -30,19 +30,19 @@ const LayerInfo* layer_that_sees_its_target(const Model& model) {
 }
 
 // The loss is then low even if the model never finds the rare class.
-bool has_rare_class(const RunSetup& task) {
-  const std::vector<int64_t>& counts = task.data.train.targets().class_counts;
-  if (counts.empty() || !task.model.objective().traits().reports_classes) return false;
+bool has_rare_class(const RunSetup& setup) {
+  const std::vector<int64_t>& counts = setup.data.train.targets().class_counts;
+  if (counts.empty() || !setup.model.objective().traits().reports_classes) return false;
   const int64_t commonest = std::ranges::max(counts);
   return std::ranges::any_of(counts, [&](int64_t count) { return count > 0 && 20 * count < commonest; });
 }
 
 // The scores could then be perfect, though the model never finds that class.
-std::optional<std::string> class_that_is_not_evaluated(const RunSetup& task) {
-  if (!task.data.eval || !task.model.objective().traits().reports_classes) return std::nullopt;
-  const std::vector<int64_t>& trained = task.data.train.targets().class_counts;
-  const std::vector<int64_t>& evaluated = task.data.eval->targets().class_counts;
-  const std::vector<std::string>& names = task.data.train.encoding().class_names;
+std::optional<std::string> class_that_is_not_evaluated(const RunSetup& setup) {
+  if (!setup.data.eval || !setup.model.objective().traits().reports_classes) return std::nullopt;
+  const std::vector<int64_t>& trained = setup.data.train.targets().class_counts;
+  const std::vector<int64_t>& evaluated = setup.data.eval->targets().class_counts;
+  const std::vector<std::string>& names = setup.data.train.encoding().class_names;
   for (size_t label = 0; label < trained.size(); ++label) {
     if (trained[label] == 0 || (label < evaluated.size() && evaluated[label] > 0)) continue;
     return label < names.size() ? names[label] : std::to_string(label);
@@ -52,11 +52,11 @@ std::optional<std::string> class_that_is_not_evaluated(const RunSetup& task) {
 
 // Groups follow the schedule in proportion to optimizer.lr, which is easily left at its default if nothing trains at
 // it.
-std::optional<std::string> min_lr_of_unused_rate(const RunSetup& task) {
-  const OptimizerOptions& optimizer = task.options.optimizer;
-  const double min_lr = task.options.schedule.min_lr;
+std::optional<std::string> min_lr_of_unused_rate(const RunSetup& setup) {
+  const OptimizerOptions& optimizer = setup.options.optimizer;
+  const double min_lr = setup.options.schedule.min_lr;
   const ParameterGroup* fastest = nullptr;
-  for (const Parameter& parameter : task.model.parameters()) {
+  for (const Parameter& parameter : setup.model.parameters()) {
     if (parameter.role != Role::trained) continue;
     const ParameterGroup& group = optimizer.group_of(parameter);
     if (group.lr == optimizer.lr()) return std::nullopt;
@@ -69,61 +69,61 @@ std::optional<std::string> min_lr_of_unused_rate(const RunSetup& task) {
       optimizer.lr(), fastest->key, fastest->lr, min_lr * optimizer.lr_scale(*fastest), min_lr, fastest->lr);
 }
 
-std::vector<std::string> warnings_about(const RunSetup& task) {
+std::vector<std::string> warnings_about(const RunSetup& setup) {
   std::vector<std::string> warnings;
-  if (const std::optional<Shape> image = convolved_channels_last_image(task.model)) {
+  if (const std::optional<Shape> image = convolved_channels_last_image(setup.model)) {
     warnings.push_back(
         fmt::format("each sample is {}, which conv2d takes for {} channels\n"
                     "  If the channels are the last axis, save images.transpose(0, 3, 1, 2) instead.",
                     to_string(*image), image->front()));
   }
-  if (const LayerInfo* layer = layer_that_sees_its_target(task.model)) {
+  if (const LayerInfo* layer = layer_that_sees_its_target(setup.model)) {
     warnings.push_back(
         fmt::format("layer {} ({}) lets a token see the later ones\n"
                     "  If the labels are the next tokens, that gives them away. {}",
                     layer->name, layer->type, layer->causal_remedy.value_or("")));
   }
-  if (const auto& warning_about = task.options.loss.warning_about) {
-    if (const std::optional<std::string> warning = warning_about(task.data.train)) warnings.push_back(*warning);
+  if (const auto& warning_about = setup.options.loss.warning_about) {
+    if (const std::optional<std::string> warning = warning_about(setup.data.train)) warnings.push_back(*warning);
   }
-  if (!task.data.eval && has_rare_class(task)) {
+  if (!setup.data.eval && has_rare_class(setup)) {
     warnings.emplace_back(
         "a class is rare, and without evaluation data the verdict cannot say if it is never predicted\n"
         "  Set data.holdout. If it is missed, set loss.class_weights to \"balanced\".");
   }
-  if (const std::optional<std::string> name = class_that_is_not_evaluated(task)) {
+  if (const std::optional<std::string> name = class_that_is_not_evaluated(setup)) {
     warnings.push_back(
         fmt::format("the evaluation data has no sample of the class {}, so no score shows if it is found\n"
                     "  Raise data.holdout, or put some in data.eval.",
                     quote(*name)));
   }
-  if (task.options.schedule.warmup_steps > task.total_steps()) {
+  if (setup.options.schedule.warmup_steps > setup.total_steps()) {
     warnings.push_back(fmt::format("the run ends after {}, within its warm-up of {}, and never reaches optimizer.lr",
-                                   count_of(task.total_steps(), "step"), task.options.schedule.warmup_steps));
+                                   count_of(setup.total_steps(), "step"), setup.options.schedule.warmup_steps));
   }
-  if (const std::optional<std::string> warning = min_lr_of_unused_rate(task)) warnings.push_back(*warning);
-  const double initial_weights_share =
-      std::pow(task.options.optimizer.ema_decay.value_or(0), static_cast<double>(task.total_steps() - 1));
-  if (initial_weights_share > 0.1 && task.options.optimizer.ema_decay && !task.options.data.reading.resumes) {
+  if (const std::optional<std::string> warning = min_lr_of_unused_rate(setup)) warnings.push_back(*warning);
+  const double initial_weights_fraction =
+      std::pow(setup.options.optimizer.ema_decay.value_or(0), static_cast<double>(setup.total_steps() - 1));
+  if (initial_weights_fraction > 0.1 && setup.options.optimizer.ema_decay && !setup.options.data.reading.resumes) {
     warnings.push_back(
         fmt::format("after {}, the weights of step 1 are still {:.0f}% of the average that is evaluated and exported\n"
                     "  Lower optimizer.ema_decay, or train longer.",
-                    count_of(task.total_steps(), "step"), 100 * initial_weights_share));
+                    count_of(setup.total_steps(), "step"), 100 * initial_weights_fraction));
   }
-  if (least_patient_steps(task) >= task.total_steps()) {
+  if (least_patient_steps(setup) >= setup.total_steps()) {
     warnings.push_back(
         fmt::format("train.patience waits at least {} here, so it cannot end this run of {} early\n"
                     "  To count evaluations alone, set train.eval_every.",
-                    count_of(least_patient_steps(task), "step"), task.total_steps()));
+                    count_of(least_patient_steps(setup), "step"), setup.total_steps()));
   }
   return warnings;
 }
 
 }  // namespace
 
-void tell_of(const RunSetup& task, Listener& listener) {
-  for (const Notice& notice : task.data.notices) listener.publish(notice);
-  for (const std::string& warning : warnings_about(task)) listener.publish(Notice{.text = warning, .warning = true});
+void tell_of(const RunSetup& setup, Listener& listener) {
+  for (const Notice& notice : setup.data.notices) listener.publish(notice);
+  for (const std::string& warning : warnings_about(setup)) listener.publish(Notice{.text = warning, .warning = true});
 }
 
 }  // namespace lockstep

@@ -17,8 +17,9 @@ LayerDetails& entry_for(std::vector<LayerDetails>& layers, const std::string& na
 
 }  // namespace
 
-DetailsFeed::DetailsFeed(const RunSetup& task)
-    : task_(task), every_(round_up(divide_up(task.total_steps(), details_in_a_run), task.options.train.log_every)) {}
+DetailsFeed::DetailsFeed(const RunSetup& setup)
+    : setup_(setup),
+      every_(round_up(divide_up(setup.total_steps(), details_in_a_run), setup.options.train.log_every)) {}
 
 std::optional<Details> DetailsFeed::observe(const StepReport& report) {
   totals_.resize(report.ranks.size());
@@ -28,11 +29,11 @@ std::optional<Details> DetailsFeed::observe(const StepReport& report) {
     totals_[rank].wait_ms += report.ranks[rank].wait_ms;
   }
   ++steps_;
-  if (report.step != 1 && report.step != task_.total_steps() && !is_due(report.step, every_)) return std::nullopt;
+  if (report.step != 1 && report.step != setup_.total_steps() && !is_due(report.step, every_)) return std::nullopt;
 
   Details details{.step = report.step};
   auto norm = report.tensor_grad_norms.begin();
-  for (const Parameter& parameter : task_.model.parameters()) {
+  for (const Parameter& parameter : setup_.model.parameters()) {
     if (parameter.role != Role::trained || report.targets == 0) continue;
     std::optional<double>& layer_norm = entry_for(details.layers, parameter.layer).grad_norm;
     layer_norm = std::hypot(layer_norm.value_or(0), *norm++);
@@ -48,10 +49,10 @@ std::optional<Details> DetailsFeed::observe(const StepReport& report) {
 Details details_of(const Probe& probe, int64_t step) {
   Details details{.step = step};
   for (const Probe::Activation& activation : probe.activations) {
-    const double share =
-        static_cast<double>(activation.dead_units()) / static_cast<double>(activation.live_shares.size());
-    std::optional<double>& worst = entry_for(details.layers, activation.layer).dead_share;
-    worst = std::max(worst.value_or(0), share);
+    const double fraction =
+        static_cast<double>(activation.dead_units()) / static_cast<double>(activation.live_fractions.size());
+    std::optional<double>& worst = entry_for(details.layers, activation.layer).dead_fraction;
+    worst = std::max(worst.value_or(0), fraction);
   }
   return details;
 }

@@ -101,7 +101,7 @@ Profile start_profile(World& world) {
   return {};
 }
 
-void report_profile(World& world, const Profile& profile, const RunLogger& journal, Listener& terminal) {
+void report_profile(World& world, const Profile& profile, const RunLogger& logger, Listener& terminal) {
   constexpr std::string_view purpose = "writing the profile";
   constexpr std::string_view trace_name = "trace.json";
   if (profile.steps == 0) return;
@@ -111,13 +111,13 @@ void report_profile(World& world, const Profile& profile, const RunLogger& journ
     constexpr std::string_view opening = "{\"traceEvents\":[\n";
     std::string trace = std::string(opening) + events.front();
     for (const std::string& more : std::span(events).subspan(1)) trace += ",\n" + more;
-    journal.folder().within([&](const std::filesystem::path& run) {
+    logger.folder().within([&](const std::filesystem::path& run) {
       if (!may_replace(run / trace_name, [&](std::string_view head) { return head.starts_with(opening); })) {
         refuse("{} is not from --profile, so it is not replaced.\n  Rename it.", (run / trace_name).string());
       }
       write_file_atomically(run / trace_name, trace + "\n]}\n");
     });
-    const std::filesystem::path file = journal.folder().path() / trace_name;
+    const std::filesystem::path file = logger.folder().path() / trace_name;
     terminal.publish(
         Notice{.text = fmt::format("\nTo see every rank's first steps, open {} in Perfetto or chrome://tracing.",
                                    file.string())});

@@ -11,6 +11,6 @@ namespace lockstep {
 Profile start_profile(World& world);
 
 /// Collective: writes every rank's spans to trace.json in the run folder, and shows the leader's times.
-void report_profile(World& world, const Profile& profile, const RunLogger& journal, Listener& terminal);
+void report_profile(World& world, const Profile& profile, const RunLogger& logger, Listener& terminal);
 
 }  // namespace lockstep

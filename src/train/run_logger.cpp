@@ -16,14 +16,14 @@ RunLogger::RunLogger(World& world, Listener& terminal, const std::optional<Scree
   bar_guard_ = world.on_abort([this](const Error& /*error*/) { bar_->hide(); });
 }
 
-void RunLogger::open(const RunSetup& task, const HeldFolder& folder) {
+void RunLogger::open(const RunSetup& setup, const HeldFolder& folder) {
   folder_ = &folder;
-  run_dir_ = task.options.run_dir;
+  run_dir_ = setup.options.run_dir;
   // Each opens its file at once, which then moves with the folder.
   metrics_.emplace(folder.path() / MetricsFile::name);
   try_to_write([&] { other_logs_.push_back(std::make_unique<TensorBoardFile>(folder.path() / "tensorboard")); });
   try_to_write([&] { other_logs_.push_back(std::make_unique<DetailsFile>(folder.path() / DetailsFile::name)); });
-  closing_.emplace(task);
+  closing_.emplace(setup);
   // If this rank is killed, the launcher writes the report.
   if (screen_ && screen_->is_relayed()) {
     screen_->write(encode_line(RunFolderNote{.path = fs::absolute(folder.path()), .holder = folder.holder()}));
@@ -109,7 +109,7 @@ void RunLogger::count_step(const StepReport& report, int64_t epoch) {
 std::shared_ptr<void> RunLogger::pause_for(std::string_view reason) {
   if (!bar_) return nullptr;
   bar_->set_pause(reason);
-  return {this, [](RunLogger* journal) { journal->bar_->set_pause({}); }};
+  return {this, [](RunLogger* logger) { logger->bar_->set_pause({}); }};
 }
 
 void RunLogger::attempt(const std::function<void()>& write) {

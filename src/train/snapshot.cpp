@@ -12,8 +12,8 @@ constexpr const char* owed_key = "evaluation_owed";
 
 }  // namespace
 
-bool may_hold_best(const RunSetup& task) {
-  return !task.options.train.patience && task.model.parameter_count() <= most_parameters_held;
+bool may_hold_best(const RunSetup& setup) {
+  return !setup.options.train.patience && setup.model.parameter_count() <= most_parameters_held;
 }
 
 std::string with_evaluation_owed(const std::string& state) {

@@ -28,7 +28,7 @@ void add_missing_keys(Json& saved, const Json& complete) {
 }
 
 /// An option that is newer than the checkpoint must not count as a change while it is at its default.
-std::string with_todays_defaults(const std::string& saved, const RunSetup& task) {
+std::string with_todays_defaults(const std::string& saved, const RunSetup& setup) {
   const Config reread = Config::parse(saved, "the saved config");
   try {
     read_run_options(reread);
@@ -37,16 +37,16 @@ std::string with_todays_defaults(const std::string& saved, const RunSetup& task)
   Json config = Json::parse(saved);
   add_missing_keys(config, reread.resolved());
   // The old default, which "auto" still stands for in such a run.
-  if (Json& every = config["train"]["eval_every"]; keeps_old_interval(task) && every == evaluation_interval(task))
+  if (Json& every = config["train"]["eval_every"]; keeps_old_interval(setup) && every == evaluation_interval(setup))
     every = "auto";
   return config.dump();
 }
 
 }  // namespace
 
-Storage::Storage(World& world, RunLogger& journal, const RunSetup& task, bool fresh)
-    : world_(world), journal_(journal), task_(task) {
-  const RunOptions& options = task.options;
+Storage::Storage(World& world, RunLogger& logger, const RunSetup& setup, bool fresh)
+    : world_(world), logger_(logger), setup_(setup) {
+  const RunOptions& options = setup.options;
   on_leader(world_, "opening the run folder", [&] {
     folder_.emplace(
         RunFolderOptions{
@@ -54,9 +54,9 @@ Storage::Storage(World& world, RunLogger& journal, const RunSetup& task, bool fr
             .fresh = fresh,
             .init_from = options.model.init_from,
             .checkpoints = options.checkpoint,
-            .with_todays_defaults = [&task](const std::string& saved) { return with_todays_defaults(saved, task); }},
-        journal_);
-    folder_->checkpoints().set_target_rule(target_rule(task));
+            .with_todays_defaults = [&setup](const std::string& saved) { return with_todays_defaults(saved, setup); }},
+        logger_);
+    folder_->checkpoints().set_target_rule(target_rule(setup));
   });
 }
 
@@ -66,20 +66,20 @@ std::optional<Checkpoint> Storage::find_resume_point() {
     saved = folder_->newest_checkpoint();
     if (saved) {
       RunIdentity before = saved->identity;
-      before.config = with_todays_defaults(before.config, task_);
-      folder_->check_resume(before, task_.identity);
-      check_same_optimizers(before, task_.options.optimizer, task_.model.parameters());
-      changes_ = changes_between(before, task_.identity);
+      before.config = with_todays_defaults(before.config, setup_);
+      folder_->check_resume(before, setup_.identity);
+      check_same_optimizers(before, setup_.options.optimizer, setup_.model.parameters());
+      changes_ = changes_between(before, setup_.identity);
     } else {
-      folder_->check_start(task_.identity.config);
+      folder_->check_start(setup_.identity.config);
     }
-    first_ledger_ = ledger_of(*folder_);
+    first_recovery_state_ = recovery_state_of(*folder_);
   });
-  share(world_, saved);
-  share(world_, first_ledger_);
-  data_.check(world_, task_, saved);
+  broadcast(world_, saved);
+  broadcast(world_, first_recovery_state_);
+  data_.check(world_, setup_, saved);
   first_step_ = saved ? saved->step : 0;
-  ledger_ = at_rates(first_ledger_, task_.options.optimizer);
+  recovery_ = at_rates(first_recovery_state_, setup_.options.optimizer);
   reassure(first_step_);
   return saved;
 }
@@ -87,28 +87,29 @@ std::optional<Checkpoint> Storage::find_resume_point() {
 std::vector<HostTensor> Storage::initial_weights() {
   std::optional<std::filesystem::path> file;
   on_leader(world_, "finding the first weights", [&] { file = folder_->initial_weights(); });
-  return make_initial_weights(world_, task_, file, begun_ ? nullptr : &journal_);
+  return make_initial_weights(world_, setup_, file, begun_ ? nullptr : &logger_);
 }
 
 void Storage::begin() {
   on_leader(world_, "preparing the run folder", [&] {
-    folder_->begin(task_.identity.config);
-    if (ledger_ != folder_->ledger()) folder_->record(ledger_);
+    folder_->begin(setup_.identity.config);
+    if (recovery_ != folder_->recovery()) folder_->record(recovery_);
     data_.begin();
-    journal_.open(task_, folder_->held());
+    logger_.open(setup_, folder_->held());
   });
-  if (const auto cut = describe_cut(first_ledger_, ledger_, task_.options.optimizer.lr())) journal_.publish(*cut);
+  if (const auto cut = describe_cut(first_recovery_state_, recovery_, setup_.options.optimizer.lr()))
+    logger_.publish(*cut);
   begun_ = true;
   last_save_ = std::chrono::steady_clock::now();
 }
 
-void Storage::record(const RecoveryState& ledger) {
-  ledger_ = ledger;
-  journal_.attempt([&] { folder_->record(ledger); });
+void Storage::record(const RecoveryState& recovery) {
+  recovery_ = recovery;
+  logger_.attempt([&] { folder_->record(recovery); });
 }
 
 void Storage::hold(const std::function<Checkpoint()>& snapshot, int64_t oldest_needed) {
-  const auto pause = journal_.pause_for("saving a checkpoint");
+  const auto pause = logger_.pause_for("saving a checkpoint");
   on_leader(world_, "saving a checkpoint", [&] { held_ = snapshot(); });
   oldest_needed_ = oldest_needed;
 }
@@ -117,22 +118,22 @@ void Storage::write_held() {
   on_leader(world_, "saving a checkpoint", [&] {
     if (!held_) return;
     Checkpoint checkpoint = *std::exchange(held_, std::nullopt);
-    checkpoint.identity = task_.identity;
-    checkpoint.data = to_text(task_.model.data());
-    checkpoint.files = data_.files(world_, task_);
+    checkpoint.identity = setup_.identity;
+    checkpoint.data = to_text(setup_.model.data());
+    checkpoint.files = data_.files(world_, setup_);
     folder_->checkpoints().save(std::move(checkpoint), oldest_needed_);
     last_save_ = std::chrono::steady_clock::now();
   });
 }
 
 void Storage::poll() {
-  journal_.attempt([this] { announce(folder_->checkpoints().poll()); });
+  logger_.attempt([this] { announce(folder_->checkpoints().poll()); });
 }
 
 void Storage::finish() {
-  const auto pause = journal_.pause_for("saving a checkpoint");
+  const auto pause = logger_.pause_for("saving a checkpoint");
   on_leader(world_, "saving a checkpoint", [&] { announce(folder_->checkpoints().finish()); });
-  journal_.check();
+  logger_.check();
 }
 
 void Storage::flush() {
@@ -141,7 +142,7 @@ void Storage::flush() {
 }
 
 bool Storage::timed_save_due() const {
-  const std::chrono::duration<double> interval(task_.options.checkpoint.every_s);
+  const std::chrono::duration<double> interval(setup_.options.checkpoint.every_s);
   return world_.is_leader() && interval.count() > 0 && std::chrono::steady_clock::now() - last_save_ >= interval;
 }
 
@@ -149,11 +150,11 @@ std::optional<Checkpoint> Storage::roll_back(int64_t step, const std::function<R
   flush();
   std::optional<Checkpoint> target;
   on_leader(world_, "loading a checkpoint", [&] { target = folder_->checkpoints().rollback_target(step); });
-  share(world_, target);
+  broadcast(world_, target);
   const int64_t to_step = target ? target->step : 0;
-  ledger_ = amend(to_step);
+  recovery_ = amend(to_step);
   on_leader(world_, "recording the rollback", [&] {
-    folder_->roll_back(to_step, ledger_);
+    folder_->roll_back(to_step, recovery_);
     if (!target) folder_->checkpoints().fall_back_on(first_step_);
   });
   reassure(to_step);
@@ -169,16 +170,16 @@ void Storage::give_up(std::optional<int64_t> healthy_step) {
     const std::optional<int64_t> kept = healthy_step ? store.newest_of_worth(first_step_, *healthy_step) : std::nullopt;
     if (!kept) return;
     // If nothing is left of this job's steps, its cuts to the rate must not slow a later job with better settings.
-    RecoveryState ledger = *kept == first_step_ ? first_ledger_ : ledger_;
-    ledger.drills = ledger_.drills;
-    folder_->roll_back(*kept, ledger);
-    journal_.publish(Notice{.text = fmt::format("The run is left at checkpoint {}.", step_name(*kept))});
+    RecoveryState recovery = *kept == first_step_ ? first_recovery_state_ : recovery_;
+    recovery.drills = recovery_.drills;
+    folder_->roll_back(*kept, recovery);
+    logger_.publish(Notice{.text = fmt::format("The run is left at checkpoint {}.", step_name(*kept))});
   });
 }
 
 void Storage::announce(const std::vector<CheckpointEvent>& saves) {
   for (const CheckpointEvent& save : saves) {
-    journal_.publish(save);
+    logger_.publish(save);
     reassure(save.step);
   }
 }

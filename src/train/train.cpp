@@ -2,10 +2,10 @@
 
 #include "lockstep/setup/batch_norms.hpp"
 #include "lockstep/setup/broadcast.hpp"
-#include "lockstep/setup/commands.hpp"
 #include "lockstep/setup/preprocessing.hpp"
 #include "lockstep/setup/warnings.hpp"
 #include "lockstep/train/finished_run.hpp"
+#include "lockstep/train/train.hpp"
 #include "train/profile_report.hpp"
 #include "train/snapshot.hpp"
 #include "train/start_up_stop.hpp"
@@ -19,19 +19,19 @@ std::string precision_in_use(const RunOptions& options, const Backend& backend) 
   return options.precision == PrecisionChoice::tf32 && !backend.is_host() ? "tf32" : "fp32";
 }
 
-void announce_start(World& world, RunLogger& journal, const RunSetup& task, const Runtime& runtime,
+void announce_start(World& world, RunLogger& logger, const RunSetup& setup, const Runtime& runtime,
                     const Backend& backend, int64_t step) {
-  tell_of(task, journal);
-  journal.publish(opening_summary(task, world, world.all_gather(backend.description(), "the start-up lines"),
-                                  runtime.shards_optimizer()));
-  journal.publish(StartEvent{.ranks = world.size(),
-                             .device = backend.name(),
-                             .precision = precision_in_use(task.options, backend),
-                             .parameters = task.model.parameter_count(),
-                             .train_samples = task.data.train.size(),
-                             .step = step,
-                             .total_steps = task.total_steps(),
-                             .slow_paths = runtime.slow_paths()});
+  tell_of(setup, logger);
+  logger.publish(opening_summary(setup, world, world.all_gather(backend.description(), "the start-up lines"),
+                                 runtime.shards_optimizer()));
+  logger.publish(StartEvent{.ranks = world.size(),
+                            .device = backend.name(),
+                            .precision = precision_in_use(setup.options, backend),
+                            .parameters = setup.model.parameter_count(),
+                            .train_samples = setup.data.train.size(),
+                            .step = step,
+                            .total_steps = setup.total_steps(),
+                            .slow_paths = runtime.slow_paths()});
 }
 
 }  // namespace
@@ -39,11 +39,11 @@ void announce_start(World& world, RunLogger& journal, const RunSetup& task, cons
 RunStatus train(const Environment& environment, const RunOptions& options, const TrainRequest& request) {
   World& world = environment.world;
   std::optional<StartUpStop> start_up(std::in_place, world);
-  RunLogger journal(world, environment.terminal, environment.screen);
-  const RunSetup task = open_training_task(environment, options, request.fresh);
-  std::vector<Drill> drills = share_drills(world, request.drills, task.total_steps());
+  RunLogger logger(world, environment.terminal, environment.screen);
+  const RunSetup setup = open_training_setup(environment, options, request.fresh);
+  std::vector<Drill> drills = broadcast_drills(world, request.drills, setup.total_steps());
 
-  Storage storage(world, journal, task, request.fresh);
+  Storage storage(world, logger, setup, request.fresh);
   std::optional<Checkpoint> saved = storage.find_resume_point();
   const int64_t first_step = saved ? saved->step : 0;
   const auto check_finished = [&](bool stopped_early) {
@@ -51,35 +51,35 @@ RunStatus train(const Environment& environment, const RunOptions& options, const
     on_leader(world, "checking the finished run", [&] { run.refuse_untried(storage.changes()); });
     return run.notice();
   };
-  if (first_step >= task.total_steps()) {
+  if (first_step >= setup.total_steps()) {
     const Notice finished = check_finished(false);
     if (!owes_evaluation(*saved)) {
-      journal.publish(finished);
+      logger.publish(finished);
       return RunStatus::done;
     }
   }
 
-  check_batch_norms(world, task, world.size(), journal);
+  check_batch_norms(world, setup, world.size(), logger);
   Device device = environment.open_device(options);
-  Runtime runtime(world, device, task.model, task.workload());
-  Trainer trainer(world, runtime, task, storage, journal, std::move(drills));
+  Runtime runtime(world, device, setup.model, setup.workload());
+  Trainer trainer(world, runtime, setup, storage, logger, std::move(drills));
   trainer.restore(std::exchange(saved, std::nullopt));
 
   if (trainer.is_out_of_patience()) {
-    journal.publish(check_finished(true));
+    logger.publish(check_finished(true));
     return RunStatus::done;
   }
 
   // Nothing was written before this point, so a job that is refused leaves no trace.
   start_up.reset();
   storage.begin();
-  announce_start(world, journal, task, runtime, *device.backend, first_step);
+  announce_start(world, logger, setup, runtime, *device.backend, first_step);
   if (!request.profile) return trainer.run();
 
   Profile profile = start_profile(world);
   trainer.record_into(profile);
   const RunStatus status = trainer.run();
-  report_profile(world, profile, journal, environment.terminal);
+  report_profile(world, profile, logger, environment.terminal);
   return status;
 }
 

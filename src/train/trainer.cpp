@@ -12,22 +12,22 @@
 
 namespace lockstep {
 
-Trainer::Trainer(World& world, Runtime& runtime, const RunSetup& task, Storage& storage, RunLogger& journal,
+Trainer::Trainer(World& world, Runtime& runtime, const RunSetup& setup, Storage& storage, RunLogger& logger,
                  std::vector<Drill> drills)
     : world_(world),
       runtime_(runtime),
-      task_(task),
+      setup_(setup),
       storage_(storage),
-      journal_(journal),
+      logger_(logger),
       executor_(runtime),
-      loader_(task.data.train, task.sampler, runtime.sharding()),
-      supervisor_(world, runtime, task, storage, journal),
+      loader_(setup.data.train, setup.sampler, runtime.sharding()),
+      supervisor_(world, runtime, setup, storage, logger),
       drills_(world, runtime, storage, std::move(drills)),
-      scorer_(world, runtime, journal),
-      moments_(world, supervisor_, task.options.guards.nonfinite),
-      log_(task, journal),
-      eval_every_(evaluation_interval(task)),
-      least_patient_steps_(least_patient_steps(task)) {}
+      scorer_(world, runtime, logger),
+      optimizer_check_(world, supervisor_, setup.options.guards.nonfinite),
+      log_(setup, logger),
+      eval_every_(evaluation_interval(setup)),
+      least_patient_steps_(least_patient_steps(setup)) {}
 
 RunStatus Trainer::loop() {
   while (has_work()) {
@@ -49,30 +49,30 @@ RunStatus Trainer::loop() {
 
 RunStatus Trainer::run() {
   const auto last_words = world_.on_abort([this](const Error& error) {
-    journal_.write_last_words(
+    logger_.write_last_words(
         {.step = settled_, .status = RunStatus::failed, .verdict = latest_verdict_, .summary = error.what()});
   });
   log_.start();
-  drills_.warn_of_missed(settled_, journal_);
+  drills_.warn_of_missed(settled_, logger_);
   RunStatus status = RunStatus::failed;
   try {
     status = loop();
     storage_.flush();
     EndEvent end = supervisor_.conclude(status, settled_);
-    if (is_out_of_patience() && settled_ < task_.total_steps()) {
+    if (is_out_of_patience() && settled_ < setup_.total_steps()) {
       end.summary += fmt::format(
           "\n  It stopped early, after {} without a new lowest loss (train.patience). To use the best "
           "checkpoint, add --best to eval, predict, generate or export.",
           count_of(supervisor_.guards().evaluations_without_gain(), "evaluation"));
     }
-    journal_.publish(end);
-    journal_.check();
+    logger_.publish(end);
+    logger_.check();
   } catch (const SharedError& error) {
     status = error.code() == ExitCode::guard_stop ? RunStatus::stopped : RunStatus::failed;
     executor_.abandon();
     const EndEvent end = supervisor_.conclude(status, settled_);
     // A guard's stop has an event of its own.
-    status == RunStatus::stopped ? journal_.publish(end) : journal_.publish_failure(end, error);
+    status == RunStatus::stopped ? logger_.publish(end) : logger_.publish_failure(end, error);
     throw;
   } catch (const Error& error) {
     world_.abort(error);  // Before unwinding, since the other ranks may be inside a collective.
@@ -84,7 +84,7 @@ void Trainer::restore(const std::optional<Checkpoint>& saved) {
   submitted_ = settled_ = tended_ = saved ? saved->step : 0;
   const std::vector<HostTensor> initial = saved ? std::vector<HostTensor>() : storage_.initial_weights();
   std::span<const HostTensor> optimizer;
-  if (saved) optimizer = moments_.usable_state(*saved, journal_);
+  if (saved) optimizer = optimizer_check_.usable_state(*saved, logger_);
   world_.together("restoring the model", [&] {
     runtime_.set_weights(saved ? saved->model : initial);
     executor_.set_optimizer_state(optimizer, saved ? std::span(saved->average) : std::span<const HostTensor>());
@@ -95,7 +95,7 @@ void Trainer::restore(const std::optional<Checkpoint>& saved) {
 }
 
 bool Trainer::is_out_of_patience() const {
-  const std::optional<int64_t> patience = task_.options.train.patience;
+  const std::optional<int64_t> patience = setup_.options.train.patience;
   const Guards& guards = supervisor_.guards();
   return patience && guards.evaluations_without_gain() >= *patience &&
          guards.steps_without_gain() >= least_patient_steps_;
@@ -109,9 +109,9 @@ void Trainer::submit() {
   const Batch& batch = loader_.fetch(step);
   const double data_ms = 1000 * fetching.seconds();
   storage_.poll();
-  StepRequest request{.learning_rate = task_.schedule.rate(step) * storage_.ledger().lr_scale,
+  StepRequest request{.learning_rate = setup_.schedule.rate(step) * storage_.recovery().lr_scale,
                       .limits = supervisor_.guards().limits(step, batch.global_samples),
-                      .stop = world_.stop_requested() || journal_.has_failed(),
+                      .stop = world_.stop_requested() || logger_.has_failed(),
                       .save = storage_.timed_save_due(),
                       .data_ms = data_ms};
   drills_.strike(step, request);
@@ -120,7 +120,7 @@ void Trainer::submit() {
 
 bool Trainer::must_pause() const {
   return save_due(submitted_) || evaluation_due(submitted_) || supervisor_.examination_due(submitted_) ||
-         drills_.pause_due(submitted_) || moments_.is_urgent();
+         drills_.pause_due(submitted_) || optimizer_check_.is_urgent();
 }
 
 void Trainer::settle(const StepReport& report) {
@@ -133,7 +133,7 @@ void Trainer::settle(const StepReport& report) {
   // The steps behind a skipped one were dropped.
   if (report.outcome != StepOutcome::applied) submitted_ = report.step;
   settled_ = report.step;
-  moments_.observe(report);
+  optimizer_check_.observe(report);
   drills_.retire(report.step);
   log_.add(report, executor_.last_finish());
   if (const Intervention intervention = supervisor_.review(report, executor_)) carry_out(*intervention);
@@ -143,8 +143,8 @@ void Trainer::settle(const StepReport& report) {
 void Trainer::run_periodic_work() {
   const bool may_save = save_due(settled_) || evaluation_due(settled_);
   if (const Intervention intervention = supervisor_.examine(settled_, may_save)) return carry_out(*intervention);
-  if (moments_.is_urgent()) {
-    if (const Intervention intervention = moments_.examine(executor_.optimizer_state()))
+  if (optimizer_check_.is_urgent()) {
+    if (const Intervention intervention = optimizer_check_.examine(executor_.optimizer_state()))
       return carry_out(*intervention);
   }
   evaluate_and_save();
@@ -153,33 +153,33 @@ void Trainer::run_periodic_work() {
 void Trainer::evaluate_and_save() {
   const std::optional<double> eval_loss = evaluation_due(settled_) ? evaluate() : std::nullopt;
   const bool is_best = eval_loss && std::isfinite(*eval_loss) && supervisor_.guards().evaluations_without_gain() == 0;
-  if ((is_best && !may_hold_best(task_)) || is_out_of_patience()) save_requested_ = true;
+  if ((is_best && !may_hold_best(setup_)) || is_out_of_patience()) save_requested_ = true;
   if (is_best) storage_.drop_held();
   tended_ = settled_;
   if (is_best || save_due(settled_)) save(eval_loss);
 }
 
 std::optional<double> Trainer::evaluate() {
-  const auto pause = journal_.pause_for("evaluating");
+  const auto pause = logger_.pause_for("evaluating");
   const std::optional<EvalEvent> evaluation =
-      scorer_.score(*task_.data.eval, settled_, [this] { return stop_requested_ || world_.stop_requested(); });
+      scorer_.score(*setup_.data.eval, settled_, [this] { return stop_requested_ || world_.stop_requested(); });
   evaluation_owed_ = !evaluation;
   if (!evaluation) {
     stop_requested_ = true;
     return std::nullopt;
   }
-  journal_.publish(*evaluation);
+  logger_.publish(*evaluation);
   supervisor_.review(*evaluation);
   return evaluation->loss;
 }
 
 bool Trainer::evaluation_due(int64_t step) const {
-  return task_.data.eval && (evaluation_owed_ || step == task_.total_steps() || is_due(step, eval_every_));
+  return setup_.data.eval && (evaluation_owed_ || step == setup_.total_steps() || is_due(step, eval_every_));
 }
 
 bool Trainer::save_due(int64_t step) const {
-  return stop_requested_ || save_requested_ || step == task_.total_steps() ||
-         is_due(step, task_.options.checkpoint.every);
+  return stop_requested_ || save_requested_ || step == setup_.total_steps() ||
+         is_due(step, setup_.options.checkpoint.every);
 }
 
 void Trainer::save(std::optional<double> eval_loss) {
@@ -187,14 +187,14 @@ void Trainer::save(std::optional<double> eval_loss) {
   const bool is_written = save_due(settled_);
   if (is_written) storage_.flush();  // First, so that there are never two snapshots in memory.
   std::vector<HostTensor> optimizer = executor_.optimizer_state();
-  if (const Intervention intervention = moments_.examine(optimizer)) return carry_out(*intervention);
+  if (const Intervention intervention = optimizer_check_.examine(optimizer)) return carry_out(*intervention);
   const auto snapshot = [&]() -> Checkpoint {
     return {.step = settled_,
             .model = runtime_.weights(),
             .optimizer = std::move(optimizer),
             .average = executor_.averaged_weights(),
             .state = evaluation_owed_ ? with_evaluation_owed(supervisor_.save()) : supervisor_.save(),
-            .rollback_target = may_be_target(task_.options, settled_) && guards.healthy(),
+            .rollback_target = may_be_target(setup_.options, settled_) && guards.healthy(),
             .eval_loss = eval_loss};
   };
   storage_.hold(snapshot, guards.newest_healthy_step());
@@ -207,25 +207,25 @@ void Trainer::carry_out(const GuardEvent& intervention) {
   executor_.abandon();
   if (intervention.action == GuardAction::rollback) return roll_back(intervention);
   const bool is_incurable =
-      intervention.guard == GuardKind::stall || storage_.ledger().rollbacks >= task_.options.guards.max_rollbacks;
+      intervention.guard == GuardKind::stall || storage_.recovery().rollbacks >= setup_.options.guards.max_rollbacks;
   const bool blames_model =
       is_incurable && intervention.guard != GuardKind::replicas && intervention.cause != "bad_input";
   storage_.give_up(blames_model ? std::optional(supervisor_.guards().newest_healthy_step()) : std::nullopt);
-  journal_.publish(intervention);
+  logger_.publish(intervention);
   throw SharedError(ExitCode::guard_stop, intervention.message);
 }
 
 void Trainer::roll_back(GuardEvent rollback) {
   const std::optional<Checkpoint> target = storage_.roll_back(rollback.to_step.value_or(0), [&](int64_t to_step) {
     rollback = supervisor_.guards().settle_rollback(rollback, to_step);
-    RecoveryState ledger = storage_.ledger();
-    ++ledger.rollbacks;
-    ledger.lr_scale = rollback.lr_scale.value_or(ledger.lr_scale);
-    if (ledger.lr_scale != 1) note_cut_rates(ledger, task_.options.optimizer);
-    ledger.actions.push_back(action_line(rollback));
-    return ledger;
+    RecoveryState recovery = storage_.recovery();
+    ++recovery.rollbacks;
+    recovery.lr_scale = rollback.lr_scale.value_or(recovery.lr_scale);
+    if (recovery.lr_scale != 1) note_cut_rates(recovery, setup_.options.optimizer);
+    recovery.actions.push_back(action_line(rollback));
+    return recovery;
   });
-  journal_.publish(rollback);
+  logger_.publish(rollback);
   restore(target);
 }
 

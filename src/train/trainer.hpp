@@ -15,7 +15,7 @@ namespace lockstep {
 /// The training loop. Every rank runs it alike, since all that it branches on was all-reduced.
 class Trainer {
  public:
-  Trainer(World& world, Runtime& runtime, const RunSetup& task, Storage& storage, RunLogger& journal,
+  Trainer(World& world, Runtime& runtime, const RunSetup& setup, Storage& storage, RunLogger& logger,
           std::vector<Drill> drills);
 
   /// Puts the run at `saved`, or with none at step 0.
@@ -23,13 +23,13 @@ class Trainer {
   void record_into(Profile& profile) { executor_.record_into(profile); }
   /// Whether `train.patience` has run out.
   bool is_out_of_patience() const;
-  /// Trains until the last step, the end of its patience, a request to stop, or an error. However it ends, the journal
+  /// Trains until the last step, the end of its patience, a request to stop, or an error. However it ends, the logger
   /// is told.
   RunStatus run();
 
  private:
   RunStatus loop();
-  bool has_work() const { return tended_ < task_.total_steps() || evaluation_owed_; }
+  bool has_work() const { return tended_ < setup_.total_steps() || evaluation_owed_; }
   void submit();
   bool must_pause() const;
   void settle(const StepReport& report);
@@ -46,15 +46,15 @@ class Trainer {
 
   World& world_;
   Runtime& runtime_;
-  const RunSetup& task_;
+  const RunSetup& setup_;
   Storage& storage_;
-  RunLogger& journal_;
+  RunLogger& logger_;
   Executor executor_;
   Loader loader_;
   Supervisor supervisor_;
   Drills drills_;
   Scorer scorer_;
-  MomentCheck moments_;
+  OptimizerStateCheck optimizer_check_;
   StepLog log_;
   int64_t eval_every_;
   int64_t least_patient_steps_;

@@ -23,12 +23,12 @@ double thread_cpu_seconds(pthread_t thread) {
 
 bool EffortMeter::has_worked(double watching_cpu_s) {
   // Libraries keep threads that wake now and then, so a trickle of either kind does not count.
-  constexpr double least_cpu_share = 0.02;
+  constexpr double least_cpu_fraction = 0.02;
   constexpr uint64_t least_bytes = 512;
   const double passed_s = std::exchange(since_last_, {}).seconds();
   const double cpu_before_s = std::exchange(cpu_s_, seconds_on(CLOCK_PROCESS_CPUTIME_ID) - watching_cpu_s);
   const uint64_t bytes_before = std::exchange(bytes_, transferred_bytes());
-  return cpu_s_ - cpu_before_s > least_cpu_share * passed_s || bytes_ > bytes_before + least_bytes;
+  return cpu_s_ - cpu_before_s > least_cpu_fraction * passed_s || bytes_ > bytes_before + least_bytes;
 }
 
 // Through read and write, and from the disk, which is how a mapped file arrives.

@@ -107,7 +107,7 @@ TEST_CASE("a kill during a rollback leaves all of it or none") {
   const int64_t target = GENERATE(0, 10);
   const Action check = [&](test::Run& run) {
     const bool happened = run.resume_step() == target;
-    CHECK(run.open().ledger() == (happened ? cut : RecoveryState{}));
+    CHECK(run.open().recovery() == (happened ? cut : RecoveryState{}));
     if (happened) CHECK(entries_of(run.checkpoints / "abandoned").size() == (target == 0 ? 3 : 2));
     run.train({40});
     CHECK(run.resume_step() == 40);

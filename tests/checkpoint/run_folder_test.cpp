@@ -84,7 +84,7 @@ TEST_CASE("a fresh start moves the old run aside, and leaves the user's files") 
   run.parent.write("run/metrics.jsonl", "old lines");
   const auto checkpoints = snapshot_of(run.checkpoints);
 
-  CHECK(run.start({.fresh = true}).ledger() == RecoveryState{});
+  CHECK(run.start({.fresh = true}).recovery() == RecoveryState{});
   run.start({.fresh = true});
   CHECK(entries_of(run.path) ==
         Names{"checkpoints", "config.json", "ledger.json", "lockstep.lock", "net.json", "previous"});
@@ -121,10 +121,10 @@ TEST_CASE("a fresh run can start from the weights of the run that it moves aside
 
 TEST_CASE("the ledger outlives a job, and a garbled one is an error") {
   test::Run run;
-  const RecoveryState ledger{
+  const RecoveryState recovery{
       .rollbacks = 2, .lr_scale = 0.1 * 0.1, .drills = {"spike@5"}, .actions = {"step 5: skipped"}};
-  run.start().record(ledger);
-  CHECK(run.open().ledger() == ledger);
+  run.start().record(recovery);
+  CHECK(run.open().recovery() == recovery);
   run.parent.write("run/ledger.json", GENERATE("", "{}", R"({"rollbacks": "two"})"));
   CHECK_THAT(error_of([&] { run.open(); }, ExitCode::storage), ContainsSubstring("ledger.json is damaged"));
 }

@@ -85,7 +85,7 @@ TEST_CASE("broadcast and share give the leader's bytes") {
   std::vector<int> values(5'000'000, world().rank() + 7);
   world().broadcast(std::as_writable_bytes(std::span(values)), "the test");
   CHECK(std::count(values.begin(), values.end(), 7) == 5'000'000);
-  CHECK(world().share("from " + std::to_string(world().rank()), "the test") == "from 0");
+  CHECK(world().broadcast_text("from " + std::to_string(world().rank()), "the test") == "from 0");
 }
 
 TEST_CASE("sum adds over the ranks") {
@@ -176,7 +176,7 @@ TEST_CASE("starting an all-reduce waits for no other rank") {
     value = static_cast<float>(step);
     for (int turn = 0; turn < world().size(); ++turn) {
       if (turn == world().rank()) communicator->start_all_reduce(stream, reduction);
-      world().share("", "the next rank's turn");
+      world().broadcast_text("", "the next rank's turn");
     }
     communicator->join(stream);
     CHECK(value == static_cast<float>(step * world().size()));
@@ -203,7 +203,7 @@ TEST_CASE("bf16 rounds only between hosts, keeps a NaN, and leaves all ranks wit
   CHECK((worst > 0) == has_several_hosts());
   CHECK(std::isnan(sums[count]));
   const std::string_view bytes(reinterpret_cast<const char*>(sums), count * sizeof(float));
-  CHECK((world().share(bytes, "the test") == bytes));
+  CHECK((world().broadcast_text(bytes, "the test") == bytes));
 }
 
 }  // namespace

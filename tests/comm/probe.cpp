@@ -63,11 +63,11 @@ void stall_with_stuck_release(const Scene& scene) {
 }
 
 void enter_another_collective(const Scene& scene) {
-  scene.world.share("text", scene.is_odd ? "the evaluation" : "the replica check");
+  scene.world.broadcast_text("text", scene.is_odd ? "the evaluation" : "the replica check");
 }
 
 void abort_job(const Scene& scene) {
-  scene.world.share("", "the meeting");
+  scene.world.broadcast_text("", "the meeting");
   // Each with words of its own, which no comparison of lines could merge.
   scene.world.abort({ExitCode::storage, fmt::format("the disk of rank {} is full", scene.world.rank())});
 }
@@ -95,7 +95,7 @@ void wait_for_sleeper(const Scene& scene) {
   communicator->start_all_reduce(*stream, reduction);
   communicator->join(*stream);
   if (scene.is_odd) sleep_seconds(0.5);
-  scene.world.share("", "the meeting");
+  scene.world.broadcast_text("", "the meeting");
   fmt::print("{}\n", static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC);
 }
 

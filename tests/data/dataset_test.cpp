@@ -120,8 +120,8 @@ TEST_CASE("a holdout splits the samples, and both parts keep their ids") {
 
 TEST_CASE("a holdout takes its share of each class, and leaves each a sample") {
   const DataFolder folder;
-  const auto held_out = [&](const std::vector<int>& counts, double share) {
-    const std::string keys = fmt::format(R"({}, "holdout": {})", numbered(folder, sorted_classes(counts)), share);
+  const auto held_out = [&](const std::vector<int>& counts, double fraction) {
+    const std::string keys = fmt::format(R"({}, "holdout": {})", numbered(folder, sorted_classes(counts)), fraction);
     return contents_of(*folder.open(keys).eval).labels;
   };
   CHECK(held_out({980, 10, 10}, 0.1) == sorted_classes({98, 1, 1}));

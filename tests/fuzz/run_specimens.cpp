@@ -94,9 +94,9 @@ std::string lines_of(const std::vector<RunEvent>& events) {
 
 std::vector<Specimen> checkpoint_specimens() {
   const TemporaryFolder written;
-  write_ledger(
+  write_recovery_state(
       written.path() / "ledger.json",
-      {.ledger = {.rollbacks = 1, .lr_scale = 0.1, .drills = {"hang@3"}, .actions = {"a"}}, .rolling_back_to = 2});
+      {.recovery = {.rollbacks = 1, .lr_scale = 0.1, .drills = {"hang@3"}, .actions = {"a"}}, .rolling_back_to = 2});
   const std::string_view header =
       R"({"__metadata__":{"format":"pt"},"a":{"dtype":"F16","shape":[2,1],"data_offsets":[0,4]},)"
       R"("b":{"dtype":"I64","shape":[],"data_offsets":[4,12]},)"
@@ -110,7 +110,7 @@ std::vector<Specimen> checkpoint_specimens() {
       guard_state(),
       kept_passes(),
       {{read_back(written, "ledger.json")},
-       [](const DataFolder& folder, const Files& /*files*/) { read_ledger(folder.path() / "ledger.json"); }},
+       [](const DataFolder& folder, const Files& /*files*/) { read_recovery_state(folder.path() / "ledger.json"); }},
   };
 }
 

@@ -27,16 +27,16 @@ StepReport ScriptedRun::report_of(const Step& made_up) const {
   const double first = made_up.starved ? 0 : made_up.grad_norm / 4;
   return {.step = step,
           .samples = made_up.samples,
-          .learning_rate = base_rate_ * made_up.rate_share,
+          .learning_rate = base_rate_ * made_up.rate_fraction,
           .loss = made_up.loss,
           .grad_norm = made_up.grad_norm,
           .tensor_grad_norms = {first, first, made_up.grad_norm * 0.9, made_up.grad_norm / 4}};
 }
 
 Probe ScriptedRun::probe() const {
-  std::vector<float> live_shares(32, 0.5F);
-  std::fill_n(live_shares.begin(), latest_.dead_units, 0.0F);
-  return {.activations = {{.layer = "act", .type = "relu", .live_shares = live_shares}},
+  std::vector<float> live_fractions(32, 0.5F);
+  std::fill_n(live_fractions.begin(), latest_.dead_units, 0.0F);
+  return {.activations = {{.layer = "act", .type = "relu", .live_fractions = live_fractions}},
           .outputs = {{.min = 1, .max = latest_.constant_output ? 1.0F : 2.0F}}};
 }
 
@@ -57,7 +57,7 @@ void ScriptedRun::run_to(int64_t last, const std::function<Step(int64_t step)>& 
       report.weights_changed = latest_.moves;
       report.weights_nonfinite = latest_.ruins_weights;
     }
-    GuardEvents answers = guards.judge(report, latest_.rate_share, latest_.diagnosis);
+    GuardEvents answers = guards.judge(report, latest_.rate_fraction, latest_.diagnosis);
     if (!answers.empty() && guards.stalled_by_skips()) answers.back() = guards.name_stall(answers.back(), probe());
     if (!goes_on(answers)) return;
     if (!guards.probe_due(step)) continue;

@@ -22,7 +22,7 @@ struct Step {
   double loss = 0.5;
   double grad_norm = 1;
   int64_t samples = 128;
-  double rate_share = 1;
+  double rate_fraction = 1;
   bool starved = false;  ///< No gradient reaches the layer "in".
   bool moves = true;
   bool ruins_weights = false;

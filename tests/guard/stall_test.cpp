@@ -130,14 +130,15 @@ TEST_CASE("a rate that moves only the weights next to 0 is too small") {
 
 TEST_CASE("a rate that the schedule lowered is no evidence") {
   ScriptedRun run;
-  run.run_to(
-      2000, [](int64_t step) { return step > 500 && step < 1000 ? Step{} : Step{.rate_share = 1e-9, .moves = false}; });
+  run.run_to(2000, [](int64_t step) {
+    return step > 500 && step < 1000 ? Step{} : Step{.rate_fraction = 1e-9, .moves = false};
+  });
   CHECK(run.log().empty());
 }
 
 TEST_CASE("a loss at chance draws no warning until the warm-up is over") {
   ScriptedRun run;
-  run.run_to(2000, [](int64_t step) { return Step{.loss = ln10, .rate_share = step < 1000 ? 0.01 : 1}; });
+  run.run_to(2000, [](int64_t step) { return Step{.loss = ln10, .rate_fraction = step < 1000 ? 0.01 : 1}; });
   CHECK(run.log() == Log{"warn chance_level 1000"});
 }
 

@@ -38,7 +38,7 @@ TEST_CASE("a slow fall that noise hides from one quarter to the next is still im
 }
 
 TEST_CASE("a run that ends at chance within its warm-up has not stalled") {
-  CHECK(verdict_after(1000, [](int64_t) { return Step{.loss = ln10, .rate_share = 0.001}; }) == Verdict::undecided);
+  CHECK(verdict_after(1000, [](int64_t) { return Step{.loss = ln10, .rate_fraction = 0.001}; }) == Verdict::undecided);
 }
 
 TEST_CASE("a flat loss at the level of guessing has stalled") {

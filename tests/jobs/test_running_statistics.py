@@ -71,7 +71,7 @@ def test_full_batches_that_give_one_value_a_channel_are_refused(lockstep, ranks,
         lockstep.run("find-lr", run.config, ranks=ranks, exit_code=2),
     ):
         [error] = job.errors
-        assert "layer norm (batch_norm)" in error and "a share of 1" in error
+        assert "layer norm (batch_norm)" in error and "a shard of 1" in error
     assert not run.dir.exists()
 
 

@@ -7,7 +7,7 @@
 
 namespace lockstep::api {
 
-/// A program's own samples. Every rank must have the same ones: lockstep picks each rank's share.
+/// A program's own samples. Every rank must have the same ones: lockstep picks each rank's shard.
 ///
 /// Several threads may call the methods at once. An exception ends the run, and its message is shown with the sample.
 class Dataset {

@@ -59,11 +59,11 @@ class RunFolder {
   CheckpointStore& checkpoints() { return checkpoints_; }
 
   /// May be read before `begin`.
-  const RecoveryState& ledger() const { return ledger_; }
+  const RecoveryState& recovery() const { return recovery_; }
   /// Durable when it returns.
-  void record(RecoveryState ledger);
-  /// Records `ledger` and abandons the checkpoints past `step`, both or neither.
-  void roll_back(int64_t step, RecoveryState ledger);
+  void record(RecoveryState recovery);
+  /// Records `recovery` and abandons the checkpoints past `step`, both or neither.
+  void roll_back(int64_t step, RecoveryState recovery);
 
  private:
   void finish_rollback();
@@ -74,7 +74,7 @@ class RunFolder {
   Listener* notices_;
   std::shared_ptr<HeldFolder> held_;
   CheckpointStore checkpoints_;
-  RecoveryState ledger_;
+  RecoveryState recovery_;
   std::optional<int64_t> rolling_back_to_;
   std::vector<std::filesystem::path> damaged_;
   bool under_way_ = false;  ///< The run's first weights are settled: it has begun, or has a checkpoint.

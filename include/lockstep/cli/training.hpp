@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "lockstep/setup/commands.hpp"
+#include "lockstep/train/train.hpp"
 
 namespace lockstep {
 

@@ -10,9 +10,9 @@ namespace lockstep {
 
 /// A rank's part of the cores that it may use, when each is divided among the host's ranks that share it, and so is
 /// the host's `quota` of cores. It is below 1 when ranks outnumber cores.
-double core_share(const std::vector<Member>& members, int rank, double quota);
+double core_fraction(const std::vector<Member>& members, int rank, double quota);
 
-/// This rank's `core_share`, rounded down: at least 1, and at most `requested_threads`.
+/// This rank's `core_fraction`, rounded down: at least 1, and at most `requested_threads`.
 int cores_of_rank(const World& world);
 
 /// What `train.threads: "auto"` means: `requested_threads`, or else `cores_of_rank`. The leader warns if `mpirun` has

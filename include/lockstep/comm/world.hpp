@@ -49,7 +49,7 @@ class World {
   virtual std::vector<std::string> all_gather(std::string_view mine, std::string_view purpose) = 0;
 
   /// Collective: the leader's text.
-  std::string share(std::string_view text, std::string_view purpose);
+  std::string broadcast_text(std::string_view text, std::string_view purpose);
   /// Collective: replaces each value by its sum over the ranks, taken in rank order. For a few values only.
   void sum(std::span<double> values, std::string_view purpose);
   /// Collective: runs `work`, which makes no collective call and may be slow. If it throws on any rank, all throw a

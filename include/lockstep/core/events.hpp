@@ -41,7 +41,7 @@ struct StepEvent {
   double step_ms = 0;
 };
 
-/// A share of nothing, such as the precision of a class that is never predicted, is NaN.
+/// A fraction of nothing, such as the precision of a class that is never predicted, is NaN.
 struct ClassScore {
   std::string name;
   int64_t samples = 0;
@@ -100,7 +100,7 @@ struct EndEvent {
 struct LayerDetails {
   std::string name;
   std::optional<double> grad_norm;
-  std::optional<double> dead_share;  ///< Of an activation's units.
+  std::optional<double> dead_fraction;  ///< Of an activation's units.
 };
 
 /// Mean milliseconds in a step.

@@ -34,7 +34,7 @@ enum class StepOutcome {
 };
 
 struct RankReport {
-  double loss = 0;         ///< The mean over this rank's share; NaN if it had no targets.
+  double loss = 0;         ///< The mean over this rank's shard; NaN if it had no targets.
   bool nonfinite = false;  ///< Its own loss or gradient was bad, before the all-reduce.
   double busy_ms = 0;      ///< What an earlier step cost it, without the time that it waited for other ranks.
   // Where that step's time went. On a GPU, waiting for other ranks cannot be told from computing.

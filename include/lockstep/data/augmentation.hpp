@@ -20,7 +20,7 @@ struct HorizontalFlip {
 
 /// Cuts out a random box, and resizes it to the sample's size.
 struct RandomResizedCrop {
-  std::array<double, 2> scale{0.08, 1};           ///< The box's share of the area.
+  std::array<double, 2> scale{0.08, 1};           ///< The box's fraction of the area.
   std::array<double, 2> ratio{3.0 / 4, 4.0 / 3};  ///< Its width over its height.
 };
 

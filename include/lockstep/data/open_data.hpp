@@ -41,7 +41,7 @@ struct ReadingOptions {
 
 /// What the search for copies came to. It takes a pass over the data, so the run keeps it.
 struct Split {
-  uint64_t key = 0;  ///< Of the data, the seed and the share that it holds for.
+  uint64_t key = 0;  ///< Of the data, the seed and the fraction that it holds for.
   /// Ascending: the held-out ids or, of tokens, where the sides take turns. None if copies do not affect the split.
   std::vector<int64_t> places;
 };
@@ -64,7 +64,7 @@ struct SourceRequest {
   /// The inputs that the model reads as ids, which an array cannot tell. "input" stands for the only one.
   std::set<std::string> id_inputs;
   SourceUse use = SourceUse::train;
-  /// The share to hold out. A format may ignore it, and then its samples are split at random, class by class.
+  /// The fraction to hold out. A format may ignore it, and then its samples are split at random, class by class.
   double holdout = 0;
   /// The training data's, to be followed in place of making a new one. There always is one, unless `use` is `train`.
   const Encoding* encoding = nullptr;
@@ -120,7 +120,7 @@ struct DataOptions {
   SourceNames names;
   SourceOpener train;
   SourceOpener eval;                       ///< May be empty.
-  double holdout = 0;                      ///< The share of `train` to evaluate on instead.
+  double holdout = 0;                      ///< The fraction of `train` to evaluate on instead.
   std::optional<Normalization> normalize;  ///< Floats are read with it. Bytes are left for the model to normalise.
   bool shuffle = true;
   /// The keys that a model's folder may settle, since the config does not: "data.train.size".

@@ -65,7 +65,7 @@ struct Probe {
   struct Activation {
     std::string layer;
     std::string type;
-    std::vector<float> live_shares;  ///< For each unit, the share of its inputs from which a gradient flows.
+    std::vector<float> live_fractions;  ///< For each unit, the fraction of its inputs from which a gradient flows.
 
     int64_t dead_units() const;
   };

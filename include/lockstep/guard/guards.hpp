@@ -51,9 +51,9 @@ class Guards {
   bool may_clip(const StepReport& report) const;
   /// The gradient norm with which to apply it. None if it was no spike when it was measured `again`, at its own rate.
   std::optional<double> clip_for(const StepReport& again) const;
-  /// For each step in order, never one that is `latched` or `rescale`. `rate_share` is the schedule's share of the
-  /// full rate at that step.
-  GuardEvents judge(const StepReport& report, double rate_share, const Diagnosis& diagnosis = {});
+  /// For each step in order, never one that is `latched` or `rescale`. `rate_fraction` is the schedule's fraction of
+  /// the full rate at that step.
+  GuardEvents judge(const StepReport& report, double rate_fraction, const Diagnosis& diagnosis = {});
 
   /// Whether the step just judged stopped the run as a stall, for which a probe may show a cause.
   bool stalled_by_skips() const;

@@ -16,7 +16,7 @@ std::string abbreviate(double amount);
 /// "0:07", "12:30", "3:05:00", "2d 04h"
 std::string format_duration(double seconds);
 
-/// "97.3%", or a dash for a share of nothing.
-std::string percent(double share);
+/// "97.3%", or a dash for a fraction of nothing.
+std::string percent(double fraction);
 
 }  // namespace lockstep

@@ -81,7 +81,7 @@ LOCKSTEP_HOST_DEVICE inline void decide(const DecisionRule& rule, const Decision
     (tensor < inputs.tensors - rule.statistics ? squares : statistics) += inputs.squares[tensor];
   }
 
-  // Divide by the global count: ranks hold unequal shares of a batch, so a mean of means would be biased.
+  // Divide by the global count: ranks hold unequal shards of a batch, so a mean of means would be biased.
   const double divisor = count > 0 ? targets : 1;
   state.loss = loss / divisor;
   state.grad_norm = std::isfinite(statistics) ? std::sqrt(squares) / divisor : squares + statistics;

@@ -6,7 +6,7 @@
 
 namespace lockstep::ops {
 
-/// One channel's share of torchvision's `ToTensor` and `Normalize`.
+/// One channel's part of torchvision's `ToTensor` and `Normalize`.
 struct ChannelScale {
   float mean = 0;
   float deviation = 1;

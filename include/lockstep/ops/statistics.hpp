@@ -34,7 +34,7 @@ struct SumSquares : NamedOp<SumSquares> {
 struct UnitSummary {
   float min;  ///< NaNs are passed over: with nothing else, `min` is +∞ and `max` is −∞.
   float max;
-  float live_share;  ///< Of the unit's values, the share strictly between `live_above` and `live_below`.
+  float live_fraction;  ///< Of the unit's values, the fraction strictly between `live_above` and `live_below`.
 };
 
 /// (x) → a summary of each unit's values. The units are the channels of a 4-D tensor, and the last axis of any other.

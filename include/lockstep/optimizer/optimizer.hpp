@@ -13,7 +13,7 @@
 
 namespace lockstep {
 
-/// One tensor's share in a step. For an elementwise optimizer, that may be a flat piece of a tensor.
+/// One tensor's part in a step. For an elementwise optimizer, that may be a flat piece of a tensor.
 struct UpdateTerms {
   ops::Tensor weight;              ///< A linear layer's is [out, in], also where files hold its transpose.
   ops::Tensor grad;                ///< The mean over the global batch, clipped.

@@ -4,7 +4,7 @@
 #include "lockstep/observe/curve.hpp"
 #include "lockstep/planning/scaling.hpp"
 #include "lockstep/runtime/forecast.hpp"
-#include "lockstep/setup/commands.hpp"
+#include "lockstep/setup/environment.hpp"
 
 namespace lockstep {
 
@@ -27,7 +27,7 @@ struct GroupSummary {
 };
 
 /// What training on a config would do.
-struct RunPlan {
+struct PlanReport {
   int ranks = 1;
   std::string device;
   std::vector<Field> inputs;
@@ -70,9 +70,9 @@ struct PlanRequest {
 };
 
 /// Collective. It makes the checks that `train` starts with and compiles the model, but writes nothing.
-RunPlan plan_run(const Environment& environment, const RunOptions& options, const PlanRequest& request);
+PlanReport plan_run(const Environment& environment, const RunOptions& options, const PlanRequest& request);
 
-std::string to_text(const RunPlan& plan);
-std::string to_json_line(const RunPlan& plan);
+std::string to_text(const PlanReport& plan);
+std::string to_json_line(const PlanReport& plan);
 
 }  // namespace lockstep

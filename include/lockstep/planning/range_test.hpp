@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lockstep/observe/curve.hpp"
-#include "lockstep/setup/commands.hpp"
+#include "lockstep/setup/environment.hpp"
 
 namespace lockstep {
 

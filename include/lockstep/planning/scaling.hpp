@@ -27,7 +27,7 @@ struct ScalingEstimate {
   double efficiency() const { return speedup / ranks; }
 };
 
-/// `largest_share` is the part of the batch, from 0 to 1, that the busiest rank has.
-ScalingEstimate estimate_step(const ScalingModel& model, int ranks, double largest_share);
+/// `largest_fraction` is the part of the batch, from 0 to 1, that the busiest rank has.
+ScalingEstimate estimate_step(const ScalingModel& model, int ranks, double largest_fraction);
 
 }  // namespace lockstep

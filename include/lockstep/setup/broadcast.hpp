@@ -14,9 +14,9 @@ namespace lockstep {
 /// Runs `work` on the leader alone. If it fails, all ranks fail.
 void on_leader(World& world, std::string_view purpose, const std::function<void()>& work);
 
-void share(World& world, std::vector<HostTensor>& tensors);
+void broadcast(World& world, std::vector<HostTensor>& tensors);
 /// The step, the tensors, the config, the state, and what is known of the data.
-void share(World& world, std::optional<Checkpoint>& checkpoint);
-void share(World& world, RecoveryState& ledger);
+void broadcast(World& world, std::optional<Checkpoint>& checkpoint);
+void broadcast(World& world, RecoveryState& recovery);
 
 }  // namespace lockstep

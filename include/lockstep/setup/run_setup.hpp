@@ -44,6 +44,6 @@ void follow_checkpoint(NamedFiles files, DataOptions& data);
 RunOptions as_resumed(World& world, RunOptions options);
 
 /// Collective: opens the data, fits the model to it, and checks that all ranks hold the same.
-RunSetup open_task(World& world, const RunOptions& options);
+RunSetup open_setup(World& world, const RunOptions& options);
 
 }  // namespace lockstep

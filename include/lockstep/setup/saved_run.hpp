@@ -7,7 +7,7 @@
 #include "lockstep/data/encoding.hpp"
 #include "lockstep/model/model.hpp"
 #include "lockstep/runtime/workload.hpp"
-#include "lockstep/setup/commands.hpp"
+#include "lockstep/setup/environment.hpp"
 
 namespace lockstep {
 

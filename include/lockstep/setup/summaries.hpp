@@ -11,16 +11,16 @@
 namespace lockstep {
 
 /// "global batch 128 = 2 ranks × 64"
-std::string describe_batch(const RunSetup& task, int ranks);
+std::string describe_batch(const RunSetup& setup, int ranks);
 
 /// The ranks with their `devices`, and how the work is split among them.
-Notice opening_summary(const RunSetup& task, const World& world, const std::vector<std::string>& devices,
+Notice opening_summary(const RunSetup& setup, const World& world, const std::vector<std::string>& devices,
                        bool shards_optimizer);
 
 /// Follows a job's events, and at its end says where things are and what to try next.
 class ClosingSummary final : public Listener {
  public:
-  explicit ClosingSummary(const RunSetup& task) : task_(task) {}
+  explicit ClosingSummary(const RunSetup& setup) : setup_(setup) {}
 
   void publish(const RunEvent& event) override;
   Notice after(const EndEvent& end, const std::filesystem::path& run_dir, bool has_report) const;
@@ -30,7 +30,7 @@ class ClosingSummary final : public Listener {
   bool had_better_step() const;
   std::string next_command(const EndEvent& end, const std::filesystem::path& run_dir) const;
 
-  const RunSetup& task_;
+  const RunSetup& setup_;
   std::optional<std::filesystem::path> checkpoint_;
   std::map<int64_t, double> evaluated_;  ///< Losses by step, in this job.
   bool is_resumed_ = false;

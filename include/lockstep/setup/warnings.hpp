@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-/// Says how the data was read, and warns of what the task may do, but probably does by mistake.
-void tell_of(const RunSetup& task, Listener& listener);
+/// Says how the data was read, and warns of what the run may do, but probably does by mistake.
+void tell_of(const RunSetup& setup, Listener& listener);
 
 }  // namespace lockstep

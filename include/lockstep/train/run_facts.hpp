@@ -6,6 +6,6 @@
 namespace lockstep {
 
 /// What the guards need to know of a task.
-RunFacts run_facts(const RunSetup& task);
+RunFacts run_facts(const RunSetup& setup);
 
 }  // namespace lockstep

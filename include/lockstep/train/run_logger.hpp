@@ -25,8 +25,8 @@ class RunLogger final : public Listener {
   /// With a `screen`, a progress bar is shown there if it is live.
   RunLogger(World& world, Listener& terminal, const std::optional<Screen>& screen = {});
 
-  /// On the leader, once the run folder is there. `task` and `folder` must outlive the last event.
-  void open(const RunSetup& task, const HeldFolder& folder);
+  /// On the leader, once the run folder is there. `setup` and `folder` must outlive the last event.
+  void open(const RunSetup& setup, const HeldFolder& folder);
   /// On the leader, after `open`.
   const HeldFolder& folder() const { return *folder_; }
   /// An `EndEvent` also brings the report and the closing summary.

@@ -16,7 +16,7 @@ namespace lockstep {
 class Storage {
  public:
   /// Takes the lock, and writes nothing.
-  Storage(World& world, RunLogger& journal, const RunSetup& task, bool fresh);
+  Storage(World& world, RunLogger& logger, const RunSetup& setup, bool fresh);
 
   /// The checkpoint to go on from, if any. Refuses one of another run.
   std::optional<Checkpoint> find_resume_point();
@@ -28,9 +28,9 @@ class Storage {
   void begin();
 
   /// Local.
-  const RecoveryState& ledger() const { return ledger_; }
+  const RecoveryState& recovery() const { return recovery_; }
   /// Local. Every rank passes the same.
-  void record(const RecoveryState& ledger);
+  void record(const RecoveryState& recovery);
 
   /// Keeps a snapshot in memory until it is written or dropped. `snapshot` runs on the leader alone.
   void hold(const std::function<Checkpoint()>& snapshot, int64_t oldest_needed);
@@ -48,7 +48,7 @@ class Storage {
   bool timed_save_due() const;
 
   /// Gives up all that was saved after the newest target for the healthy `step`, and returns that target. None means
-  /// step 0. `amend` is told the target's step, and returns the ledger that is recorded with the rollback.
+  /// step 0. `amend` is told the target's step, and returns the recovery state that is recorded with the rollback.
   std::optional<Checkpoint> roll_back(int64_t step, const std::function<RecoveryState(int64_t)>& amend);
   /// For a job that a guard stops: sees that it leaves no less than it resumed from. With a `healthy_step`, the model
   /// is at fault, and the job's saves that are of no use are given up.
@@ -60,13 +60,13 @@ class Storage {
   void reassure(int64_t step);
 
   World& world_;
-  RunLogger& journal_;
-  const RunSetup& task_;
+  RunLogger& logger_;
+  const RunSetup& setup_;
   std::optional<RunFolder> folder_;
   DataRecord data_;
-  RecoveryState ledger_;
+  RecoveryState recovery_;
   int64_t first_step_ = 0;
-  RecoveryState first_ledger_;
+  RecoveryState first_recovery_state_;
   std::vector<Change> changes_;
   std::optional<Checkpoint> held_;  ///< On the leader.
   int64_t oldest_needed_ = 0;

@@ -18,7 +18,7 @@ struct PlanArguments {
 ExitCode run_plan(const PlanArguments& arguments) {
   const std::vector<std::string> overrides = with_run_dir(arguments.overrides, arguments.run_dir);
   return run_job(arguments.config, overrides, [&](const Environment& environment, const RunOptions& options) {
-    const RunPlan plan = plan_run(environment, options, arguments.request);
+    const PlanReport plan = plan_run(environment, options, arguments.request);
     print_result(environment.world, arguments.json ? to_json_line(plan) : to_text(plan));
     environment.world.together("checking the plan", [&] {
       if (plan.fits_alone()) return;

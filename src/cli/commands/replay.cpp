@@ -1,6 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
 #include "lockstep/observe/terminal.hpp"
+#include "lockstep/train/train.hpp"
 
 namespace lockstep {
 namespace {

@@ -30,7 +30,7 @@ Augmentation read_horizontal_flip(const Section& step) {
 Augmentation read_random_resized_crop(const Section& step) {
   const RandomResizedCrop usual;
   const RandomResizedCrop crop{.scale = read_range(step, "scale",
-                                                   {.help = "the crop's least and greatest share of the area",
+                                                   {.help = "the crop's least and greatest fraction of the area",
                                                     .fallback = std::vector{usual.scale[0], usual.scale[1]},
                                                     .length = 2,
                                                     .above = 0,

@@ -70,7 +70,8 @@ class EdgeSource : public SampleSource {
   SourceInfo info_;
 };
 
-/// Moves a share of the edges out. All lines that join the same two nodes go together, or one would give another away.
+/// Moves a fraction of the edges out. All lines that join the same two nodes go together, or one would give another
+/// away.
 std::vector<Edge> hold_out(std::vector<Edge>& edges, const SourceRequest& request, const std::string& file) {
   const uint64_t key = random_key(request.seed, RandomPurpose::holdout);
   // It is one-to-one, so two pairs of nodes never draw the same lot.

@@ -79,7 +79,7 @@ void for_each_run(Group duplicates, Field field, const Visit& visit) {
   }
 }
 
-/// Whether taking it brings the duplicates of its classes nearer to their share, and leaves each class a sample.
+/// Whether taking it brings the duplicates of its classes nearer to their fraction, and leaves each class a sample.
 bool fits(Group group, const Strata& strata) {
   double gain = 0;
   bool leaves_some = true;
@@ -108,7 +108,7 @@ bool fills_a_gap(Group group, const Strata& strata) {
 }
 
 /// Takes whole groups, and leaves in `strata` what is to be drawn from the samples without a duplicate.
-std::vector<int64_t> take_groups(std::span<const Duplicate> duplicates, Strata& strata, double share) {
+std::vector<int64_t> take_groups(std::span<const Duplicate> duplicates, Strata& strata, double fraction) {
   for (const Duplicate& duplicate : duplicates) ++strata.at(duplicate.label).duplicates;
   std::vector<int64_t> ids;
   const auto take = [&](Group group) {
@@ -121,7 +121,7 @@ std::vector<int64_t> take_groups(std::span<const Duplicate> duplicates, Strata& 
   for_each_run(duplicates, &Duplicate::lot,
                [&](Group group) { fits(group, strata) ? take(group) : passed_over.push_back(group); });
 
-  // A class that was oversampled has only groups that are larger than its share.
+  // A class that was oversampled has only groups that are larger than its fraction.
   int64_t lacking = 0;
   for (const auto& [label, stratum] : strata) {
     if (stratum.duplicates == stratum.samples_left) lacking += stratum.wanted - stratum.duplicates_taken;
@@ -137,7 +137,7 @@ std::vector<int64_t> take_groups(std::span<const Duplicate> duplicates, Strata& 
     if (stratum.duplicates == 0) continue;
     stratum.samples_left -= stratum.duplicates;
     // They make up for a huge group that stays in training, but not with all that they have.
-    const auto most = std::llround(std::ceil(std::max(share, 0.5) * static_cast<double>(stratum.samples_left)));
+    const auto most = std::llround(std::ceil(std::max(fraction, 0.5) * static_cast<double>(stratum.samples_left)));
     stratum.wanted = std::clamp<int64_t>(stratum.wanted - stratum.duplicates_taken, 0, most);
   }
   return ids;
@@ -150,7 +150,7 @@ Holdout choose_holdout(const Population& population, const SourceRequest& reques
     refuse("\"data.holdout\" can split at most {}, but {} has {}.\n  Give \"data.eval\" instead.",
            count_of(most_samples, "sample"), population.name, count_of(population.samples, "sample"));
   }
-  const double share = request.holdout;
+  const double fraction = request.holdout;
   Strata strata = apportion(population, request);
   const uint64_t key = random_key(request.seed, RandomPurpose::holdout);
   std::vector<int32_t> firsts;
@@ -159,8 +159,8 @@ Holdout choose_holdout(const Population& population, const SourceRequest& reques
   std::vector<bool> is_duplicate(population.samples);
   for (const Duplicate& duplicate : duplicates) is_duplicate[duplicate.id] = true;
 
-  std::vector<int64_t> ids = take_groups(duplicates, strata, share);
-  ids.reserve(static_cast<size_t>(share * static_cast<double>(population.samples)) + strata.size());
+  std::vector<int64_t> ids = take_groups(duplicates, strata, fraction);
+  ids.reserve(static_cast<size_t>(fraction * static_cast<double>(population.samples)) + strata.size());
   // Selection sampling: taking each sample with the chance wanted / left makes every subset equally likely.
   for (int64_t id = 0; id < population.samples; ++id) {
     if (is_duplicate[id]) continue;
@@ -175,7 +175,7 @@ Holdout choose_holdout(const Population& population, const SourceRequest& reques
     refuse(
         "\"data.holdout\" is {}, which leaves none of the {} of {} to evaluate on.\n"
         "  Raise it, or remove it. A class's only sample is never held out{}.",
-        share, count_of(population.samples, "sample"), population.name,
+        fraction, count_of(population.samples, "sample"), population.name,
         duplicates.empty() ? "" : ", nor are its copies");
   }
   if (!duplicates.empty()) {

@@ -20,7 +20,7 @@ struct Holdout {
   bool has_duplicates = false;
 };
 
-/// A random share of the samples, and that share of each class: to within one sample, or as nearly as keeping
+/// A random fraction of the samples, and that fraction of each class: to within one sample, or as nearly as keeping
 /// duplicates together allows. Every class keeps a sample to train on, and samples whose label is ignored all stay.
 /// Refuses a share that comes to no sample.
 Holdout choose_holdout(const Population& population, const SourceRequest& request, std::vector<Notice>& notices);

@@ -17,10 +17,10 @@ namespace {
 // Listing their lines takes 24 bytes a line.
 constexpr int64_t most_listed_tokens = int64_t{1} << 30;
 // Any long prose repeats a line here and there.
-constexpr double harmless_share = 0.01;
+constexpr double harmless_fraction = 0.01;
 // A shorter line, such as a speaker's name or a closing brace, is often repeated without being a copy.
 constexpr int32_t long_line = 32;
-// Longer ones are cut, so that the holdout can come close to its share.
+// Longer ones are cut, so that the holdout can come close to its fraction.
 constexpr size_t longest_line = 256;
 
 template <typename Token, typename Visit>
@@ -117,8 +117,8 @@ struct LineReader {
   }
 };
 
-/// The share of the tail in lines that `origins` traces to before it, of those up to `longest`.
-double share_seen(const Lines& lines, std::span<const int32_t> origins, int64_t tail, int32_t longest = INT32_MAX) {
+/// The fraction of the tail in lines that `origins` traces to before it, of those up to `longest`.
+double fraction_seen(const Lines& lines, std::span<const int32_t> origins, int64_t tail, int32_t longest = INT32_MAX) {
   int64_t seen = 0;
   for (int32_t line = lines.count() - 1; line >= 0 && lines.starts[line] >= tail; --line) {
     if (lines.starts[origins[line]] < tail && lines.length(line) <= longest) seen += lines.length(line);
@@ -130,7 +130,7 @@ double share_seen(const Lines& lines, std::span<const int32_t> origins, int64_t 
 /// mostly a list of them.
 std::vector<int32_t> find_origins(const Lines& lines, int64_t tail) {
   std::vector<int32_t> origins = lines.firsts;
-  if (share_seen(lines, origins, tail, long_line - 1) > 0.5) return origins;
+  if (fraction_seen(lines, origins, tail, long_line - 1) > 0.5) return origins;
   for (int32_t line = 1; line < lines.count(); ++line) {
     if (origins[line] == line || lines.length(line) >= long_line) continue;
     const int32_t next = line + 1;
@@ -142,7 +142,7 @@ std::vector<int32_t> find_origins(const Lines& lines, int64_t tail) {
 
 std::vector<int64_t> choose_places(const Lines& lines, int64_t tail) {
   const std::vector<int32_t> origins = find_origins(lines, tail);
-  if (lines.are_few() || share_seen(lines, origins, tail) < harmless_share) return {};
+  if (lines.are_few() || fraction_seen(lines, origins, tail) < harmless_fraction) return {};
 
   std::vector<int32_t> weights(origins.size());
   for (int32_t line = 0; line < lines.count(); ++line) weights[origins[line]] += lines.length(line);
@@ -212,8 +212,8 @@ std::vector<int64_t> thin_out_tail(const TokenStream& stream, int64_t tokens, in
   const Lines some = reader.list(sample_of(stream, reader.width, tail, tokens));
   if (some.are_few()) return {};
   const double chance_to_find = std::min(1.0, static_cast<double>(sampled_tokens) / static_cast<double>(tail));
-  const double sampled_share = share_of(find_in(sample_of(stream, reader.width, 0, tail), some, reader), some);
-  if (sampled_share < harmless_share * chance_to_find / 2) return {};
+  const double sampled_fraction = share_of(find_in(sample_of(stream, reader.width, 0, tail), some, reader), some);
+  if (sampled_fraction < harmless_fraction * chance_to_find / 2) return {};
 
   const auto refuse_split = [&](std::string_view problem) {
     refuse("{} repeats documents, and its held-out tail {}.\n  Change \"data.holdout\", or give \"data.eval\" instead.",
@@ -223,9 +223,9 @@ std::vector<int64_t> thin_out_tail(const TokenStream& stream, int64_t tokens, in
   const Split plain{.places = {tail}};
   const Lines lines = reader.list(side_of(stream, reader.width, plain, true));
   const std::vector<bool> seen = find_in(side_of(stream, reader.width, plain, false), lines, reader);
-  const double share = share_of(seen, lines);
-  if (share < harmless_share) return {};
-  if (share > 1 - harmless_share) refuse_split("has nothing but copies of its training part");
+  const double fraction = share_of(seen, lines);
+  if (fraction < harmless_fraction) return {};
+  if (fraction > 1 - harmless_fraction) refuse_split("has nothing but copies of its training part");
   std::vector<int64_t> places;
   for (int32_t line = 0; line < lines.count(); ++line) {
     if (seen[line] == (places.size() % 2 == 1)) places.push_back(tail + lines.starts[line]);

@@ -26,7 +26,7 @@ bool is_constant(const Probe::Output& output) {
 
 }  // namespace
 
-void record_step(Run& run, const StepReport& report, double rate_share) {
+void record_step(Run& run, const StepReport& report, double rate_fraction) {
   StallState& state = run.state.stall;
   state.open.loss.add(report.loss);
   state.open.starved_steps.resize(report.tensor_grad_norms.size());
@@ -37,7 +37,7 @@ void record_step(Run& run, const StepReport& report, double rate_share) {
     }
   }
 
-  const bool at_full_rate = rate_share >= 0.9;
+  const bool at_full_rate = rate_fraction >= 0.9;
   state.warmed_up = state.warmed_up || at_full_rate;
   const double reach = report.learning_rate * run.facts.top_lr_scale * (run.facts.adaptive ? 1 : report.grad_norm);
   if (report.weights_changed && reach > least_move) {
@@ -64,7 +64,7 @@ ProbeSummary summarise(const Probe& probe, int64_t step) {
     summary.layers.push_back({.layer = activation.layer,
                               .type = activation.type,
                               .dead = activation.dead_units(),
-                              .units = std::ssize(activation.live_shares)});
+                              .units = std::ssize(activation.live_fractions)});
   }
   return summary;
 }
@@ -85,17 +85,17 @@ bool probe_due(const Run& run, const Outlook& outlook, int64_t step) {
   if (outlook.learning) {
     return waited >= std::max(run.options.stall_window, samples_between_probes / run.facts.global_batch);
   }
-  const bool suspect = outlook.starved || last_dead_share(run.state) >= worrying_share;
+  const bool suspect = outlook.starved || last_dead_fraction(run.state) >= worrying_fraction;
   return suspect || waited >= 3 * block || step % round_up(run.options.stall_window, block) == 0;
 }
 
 std::optional<LayerHealth> sickest_layer(const ProbeSummary& probe) {
-  const auto sickest = std::ranges::max_element(probe.layers, {}, &LayerHealth::dead_share);
+  const auto sickest = std::ranges::max_element(probe.layers, {}, &LayerHealth::dead_fraction);
   return sickest == probe.layers.end() ? std::nullopt : std::optional(*sickest);
 }
 
-double last_dead_share(const State& state) {
-  return state.stall.probes.empty() ? 0 : state.stall.probes.back().dead_share();
+double last_dead_fraction(const State& state) {
+  return state.stall.probes.empty() ? 0 : state.stall.probes.back().dead_fraction();
 }
 
 std::string describe(const LayerHealth& layer, const RunFacts& facts) {

@@ -9,11 +9,11 @@
 
 namespace lockstep::guard {
 
-inline constexpr double collapsed_share = 0.9;  ///< Of a layer's units, dead.
-inline constexpr double worrying_share = 0.7;
+inline constexpr double collapsed_fraction = 0.9;  ///< Of a layer's units, dead.
+inline constexpr double worrying_fraction = 0.7;
 
 /// For a finite step that was applied.
-void record_step(Run& run, const StepReport& report, double rate_share);
+void record_step(Run& run, const StepReport& report, double rate_fraction);
 /// After every step. Returns whether it ended a block.
 bool close_block(Run& run);
 
@@ -21,10 +21,10 @@ ProbeSummary summarise(const Probe& probe, int64_t step);
 void record_probe(Run& run, const Probe& probe);
 bool probe_due(const Run& run, const Outlook& outlook, int64_t step);
 
-/// The layer with the largest share of dead units, if there is any activation.
+/// The layer with the largest fraction of dead units, if there is any activation.
 std::optional<LayerHealth> sickest_layer(const ProbeSummary& probe);
-/// That layer's share at the last probe, or 0.
-double last_dead_share(const State& state);
+/// That layer's fraction at the last probe, or 0.
+double last_dead_fraction(const State& state);
 /// "31 of the 32 units of layer 2 (relu) are dead"
 std::string describe(const LayerHealth& layer, const RunFacts& facts);
 

@@ -96,7 +96,7 @@ std::optional<GuardEvent> find_collapse(const Run& run) {
   };
   const std::optional<LayerHealth> sickest = sickest_over(state.probes);
   const bool seen_often = 2 * state.probes.size() > state.blocks.size();
-  if (sickest && sickest->dead_share() >= collapsed_share && (seen_often || !starved.empty())) {
+  if (sickest && sickest->dead_fraction() >= collapsed_fraction && (seen_often || !starved.empty())) {
     return found("dead_units", describe(*sickest, run.facts), sickest->layer);
   }
   if (constant) {
@@ -116,7 +116,7 @@ std::optional<GuardEvent> find_relapse(const Run& run) {
   const WindowLoss loss = window_loss(run.state.stall);
   const std::optional<LayerHealth> sickest = sickest_over(run.state.stall.probes);
   // In file order, a loss also climbs when the data turns harder.
-  if (!run.facts.shuffled || !sickest || sickest->dead_share() < worrying_share) return std::nullopt;
+  if (!run.facts.shuffled || !sickest || sickest->dead_fraction() < worrying_fraction) return std::nullopt;
   const double level = loss.later.lowest_mean();
   if (loss.falling() || run.thriving(level) || run.does_without_dead_layers(loss.later)) return std::nullopt;
 
@@ -135,7 +135,7 @@ std::optional<GuardEvent> find_relapse(const Run& run) {
 
 GuardEvents warn_of_dead_units(Run& run) {
   const std::optional<LayerHealth> sickest = sickest_over(run.state.stall.probes);
-  if (!sickest || sickest->dead_share() < worrying_share) return {};
+  if (!sickest || sickest->dead_fraction() < worrying_fraction) return {};
   return warn_once(run,
                    {.step = run.state.step,
                     .guard = GuardKind::stall,
@@ -182,7 +182,7 @@ GuardEvents judge_updates(Run& run) {
 
 std::optional<GuardEvent> stop_for_dead_units(const Run& run, const ProbeSummary& probe) {
   const std::optional<LayerHealth> sickest = sickest_layer(probe);
-  if (!sickest || sickest->dead_share() < worrying_share) return std::nullopt;
+  if (!sickest || sickest->dead_fraction() < worrying_fraction) return std::nullopt;
   return stop_as_told(
       {.step = probe.step,
        .guard = GuardKind::stall,
@@ -204,7 +204,8 @@ GuardEvents judge_window(Run& run) {
     return {roll_back(run, *collapse, collapse_advice)};
   }
   // While a likelier cause is still being confirmed, "chance_level" would mislead.
-  const bool no_cause = last_dead_share(run.state) < worrying_share && run.state.stall.still.grad_norm.count == 0 &&
+  const bool no_cause = last_dead_fraction(run.state) < worrying_fraction &&
+                        run.state.stall.still.grad_norm.count == 0 &&
                         starved_parameters(std::span(run.state.stall.blocks).last(1)).empty();
   return no_cause ? warn_of_chance_level(run) : warn_of_dead_units(run);
 }

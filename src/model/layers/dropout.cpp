@@ -17,7 +17,7 @@ LayerBuilder dropout(double p) {
 }
 
 LayerBuilder read_dropout(const Section& layer) {
-  return dropout(layer.number("p", {.help = "the share that is dropped", .fallback = 0.5, .min = 0, .below = 1}));
+  return dropout(layer.number("p", {.help = "the fraction that is dropped", .fallback = 0.5, .min = 0, .below = 1}));
 }
 
 }  // namespace lockstep::layers

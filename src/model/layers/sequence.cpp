@@ -120,8 +120,8 @@ LayerBuilder read_attention(const Section& layer) {
   const AttentionOptions options{
       .heads = layer.integer("num_heads", {.help = "how many heads share the width", .min = 1, .max = max_size}),
       .causal = layer.flag("is_causal", false, "whether a token sees only itself and those before it"),
-      .dropout = layer.number("dropout",
-                              {.help = "the share of weights that is dropped", .fallback = 0, .min = 0, .below = 1})};
+      .dropout = layer.number(
+          "dropout", {.help = "the fraction of weights that is dropped", .fallback = 0, .min = 0, .below = 1})};
   const bool bias = layer.flag("bias", true, "whether the projections add a bias");
   const bool projects = layer.flag("projections", true, "false for no weights: the input is queries, keys and values");
   if (!layer.flag("batch_first", true, "only true is supported")) {

@@ -56,12 +56,12 @@ class LabelScores final : public ClassScores {
 };
 
 ClassPrediction predict_by_softmax(std::span<const float> logits) {
-  std::vector<float> shares(logits.begin(), logits.end());
+  std::vector<float> fractions(logits.begin(), logits.end());
   const float highest = std::ranges::max(logits);
   double sum = 0;
-  for (float& share : shares) sum += share = std::exp(share - highest);
-  for (float& share : shares) share = static_cast<float>(share / sum);
-  return {.likeliest = likeliest_class(logits), .probabilities = std::move(shares)};
+  for (float& fraction : fractions) sum += fraction = std::exp(fraction - highest);
+  for (float& fraction : fractions) fraction = static_cast<float>(fraction / sum);
+  return {.likeliest = likeliest_class(logits), .probabilities = std::move(fractions)};
 }
 
 // Each pixel's class, row by row.
@@ -114,7 +114,7 @@ class SmoothedLabels {
   std::vector<double> best_guess() const {
     std::vector<double> guess = mean();
     const double total = std::reduce(guess.begin(), guess.end());
-    for (double& share : guess) share = total > 0 ? share / total : 0;
+    for (double& fraction : guess) fraction = total > 0 ? fraction / total : 0;
     return guess;
   }
 
@@ -250,7 +250,7 @@ LossOptions read_cross_entropy(const Section& section) {
   CrossEntropySettings settings{
       .label_smoothing =
           section.number("label_smoothing",
-                         {.help = "the share of a label that is spread evenly", .fallback = 0, .min = 0, .max = 1})};
+                         {.help = "the fraction of a label that is spread evenly", .fallback = 0, .min = 0, .max = 1})};
   read_class_weights(section, settings);
   settings.ignore_index =
       static_cast<int32_t>(section.integer("ignore_index", {.help = "a label that stands for no target",

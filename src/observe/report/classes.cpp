@@ -78,8 +78,8 @@ Html classes(const History& run) {
   if (tables.empty()) return {};
   return section(
       evaluation.confusion.empty() ? "Classes" : "Confusion matrix",
-      fmt::format("On {} at step {}. Precision is the share of a class's predictions that are right; recall is "
-                  "the share of its samples that are found.",
+      fmt::format("On {} at step {}. Precision is the fraction of a class's predictions that are right; recall is "
+                  "the fraction of its samples that are found.",
                   count_of(evaluation.samples, "evaluation sample"), with_commas(evaluation.step)),
       html("<div class='pair{}'>{}</div>", evaluation.confusion.size() > 10 ? " stacked" : "", tables));
 }

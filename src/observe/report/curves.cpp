@@ -60,7 +60,7 @@ Html curves(std::span<const History> runs) {
   }
   for (const std::string& name : metric_names(runs)) {
     const MetricStyle style = style_of(name);
-    const Scale scale = style.is_share ? Scale::linear : Scale::automatic;
+    const Scale scale = style.is_fraction ? Scale::linear : Scale::automatic;
     charts += scored(runs, {.title = fmt::format("Evaluation {}", style.label), .scale = scale}, name);
   }
   charts += logged(runs, {.title = "Learning rate", .scale = Scale::from_zero}, &History::lr, Stroke::plain);

@@ -6,9 +6,9 @@
 namespace lockstep::report {
 namespace {
 
-// Past these, the share of dead units is shown as a warning, and then as a fault.
-constexpr double doubtful_share = 0.5;
-constexpr double bad_share = 0.9;
+// Past these, the fraction of dead units is shown as a warning, and then as a fault.
+constexpr double doubtful_fraction = 0.5;
+constexpr double bad_fraction = 0.9;
 
 Html layer_row(std::string_view name, const Curve& curve, Scale scale, double length, std::string_view tone,
                std::string_view figure) {
@@ -39,13 +39,13 @@ Html gradient_norms(const History& run) {
                rows);
 }
 
-Html dead_shares(const History& run) {
+Html dead_fractions(const History& run) {
   Html rows;
   for (const LayerHistory& layer : run.layers) {
-    if (layer.dead_share.empty()) continue;
-    const double share = layer.dead_share.back().y;
-    const char* tone = share < doubtful_share ? "c0" : share < bad_share ? "doubtful" : "bad";
-    rows += layer_row(layer.name, layer.dead_share, Scale::from_zero, share, tone, percent(share));
+    if (layer.dead_fraction.empty()) continue;
+    const double fraction = layer.dead_fraction.back().y;
+    const char* tone = fraction < doubtful_fraction ? "c0" : fraction < bad_fraction ? "doubtful" : "bad";
+    rows += layer_row(layer.name, layer.dead_fraction, Scale::from_zero, fraction, tone, percent(fraction));
   }
   return table("layers", html("<th>dead units</th><th>over the run</th><th colspan='2'>at the end</th>"), rows);
 }
@@ -56,7 +56,7 @@ double total_ms(const RankTimes& rank) { return rank.data_ms + rank.compute_ms +
 
 Html layers(const History& run) {
   Html tables = gradient_norms(run);
-  tables += dead_shares(run);
+  tables += dead_fractions(run);
   if (tables.empty()) return {};
   return section("Layers",
                  "A layer whose gradient is far below the others' learns little. A dead unit gives the same output "

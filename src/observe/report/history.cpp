@@ -160,7 +160,7 @@ class DetailsReader {
     } else {
       timed_up_to_ = line.contains("to_step") ? count_in(line.at("to_step")) : step;
       for (LayerHistory& layer : run_.layers) {
-        for (Curve* curve : {&layer.grad_norm, &layer.dead_share}) cut_after(*curve, timed_up_to_);
+        for (Curve* curve : {&layer.grad_norm, &layer.dead_fraction}) cut_after(*curve, timed_up_to_);
       }
       if (kind == "start") timed_steps_ = 0;
     }
@@ -171,7 +171,7 @@ class DetailsReader {
     const auto [entry, is_new] = places_.emplace(layer.at("name"), run_.layers.size());
     if (is_new) run_.layers.push_back({.name = entry->first});
     add(run_.layers[entry->second].grad_norm, step, number_at(layer, "grad_norm"));
-    add(run_.layers[entry->second].dead_share, step, number_at(layer, "dead_share"));
+    add(run_.layers[entry->second].dead_fraction, step, number_at(layer, "dead_share"));
   }
 
   // Each line gives the means since the one before, so it counts by the steps between them.

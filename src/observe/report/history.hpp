@@ -15,7 +15,7 @@ namespace lockstep::report {
 struct LayerHistory {
   std::string name;
   Curve grad_norm;
-  Curve dead_share;
+  Curve dead_fraction;
 };
 
 /// What a run folder says, without the lines that a start or a rollback has voided.

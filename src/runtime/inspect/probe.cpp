@@ -38,7 +38,7 @@ std::vector<UnitTotal> probe_own_samples(ForwardRunner& forward, const Batch& ba
       const auto values = static_cast<double>(table.values_per_sample * part.count);
       const std::span units(reinterpret_cast<const ops::UnitSummary*>(results.data() + table.offset), table.units);
       for (const ops::UnitSummary& unit : units) {
-        (total++)->merge({.min = unit.min, .max = unit.max, .live = std::llround(unit.live_share * values)});
+        (total++)->merge({.min = unit.min, .max = unit.max, .live = std::llround(unit.live_fraction * values)});
       }
     }
   }
@@ -61,9 +61,9 @@ void pair_factors(Probe& probe, std::span<const Activation> activations) {
   for (size_t index = 0; index < activations.size(); ++index) {
     const std::optional<size_t> other = activations[index].multiplied_by;
     if (!other) continue;
-    std::vector<float>& shares = probe.activations[*other].live_shares;
-    std::ranges::transform(shares, probe.activations[index].live_shares, shares.begin(), std::multiplies());
-    probe.activations[index].live_shares = shares;
+    std::vector<float>& fractions = probe.activations[*other].live_fractions;
+    std::ranges::transform(fractions, probe.activations[index].live_fractions, fractions.begin(), std::multiplies());
+    probe.activations[index].live_fractions = fractions;
   }
 }
 
@@ -79,10 +79,11 @@ Probe probe(Runtime& runtime, const Batch& shard) {
   const std::span tables(forward.probe_layout().tables);
   for (const ProbeTable& table : tables.first(tables.size() - 1)) {
     const auto values = static_cast<double>(table.values_per_sample * shard.global_samples);
-    std::vector<float> live_shares(table.units);
-    for (float& live_share : live_shares)
-      live_share = static_cast<float>(static_cast<double>((total++)->live) / values);
-    result.activations.push_back({.layer = table.layer, .type = table.type, .live_shares = std::move(live_shares)});
+    std::vector<float> live_fractions(table.units);
+    for (float& live_fraction : live_fractions)
+      live_fraction = static_cast<float>(static_cast<double>((total++)->live) / values);
+    result.activations.push_back(
+        {.layer = table.layer, .type = table.type, .live_fractions = std::move(live_fractions)});
   }
   for (; total != totals.end(); ++total) result.outputs.push_back({.min = total->min, .max = total->max});
   pair_factors(result, runtime.model().activations());

@@ -10,29 +10,29 @@
 namespace lockstep {
 namespace {
 
-Notice load_pretrained(const RunSetup& task, const std::filesystem::path& source,
+Notice load_pretrained(const RunSetup& setup, const std::filesystem::path& source,
                        std::vector<HostTensor>& weights) try {
   const ModelFiles files = read_model_files(source);
-  const Adapter& adapter = task.options.model.adapter;
+  const Adapter& adapter = setup.options.model.adapter;
   const std::vector<std::string> remarks =
-      check_pretrained(adapter, task.options.config->at("model"), Json::parse(files.config));
-  const NamedRows names(task, files);
+      check_pretrained(adapter, setup.options.config->at("model"), Json::parse(files.config));
+  const NamedRows names(setup, files);
 
   // Drawing values for all of them first would take longer than the loading.
-  const std::vector<Parameter>& parameters = task.model.parameters();
+  const std::vector<Parameter>& parameters = setup.model.parameters();
   InitRules rules{
       .places = names.places(), .optional_prefixes = adapter.optional_prefixes, .ignores = adapter.ignores_on_load};
   for (const Parameter& parameter : parameters) {
     weights.push_back(rules.places.contains(parameter.name)
-                          ? initial_value(parameter, task.options.seed)
+                          ? initial_value(parameter, setup.options.seed)
                           : HostTensor::zeros(parameter.name, parameter.stored_type()));
-    if (parameter.layer == task.model.head()) rules.head.push_back(parameter.name);
+    if (parameter.layer == setup.model.head()) rules.head.push_back(parameter.name);
     if (!parameter.aliases.empty()) rules.aliases[parameter.name] = parameter.aliases;
   }
   const InitReport report = init_from(source, weights, rules);
   for (size_t index = 0; index < parameters.size(); ++index) {
     if (std::ranges::count(report.loaded, parameters[index].name) > 0) continue;
-    weights[index] = initial_value(parameters[index], task.options.seed);
+    weights[index] = initial_value(parameters[index], setup.options.seed);
   }
 
   Notice notice = describe(report, source);
@@ -45,18 +45,18 @@ Notice load_pretrained(const RunSetup& task, const std::filesystem::path& source
 
 }  // namespace
 
-std::vector<HostTensor> make_initial_weights(World& world, const RunSetup& task,
+std::vector<HostTensor> make_initial_weights(World& world, const RunSetup& setup,
                                              const std::optional<std::filesystem::path>& file, Listener* notices) {
   std::vector<HostTensor> weights;
   on_leader(world, "initialising the weights", [&] {
     if (file) {
-      const Notice notice = load_pretrained(task, *file, weights);
+      const Notice notice = load_pretrained(setup, *file, weights);
       if (notices != nullptr) notices->publish(notice);
     } else {
-      weights = task.model.initial_weights(task.options.seed);
+      weights = setup.model.initial_weights(setup.options.seed);
     }
   });
-  share(world, weights);
+  broadcast(world, weights);
   return weights;
 }
 

@@ -34,31 +34,31 @@ bool acts_on_each_input(const Node& node, const ModelGraph& forward) {
 
 }  // namespace
 
-NamedRows::NamedRows(const RunSetup& task, const ModelFiles& files) : task_(task) {
-  const Encoding& now = task.data.train.encoding();
+NamedRows::NamedRows(const RunSetup& setup, const ModelFiles& files) : setup_(setup) {
+  const Encoding& now = setup.data.train.encoding();
   const Encoding before = encoding_in(files);
-  if (const auto inputs = match_inputs(now, before, task.options.data.names.ignored_columns)) place_inputs(*inputs);
+  if (const auto inputs = match_inputs(now, before, setup.options.data.names.ignored_columns)) place_inputs(*inputs);
   if (const auto nodes = match_nodes(now, before)) place_nodes(*nodes);
   place_classes(before, Json::parse(files.config).contains("lockstep"));
 }
 
 void NamedRows::place_classes(const Encoding& before, bool is_own) {
-  const std::vector<std::string>& names = task_.data.train.encoding().class_names;
+  const std::vector<std::string>& names = setup_.data.train.encoding().class_names;
   // An array's classes are their numbers, and folders of those names are in another order: 1, 10, 2.
   const bool by_number = before.class_names.empty();
   const NameMatch match = match_classes(names, by_number ? numbers_below(names.size()) : before.class_names);
   if (names.empty() || (by_number && (!is_own || !match.added.empty() || match.changes_nothing()))) return;
 
   Places places{.rows = indices_of(match)};
-  if (task_.data.train.target_request().probabilities) {
+  if (setup_.data.train.target_request().probabilities) {
     if (match.changes_nothing()) return;
     // Its one output is for the second class against the first.
     const bool swapped = match.added.empty() && match.earlier == 2;
     places = swapped ? Places{.negated = true} : Places{.rows = Indices{.in_file = {-1}, .named = 1}};
   }
-  const std::vector<Parameter>& parameters = task_.model.parameters();
+  const std::vector<Parameter>& parameters = setup_.model.parameters();
   const auto is_head = [&](const Parameter& parameter) {
-    return parameter.layer == task_.model.head() && parameter.shape.front() == task_.model.output_shape().back();
+    return parameter.layer == setup_.model.head() && parameter.shape.front() == setup_.model.output_shape().back();
   };
   if (!match.changes_nothing() && std::ranges::none_of(parameters, is_head)) {
     refusals_.emplace_back(parameters.back().name,
@@ -77,11 +77,11 @@ void NamedRows::place_classes(const Encoding& before, bool is_own) {
 
 void NamedRows::place_nodes(const NameMatch& nodes) {
   if (nodes.changes_nothing()) return;
-  const ModelGraph forward = task_.model.build(1, Pass::predict);
+  const ModelGraph forward = setup_.model.build(1, Pass::predict);
   std::string last;
   for (const Node& node : forward.graph.nodes()) {
     if (node.op->kind() != ops::Embedding::name) continue;
-    if (const Parameter* table = parameter_at(task_.model, forward, node.inputs[1])) {
+    if (const Parameter* table = parameter_at(setup_.model, forward, node.inputs[1])) {
       places_[last = table->name].rows = indices_of(nodes);
     }
   }
@@ -94,13 +94,13 @@ void NamedRows::place_inputs(const NameMatch& inputs) {
       "reads columns that the data lacks: {}.\n  Add them under those names. To start the first layer afresh instead, "
       "give it a \"name\" that the file lacks.",
       list_names(inputs.lost));
-  const ModelGraph forward = task_.model.build(1, Pass::predict);
+  const ModelGraph forward = setup_.model.build(1, Pass::predict);
   // The values that still have one element for each input.
   std::set<ValueId> carriers(forward.layer_inputs.begin(), forward.layer_inputs.end());
   for (const Node& node : forward.graph.nodes()) {
     if (std::ranges::none_of(node.inputs, [&](ValueId input) { return carriers.contains(input); })) continue;
     const Parameter* weight =
-        node.op->kind() == ops::Linear::name ? parameter_at(task_.model, forward, node.inputs[1]) : nullptr;
+        node.op->kind() == ops::Linear::name ? parameter_at(setup_.model, forward, node.inputs[1]) : nullptr;
     if (weight != nullptr) {
       places_[weight->name].columns = indices_of(inputs);
       note(weight->name, "inputs", inputs, "with no weight");
@@ -111,11 +111,11 @@ void NamedRows::place_inputs(const NameMatch& inputs) {
       refuse(
           "\"model.init_from\" has other columns or categories than the data, and {} ({}) cannot follow their names.\n"
           "  Give the data the same ones, or let a linear layer read it.",
-          std::ranges::find(task_.model.layers(), node.origin.layer, &LayerInfo::name)->key, node.origin.type);
+          std::ranges::find(setup_.model.layers(), node.origin.layer, &LayerInfo::name)->key, node.origin.type);
     }
     carriers.insert(node.outputs.begin(), node.outputs.end());
     for (const ValueId input : node.inputs) {
-      if (const Parameter* vector = parameter_at(task_.model, forward, input))
+      if (const Parameter* vector = parameter_at(setup_.model, forward, input))
         places_[vector->name].rows = indices_of(inputs);
     }
   }

@@ -11,7 +11,7 @@ namespace lockstep {
 class NamedRows {
  public:
   /// Refuses a model that cannot follow the names.
-  NamedRows(const RunSetup& task, const ModelFiles& files);
+  NamedRows(const RunSetup& setup, const ModelFiles& files);
 
   /// By the tensors' names.
   const std::map<std::string, Places>& places() const { return places_; }
@@ -24,7 +24,7 @@ class NamedRows {
   void place_inputs(const NameMatch& inputs);
   void note(const std::string& tensor, std::string_view noun, const NameMatch& match, std::string_view start);
 
-  const RunSetup& task_;
+  const RunSetup& setup_;
   std::map<std::string, Places> places_;
   /// Each counts only if its tensor was loaded, since a layer under a new name starts fresh.
   std::vector<std::pair<std::string, std::string>> notes_;

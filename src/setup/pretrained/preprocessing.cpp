@@ -241,7 +241,7 @@ RunOptions with_preprocessing(const Environment& environment, RunOptions options
     text = to_text(options.model.init_from ? files_of_initial_weights(options, fresh, environment.terminal)
                                            : ModelFiles());
   });
-  text = world.share(text, purpose);
+  text = world.broadcast_text(text, purpose);
   world.together(purpose, [&] {
     for (const Notice& notice : follow(options, model_files_from(text, "rank 0's message"))) {
       if (world.is_leader()) environment.terminal.publish(notice);
@@ -250,9 +250,9 @@ RunOptions with_preprocessing(const Environment& environment, RunOptions options
   return options;
 }
 
-RunSetup open_training_task(const Environment& environment, const RunOptions& options, bool fresh) {
+RunSetup open_training_setup(const Environment& environment, const RunOptions& options, bool fresh) {
   World& world = environment.world;
-  return open_task(world, with_preprocessing(environment, fresh ? options : as_resumed(world, options), fresh));
+  return open_setup(world, with_preprocessing(environment, fresh ? options : as_resumed(world, options), fresh));
 }
 
 }  // namespace lockstep

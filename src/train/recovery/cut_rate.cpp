@@ -20,27 +20,28 @@ std::vector<double> other_rates(const OptimizerOptions& optimizer) {
 
 }  // namespace
 
-RecoveryState ledger_of(const RunFolder& folder) {
-  RecoveryState ledger = folder.ledger();
-  if (ledger.lr_scale == 1 || ledger.cut_from > 0) return ledger;
+RecoveryState recovery_state_of(const RunFolder& folder) {
+  RecoveryState recovery = folder.recovery();
+  if (recovery.lr_scale == 1 || recovery.cut_from > 0) return recovery;
   const Json config = Json::parse(std::ifstream(folder.path() / "config.json"), nullptr, /*allow_exceptions=*/false);
   const Json::json_pointer key("/optimizer/lr");
-  if (config.contains(key) && config.at(key).is_number()) config.at(key).get_to(ledger.cut_from);
-  return ledger;
+  if (config.contains(key) && config.at(key).is_number()) config.at(key).get_to(recovery.cut_from);
+  return recovery;
 }
 
-void note_cut_rates(RecoveryState& ledger, const OptimizerOptions& optimizer) {
-  ledger.cut_from = optimizer.lr();
-  ledger.cut_group_rates = other_rates(optimizer);
+void note_cut_rates(RecoveryState& recovery, const OptimizerOptions& optimizer) {
+  recovery.cut_from = optimizer.lr();
+  recovery.cut_group_rates = other_rates(optimizer);
 }
 
-RecoveryState at_rates(RecoveryState ledger, const OptimizerOptions& optimizer) {
-  if (ledger.cut_from > 0 && (ledger.cut_from != optimizer.lr() || ledger.cut_group_rates != other_rates(optimizer))) {
-    ledger.lr_scale = 1;
-    ledger.cut_from = 0;
-    ledger.cut_group_rates.clear();
+RecoveryState at_rates(RecoveryState recovery, const OptimizerOptions& optimizer) {
+  if (recovery.cut_from > 0 &&
+      (recovery.cut_from != optimizer.lr() || recovery.cut_group_rates != other_rates(optimizer))) {
+    recovery.lr_scale = 1;
+    recovery.cut_from = 0;
+    recovery.cut_group_rates.clear();
   }
-  return ledger;
+  return recovery;
 }
 
 std::optional<Notice> describe_cut(const RecoveryState& before, const RecoveryState& now, double rate) {

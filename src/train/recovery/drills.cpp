@@ -13,16 +13,17 @@ double loss_beyond(const StepLimits& limits) {
   return std::max(1e8, std::isfinite(limits.max_loss) ? 10 * limits.max_loss : 0);
 }
 
-bool has_fired(const RecoveryState& ledger, const Drill& drill) {
-  return std::ranges::count(ledger.drills, to_string(drill)) > 0;
+bool has_fired(const RecoveryState& recovery, const Drill& drill) {
+  return std::ranges::count(recovery.drills, to_string(drill)) > 0;
 }
 
 }  // namespace
 
-std::vector<Drill> share_drills(World& world, std::span<const std::string> texts, int64_t total_steps) {
+std::vector<Drill> broadcast_drills(World& world, std::span<const std::string> texts, int64_t total_steps) {
   constexpr std::string_view purpose = "reading the drills";
-  std::vector<std::string> shared(std::stoul(world.share(std::to_string(texts.size()), purpose)));
-  for (size_t i = 0; i < shared.size(); ++i) shared[i] = world.share(world.is_leader() ? texts[i] : "", purpose);
+  std::vector<std::string> shared(std::stoul(world.broadcast_text(std::to_string(texts.size()), purpose)));
+  for (size_t i = 0; i < shared.size(); ++i)
+    shared[i] = world.broadcast_text(world.is_leader() ? texts[i] : "", purpose);
   std::vector<Drill> drills;
   world.together(purpose, [&] {
     for (const std::string& text : shared) drills.push_back(parse_drill(text, world.size(), total_steps));
@@ -32,7 +33,7 @@ std::vector<Drill> share_drills(World& world, std::span<const std::string> texts
 
 Drills::Drills(World& world, Runtime& runtime, Storage& storage, std::vector<Drill> drills)
     : world_(world), runtime_(runtime), storage_(storage), waiting_(std::move(drills)) {
-  std::erase_if(waiting_, [&](const Drill& drill) { return has_fired(storage.ledger(), drill); });
+  std::erase_if(waiting_, [&](const Drill& drill) { return has_fired(storage.recovery(), drill); });
 }
 
 void Drills::warn_of_missed(int64_t resumed_step, Listener& notices) const {
@@ -49,7 +50,7 @@ bool Drills::pause_due(int64_t step) const { return std::ranges::count(waiting_,
 void Drills::strike(int64_t step, StepRequest& request) {
   for (const Drill& drill : waiting_) {
     if (drill.step != step) continue;
-    const bool is_first = !has_fired(storage_.ledger(), drill);
+    const bool is_first = !has_fired(storage_.recovery(), drill);
     if (is_first) announce(drill);
     if (drill.kind == DrillKind::nan_grad) request.nan_gradient_on_rank = drill.rank;
     if (drill.rank != world_.rank()) continue;
@@ -74,9 +75,9 @@ void Drills::retire(int64_t step) {
 
 // It is on the disk before it strikes, so that a restart does not meet it again.
 void Drills::announce(const Drill& drill) {
-  RecoveryState ledger = storage_.ledger();
-  ledger.drills.push_back(to_string(drill));
-  storage_.record(ledger);
+  RecoveryState recovery = storage_.recovery();
+  recovery.drills.push_back(to_string(drill));
+  storage_.record(recovery);
   storage_.finish();
 }
 

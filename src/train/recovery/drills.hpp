@@ -9,7 +9,7 @@
 namespace lockstep {
 
 /// Collective: reads the leader's drills, so that all ranks have the same.
-std::vector<Drill> share_drills(World& world, std::span<const std::string> texts, int64_t total_steps);
+std::vector<Drill> broadcast_drills(World& world, std::span<const std::string> texts, int64_t total_steps);
 
 /// Injects the faults that the user asked for, each once for a run folder. Every rank must make the same calls.
 class Drills {

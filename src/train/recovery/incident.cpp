@@ -11,7 +11,7 @@
 #include "lockstep/core/json_count.hpp"
 #include "lockstep/observe/metrics_file.hpp"
 #include "lockstep/setup/data_facts.hpp"
-#include "lockstep/setup/layer_inputs.hpp"
+#include "train/recovery/layer_inputs.hpp"
 
 namespace lockstep {
 namespace {
@@ -59,12 +59,12 @@ std::string stored_name(const Field& field) {
   return field.name == default_input_name ? "inputs" : "inputs." + field.name;
 }
 
-std::vector<HostTensor> global_batch(const RunSetup& task, int64_t step) {
-  BatchReader reader(task.data.train, task.sampler, Sharding{});
+std::vector<HostTensor> global_batch(const RunSetup& setup, int64_t step) {
+  BatchReader reader(setup.data.train, setup.sampler, Sharding{});
   const Batch& batch = reader.read(step);
-  std::vector<HostTensor> tensors = layer_fields(batch, task.model);
+  std::vector<HostTensor> tensors = layer_fields(batch, setup.model);
   for (size_t field = 0; field < tensors.size(); ++field)
-    tensors[field].name = stored_name(task.model.sample().fields[field]);
+    tensors[field].name = stored_name(setup.model.sample().fields[field]);
   tensors.push_back(stacked("keys", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.keys)));
   tensors.push_back(stacked("sample_ids", {.dtype = DType::i64}, batch.samples, std::as_bytes(batch.sample_ids)));
   return tensors;
@@ -119,26 +119,26 @@ bool incident_wanted(const fs::path& run_dir, const GuardEvent& event) {
   return alike < incidents_of_a_kind;
 }
 
-fs::path save_incident(const fs::path& run_dir, const RunSetup& task, const GuardEvent& event, const StepReport& report,
-                       std::span<const HostTensor> weights) {
+fs::path save_incident(const fs::path& run_dir, const RunSetup& setup, const GuardEvent& event,
+                       const StepReport& report, std::span<const HostTensor> weights) {
   const auto ranks = static_cast<int>(report.ranks.size());
-  const int64_t largest_shard = shard_of(report.samples, task.workload().sharding(0, ranks)).count;
+  const int64_t largest_shard = shard_of(report.samples, setup.workload().sharding(0, ranks)).count;
   Json record = Json::parse(to_json_line(event));
   record.erase("event");
   record["loss"] = report.loss;
   record["grad_norm"] = report.grad_norm;
   record["lr"] = report.learning_rate;
   record["ranks"] = ranks;
-  record["micro_batch"] = std::min(task.options.train.micro_batch.value_or(largest_shard), largest_shard);
-  record["data"] = Json::parse(to_text(task.model.data()));
-  record["config"] = Json::parse(task.options.resolved);
+  record["micro_batch"] = std::min(setup.options.train.micro_batch.value_or(largest_shard), largest_shard);
+  record["data"] = Json::parse(to_text(setup.model.data()));
+  record["config"] = Json::parse(setup.options.resolved);
 
   const fs::path folder = folder_of(run_dir, event.step);
   try {
     make_private_folder(folder.parent_path());
     make_private_folder(folder);
     write_safetensors(folder / "model.safetensors", weights);
-    write_safetensors(folder / "batch.safetensors", global_batch(task, event.step));
+    write_safetensors(folder / "batch.safetensors", global_batch(setup, event.step));
     // Last, so that a folder with this file is whole.
     write_file_atomically(folder / record_name, record.dump(2) + "\n");
     // So that they stay private when they are copied or moved out.

@@ -19,8 +19,9 @@ namespace lockstep {
 bool incident_wanted(const std::filesystem::path& run_dir, const GuardEvent& event);
 /// Returns the incident's folder, from `run_dir` on. Only its owner can read it, since it holds samples.
 /// A failure leaves nothing of it.
-std::filesystem::path save_incident(const std::filesystem::path& run_dir, const RunSetup& task, const GuardEvent& event,
-                                    const StepReport& report, std::span<const HostTensor> weights);
+std::filesystem::path save_incident(const std::filesystem::path& run_dir, const RunSetup& setup,
+                                    const GuardEvent& event, const StepReport& report,
+                                    std::span<const HostTensor> weights);
 
 struct Incident {
   int64_t step = 0;
@@ -36,7 +37,7 @@ struct Incident {
   HostTensor keys;
   HostTensor sample_ids;
 
-  /// The whole global batch, as a lone rank's share.
+  /// The whole global batch, as a lone rank's shard.
   Batch batch() const;
 };
 

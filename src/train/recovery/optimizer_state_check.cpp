@@ -18,16 +18,16 @@ std::string first_nonfinite(World& world, std::span<const HostTensor> tensors) {
     });
     if (found != tensors.end()) name = found->name;
   });
-  return world.share(name, purpose);
+  return world.broadcast_text(name, purpose);
 }
 
 }  // namespace
 
-void MomentCheck::observe(const StepReport& report) {
+void OptimizerStateCheck::observe(const StepReport& report) {
   if (report.outcome == StepOutcome::applied && report.grad_norm > Guards::overflowing_gradient) is_urgent_ = true;
 }
 
-Intervention MomentCheck::examine(std::span<const HostTensor> optimizer) {
+Intervention OptimizerStateCheck::examine(std::span<const HostTensor> optimizer) {
   is_urgent_ = false;
   const std::string bad = has_warned_ || policy_ == GuardPolicy::off ? "" : first_nonfinite(world_, optimizer);
   if (bad.empty()) return std::nullopt;
@@ -35,7 +35,7 @@ Intervention MomentCheck::examine(std::span<const HostTensor> optimizer) {
   return supervisor_.review_bad_moment(bad);
 }
 
-std::span<const HostTensor> MomentCheck::usable_state(const Checkpoint& saved, Listener& notices) const {
+std::span<const HostTensor> OptimizerStateCheck::usable_state(const Checkpoint& saved, Listener& notices) const {
   const std::string bad = policy_ == GuardPolicy::off ? "" : first_nonfinite(world_, saved.optimizer);
   if (bad.empty()) return saved.optimizer;
   notices.publish(Notice{

@@ -7,9 +7,9 @@
 namespace lockstep {
 
 /// Sees that optimizer state which is not finite is neither saved nor resumed unseen.
-class MomentCheck {
+class OptimizerStateCheck {
  public:
-  MomentCheck(World& world, Supervisor& supervisor, GuardPolicy policy)
+  OptimizerStateCheck(World& world, Supervisor& supervisor, GuardPolicy policy)
       : world_(world), supervisor_(supervisor), policy_(policy) {}
 
   void observe(const StepReport& report);

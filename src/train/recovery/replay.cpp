@@ -3,8 +3,8 @@
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/runtime/inspection.hpp"
-#include "lockstep/setup/commands.hpp"
-#include "lockstep/setup/diagnosis.hpp"
+#include "lockstep/train/diagnosis.hpp"
+#include "lockstep/train/train.hpp"
 #include "train/recovery/incident.hpp"
 
 namespace lockstep {

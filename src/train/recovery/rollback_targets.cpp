@@ -29,9 +29,9 @@ bool may_be_target(const RunOptions& options, int64_t step) {
   return !options.train.reproducible || is_due(step, options.checkpoint.every);
 }
 
-TargetRule target_rule(const RunSetup& task) {
-  return [options = task.options, facts = run_facts(task), identity = task.identity,
-          parameters = task.model.parameters()](const Checkpoint& saved, int64_t healthy_step) {
+TargetRule target_rule(const RunSetup& setup) {
+  return [options = setup.options, facts = run_facts(setup), identity = setup.identity,
+          parameters = setup.model.parameters()](const Checkpoint& saved, int64_t healthy_step) {
     if (saved.step <= healthy_step && saved.rollback_target) return true;
     Guards then(options.guards, facts);
     then.restore(saved.state);

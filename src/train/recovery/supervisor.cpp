@@ -12,32 +12,33 @@ namespace lockstep {
 namespace {
 
 // Its first batch stands for the whole data set. It is shuffled whatever the config says, since a file may be sorted.
-Sampler typical_sampler(const RunSetup& task, int64_t samples) {
-  return Sampler({.samples = task.data.train.size(),
-                  .global_batch = std::min(samples, task.data.train.size()),
-                  .seed = task.options.seed,
+Sampler typical_sampler(const RunSetup& setup, int64_t samples) {
+  return Sampler({.samples = setup.data.train.size(),
+                  .global_batch = std::min(samples, setup.data.train.size()),
+                  .seed = setup.options.seed,
                   .shuffle = true});
 }
 
 }  // namespace
 
-Supervisor::Supervisor(World& world, Runtime& runtime, const RunSetup& task, Storage& storage, RunLogger& journal)
+Supervisor::Supervisor(World& world, Runtime& runtime, const RunSetup& setup, Storage& storage, RunLogger& logger)
     : world_(world),
       runtime_(runtime),
-      task_(task),
+      setup_(setup),
       storage_(storage),
-      journal_(journal),
-      guards_(task.options.guards, run_facts(task)),
-      details_(task) {
-  if (task.probe_samples() == 0) return;
+      logger_(logger),
+      guards_(setup.options.guards, run_facts(setup)),
+      details_(setup) {
+  if (setup.probe_samples() == 0) return;
   probe_batch_ =
-      &probe_reader_.emplace(task.data.train, typical_sampler(task, task.probe_samples()), runtime.sharding()).read(1);
+      &probe_reader_.emplace(setup.data.train, typical_sampler(setup, setup.probe_samples()), runtime.sharding())
+           .read(1);
 }
 
 void Supervisor::start(Executor& executor, Loader& loader) {
-  guards_ = Guards(task_.options.guards, run_facts(task_));
+  guards_ = Guards(setup_.options.guards, run_facts(setup_));
   recall_rollbacks();
-  if (task_.options.guards.spike == GuardPolicy::off) return;
+  if (setup_.options.guards.spike == GuardPolicy::off) return;
 
   std::vector<StepReport> reports;
   for (int64_t step = 1; step <= Guards::calibration_steps; ++step) {
@@ -54,11 +55,11 @@ void Supervisor::restore(std::string_view saved) {
 }
 
 Intervention Supervisor::review(const StepReport& report, Executor& executor) {
-  if (const std::optional<Notice> notice = stragglers_.observe(report)) journal_.publish(*notice);
-  if (const std::optional<Details> details = details_.observe(report)) journal_.publish(*details);
+  if (const std::optional<Notice> notice = stragglers_.observe(report)) logger_.publish(*notice);
+  if (const std::optional<Details> details = details_.observe(report)) logger_.publish(*details);
   last_report_ = report;  // The executor's own is overwritten if it runs again.
   const Diagnosis diagnosis = guards_.wants_diagnosis(last_report_) ? look_into_step(executor) : Diagnosis{};
-  const Schedule& schedule = task_.schedule;
+  const Schedule& schedule = setup_.schedule;
   const GuardEvents events =
       guards_.judge(last_report_, schedule.lr > 0 ? schedule.rate(last_report_.step) / schedule.lr : 1, diagnosis);
   Intervention intervention = publish(events);
@@ -89,51 +90,52 @@ EndEvent Supervisor::conclude(RunStatus status, int64_t step) {
 }
 
 void Supervisor::recall_rollbacks() {
-  const RecoveryState& ledger = storage_.ledger();
-  guards_.set_history({.rollbacks = ledger.rollbacks, .lr_scale = ledger.lr_scale, .lines = ledger.actions});
+  const RecoveryState& recovery = storage_.recovery();
+  guards_.set_history({.rollbacks = recovery.rollbacks, .lr_scale = recovery.lr_scale, .lines = recovery.actions});
 }
 
 Diagnosis Supervisor::look_into_step(Executor& executor) {
   if (guards_.may_clip(last_report_)) return look_into_spike(executor);
   if (last_report_.outcome != StepOutcome::nonfinite)
-    return diagnose(world_, runtime_, task_, last_report_, sane_values());
+    return diagnose(world_, runtime_, setup_, last_report_, sane_values());
   // A large value is blamed last, since it may be a rare sample that happens to be in the batch.
-  Diagnosis diagnosis = diagnose(world_, runtime_, task_, last_report_, {});
+  Diagnosis diagnosis = diagnose(world_, runtime_, setup_, last_report_, {});
   if (!diagnosis.sample_ids.empty() || !weights_are_sound(executor)) return diagnosis;
-  return diagnose(world_, runtime_, task_, last_report_, sane_values());
+  return diagnose(world_, runtime_, setup_, last_report_, sane_values());
 }
 
 // A spike is the samples' doing only if the weights do well on others, and if it recurs. Any other is skipped.
 Diagnosis Supervisor::look_into_spike(Executor& executor) {
   if (!weights_are_sound(executor)) return {};
-  const Batch& batch = share_of_step(last_report_.step);
+  const Batch& batch = fraction_of_step(last_report_.step);
   StepReport again = measure_step(executor, batch);
   again.learning_rate = last_report_.learning_rate;
   const std::optional<double> norm = guards_.clip_for(again);
   if (!norm) return {};
-  Diagnosis diagnosis = diagnose(world_, runtime_, task_, last_report_, sane_values());
+  Diagnosis diagnosis = diagnose(world_, runtime_, setup_, last_report_, sane_values());
   last_report_ =
       run_step(executor, batch, {.learning_rate = last_report_.learning_rate, .limits = {.clip_grad_norm = *norm}});
-  if (last_report_.weights_nonfinite) diagnosis = diagnose(world_, runtime_, task_, last_report_, {});
+  if (last_report_.weights_nonfinite) diagnosis = diagnose(world_, runtime_, setup_, last_report_, {});
   diagnosis.clipped_to = norm;
   return diagnosis;
 }
 
 bool Supervisor::weights_are_sound(Executor& executor) {
-  return std::ranges::any_of(
-      guards_.calm_steps(), [&](int64_t step) { return guards_.is_calm(measure_step(executor, share_of_step(step))); });
+  return std::ranges::any_of(guards_.calm_steps(), [&](int64_t step) {
+    return guards_.is_calm(measure_step(executor, fraction_of_step(step)));
+  });
 }
 
-const Batch& Supervisor::share_of_step(int64_t step) {
+const Batch& Supervisor::fraction_of_step(int64_t step) {
   world_.advance("reading a step's samples again");
-  if (!step_reader_) step_reader_.emplace(task_.data.train, task_.sampler, runtime_.sharding());
+  if (!step_reader_) step_reader_.emplace(setup_.data.train, setup_.sampler, runtime_.sharding());
   return step_reader_->read(step);
 }
 
 Intervention Supervisor::publish(const GuardEvents& events) {
   for (const GuardEvent& event : events) {
     if (event.action == GuardAction::rollback || event.action == GuardAction::stop) return event;
-    journal_.publish(event);
+    logger_.publish(event);
   }
   return std::nullopt;
 }
@@ -142,15 +144,15 @@ Intervention Supervisor::publish(const GuardEvents& events) {
 void Supervisor::keep_incident(const GuardEvent& event) {
   on_leader(world_, "saving an incident", [&] {
     try {
-      journal_.folder().within([&](const std::filesystem::path& run) {
+      logger_.folder().within([&](const std::filesystem::path& run) {
         if (!incident_wanted(run, event)) return;
-        const std::filesystem::path saved = save_incident(run, task_, event, last_report_, runtime_.weights());
-        const std::filesystem::path folder = journal_.folder().path() / saved;
-        journal_.publish(Notice{.text = "To see that step op by op: lockstep replay " + as_argument(folder)});
+        const std::filesystem::path saved = save_incident(run, setup_, event, last_report_, runtime_.weights());
+        const std::filesystem::path folder = logger_.folder().path() / saved;
+        logger_.publish(Notice{.text = "To see that step op by op: lockstep replay " + as_argument(folder)});
       });
     } catch (const std::runtime_error& error) {
-      journal_.publish(Notice{
-          .text = fmt::format("step {} could not be saved for replay: {}", event.step, error.what()), .warning = true});
+      logger_.publish(Notice{.text = fmt::format("step {} could not be saved for replay: {}", event.step, error.what()),
+                             .warning = true});
     }
   });
 }
@@ -158,20 +160,20 @@ void Supervisor::keep_incident(const GuardEvent& event) {
 const SaneRange& Supervisor::sane_values() {
   if (!sane_values_) {
     world_.advance("reading typical samples");
-    BatchReader reader(task_.data.train, typical_sampler(task_, Probe::samples), Sharding{});
-    sane_values_ = sane_range(reader.read(1), task_.model);
+    BatchReader reader(setup_.data.train, typical_sampler(setup_, Probe::samples), Sharding{});
+    sane_values_ = sane_range(reader.read(1), setup_.model);
   }
   return *sane_values_;
 }
 
 bool Supervisor::replica_check_due(int64_t step) const {
-  return world_.size() > 1 && is_due(step, task_.options.distributed.check_replicas_every);
+  return world_.size() > 1 && is_due(step, setup_.options.distributed.check_replicas_every);
 }
 
 Probe Supervisor::run_probe() {
   expect(probe_batch_ != nullptr, "the guards ask for no probe while the stall guard is off");
   Probe found = probe(runtime_, *probe_batch_);
-  if (!found.activations.empty()) journal_.publish(details_of(found, last_report_.step));
+  if (!found.activations.empty()) logger_.publish(details_of(found, last_report_.step));
   return found;
 }
 

@@ -5,7 +5,7 @@
 #include "lockstep/data/loader.hpp"
 #include "lockstep/guard/guards.hpp"
 #include "lockstep/guard/stragglers.hpp"
-#include "lockstep/setup/diagnosis.hpp"
+#include "lockstep/train/diagnosis.hpp"
 #include "lockstep/train/storage.hpp"
 #include "train/details.hpp"
 
@@ -17,7 +17,7 @@ using Intervention = std::optional<GuardEvent>;
 /// Gathers the evidence that the guards ask for, and logs what they say. Every rank must make the same calls.
 class Supervisor {
  public:
-  Supervisor(World& world, Runtime& runtime, const RunSetup& task, Storage& storage, RunLogger& journal);
+  Supervisor(World& world, Runtime& runtime, const RunSetup& setup, Storage& storage, RunLogger& logger);
 
   const Guards& guards() const { return guards_; }
 
@@ -44,7 +44,7 @@ class Supervisor {
   Diagnosis look_into_step(Executor& executor);
   Diagnosis look_into_spike(Executor& executor);
   bool weights_are_sound(Executor& executor);
-  const Batch& share_of_step(int64_t step);
+  const Batch& fraction_of_step(int64_t step);
   /// Publishes warnings and skips. An intervention is published by whoever carries it out.
   Intervention publish(const GuardEvents& events);
   void keep_incident(const GuardEvent& event);
@@ -54,9 +54,9 @@ class Supervisor {
 
   World& world_;
   Runtime& runtime_;
-  const RunSetup& task_;
+  const RunSetup& setup_;
   Storage& storage_;
-  RunLogger& journal_;
+  RunLogger& logger_;
   Guards guards_;
   DetailsFeed details_;
   StepReport last_report_;

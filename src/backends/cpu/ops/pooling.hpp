@@ -25,7 +25,7 @@ struct Patch {
   Range columns;
   int64_t row_step;
   int64_t column_step;
-  float share;  ///< What an average gives to each pixel.
+  float fraction;  ///< What an average gives to each pixel.
 };
 
 /// A whole 2×2 window, which is so common and so small that it should not pay for loops.
@@ -59,7 +59,7 @@ struct Pooling {
                          .columns = {left * channels, right * channels},
                          .row_step = x_row,
                          .column_step = channels,
-                         .share = 1.0F / divisor});
+                         .fraction = 1.0F / divisor});
     }
     const auto overlaps = [&](size_t axis) { return y[2 + axis] > 1 && window.stride[axis] < window.size[axis]; };
     is_disjoint = !overlaps(0) && !overlaps(1);

@@ -79,8 +79,8 @@ void summarise(const ops::UnitStatistics& op, const float* x, int64_t rows, int6
     hn::StoreU(live, Words(), live_counts.data());
   });
   for (int64_t unit = 0; unit < count; ++unit) {
-    const double share = live_counts[unit] / static_cast<double>(rows);
-    summaries[unit] = {.min = mins[unit], .max = maxes[unit], .live_share = static_cast<float>(share)};
+    const double fraction = live_counts[unit] / static_cast<double>(rows);
+    summaries[unit] = {.min = mins[unit], .max = maxes[unit], .live_fraction = static_cast<float>(fraction)};
   }
 }
 

@@ -30,7 +30,7 @@ ops::UnitSummary summarise(const ops::UnitStatistics& op, const Units& shape, co
     }
   }
   const auto values = static_cast<double>(shape.samples * shape.pixels);
-  return {.min = min, .max = max, .live_share = static_cast<float>(live / values)};
+  return {.min = min, .max = max, .live_fraction = static_cast<float>(live / values)};
 }
 
 }  // namespace

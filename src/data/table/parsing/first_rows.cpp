@@ -87,7 +87,7 @@ struct Grid {
   std::vector<Record> rows;
   size_t width = 0;
   size_t ragged = 0;
-  double share_of_quantities = 0;
+  double fraction_of_quantities = 0;
 
   Grid(const TextContent& content, char delimiter) : rows(first_records(content, {.delimiter = delimiter})) {
     if (rows.empty()) return;
@@ -101,9 +101,9 @@ struct Grid {
     for (const Record& row : rows) {
       ragged += width_of(row) != width ? 1 : 0;
       cells += static_cast<double>(std::ranges::count_if(row.cells, std::not_fn(stands_for_missing)));
-      share_of_quantities += static_cast<double>(std::ranges::count_if(row.cells, is_quantity));
+      fraction_of_quantities += static_cast<double>(std::ranges::count_if(row.cells, is_quantity));
     }
-    share_of_quantities /= std::max(cells, 1.0);
+    fraction_of_quantities /= std::max(cells, 1.0);
     if (2 * rows.size() < widths.size()) width = 0;
   }
 
@@ -172,9 +172,9 @@ bool is_aligned_by_spaces(const TextContent& content) {
            const Grid other(content, delimiter);
            if (!other.is_regular()) return true;
            // A decimal comma, or a tab among the spaces, splits every line too.
-           const bool fits_better = spaced.share_of_quantities > other.share_of_quantities ||
-                                    (spaced.share_of_quantities == other.share_of_quantities && other.ragged > 0);
-           return fits_better && spaced.share_of_quantities >= 0.75 && spaced.ragged == 0 &&
+           const bool fits_better = spaced.fraction_of_quantities > other.fraction_of_quantities ||
+                                    (spaced.fraction_of_quantities == other.fraction_of_quantities && other.ragged > 0);
+           return fits_better && spaced.fraction_of_quantities >= 0.75 && spaced.ragged == 0 &&
                   spaced.rows.size() >= other.rows.size();
          });
 }
@@ -183,7 +183,7 @@ bool looks_like_table(const TextContent& content) {
   if (is_aligned_by_spaces(content)) {
     const Grid grid(content, ' ');
     return grid.has_column_of_quantities() &&
-           (grid.share_of_quantities > 0.5 || !(grid.reads_like_prose() || grid.repeats_a_word()));
+           (grid.fraction_of_quantities > 0.5 || !(grid.reads_like_prose() || grid.repeats_a_word()));
   }
   return std::ranges::any_of(likely_delimiters, [&](char delimiter) {
     const Grid grid(content, delimiter);

@@ -1,4 +1,4 @@
-#include "lockstep/setup/diagnosis.hpp"
+#include "lockstep/train/diagnosis.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -12,9 +12,9 @@
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/text.hpp"
-#include "lockstep/data/table_cell.hpp"
 #include "lockstep/runtime/inspection.hpp"
-#include "lockstep/setup/layer_inputs.hpp"
+#include "lockstep/setup/as_in_file.hpp"
+#include "train/recovery/layer_inputs.hpp"
 
 namespace lockstep {
 namespace {
@@ -50,11 +50,11 @@ double sane_magnitude(const HostTensor& field) {
   return high > 0 ? std::min(100 * high, anything_finite) : anything_finite;
 }
 
-Diagnosis examine_share(Runtime& runtime, const RunSetup& task, const StepReport& report, int rank,
+Diagnosis examine_shard(Runtime& runtime, const RunSetup& setup, const StepReport& report, int rank,
                         const SaneRange& sane) {
-  BatchReader reader(task.data.train, task.sampler, task.workload().sharding(rank, std::ssize(report.ranks)));
+  BatchReader reader(setup.data.train, setup.sampler, setup.workload().sharding(rank, std::ssize(report.ranks)));
   const Batch& batch = reader.read(report.step);
-  Diagnosis found = find_bad_samples(batch, task.model, sane);
+  Diagnosis found = find_bad_samples(batch, setup.model, sane);
   // A rank's own flag may miss a few bad values in a large gradient, so every rank looks again.
   if (found.sample_ids.empty() && report.outcome == StepOutcome::nonfinite) {
     const std::vector<TensorRange> ranges = trace(runtime, batch);
@@ -127,45 +127,23 @@ Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRan
   return found;
 }
 
-Diagnosis as_in_file(Diagnosis found, const Dataset& data, const RunSetup& task) {
-  if (found.sample_ids.empty()) return found;
-  found.place = data.source().place_of(found.sample_ids.front());
-  if (found.tensor == default_target_name) {
-    found.bad_value = (found.bad_value * data.encoding().target_scale) + data.encoding().target_offset;
-    return found;
-  }
-  for (const size_t field : inputs_to_normalize(data.spec())) {
-    const std::optional<Normalization>& scales = task.options.data.normalize;
-    if (!scales || found.tensor != data.spec().fields[field].name) continue;
-    const TensorType& input = data.spec().fields[field].type;
-    const auto channel = static_cast<size_t>(found.element * input.shape.front() / input.elements());
-    found.bad_value =
-        (found.bad_value * scales->std[channel % scales->std.size()]) + scales->mean[channel % scales->mean.size()];
-  }
-  if (const std::optional<TableCell> cell = cell_behind(data.encoding(), found.element, found.bad_value)) {
-    found.place += ", column " + quote(cell->column);
-    found.bad_value = cell->value;
-  }
-  return found;
-}
-
-Diagnosis diagnose(World& world, Runtime& runtime, const RunSetup& task, const StepReport& report,
+Diagnosis diagnose(World& world, Runtime& runtime, const RunSetup& setup, const StepReport& report,
                    const SaneRange& sane) {
-  if (report.weights_nonfinite && task.options.guards.nonfinite != GuardPolicy::warn)
+  if (report.weights_nonfinite && setup.options.guards.nonfinite != GuardPolicy::warn)
     return {.tensor = first_bad_weight(runtime)};
   Diagnosis diagnosis;
   if (report.outcome == StepOutcome::applied) {
     for (int rank = 0; rank < world.size(); ++rank) {
       world.advance("looking for bad samples");
-      merge(diagnosis, examine_share(runtime, task, report, rank, sane));
+      merge(diagnosis, examine_shard(runtime, setup, report, rank, sane));
     }
-    return as_in_file(diagnosis, task.data.train, task);
+    return as_in_file(diagnosis, setup.data.train, setup);
   }
   Diagnosis mine;
-  world.together("diagnosing a step", [&] { mine = examine_share(runtime, task, report, world.rank(), sane); });
+  world.together("diagnosing a step", [&] { mine = examine_shard(runtime, setup, report, world.rank(), sane); });
   const std::vector<std::string> all = world.all_gather(to_text(mine), "the diagnosis of a step");
   for (int rank = 0; rank < world.size(); ++rank) merge(diagnosis, from_text(all[rank], rank));
-  return as_in_file(diagnosis, task.data.train, task);
+  return as_in_file(diagnosis, setup.data.train, setup);
 }
 
 StepReport run_step(Executor& executor, const Batch& batch, const StepRequest& request) {

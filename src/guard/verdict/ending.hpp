@@ -36,7 +36,7 @@ Ending ending_of(const State& state, const std::optional<ProbeSummary>& probe);
 bool falls_slowly(const Ending& ending);
 /// How the loss ends against the lowest that it has been.
 Climb climb_of(const Run& run, const Ending& ending);
-/// The share of the way from guessing to perfection that the last evaluation had still to go, if that can be told.
+/// The fraction of the way from guessing to perfection that the last evaluation had still to go, if that can be told.
 std::optional<double> left_on_evaluation(const Run& run);
 /// The last evaluation was of an average that still owes much to the first half of the run. So it may be far behind the
 /// training loss, whatever the model.

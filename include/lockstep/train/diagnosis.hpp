@@ -20,13 +20,10 @@ SaneRange sane_range(const Batch& typical, const Model& model);
 /// Names no rank.
 Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRange& sane);
 
-/// With the place that the first sample has in `data`, and its value before it was standardised or normalised.
-Diagnosis as_in_file(Diagnosis found, const Dataset& data, const RunSetup& task);
-
 /// Finds where a step went wrong: in its samples, or else by running it again op by op.
 /// Collective for a step that was not applied. Behind one that was, the weights have moved on and another step may be
 /// in flight, so each rank looks at all the samples by itself, and at nothing else.
-Diagnosis diagnose(World& world, Runtime& runtime, const RunSetup& task, const StepReport& report,
+Diagnosis diagnose(World& world, Runtime& runtime, const RunSetup& setup, const StepReport& report,
                    const SaneRange& sane);
 
 /// Collective: a step's loss and gradients, without its update.

@@ -1,4 +1,4 @@
-#include "guard/ending.hpp"
+#include "guard/verdict/ending.hpp"
 
 #include <fmt/core.h>
 
@@ -34,7 +34,7 @@ Ending ending_of(const State& state, const std::optional<ProbeSummary>& probe) {
                 .tail = curve.between(end - tail + 1, end),
                 .sick_layer = probe ? sickest_layer(*probe) : std::nullopt,
                 .probe_step = probe ? probe->step : 0};
-  if (ending.sick_layer && ending.sick_layer->dead_share() < worrying_share) ending.sick_layer.reset();
+  if (ending.sick_layer && ending.sick_layer->dead_fraction() < worrying_fraction) ending.sick_layer.reset();
   return ending;
 }
 
@@ -121,7 +121,7 @@ std::string evaluation_figures(const Run& run) {
     text += fmt::format(" The evaluation loss was lowest at step {} ({:.4g}), and is {:.4g} at step {}.",
                         state.best_eval.step, state.best_eval.loss, last.loss, last.step);
   }
-  if (const double left = left_on_evaluation(run).value_or(0); left >= chance_share) {
+  if (const double left = left_on_evaluation(run).value_or(0); left >= chance_fraction) {
     text += fmt::format(
         " By its loss at step {}, the model is {} better than guessing on the evaluation data: {:.4g} against {:.4g}.",
         last.step, left < 1 ? "hardly" : "no", last.loss, *run.facts.eval_guess_loss);

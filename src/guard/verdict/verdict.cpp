@@ -1,11 +1,11 @@
-#include "guard/verdict.hpp"
+#include "guard/verdict/verdict.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "guard/ending.hpp"
 #include "guard/stall/stall.hpp"
+#include "guard/verdict/ending.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep::guard {
@@ -19,8 +19,8 @@ bool only_memorised(const Run& run) {
   const std::optional<double> left = left_on_evaluation(run);
   const int64_t step = run.state.last_eval.step;
   const Moments trained = run.state.curve.between(step - (step / 4), step);
-  return left && *left >= chance_share && trained.count > 0 &&
-         trained.mean() < run.loss_with_left(std::min(*left - 0.05, chance_share));
+  return left && *left >= chance_fraction && trained.count > 0 &&
+         trained.mean() < run.loss_with_left(std::min(*left - 0.05, chance_fraction));
 }
 
 bool overfits(const Run& run, const Ending& ending, Rise rise) {
@@ -69,7 +69,7 @@ Verdict verdict_on_trend(const Run& run, const Ending& ending, Rise rise, bool c
   }
   if (falls_slowly(ending)) return good(Verdict::improving);
   // A few hard batches may hold the mean at chance.
-  return ending.last.mean() < run.loss_with_left(chance_share) ? good(Verdict::converged) : Verdict::undecided;
+  return ending.last.mean() < run.loss_with_left(chance_fraction) ? good(Verdict::converged) : Verdict::undecided;
 }
 
 Verdict verdict_on(const Run& run, const Ending& ending, Rise rise, std::optional<GuardKind> stopped_by) {
@@ -82,7 +82,7 @@ Verdict verdict_on(const Run& run, const Ending& ending, Rise rise, std::optiona
 
   const bool crippled =
       ending.sick_layer && !run.thriving(ending.last.lowest_mean()) && !run.does_without_dead_layers(ending.last);
-  if (crippled && ending.sick_layer->dead_share() >= collapsed_share) return Verdict::stalled;
+  if (crippled && ending.sick_layer->dead_fraction() >= collapsed_fraction) return Verdict::stalled;
   if (run.blown_up(ending.last.mean()) && rise != Rise::none) return Verdict::diverged;
   if (overfits(run, ending, rise)) return Verdict::overfitting;
   return verdict_on_trend(run, ending, rise, crippled);

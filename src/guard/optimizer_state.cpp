@@ -1,4 +1,4 @@
-#include "guard/moments.hpp"
+#include "guard/optimizer_state.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 
 namespace lockstep::guard {
 
-GuardEvents answer_bad_moment(const Run& run, const std::string& tensor) {
+GuardEvents answer_bad_optimizer_state(const Run& run, const std::string& tensor) {
   constexpr std::string_view advice = "See that the inputs and targets are normalised, or set train.clip_grad_norm.";
   const GuardEvent finding{
       .step = run.state.step,
