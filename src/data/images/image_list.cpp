@@ -54,7 +54,7 @@ std::vector<std::string> images_below(const fs::path& root, const std::string& p
 std::string split_name(const std::string& folder) {
   std::string name = fold(folder);
   for (const std::string_view ending : {"set", "data", "_", "-", " ", "ing"}) {
-    if (name.ends_with(ending)) name.resize(name.size() - ending.size());
+    if (name.ends_with(ending)) name.erase(name.size() - ending.size());
   }
   return name;
 }

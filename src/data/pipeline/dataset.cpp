@@ -10,11 +10,11 @@
 namespace lockstep {
 namespace {
 
-void check_ids(std::span<std::byte> sample, std::optional<int64_t> limit, std::optional<int64_t> ignored,
+void check_ids(std::span<std::byte> sample, std::optional<int64_t> limit, const TargetRequest* labels,
                const std::string& file, int64_t id) {
   if (!limit) return;
   for (const int32_t value : elements_of<int32_t>(sample)) {
-    if ((value >= 0 && value < *limit) || value == ignored) continue;
+    if ((value >= 0 && value < *limit) || (labels != nullptr && labels->ignores(value))) continue;
     refuse("{}: sample {} has the id {}, but the model knows only 0 to {}.\n  {}", file, id, value, *limit - 1,
            value < 0 ? "Number the ids from 0." : "Give the model a larger vocabulary.");
   }
@@ -117,8 +117,8 @@ void Dataset::read(int64_t id, SampleKey key, SampleBuffers fields) const {
   source_->read(id, draws_ ? key : std::nullopt, fields);
   if (clips_outliers_) clip_if_outlier(*targets_, id, elements_of<float>(fields.back()));
   for (size_t field = 0; field < limits_.size(); ++field) {
-    const std::optional<int64_t> ignored = info.spec.fields[field].is_target ? request_.ignore_index : std::nullopt;
-    check_ids(fields[field], limits_[field], ignored, info.name_of(field), id);
+    const TargetRequest* labels = info.spec.fields[field].is_target ? &request_ : nullptr;
+    check_ids(fields[field], limits_[field], labels, info.name_of(field), id);
   }
 }
 

@@ -61,12 +61,12 @@ struct Average {
   static HWY_INLINE Vector pool(const AnyPatch& patch, Elements x, Reach reach) {
     Vector sum = zeros();
     patch.for_each_pixel([&](int64_t pixel) { sum += load(reach, x, pixel); });
-    return sum * splat(patch.share);
+    return sum * splat(patch.fraction);
   }
 
   template <typename AnyPatch, typename Reach, typename Give>
   static HWY_INLINE void spread(const AnyPatch& patch, Elements /*x*/, Reach /*reach*/, Vector dy, Give give) {
-    patch.for_each_pixel([&](int64_t pixel) { give(pixel, dy * splat(patch.share)); });
+    patch.for_each_pixel([&](int64_t pixel) { give(pixel, dy * splat(patch.fraction)); });
   }
 };
 
