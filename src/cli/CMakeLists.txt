@@ -9,7 +9,6 @@ target_compile_definitions(lockstep_cli PRIVATE
 
 add_executable(lockstep main.cpp)
 target_include_directories(lockstep PRIVATE ${PROJECT_SOURCE_DIR}/src)
-use_profile(lockstep default)
 link_hot_rooms_first(lockstep)
 target_link_libraries(lockstep PRIVATE lockstep_cli)
 set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
