@@ -7,3 +7,4 @@ if(LIBICONV)
 endif()
 
 lockstep_room(io USES core PRIVATE Libzip::Libzip Utf8proc::Utf8proc ZLIB::ZLIB ${iconv_library})
+target_compile_definitions(lockstep_io PRIVATE ZLIB_CONST)

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>

@@ -45,7 +45,7 @@ std::string encode_line(const RelayMessage& message) {
     return fmt::format("{}{}{}\t{}\n", relay_mark, folder_word, folder->holder,
                        replaced(folder->path.string(), '\n', '\0'));
   }
-  const auto& now = std::get<Progress>(message);
+  const Progress& now = *std::get_if<Progress>(&message);
   return fmt::format("{}{}{} {} {} {} {} {} {} {} {}\n", relay_mark, progress_word, now.step, now.total_steps,
                      now.epoch, now.loss, now.lr, now.samples_per_second, now.seconds_left, now.trend, now.waiting);
 }

@@ -49,7 +49,7 @@ def test_it_passes_on_gpus_that_work_and_keeps_everything_in_a_folder(lockstep):
     report = gpu_check(lockstep, "--quick", "--out", "out", gpus="0,1", exit_code=0)
     assert report.count("ok       NCCL on 2 ranks") == 3
     assert len(re.findall(r"^ok       ops in ....: (\d+) of \1 cases have passed$", report, re.MULTILINE)) == 3
-    assert report.endswith("27 ok, 0 failed, 0 cut, 0 not run\n")
+    assert report.endswith("30 ok, 0 failed, 0 cut, 0 not run\n")
     assert "With one GPU" not in report
 
     out = lockstep.folder / "out"

@@ -23,6 +23,7 @@ inline HostTensor layer_field(const Batch& batch, const Model& model, size_t fie
 /// Likewise, all fields.
 inline std::vector<HostTensor> layer_fields(const Batch& batch, const Model& model) {
   std::vector<HostTensor> fields;
+  fields.reserve(model.sample().fields.size());
   for (size_t field = 0; field < model.sample().fields.size(); ++field)
     fields.push_back(layer_field(batch, model, field));
   return fields;

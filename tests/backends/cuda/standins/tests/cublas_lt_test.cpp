@@ -79,37 +79,37 @@ Numbers multiply(const Matmul& matmul) {
   return status == CUBLAS_STATUS_SUCCESS ? downloaded(result + last_result, 2, stream) : numbers(status);
 }
 
-Numbers result_of(const Matmul& matmul) {
+Numbers product_of(const Matmul& matmul) {
   return numbers_of([&] { return multiply(matmul); });
 }
 
 }  // namespace
 
 TEST_CASE("a matmul follows its layouts, its transposes and its bias") {
-  CHECK(result_of({}) == numbers(531, 642));
-  CHECK(result_of({.a = {1, 2, 0, 3, 4, 0, 5, 6}, .a_leading = 3}) == numbers(531, 642));
-  CHECK(result_of({.a_rows = 3, .a_columns = 2, .a_leading = 3, .transform_a = CUBLAS_OP_T}) == numbers(321, 654));
-  CHECK(result_of({.bias = {1000, 2000}}) == numbers(1531, 2642));
+  CHECK(product_of({}) == numbers(531, 642));
+  CHECK(product_of({.a = {1, 2, 0, 3, 4, 0, 5, 6}, .a_leading = 3}) == numbers(531, 642));
+  CHECK(product_of({.a_rows = 3, .a_columns = 2, .a_leading = 3, .transform_a = CUBLAS_OP_T}) == numbers(321, 654));
+  CHECK(product_of({.bias = {1000, 2000}}) == numbers(1531, 2642));
 }
 
 TEST_CASE("each matrix of a batch lies at its stride, and must be as aligned as the first") {
   std::vector<float> a(70);
   a[64] = 7;
   a[69] = 9;
-  CHECK(result_of({.a = a, .second_a = 64}) == numbers(7, 900));
+  CHECK(product_of({.a = a, .second_a = 64}) == numbers(7, 900));
   CHECK_THAT(fault_of([&] { multiply({.a = a, .second_a = 6}); }), ContainsSubstring("second matrix of a matmul's A"));
 }
 
 TEST_CASE("only a matmul that allows TF32 loses bits") {
   const std::vector<float> a{1 + 0x1p-12F, 1 + 0x1p-10F, 0, 0, 0, 0};
-  CHECK(result_of({.a = a}) == numbers(a[0], a[1]));
-  CHECK(result_of({.a = a, .compute_type = CUBLAS_COMPUTE_32F_FAST_TF32}) == numbers(1, a[1]));
+  CHECK(product_of({.a = a}) == numbers(a[0], a[1]));
+  CHECK(product_of({.a = a, .compute_type = CUBLAS_COMPUTE_32F_FAST_TF32}) == numbers(1, a[1]));
 }
 
 TEST_CASE("a matmul with bad shapes or too little workspace is refused") {
-  CHECK(result_of({.a_leading = 1}) == numbers(CUBLAS_STATUS_INVALID_VALUE));
-  CHECK(result_of({.transform_a = CUBLAS_OP_T}) == numbers(CUBLAS_STATUS_INVALID_VALUE));
-  CHECK(result_of({.workspace_bytes = 0}) == numbers(CUBLAS_STATUS_INVALID_VALUE));
+  CHECK(product_of({.a_leading = 1}) == numbers(CUBLAS_STATUS_INVALID_VALUE));
+  CHECK(product_of({.transform_a = CUBLAS_OP_T}) == numbers(CUBLAS_STATUS_INVALID_VALUE));
+  CHECK(product_of({.workspace_bytes = 0}) == numbers(CUBLAS_STATUS_INVALID_VALUE));
 }
 
 TEST_CASE("a matmul's matrices must be as large and as aligned as it was told") {
