@@ -55,8 +55,9 @@ class SourceWithIdsOf : public TransformedSource {
 
 /// Named classes are numbered in their own order, so a label that is written as the `ignore_index` may have another.
 void check_ignore_index(const SourceInfo& info, const TargetRequest& targets) {
-  constexpr int64_t pytorch_default = -100;
-  if (!targets.wants_classes() || targets.ignore_index.value_or(pytorch_default) == pytorch_default) return;
+  if (!targets.wants_classes() ||
+      targets.ignore_index.value_or(TargetRequest::default_ignore_index) == TargetRequest::default_ignore_index)
+    return;
   const std::vector<std::string>& names = info.encoding.class_names;
   const auto named = std::ranges::find(names, std::to_string(*targets.ignore_index));
   if (named == names.end() || targets.ignores(named - names.begin())) return;

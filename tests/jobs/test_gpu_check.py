@@ -54,7 +54,7 @@ def test_it_passes_on_gpus_that_work_and_keeps_everything_in_a_folder(lockstep):
 
     out = lockstep.folder / "out"
     assert (out / "report.txt").read_text() == report
-    assert [json.loads(line)["status"] for line in (out / "results.jsonl").read_text().splitlines()] == ["ok"] * 27
+    assert [json.loads(line)["status"] for line in (out / "results.jsonl").read_text().splitlines()] == ["ok"] * 30
     assert "embedding_gradient, a micro-batch of GPT-2's tokens" in (out / "log.txt").read_text()
     assert "is not empty" in start(lockstep, "--out", "out").finish(exit_code=2).stderr
 

@@ -73,3 +73,4 @@ def test_a_tables_ignored_label_is_no_class(lockstep):
     run = lockstep.config({"data": data, "train.global_batch": 48, "train.steps": 1})
     assert "with 2 classes" in lockstep.train(run).stdout
     assert run.steps()[1]["targets"] == 32
+    assert "one of 2 classes" in lockstep.run("init", "t.csv", "--label", "y", "--out", "t.json").stdout

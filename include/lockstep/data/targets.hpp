@@ -16,6 +16,8 @@ struct TargetRequest {
     none,
   };
 
+  static constexpr int64_t default_ignore_index = -100;  ///< PyTorch's.
+
   Type type = Type::class_indices;
   /// The class index that stands for "no target". It passes every check, counts nowhere, and pads a cropped mask.
   std::optional<int64_t> ignore_index;

@@ -125,7 +125,10 @@ Table read_classes(const TextContent& content, const Header& header, const CsvOp
     refuse("{}: the column {} has {}, so there are no classes to tell apart.\n  Name another with --label.", table.file,
            excerpt(label.name), column.categories.size() < 2 ? "only one value" : "too many different values");
   }
-  for (const Category& category : column.categories) outline.class_counts.push_back(category.count);
+  for (const Category& category : column.categories) {
+    if (category.name != std::to_string(TargetRequest::default_ignore_index))
+      outline.class_counts.push_back(category.count);
+  }
   if (label.kind == ColumnKind::category && !label.markers.empty()) {
     outline.remarks.push_back(fmt::format(
         "The label {} is taken for {}", excerpt(label.markers.front()),
