@@ -110,7 +110,8 @@ pip_environment() {
 # Prints the folder that holds a Python with PyTorch and its model libraries, and ruff and mypy.
 python_tools() {
   # The linters are pinned, since each release finds new faults.
-  local packages=(numpy safetensors torchvision timm transformers tensorboard pytest 'ruff==0.16.*' 'mypy==2.3.*')
+  local packages=(numpy safetensors torchvision timm transformers tensorboard pytest expecttest hypothesis ipykernel
+    'ruff==0.16.*' 'mypy==2.3.*')
   local folder
   folder=$cache/python-$(cksum <<<"${packages[*]}" | cut -d ' ' -f 1)
   mkdir -p "$cache"
