@@ -1,1 +1,1 @@
-lockstep_room(model USES core graph data checkpoint ops objective)
+lockstep_room(model USES core graph data checkpoint ops pt2 aten objective)

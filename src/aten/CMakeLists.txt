@@ -1,0 +1,1 @@
+lockstep_room(aten BY_FOLDER USES core graph ops pt2)

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lockstep/ops/tensor.hpp"
+#include "lockstep/pt2/program.hpp"
+
+namespace lockstep::aten {
+
+using ops::Operand;
+using ops::Tensor;
+
+/// One call of an ATen op, as its row sees it. Arguments have the names of native_functions.yaml. One that has its
+/// default may be missing, so the row gives the default. An argument that is given and never read is refused.
+class Call {
+ public:
+  Graph& graph();
+  /// "Tensor" for `add.Tensor`, and "default" for none.
+  std::string_view overload() const;
+  /// False in an evaluation that is derived from a training graph. Read a flag of the mode with `training`.
+  bool in_training_pass() const;
+  /// A flag such as `train`, and false in an evaluation.
+  bool training(std::string_view name);
+
+  /// Whether it is given, and not None. This does not count as reading it, unless it is None.
+  bool has(std::string_view name);
+  bool is_tensor(std::string_view name) const;
+  /// Says that the argument changes no result.
+  void ignore(std::string_view name);
+
+  /// A number becomes a tensor of no axes.
+  Tensor tensor(std::string_view name = "self");
+  std::optional<Tensor> optional_tensor(std::string_view name);
+  /// A tensor or a number.
+  Operand operand(std::string_view name);
+  std::vector<Tensor> tensors(std::string_view name);
+  std::vector<std::optional<Tensor>> optional_tensors(std::string_view name);
+  /// The dtype that PyTorch has for it.
+  pt2::ScalarType scalar_type(std::string_view name) const;
+
+  // Each gives `fallback` for one that is missing or None, and refuses if there is no fallback. Symbolic sizes come as
+  // numbers.
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = std::nullopt);
+  double number(std::string_view name, std::optional<double> fallback = std::nullopt);
+  bool flag(std::string_view name, std::optional<bool> fallback = std::nullopt);
+  std::string text(std::string_view name, std::optional<std::string> fallback = std::nullopt);
+  int dim(std::string_view name = "dim", std::optional<int> fallback = std::nullopt);
+  std::optional<double> optional_number(std::string_view name);
+  // Each is empty for one that is missing or None, and takes a lone value as a list of one.
+  std::vector<int64_t> integers(std::string_view name);
+  std::vector<double> numbers(std::string_view name);
+  std::vector<int> dims(std::string_view name = "dim");
+  /// Exactly `count`, as for `int[2] stride`: a lone value is repeated, and so is `fallback` if the list is empty.
+  std::vector<int64_t> integers(std::string_view name, size_t count, std::optional<int64_t> fallback = std::nullopt);
+
+  // What the archive says of the results, with a list counted as its tensors. The translator casts each to its dtype,
+  // so `dtype`, `layout`, `device`, `pin_memory` and `memory_format` need not be read.
+  size_t result_count() const;
+  Shape result_shape(size_t result = 0) const;
+  DType result_dtype(size_t result = 0) const;
+  const pt2::TensorMeta& result_meta(size_t result = 0) const;
+};
+
+}  // namespace lockstep::aten

@@ -1,0 +1,1 @@
+lockstep_room(pt2 USES core io)
