@@ -17,6 +17,7 @@ ModelBuilder::ModelBuilder(const DataFacts& data, const Request& request) : data
         graph().add_input(field.name, {.shape = batched(batch(), shape), .dtype = field.type.dtype}));
   }
   model.keys = graph().add_input("keys", {.shape = {batch()}, .dtype = DType::i64});
+  model.step_key = graph().add_input("step_key", {.shape = {1}, .dtype = DType::i64});
   if (pass() == Pass::decode) model.position = graph().add_input("position", {.shape = {1}, .dtype = DType::i32});
 
   for (const Field& field : data.sample.inputs()) {

@@ -41,6 +41,7 @@ class ModelBuilder {
   Pass pass() const { return request_.pass; }
   int64_t batch() const { return request_.batch; }
   ValueId sample_keys() const { return assembly_.model.keys; }
+  ValueId step_key() const { return assembly_.model.step_key; }
   ValueId position() const { return assembly_.model.position; }
 
   /// A batch of the data's input of that name, with bytes normalised. "input" also stands for a lone one.

@@ -12,7 +12,14 @@
 namespace lockstep {
 
 /// Keeps the streams of one seed apart.
-enum class RandomPurpose : uint64_t { initialisation = 1, shuffle = 2, sample = 3, synthetic_data = 4, holdout = 5 };
+enum class RandomPurpose : uint64_t {
+  initialisation = 1,
+  shuffle = 2,
+  sample = 3,
+  synthetic_data = 4,
+  holdout = 5,
+  step = 6
+};
 
 /// Number `index` of the SplitMix64 stream `key`. The result also serves as the key of a further stream.
 LOCKSTEP_HOST_DEVICE constexpr uint64_t random_bits(uint64_t key, uint64_t index) {

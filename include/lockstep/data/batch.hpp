@@ -19,6 +19,7 @@ struct Batch {
   int64_t first_row = 0;  ///< Of `arrays`.
   std::span<const uint64_t> keys;
   std::span<const int64_t> sample_ids;
+  uint64_t step_key = 0;
 
   /// Row-major, and of the type that `Dataset::spec()` gives the field with this index.
   std::span<const std::byte> field(size_t index) const { return arrays->rows(index, first_row, samples); }

@@ -25,6 +25,7 @@ class Sampler {
   int64_t index_at(int64_t step, int64_t position) const;
   /// The key of all random numbers that are drawn for one sample in one epoch.
   uint64_t sample_key(int64_t epoch, int64_t sample_id) const;
+  uint64_t seed() const { return options_.seed; }
 
  private:
   /// How many of its epoch's samples come before the step.
@@ -33,6 +34,9 @@ class Sampler {
   SamplerOptions options_;
   int64_t steps_per_epoch_ = 0;
 };
+
+/// The key of the random numbers that all samples of a step share, such as noise on the weights.
+uint64_t step_key(uint64_t seed, int64_t step);
 
 struct Sharding {
   int rank = 0;

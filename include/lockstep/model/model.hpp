@@ -53,6 +53,7 @@ struct ModelGraph {
   std::vector<ValueId> fields;        ///< In the order of the sample's.
   std::vector<ValueId> layer_inputs;  ///< The input fields as layers get them, with bytes normalised.
   ValueId keys = 0;                   ///< Each sample's random key.
+  ValueId step_key = 0;               ///< i64[1], for random numbers that all samples share.
   std::vector<ValueId> parameters;    ///< In the order of `Model::parameters`.
   std::vector<Activation> activations;
   ValueId output = 0;

@@ -42,6 +42,7 @@ constexpr std::array kernels{
     Entry{LOCKSTEP_KERNEL(scatter_add)},
     Entry{LOCKSTEP_KERNEL(softmax)},
     Entry{LOCKSTEP_KERNEL(constant)},
+    Entry{LOCKSTEP_KERNEL(uniform)},
     // Fused ops.
     Entry{LOCKSTEP_KERNEL(attention)},
     Entry{LOCKSTEP_KERNEL(attention_gradient)},

@@ -31,6 +31,7 @@ constexpr std::array kernels{
     Entry{LOCKSTEP_KERNEL(scatter_add)},
     Entry{LOCKSTEP_KERNEL(softmax)},
     Entry{LOCKSTEP_KERNEL(constant)},
+    Entry{LOCKSTEP_KERNEL(uniform)},
     Entry{LOCKSTEP_KERNEL(attention), 1},
     Entry{LOCKSTEP_KERNEL(attention_gradient), 2},
     Entry{LOCKSTEP_KERNEL(cached_attention)},

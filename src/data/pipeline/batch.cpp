@@ -78,7 +78,8 @@ const Batch& BatchReader::read(int64_t step) {
             .samples = samples,
             .arrays = &arrays_,
             .keys = std::span(keys_).first(samples),
-            .sample_ids = std::span(sample_ids_).first(samples)};
+            .sample_ids = std::span(sample_ids_).first(samples),
+            .step_key = step_key(sampler_.seed(), step)};
   return batch_;
 }
 

@@ -65,6 +65,8 @@ uint64_t Sampler::sample_key(int64_t epoch, int64_t sample_id) const {
   return random_bits(random_bits(random_key(options_.seed, RandomPurpose::sample), epoch), sample_id);
 }
 
+uint64_t step_key(uint64_t seed, int64_t step) { return random_bits(random_key(seed, RandomPurpose::step), step); }
+
 Shard shard_of(int64_t batch_size, const Sharding& sharding) {
   expect(sharding.rank >= 0 && sharding.rank < sharding.ranks && sharding.granule > 0, "a sharding is valid");
   const int64_t granules = runs_in(batch_size, sharding.granule);

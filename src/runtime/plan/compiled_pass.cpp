@@ -6,6 +6,7 @@ void* PassAddresses::of(const Binding& binding) const {
   switch (binding.role) {
     case Binding::Role::field: return fields.at(binding.index);
     case Binding::Role::keys: return keys;
+    case Binding::Role::step_key: return step_key;
     case Binding::Role::weight: return weights.at(binding.index);
     case Binding::Role::gradient: return gradients.at(binding.index);
     case Binding::Role::loss_sums: return loss_sums;
@@ -28,6 +29,7 @@ std::vector<void*> CompiledPass::bind(const PassAddresses& addresses) const {
 PassCompiler::PassCompiler(const ModelGraph& model) : graph_(model.graph) {
   bind(Binding::Role::field, model.fields);
   bind(Binding::Role::keys, model.keys);
+  bind(Binding::Role::step_key, model.step_key);
   bind(Binding::Role::weight, model.parameters);
 }
 

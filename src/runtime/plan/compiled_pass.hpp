@@ -10,7 +10,7 @@ namespace lockstep {
 
 /// What a value that a pass reads or writes is to the runtime.
 struct Binding {
-  enum class Role { field, keys, weight, gradient, loss_sums, output, probe_table };
+  enum class Role { field, keys, step_key, weight, gradient, loss_sums, output, probe_table };
 
   Role role = Role::field;
   size_t index = 0;  ///< Among those of its role.
@@ -22,6 +22,7 @@ struct Binding {
 struct PassAddresses {
   std::vector<void*> fields;
   void* keys = nullptr;
+  void* step_key = nullptr;
   std::vector<void*> weights;    ///< By parameter.
   std::vector<void*> gradients;  ///< In the order of `FlatLayout::summed`.
   void* loss_sums = nullptr;

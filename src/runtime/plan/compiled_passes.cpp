@@ -68,7 +68,10 @@ std::vector<const Plan*> CompiledPasses::frequent_plans() const {
 
 PassAddresses CompiledPasses::addresses(size_t slot) const {
   std::byte* const input = input_.buffer.get();
-  PassAddresses places{.keys = input + input_.layout.keys(slot), .loss_sums = results_.get(), .output = outputs_.get()};
+  PassAddresses places{.keys = input + input_.layout.keys(slot),
+                       .step_key = input + input_.layout.step_key(slot),
+                       .loss_sums = results_.get(),
+                       .output = outputs_.get()};
   for (size_t field = 0; field < input_.layout.field_bytes.size(); ++field) {
     places.fields.push_back(input + input_.layout.field(slot, field));
   }

@@ -38,6 +38,7 @@ std::byte* Feeder::stage(const Batch& batch, std::span<const Shard> parts) {
       std::ranges::copy(part.field(field), base + layout_.field(slot, field));
     }
     std::ranges::copy(std::as_bytes(part.keys), base + layout_.keys(slot));
+    std::ranges::copy(std::as_bytes(std::span(&batch.step_key, 1)), base + layout_.step_key(slot));
   }
   staged_bytes_ = layout_.bytes(parts.size());
   return base;

@@ -10,7 +10,7 @@ namespace lockstep {
 
 /// Offsets into the one buffer that goes to the device in each step. It has a header, the ids of the rows that sparse
 /// embeddings gather, and then each micro-batch in a slot of its own, so that each is aligned. A slot has an array for
-/// each field, and then the samples' random keys.
+/// each field, the samples' random keys, and the step's.
 struct InputLayout {
   size_t header_bytes = 0;          ///< For the first values of the step's records.
   std::vector<size_t> group_rows;   ///< For each group of ids.
@@ -19,7 +19,8 @@ struct InputLayout {
   size_t slots = 1;
 
   size_t bytes(size_t used_slots) const {
-    return read_ids(group_rows.size()) + (used_slots * (fields_before(field_bytes.size()) + padded(sizeof(uint64_t))));
+    const size_t slot = fields_before(field_bytes.size()) + padded(sizeof(uint64_t)) + buffer_alignment;
+    return read_ids(group_rows.size()) + (used_slots * slot);
   }
 
   /// Which row of the whole tables each of a group's gathered rows is read from. Those that a step does not need are
@@ -34,6 +35,7 @@ struct InputLayout {
 
   size_t field(size_t slot, size_t index) const { return bytes(slot) + fields_before(index); }
   size_t keys(size_t slot) const { return field(slot, field_bytes.size()); }
+  size_t step_key(size_t slot) const { return keys(slot) + padded(sizeof(uint64_t)); }
 
  private:
   size_t list_bytes(size_t group) const { return round_up(group_rows[group] * sizeof(int32_t), buffer_alignment); }

@@ -158,7 +158,8 @@ Batch Incident::batch() const {
           .samples = count,
           .arrays = &samples,
           .keys = keys.values<uint64_t>(),
-          .sample_ids = sample_ids.values<int64_t>()};
+          .sample_ids = sample_ids.values<int64_t>(),
+          .step_key = step_key(options.seed, step)};
 }
 
 Incident open_incident(const fs::path& folder) {

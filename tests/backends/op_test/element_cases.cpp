@@ -6,6 +6,7 @@
 #include "lockstep/ops/dropout.hpp"
 #include "lockstep/ops/loss.hpp"
 #include "lockstep/ops/pointwise.hpp"
+#include "lockstep/ops/random.hpp"
 #include "lockstep/ops/reshape.hpp"
 
 namespace lockstep::test {
@@ -68,6 +69,9 @@ void add_dropout_cases(Table& table) {
   table.add(ops::Dropout(0, 1), "p = 0", {random.uniform({2, 9}), random.keys(2)});
   table.add(ops::Dropout(0.1, 7), "many elements", {random.uniform({3, 20011}), random.keys(3)});
   table.add(ops::Dropout(0.5, 3), "NaN", {floats({1, 20}, std::vector(20, not_a_number)), random.keys(1)});
+  table.add(ops::Uniform(1, 0), "one element", {random.keys(1)});
+  table.add(ops::Uniform(37, 4), "tails", {random.keys(5)});
+  table.add(ops::Uniform(20011, 7), "many elements", {random.keys(3)});
 }
 
 void add_reshape_cases(Table& table) {
