@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lockstep/aten/front_end.hpp"
 #include "lockstep/ops/tensor.hpp"
 #include "lockstep/pt2/program.hpp"
 
@@ -14,11 +15,22 @@ namespace lockstep::aten {
 using ops::Operand;
 using ops::Tensor;
 
+class Scope;
+
 /// One call of an ATen op, as its row sees it. Arguments have the names of native_functions.yaml. One that has its
 /// default may be missing, so the row gives the default. An argument that is given and never read is refused.
 class Call {
  public:
+  Call(Scope& scope, const pt2::Node& node);
+
   Graph& graph();
+  FrontEnd& front_end();
+  const pt2::Node& node() const { return node_; }
+  int64_t batch() const;
+  /// Each sample's random key, i64 [batch].
+  Tensor sample_keys() const;
+  /// Tells this call from the program's others, and is the same at each batch size and in each mode.
+  uint64_t number_in_program() const;
   /// "Tensor" for `add.Tensor`, and "default" for none.
   std::string_view overload() const;
   /// False in an evaluation that is derived from a training graph. Read a flag of the mode with `training`.
@@ -41,6 +53,10 @@ class Call {
   std::vector<std::optional<Tensor>> optional_tensors(std::string_view name);
   /// The dtype that PyTorch has for it.
   pt2::ScalarType scalar_type(std::string_view name) const;
+  /// What the archive says of a tensor.
+  const pt2::TensorMeta& meta(std::string_view name) const;
+  /// Which of the program's inputs a tensor is, if it is one and has not been written to. This counts as reading it.
+  std::optional<size_t> input_index(std::string_view name);
 
   // Each gives `fallback` for one that is missing or None, and refuses if there is no fallback. Symbolic sizes come as
   // numbers.
@@ -63,6 +79,20 @@ class Call {
   Shape result_shape(size_t result = 0) const;
   DType result_dtype(size_t result = 0) const;
   const pt2::TensorMeta& result_meta(size_t result = 0) const;
+
+  /// Refuses an argument that has not been read.
+  void check_all_read() const;
+
+ private:
+  /// None for one that is missing or None.
+  const pt2::Argument* find(std::string_view name) const;
+  const pt2::Argument* read(std::string_view name);
+  const pt2::Argument& require(std::string_view name);
+
+  Scope& scope_;
+  const pt2::Node& node_;
+  std::vector<std::string_view> results_;
+  std::vector<bool> is_read_;
 };
 
 }  // namespace lockstep::aten

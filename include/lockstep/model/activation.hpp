@@ -1,23 +1,12 @@
 #pragma once
 
-#include <limits>
 #include <optional>
 #include <string>
 
 #include "lockstep/graph/op.hpp"
+#include "lockstep/ops/live_range.hpp"
 
 namespace lockstep {
-
-/// An activation passes a gradient on only while its input lies strictly between these. Past them, its slope is under
-/// 1/5000 of its largest.
-struct LiveRange {
-  float above = -std::numeric_limits<float>::infinity();
-  float below = std::numeric_limits<float>::infinity();
-
-  bool saturates() const { return below < std::numeric_limits<float>::infinity(); }
-  /// Whether it switches off at 0, as ReLU does.
-  bool rectifies() const { return above == 0; }
-};
 
 /// A layer whose units can die or saturate. The stall guard probes each one.
 struct Activation {

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/aten/front_end.hpp"
+#include "lockstep/pt2/program.hpp"
+
+namespace lockstep::aten {
+
+enum class Mode {
+  as_exported,
+  evaluation,  ///< As `eval()`, so far as clearing each op's training flag gives that.
+};
+
+struct TranslateOptions {
+  int64_t batch = 1;
+  Mode mode = Mode::as_exported;
+  std::optional<ops::Tensor> sample_keys;  ///< i64 [batch]. Without them, an op that draws random numbers is refused.
+};
+
+struct Translation {
+  /// What `forward` returns, flattened. None for what is no tensor.
+  std::vector<std::optional<ops::Tensor>> outputs;
+  /// The last value of each input that the program writes to, by its index. Batch statistics are not among them.
+  std::map<size_t, ops::Tensor> mutated;
+  /// Sentences on where the graph's precision is not the program's.
+  std::vector<std::string> warnings;
+};
+
+/// Adds a program's ops to a graph, at one batch size. One refusal lists all that is not supported.
+Translation translate(const pt2::Program& program, Graph& graph, FrontEnd& front_end, const TranslateOptions& options);
+
+}  // namespace lockstep::aten
