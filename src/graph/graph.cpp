@@ -33,6 +33,13 @@ void Graph::append(const Graph& body, std::span<const ValueId> results, std::map
   }
 }
 
+void Graph::remove_dead_nodes(std::span<const ValueId> results) { nodes_ = live_nodes(nodes_, results); }
+
+const Node* Graph::producer(ValueId value) const {
+  const auto found = std::ranges::lower_bound(nodes_, value, {}, [](const Node& node) { return node.outputs.back(); });
+  return found != nodes_.end() && found->outputs.front() <= value ? &*found : nullptr;
+}
+
 std::vector<TensorType> Graph::types(std::span<const ValueId> values) const {
   std::vector<TensorType> list;
   list.reserve(values.size());

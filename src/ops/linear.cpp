@@ -17,8 +17,9 @@ TensorType with_last_axis(TensorType type, int64_t size) {
 
 std::vector<TensorType> Linear::infer(std::span<const TensorType> inputs) const {
   const Shape& weight = inputs[1].shape;
-  expect(inputs[0].shape.size() >= 2 && inputs[0].shape.back() == weight.at(1), "a linear weight fits its input");
-  return {with_last_axis(inputs[0], weight[0])};
+  expect(inputs[0].shape.size() >= 2 && inputs[0].shape.back() == in_features(weight),
+         "a linear weight fits its input");
+  return {with_last_axis(inputs[0], out_features(weight))};
 }
 
 InputGradients Linear::gradient(Graph& graph, const GradientRequest& request) const {
@@ -27,8 +28,15 @@ InputGradients Linear::gradient(Graph& graph, const GradientRequest& request) co
   // The parameters come first, so that their all-reduce can start early.
   if (gradients.size() > 2 && request.wanted[2])
     gradients[2] = graph.add(BiasGradient(graph.shape(dy).size() - 1), {dy});
-  if (request.wanted[1]) gradients[1] = graph.add(LinearWeightGradient(), {dy, request.inputs[0]});
-  if (request.wanted[0]) gradients[0] = graph.add(LinearInputGradient(), {dy, request.inputs[1]});
+  const ValueId x = request.inputs[0];
+  const ValueId weight = request.inputs[1];
+  if (weight_is_transposed) {
+    if (request.wanted[1]) gradients[1] = graph.add(LinearWeightGradient(), {x, dy});
+    if (request.wanted[0]) gradients[0] = graph.add(Linear(), {dy, weight});
+  } else {
+    if (request.wanted[1]) gradients[1] = graph.add(LinearWeightGradient(), {dy, x});
+    if (request.wanted[0]) gradients[0] = graph.add(LinearInputGradient(), {dy, weight});
+  }
   return gradients;
 }
 
@@ -46,7 +54,7 @@ double product_flops(const TensorType& output, const TensorType& weight) {
 }
 
 double Linear::flops(std::span<const TensorType> inputs) const {
-  return product_flops(infer(inputs).front(), inputs[1]);
+  return product_flops(weight_is_transposed ? inputs[0] : infer(inputs).front(), inputs[1]);
 }
 
 double LinearInputGradient::flops(std::span<const TensorType> inputs) const {
@@ -58,7 +66,7 @@ double LinearWeightGradient::flops(std::span<const TensorType> inputs) const {
 }
 
 std::vector<ValueId> Linear::decompose(Graph& graph, std::span<const ValueId> inputs) const {
-  const Tensor product = matmul({graph, inputs[0]}, {graph, inputs[1]}, {.b = true});
+  const Tensor product = matmul({graph, inputs[0]}, {graph, inputs[1]}, {.b = !weight_is_transposed});
   return {(inputs.size() > 2 ? product + Tensor(graph, inputs[2]) : product).id()};
 }
 

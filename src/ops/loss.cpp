@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/core/error.hpp"
+#include "lockstep/ops/tensor.hpp"
 
 namespace lockstep::ops {
 namespace {
@@ -46,6 +47,14 @@ std::vector<TensorType> CrossEntropy::infer(std::span<const TensorType> inputs) 
   expect(options.class_weights.empty() || std::ssize(options.class_weights) == logits.back(),
          "each class has a weight");
   return loss_outputs(inputs[1].elements(), inputs[0], with_gradient);
+}
+
+InputGradients CrossEntropy::gradient(Graph& graph, const GradientRequest& request) const {
+  const std::vector<Tensor> inputs = tensors_of(graph, request.inputs);
+  const Tensor of_sum = with_gradient ? Tensor(graph, request.outputs[1])
+                                      : call_all(std::make_shared<const CrossEntropy>(options, true), inputs)[1];
+  const Tensor by_label = reshape(slice({graph, request.output_gradient()}, 1, 0, 1), inputs[1].shape());
+  return {(of_sum * unsqueeze(by_label, options.channels_are_classes ? 1 : -1)).id(), std::nullopt};
 }
 
 std::vector<TensorType> SquaredError::infer(std::span<const TensorType> inputs) const {

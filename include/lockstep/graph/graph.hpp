@@ -51,6 +51,9 @@ class Graph {
   /// and afterwards also what was added.
   void append(const Graph& body, std::span<const ValueId> results, std::map<ValueId, ValueId>& ids);
 
+  /// Removes the nodes that the `results` do not need. Their values stay, as inputs that nothing reads.
+  void remove_dead_nodes(std::span<const ValueId> results);
+
   /// Applies to the nodes added from here on, and names their outputs.
   void set_origin(Origin origin) { origin_ = std::move(origin); }
   void rename(ValueId value, std::string name) { values_.at(value).name = std::move(name); }
@@ -58,6 +61,8 @@ class Graph {
   const Origin& origin() const { return origin_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Value>& values() const { return values_; }
+  /// Null for an input. Adding a node moves the others.
+  const Node* producer(ValueId value) const;
   /// A copy, since adding a node moves the values.
   Shape shape(ValueId value) const { return values_.at(value).type.shape; }
   std::vector<TensorType> types(std::span<const ValueId> values) const;

@@ -36,6 +36,12 @@ class Op {
   /// The key of the back ends' kernel tables.
   virtual std::string_view kind() const = 0;
 
+  /// Null if it is of another kind.
+  template <typename ConcreteOp>
+  const ConcreteOp* as() const {
+    return kind() == ConcreteOp::name ? static_cast<const ConcreteOp*>(this) : nullptr;
+  }
+
   /// The outputs' types. Inputs that a config could get wrong are refused with a message that goes on from a layer's
   /// name: "needs a flat input, but gets ...".
   virtual std::vector<TensorType> infer(std::span<const TensorType> inputs) const = 0;

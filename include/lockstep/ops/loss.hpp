@@ -31,11 +31,13 @@ struct CrossEntropyOptions {
 /// (logits [..., classes], labels i32 [...]) → (a term for each label, optionally dlogits)
 /// A hit is a label that is the first of its row's largest logits. A row with a NaN has a NaN loss and no hit.
 /// An ignored label has a term and a gradient of zeros, whatever its logits are.
+/// A backward pass may also go through the terms' losses. It then computes dlogits, unless the op has given them.
 struct CrossEntropy : NamedOp<CrossEntropy> {
   static constexpr std::string_view name = "cross_entropy";
   CrossEntropy(CrossEntropyOptions attributes, bool gradient_too)
       : options(std::move(attributes)), with_gradient(gradient_too) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
 
   /// The layout of the logits and their gradient that puts a label's scores side by side.
   Layout layout() const { return options.channels_are_classes ? Layout::channels_last : Layout::row_major; }

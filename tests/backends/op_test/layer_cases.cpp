@@ -44,6 +44,11 @@ void add_linear(Table& table, std::string_view what, const Layer& layer) {
   table.add(ops::LinearWeightGradient(), what, {dy, inputs[0]}, {sum_tolerance});
 }
 
+void add_transposed_linear(Table& table, std::string_view what, const Layer& layer) {
+  table.add(ops::Linear(true), what, layer_inputs(table, layer, {layer.x.back(), layer.outputs}),
+            forward_checks(layer));
+}
+
 void add_conv2d(Table& table, std::string_view what, const Layer& layer) {
   const ops::Convolution convolution{.window = layer.window, .groups = layer.groups};
   const Shape weight{layer.outputs, layer.x[1] / layer.groups, layer.window.size[0], layer.window.size[1]};
@@ -79,6 +84,9 @@ void add_linear_cases(Table& table) {
   add_linear(table, "many rows", {.x = {1100, 70}, .outputs = 9});
   add_linear(table, "rows of a power of two in", {.x = {33, 512}, .outputs = 35});
   add_linear(table, "rows of a power of two out", {.x = {33, 35}, .outputs = 512});
+  add_transposed_linear(table, "a weight of [in, out]", {.x = {3, 5, 17}, .outputs = 33});
+  add_transposed_linear(table, "a weight of [in, out], one row", {.x = {1, 37}, .outputs = 19, .bias = false});
+  add_transposed_linear(table, "a weight of [in, out], many inputs", {.x = {67, 1100}, .outputs = 149});
   add_linear(table, "a NaN", {.x = {5, 19}, .outputs = 7, .nan_in_x = true});
 }
 

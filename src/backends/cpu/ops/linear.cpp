@@ -1,3 +1,5 @@
+#include "lockstep/ops/linear.hpp"
+
 #include <algorithm>
 
 #include "backends/cpu/gemm/gemm.hpp"
@@ -47,9 +49,10 @@ int64_t rows_of(const TensorType& type) { return type.elements() / type.shape.ba
 }  // namespace
 
 Kernel prepare_linear(const KernelRequest& request) {
+  const auto& op = request.op_as<ops::Linear>();
   const Shape& weight = request.inputs[1].shape;
-  return product_kernel(request,
-                        {.size = {rows_of(request.inputs[0]), weight[1], weight[0]}, .right_transposed = true});
+  return product_kernel(request, {.size = {rows_of(request.inputs[0]), op.in_features(weight), op.out_features(weight)},
+                                  .right_transposed = !op.weight_is_transposed});
 }
 
 Kernel prepare_linear_input_gradient(const KernelRequest& request) {

@@ -1,14 +1,17 @@
+#include "lockstep/ops/linear.hpp"
+
 #include "backends/cuda/layout.hpp"
 #include "backends/cuda/primitives/matmul.hpp"
 
 namespace lockstep::cuda {
 
 Kernel prepare_linear(const KernelRequest& request, Context& context) {
+  const auto& op = request.op_as<ops::Linear>();
   const Shape& weight = request.inputs[1].shape;
   return matmul_kernel({.m = rows_of(request.inputs[0]).count,
-                        .n = weight[0],
-                        .k = weight[1],
-                        .b_transposed = true,
+                        .n = op.out_features(weight),
+                        .k = op.in_features(weight),
+                        .b_transposed = !op.weight_is_transposed,
                         .result = request.precision},
                        request, context);
 }

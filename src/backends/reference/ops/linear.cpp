@@ -1,3 +1,5 @@
+#include "lockstep/ops/linear.hpp"
+
 #include "backends/reference/sums.hpp"
 #include "lockstep/device/kernel.hpp"
 
@@ -11,6 +13,7 @@ struct Product {
   int64_t rows;
   int64_t inputs;
   int64_t outputs;
+  bool weight_is_transposed = false;
 };
 
 // Calls `visit` with the indices of each term y += x·weight. The gradients are sums over the same terms.
@@ -19,7 +22,8 @@ void for_each_product_term(const Product& problem, Visit visit) {
   for (int64_t row = 0; row < problem.rows; ++row) {
     for (int64_t out = 0; out < problem.outputs; ++out) {
       for (int64_t in = 0; in < problem.inputs; ++in) {
-        visit((row * problem.outputs) + out, (row * problem.inputs) + in, (out * problem.inputs) + in);
+        visit((row * problem.outputs) + out, (row * problem.inputs) + in,
+              problem.weight_is_transposed ? (in * problem.outputs) + out : (out * problem.inputs) + in);
       }
     }
   }
@@ -28,7 +32,8 @@ void for_each_product_term(const Product& problem, Visit visit) {
 }  // namespace
 
 Kernel prepare_linear(const KernelRequest& request) {
-  const Product problem(request.inputs[0], request.outputs[0]);
+  Product problem(request.inputs[0], request.outputs[0]);
+  problem.weight_is_transposed = request.op_as<ops::Linear>().weight_is_transposed;
   return summing_kernel(request, [problem](const KernelArguments& arguments, std::span<double> y) {
     for_each_product_term(problem, [&](int64_t y_index, int64_t x_index, int64_t weight_index) {
       y[y_index] += product(arguments.input(0)[x_index], arguments.input(1)[weight_index]);
