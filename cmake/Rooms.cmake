@@ -14,9 +14,11 @@ function(lockstep_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# lockstep_room(NAME [PROFILE name] [ONLY file... | EXCEPT file...] [USES room...] [PUBLIC target...] [PRIVATE target...])
+# lockstep_room(NAME [BY_FOLDER] [PROFILE name] [ONLY file... | EXCEPT file...] [USES room...] [PUBLIC target...]
+#               [PRIVATE target...])
 #
-# Declares the library `lockstep_NAME`, of the sources in and below the current folder. They compile as one unit.
+# Declares the library `lockstep_NAME`, of the sources in and below the current folder. They compile as one unit, or
+# as one for each folder.
 function(lockstep_room name)
   cmake_parse_arguments(PARSE_ARGV 1 room BY_FOLDER PROFILE "ONLY;EXCEPT;USES;PUBLIC;PRIVATE")
   set(sources ${room_ONLY})

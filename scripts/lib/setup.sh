@@ -110,10 +110,10 @@ pip_environment() {
 # Prints the folder that holds a Python with PyTorch and its model libraries, and ruff and mypy.
 python_tools() {
   # The linters are pinned, since each release finds new faults.
-  local packages=(numpy safetensors torchvision timm transformers tensorboard pytest expecttest hypothesis ipykernel
-    'ruff==0.16.*' 'mypy==2.3.*')
-  local folder
-  folder=$cache/python-$(cksum <<<"${packages[*]}" | cut -d ' ' -f 1)
+  local packages=(numpy safetensors torchvision timm transformers tensorboard pytest 'ruff==0.16.*' 'mypy==2.3.*')
+  # For PyTorch's op_db, and for a notebook.
+  local from_pip=(expecttest hypothesis ipykernel) folder
+  folder=$cache/python-$(cksum <<<"${packages[*]} ${from_pip[*]}" | cut -d ' ' -f 1)
   mkdir -p "$cache"
   (
     flock 9
@@ -121,6 +121,7 @@ python_tools() {
     conda_environment "$folder" python=3.11 pytorch-cpu "${packages[@]}" ||
       pip_environment "$folder" torch "${packages[@]}" ||
       die "could not install PyTorch, from conda-forge or with pip."
+    "$folder/bin/python" -m pip install --quiet "${from_pip[@]}" || die "could not install ${from_pip[*]}."
     touch "$folder/complete"
   ) 9>"$folder.lock" >&2 && echo "$folder/bin"
 }

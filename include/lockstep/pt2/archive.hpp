@@ -39,7 +39,8 @@ class Archive {
   const FileContent& file() const { return file_; }
   const Program& program() const { return *program_; }
 
-  /// By `Input::name`. Each input of `program()` that is not the user's has one, of its shape and dtype.
+  /// All that it stores, by `Input::name`. Each input of `program()` that is not the user's has one, of its shape and
+  /// dtype.
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
   /// Row-major, in its `graph_dtype`. Refuses an integer beyond 32 bits.
   HostTensor read(const std::string& name) const;

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
-#include <limits>
+
+#include "lockstep/core/float16.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,15 +14,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
 
 float from_bf16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16U); }
-
-float from_f16(uint16_t bits) {
-  using Limits = std::numeric_limits<float>;
-  const float sign = (bits & 0x8000) != 0 ? -1 : 1;
-  const int exponent = (bits >> 10) & 0x1F;
-  const auto fraction = static_cast<float>(bits & 0x3FF);
-  if (exponent == 0x1F) return fraction == 0 ? sign * Limits::infinity() : Limits::quiet_NaN();
-  return sign * (exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25));
-}
 
 template <typename Integer>
 int32_t from_integer(Integer value) {
