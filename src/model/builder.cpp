@@ -77,7 +77,7 @@ void ModelBuilder::begin_layer(LayerInfo layer) {
 }
 
 size_t ModelBuilder::declare(Parameter tensor, std::optional<size_t> tied) {
-  tensor.layer = layer().name;
+  if (tensor.layer.empty()) tensor.layer = layer().name;
   const std::optional<size_t> own = find(tensor.name);
   if (!own && !tied) {
     parameter_named_[tensor.name] = assembly_.parameters.size();

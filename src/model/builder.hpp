@@ -19,6 +19,7 @@ struct Assembly {
   std::map<size_t, ValueId> statistics;  ///< What the micro-batch adds to each tensor that is a running statistic.
   int64_t max_context = 0;               ///< 0 if no layer limits it.
   bool multiplies_branches = false;
+  bool has_prediction = true;
 };
 
 /// What a front end may do while it adds a model's forward pass to a graph.
@@ -46,11 +47,18 @@ class ModelBuilder {
 
   /// A batch of the data's input of that name, with bytes normalised. "input" also stands for a lone one.
   ValueId input(const std::string& name);
+  /// A batch of the data's labels. There must be some.
+  ValueId target() const { return assembly_.model.fields.at(data_.sample.target_index()); }
   /// The input from which `ids` were taken.
   const Field& source_of(ValueId ids) const;
 
   /// The ops and tensors that follow belong to this layer. One that runs twice is begun twice.
   void begin_layer(LayerInfo layer);
+  /// For a front end that names the origins of its ops, tensors and refusals itself. It comes after all of those.
+  void set_layers(std::vector<LayerInfo> layers) { assembly_.layers = std::move(layers); }
+  void add_output(NamedValue output) { assembly_.model.outputs.push_back(std::move(output)); }
+  /// Says that the model's output is a loss, and has no row for each sample.
+  void mark_no_prediction() { assembly_.has_prediction = false; }
 
   /// Declares a tensor under its full name, or finds the one that has this name already. With `tied`, the name becomes
   /// another of that tensor's. Returns its index among the model's.
@@ -60,10 +68,15 @@ class ModelBuilder {
   ValueId value_of(size_t tensor) const { return assembly_.model.parameters[tensor]; }
   /// Not known in the first assembly.
   bool is_frozen(size_t tensor) const { return request_.parameters[tensor].role == Role::frozen; }
+  /// Says which tensor counts the samples behind a running statistic.
+  void set_count(size_t statistic, size_t count) { assembly_.parameters[statistic].count = count; }
+  /// Says that only embeddings of the data's own ids read it.
+  void mark_table(size_t tensor) { assembly_.parameters[tensor].is_table = true; }
   void add_to_statistic(size_t tensor, ValueId term);
 
   /// Has the stall guard probe the layer.
   void mark_activation(ValueId input, ValueId output, LiveRange live);
+  void add_activation(Activation activation) { assembly_.model.activations.push_back(std::move(activation)); }
   /// Says that the model's output is a product of these two, so that neither gets a gradient where the other is 0.
   void mark_product(ValueId a, ValueId b);
   /// Says that the layer lets a token see later ones, so that it cannot decode. `remedy` is a sentence for the user.

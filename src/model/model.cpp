@@ -23,7 +23,11 @@ auto blaming(const std::string& key, const std::string& type, const Build& build
 
 LossInputs loss_inputs(const ModelGraph& model, const SampleSpec& sample) {
   const std::span targets = std::span(model.fields).subspan(sample.target_index());
-  return {.output = model.output, .targets = {targets.begin(), targets.end()}};
+  const std::span inputs = std::span(model.fields).first(sample.target_index());
+  return {.output = model.output,
+          .targets = {targets.begin(), targets.end()},
+          .inputs = {inputs.begin(), inputs.end()},
+          .outputs = model.outputs};
 }
 
 // Returns what `Objective::add_loss` does.
@@ -78,9 +82,16 @@ SampleSpec DataFacts::layer_sample() const {
 }
 
 Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, const TensorRules& rules)
-    : forward_(options.forward), loss_(std::move(loss)), data_(std::move(data)) {
+    : forward_(options.forward), initial_value_(options.initial_value), loss_(std::move(loss)), data_(std::move(data)) {
   Assembly single = ModelBuilder::assemble(forward_, data_, {});
-  id_limits_ = find_id_limits(single.model, sample());
+  has_prediction_ = single.has_prediction;
+  for (auto& [input, limits] : find_id_limits(single.model, sample())) {
+    if (std::ranges::count(limits, limits.front()) == std::ssize(limits)) {
+      id_limits_[input] = limits.front();
+    } else {
+      element_id_limits_[input] = std::move(limits);
+    }
+  }
   head_ = find_head(single.model, single.parameters);
   has_branches_ = !single.multiplies_branches && feeds_two_layers(single.model);
   layers_ = std::move(single.layers);
@@ -91,11 +102,32 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
                           .class_counts = data_.class_counts});
   add_loss(single.model, *this, false);
   if (single.parameters.empty()) refuse("model.layers has no weights to train\n  Add a linear or a conv2d layer.");
-  output_shape_.erase(output_shape_.begin());
+  if (!output_shape_.empty()) output_shape_.erase(output_shape_.begin());
   max_context_ = single.max_context > 0 || input().shape.empty() ? single.max_context : input().shape.front();
   parameters_ = std::move(single.parameters);
   add_short_names(parameters_, options.adapter);
   settle_roles(parameters_, rules);
+  if (options.exported) freeze_unused_parameters();
+}
+
+// PyTorch's optimizers pass over a parameter that has no gradient. A gradient of zeros would let it decay.
+void Model::freeze_unused_parameters() {
+  const ModelGraph pass =
+      ModelBuilder::assemble(forward_, data_, {.pass = Pass::train, .batch = 2, .parameters = parameters_}).model;
+  const std::vector<bool> reached =
+      reached_by_gradients(pass.graph, objective_->differentiated(loss_inputs(pass, sample())));
+  for (size_t index = 0; index < parameters_.size(); ++index) {
+    Parameter& parameter = parameters_[index];
+    if (parameter.role != Role::trained || reached[pass.parameters[index]]) continue;
+    parameter.role = Role::frozen;
+    parameter.decays = false;
+    unused_parameters_.push_back(parameter.name);
+  }
+  if (std::ranges::count(parameters_, Role::trained, &Parameter::role) == 0) {
+    refuse(
+        "no gradient of the loss reaches a weight that is to be trained\n  Look for a detach(), a no_grad() or an "
+        "argmax() on the way to the model's output.");
+  }
 }
 
 ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens) const {
@@ -120,7 +152,7 @@ int64_t Model::parameter_count() const {
 std::vector<HostTensor> Model::initial_weights(uint64_t seed) const {
   std::vector<HostTensor> weights;
   weights.reserve(parameters_.size());
-  for (const Parameter& parameter : parameters_) weights.push_back(initial_value(parameter, seed));
+  for (const Parameter& parameter : parameters_) weights.push_back(initial_value_(parameter, seed));
   return weights;
 }
 

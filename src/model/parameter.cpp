@@ -31,12 +31,20 @@ double draw(Initializer::Kind kind, uint64_t key, uint64_t index) {
   return kind == Initializer::Kind::normal ? random_normal(key, index) : 1;
 }
 
+/// Calls `visit` with the values of a tensor of integers or bools.
+template <typename Visit>
+void visit_integers(HostTensor& tensor, const Visit& visit) {
+  if (tensor.type.dtype == DType::i64) return visit(tensor.values<int64_t>());
+  if (tensor.type.dtype == DType::i32) return visit(tensor.values<int32_t>());
+  visit(tensor.values<uint8_t>());
+}
+
 }  // namespace
 
 TensorType Parameter::stored_type() const {
   if (stored_as == StoredAs::integer) return {.dtype = DType::i64};
   if (stored_as == StoredAs::transpose) return {.shape = {shape[1], shape[0]}};
-  return {.shape = shape};
+  return {.shape = shape, .dtype = stored_dtype};
 }
 
 HostTensor initial_value(const Parameter& parameter, uint64_t seed) {
@@ -52,19 +60,25 @@ HostTensor initial_value(const Parameter& parameter, uint64_t seed) {
 }
 
 HostTensor to_stored(const Parameter& parameter, HostTensor tensor) {
-  if (parameter.stored_as == StoredAs::itself) return tensor;
   if (parameter.stored_as == StoredAs::transpose) return transposed(tensor);
-  HostTensor count = HostTensor::zeros(tensor.name, parameter.stored_type());
-  count.values<int64_t>()[0] = std::llround(tensor.values<float>()[0]);
-  return count;
+  if (parameter.stored_type().dtype == DType::f32) return tensor;
+  HostTensor stored = HostTensor::zeros(tensor.name, parameter.stored_type());
+  visit_integers(stored, [&]<typename Integer>(std::span<Integer> values) {
+    std::ranges::transform(tensor.values<float>(), values.begin(),
+                           [](float value) { return static_cast<Integer>(std::llround(value)); });
+  });
+  return stored;
 }
 
 HostTensor from_stored(const Parameter& parameter, HostTensor tensor) {
-  if (parameter.stored_as == StoredAs::itself) return tensor;
   if (parameter.stored_as == StoredAs::transpose) return transposed(tensor);
-  HostTensor count = HostTensor::zeros(tensor.name, {.shape = parameter.shape});
-  count.values<float>()[0] = static_cast<float>(tensor.values<int64_t>()[0]);
-  return count;
+  if (tensor.type.dtype == DType::f32) return tensor;
+  HostTensor floats = HostTensor::zeros(tensor.name, {.shape = parameter.shape});
+  visit_integers(tensor, [&](auto values) {
+    std::ranges::transform(values, floats.values<float>().begin(),
+                           [](auto value) { return static_cast<float>(value); });
+  });
+  return floats;
 }
 
 }  // namespace lockstep

@@ -16,26 +16,31 @@ std::vector<bool> select(std::span<const Parameter> parameters, std::span<const 
   return selected;
 }
 
-// A batch norm's tensors are its weight, its bias, two statistics and their count. The last three stay together: they
-// are frozen if a glob names one of them, or both of the first two.
-void settle_batch_norm(std::span<Parameter> parameters, size_t count, std::vector<bool>& frozen) {
-  const size_t weight = count - 4;
-  const size_t mean = count - 2;
-  const bool keeps = (frozen[weight] && frozen[weight + 1]) || frozen[mean] || frozen[mean + 1] || frozen[count];
-  for (size_t index = mean; index <= count; ++index) {
-    frozen[index] = keeps;
-    parameters[index].count = count;
-    parameters[index].learnable = false;
+// Running statistics and their count stay together. They are frozen if a glob names one of them, or all of their
+// layer's weights.
+void freeze_statistics(std::span<const Parameter> parameters, size_t count, const std::vector<bool>& named,
+                       std::vector<bool>& frozen) {
+  std::vector<size_t> members{count};
+  std::vector<size_t> weights;
+  for (size_t index = 0; index < parameters.size(); ++index) {
+    const Parameter& parameter = parameters[index];
+    if (parameter.role == Role::running_statistic && parameter.count == count) members.push_back(index);
+    if (parameter.learnable && parameter.layer == parameters[count].layer) weights.push_back(index);
   }
+  const auto is_named = [&](size_t index) { return named[index]; };
+  const bool keeps =
+      std::ranges::any_of(members, is_named) || (!weights.empty() && std::ranges::all_of(weights, is_named));
+  for (const size_t member : members) frozen[member] = keeps;
 }
 
 }  // namespace
 
 void settle_roles(std::span<Parameter> parameters, const TensorRules& rules) {
-  std::vector<bool> frozen = select(parameters, rules.freeze, "freeze");
+  const std::vector<bool> named = select(parameters, rules.freeze, "freeze");
+  std::vector<bool> frozen = named;
   const std::vector<bool> exempt = select(parameters, rules.no_decay, "no_decay");
   for (size_t index = 0; index < parameters.size(); ++index) {
-    if (parameters[index].role == Role::batch_count) settle_batch_norm(parameters, index, frozen);
+    if (parameters[index].role == Role::batch_count) freeze_statistics(parameters, index, named, frozen);
   }
   for (size_t index = 0; index < parameters.size(); ++index) {
     Parameter& parameter = parameters[index];

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// Settles which tensors are frozen and which decay, and links each running statistic to its count.
+/// Settles which tensors are frozen and which decay.
 /// Refuses a glob that matches nothing, and a model with nothing left to train.
 void settle_roles(std::span<Parameter> parameters, const TensorRules& rules);
 

@@ -1,11 +1,13 @@
 #include "model/structure.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "lockstep/ops/conv2d.hpp"
 #include "lockstep/ops/embedding.hpp"
 #include "lockstep/ops/linear.hpp"
+#include "lockstep/ops/primitives.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,6 +16,46 @@ const Node* producer_of(const Graph& graph, ValueId value) {
   const auto found = std::ranges::find_if(
       graph.nodes(), [&](const Node& node) { return std::ranges::count(node.outputs, value) > 0; });
   return found == graph.nodes().end() ? nullptr : &*found;
+}
+
+/// Elements of a field, in another arrangement.
+struct FieldElements {
+  size_t field = 0;
+  std::vector<int64_t> places;  ///< In the field, of each element of the value.
+};
+
+/// The elements of a row-major array that have these `sizes` and `strides`, from `first` on.
+FieldElements strided(const FieldElements& from, int64_t first, const Shape& sizes, const Shape& strides) {
+  FieldElements result{.field = from.field};
+  for (int64_t element = 0; element < element_count(sizes); ++element) {
+    int64_t at = first;
+    int64_t rest = element;
+    for (size_t axis = sizes.size(); axis-- > 0; rest /= sizes[axis]) at += rest % sizes[axis] * strides[axis];
+    result.places.push_back(from.places[at]);
+  }
+  return result;
+}
+
+/// None if the op does more than to pick and arrange elements.
+std::optional<FieldElements> moved_by(const Op& op, Shape shape, const FieldElements& input) {
+  if (op.is_view()) return input;
+  Shape strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+  if (const auto* slice = dynamic_cast<const ops::Slice*>(&op)) {
+    const int64_t first = slice->begin * strides[slice->axis];
+    shape[slice->axis] = slice->size;
+    strides[slice->axis] *= slice->step;
+    return strided(input, first, shape, strides);
+  }
+  const auto* permute = dynamic_cast<const ops::Permute*>(&op);
+  if (permute == nullptr) return std::nullopt;
+  Shape sizes;
+  Shape steps;
+  for (const size_t axis : permute->axes) {
+    sizes.push_back(shape[axis]);
+    steps.push_back(strides[axis]);
+  }
+  return strided(input, 0, sizes, steps);
 }
 
 }  // namespace
@@ -30,15 +72,39 @@ std::optional<size_t> field_behind(const ModelGraph& model, ValueId value) {
   return node == nullptr || node->inputs.empty() ? std::nullopt : field_behind(model, node->inputs.front());
 }
 
-std::map<std::string, int64_t> find_id_limits(const ModelGraph& model, const SampleSpec& sample) {
-  std::map<std::string, int64_t> limits;
+std::vector<bool> reached_by_gradients(const Graph& graph, std::span<const ValueId> results) {
+  std::vector<bool> reached(graph.values().size());
+  const auto reach = [&](ValueId value) { reached[value] = graph.values()[value].type.dtype == DType::f32; };
+  std::ranges::for_each(results, reach);
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (node->op->stops_gradient()) continue;
+    if (std::ranges::any_of(node->outputs, [&](ValueId output) { return reached[output]; })) {
+      std::ranges::for_each(node->inputs, reach);
+    }
+  }
+  return reached;
+}
+
+std::map<std::string, std::vector<int64_t>> find_id_limits(const ModelGraph& model, const SampleSpec& sample) {
+  std::map<ValueId, FieldElements> moved;
+  for (size_t field = 0; field < sample.fields.size(); ++field) {
+    if (sample.fields[field].type.dtype != DType::i32) continue;
+    FieldElements all{.field = field, .places = std::vector<int64_t>(sample.fields[field].type.elements())};
+    std::iota(all.places.begin(), all.places.end(), 0);
+    moved.emplace(model.fields[field], std::move(all));
+  }
+  std::map<std::string, std::vector<int64_t>> limits;
   for (const Node& node : model.graph.nodes()) {
+    const auto ids = node.inputs.empty() ? moved.end() : moved.find(node.inputs.front());
+    if (ids == moved.end()) continue;
+    if (auto result = moved_by(*node.op, model.graph.shape(ids->first), ids->second)) {
+      moved.emplace(node.outputs.front(), std::move(*result));
+    }
     if (node.op->kind() != ops::Embedding::name) continue;
-    const std::optional<size_t> field = field_behind(model, node.inputs[0]);
-    if (!field) continue;
+    const Field& field = sample.fields[ids->second.field];
     const int64_t rows = model.graph.shape(node.inputs[1]).front();
-    int64_t& limit = limits.emplace(sample.fields[*field].name, rows).first->second;
-    limit = std::min(limit, rows);
+    std::vector<int64_t>& each = limits.try_emplace(field.name, field.type.elements()).first->second;
+    for (const int64_t place : ids->second.places) each[place] = each[place] == 0 ? rows : std::min(each[place], rows);
   }
   return limits;
 }

@@ -62,7 +62,8 @@ std::optional<HostTensor> Runtime::average(size_t parameter) const {
 void Runtime::set_weights(std::span<const HostTensor> tensors) {
   for (size_t index = 0; index < model().parameters().size(); ++index) {
     const Parameter& parameter = model().parameters()[index];
-    if (!upload(parts_->queue, parameter, parts_->replica.weight(index).get<float>(), tensors)) {
+    if (!upload(parts_->queue, parameter, parts_->replica.weight(index).get<float>(), tensors) &&
+        parameter.persistent) {
       refuse("the saved weights lack the model's {}", parameter.name);
     }
   }

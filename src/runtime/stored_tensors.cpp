@@ -25,7 +25,7 @@ bool upload(const DeviceQueue& queue, const Parameter& parameter, float* to, std
   const HostTensor* tensor = find_tensor(tensors, parameter.name + suffix, parameter.stored_type());
   if (tensor == nullptr) {
     queue.stream().zero(to, TensorType{parameter.shape}.bytes());
-  } else if (parameter.stored_as == StoredAs::itself) {
+  } else if (parameter.stored_as == StoredAs::itself && parameter.stored_dtype == DType::f32) {
     queue.upload(to, tensor->bytes);
   } else {
     queue.upload(to, from_stored(parameter, *tensor).bytes);

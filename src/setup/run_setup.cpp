@@ -80,7 +80,9 @@ DataOptions data_options_on(const World& world, const RunOptions& options) {
 }
 
 Dataset checked_against(const Model& model, const Dataset& data) {
-  const IdLimits limits{.inputs = model.id_limits(), .targets = model.objective().traits().classes};
+  const IdLimits limits{.inputs = model.id_limits(),
+                        .targets = model.objective().traits().classes,
+                        .elements = model.element_id_limits()};
   data.check_labels(*limits.targets);
   return data.within(limits);
 }

@@ -14,6 +14,8 @@ namespace lockstep {
 struct IdLimits {
   std::map<std::string, int64_t> inputs;  ///< By name.
   std::optional<int64_t> targets;
+  /// For an input whose parts go to different tables: each element's limit, or 0 for none.
+  std::map<std::string, std::vector<int64_t>> elements;
 };
 
 /// The samples that a run trains or evaluates on. An *index* counts them from 0 to `size()`. An *id* is a sample's
@@ -69,7 +71,7 @@ class Dataset {
   int64_t size_ = 0;
   uint64_t fingerprint_ = 0;
   std::shared_ptr<const TargetSummary> targets_;
-  std::vector<std::optional<int64_t>> limits_;  ///< By field, once there are any.
+  std::vector<std::vector<int64_t>> limits_;  ///< By field, once there are any: none, one, or one for each element.
   bool draws_ = true;
   bool clips_outliers_ = false;
 };

@@ -17,6 +17,8 @@ struct Activation {
   LiveRange live;
   /// The index of an earlier one, if the model's output is their product: a unit then learns only where both fire.
   std::optional<size_t> multiplied_by;
+  /// The axis of the units, if it is not that of `ops::UnitStatistics`.
+  std::optional<int> unit_axis;
 };
 
 }  // namespace lockstep

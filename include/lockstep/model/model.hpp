@@ -56,7 +56,8 @@ struct ModelGraph {
   ValueId step_key = 0;               ///< i64[1], for random numbers that all samples share.
   std::vector<ValueId> parameters;    ///< In the order of `Model::parameters`.
   std::vector<Activation> activations;
-  ValueId output = 0;
+  ValueId output = 0;               ///< The prediction, if the model has one.
+  std::vector<NamedValue> outputs;  ///< All that an exported model returns.
   ValueId loss_terms = 0;
   /// One for each parameter that is not frozen, in their order, to be summed over a step's micro-batches. A trained one
   /// has the gradient of the summed loss, a running statistic this micro-batch's value times its samples, and a batch
@@ -84,8 +85,12 @@ class Model {
   const TensorType& target() const { return sample().target(); }
   /// One sample's.
   const Shape& output_shape() const { return output_shape_; }
+  /// False for one that returns only its losses. Its `output` is then the first of them.
+  bool has_prediction() const { return has_prediction_; }
   /// How many ids it can look up, by the name of each input that it reads as ids.
   const std::map<std::string, int64_t>& id_limits() const { return id_limits_; }
+  /// The same for each element of an input whose parts go to different tables. 0 where there is no limit.
+  const std::map<std::string, std::vector<int64_t>>& element_id_limits() const { return element_id_limits_; }
   /// How many tokens the caches of `Pass::decode` hold: the rows of the position table, or else the data's context.
   int64_t max_context() const { return max_context_; }
 
@@ -98,6 +103,8 @@ class Model {
 
   /// Every named tensor, in the order of PyTorch's `state_dict`. A tied one is there once.
   const std::vector<Parameter>& parameters() const { return parameters_; }
+  /// The names of the weights that are frozen because the loss does not depend on them.
+  const std::vector<std::string>& unused_parameters() const { return unused_parameters_; }
   /// The last layer with tensors, whose size the task decides. None if it shares them.
   const std::optional<std::string>& head() const { return head_; }
   /// As PyTorch counts: with frozen weights, and without running statistics.
@@ -107,17 +114,23 @@ class Model {
   std::vector<HostTensor> initial_weights(uint64_t seed) const;
 
  private:
+  void freeze_unused_parameters();
+
   GraphBuilder forward_;
+  decltype(ModelOptions::initial_value) initial_value_;
   LossOptions loss_;
   std::shared_ptr<const Objective> objective_;
   DataFacts data_;
   Shape output_shape_;
+  bool has_prediction_ = true;
   std::map<std::string, int64_t> id_limits_;
+  std::map<std::string, std::vector<int64_t>> element_id_limits_;
   int64_t max_context_ = 0;
   std::vector<LayerInfo> layers_;
   std::vector<Activation> activations_;
   bool has_branches_ = false;
   std::vector<Parameter> parameters_;
+  std::vector<std::string> unused_parameters_;
   std::optional<std::string> head_;
 };
 

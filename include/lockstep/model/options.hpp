@@ -2,22 +2,49 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "lockstep/core/config.hpp"
+#include "lockstep/core/events.hpp"
+#include "lockstep/data/fields.hpp"
 #include "lockstep/graph/op.hpp"
 #include "lockstep/model/adapter.hpp"
+#include "lockstep/model/parameter.hpp"
 
 namespace lockstep {
+
+namespace pt2 {
+class Archive;
+}
 
 class ModelBuilder;
 
 /// Adds a model's forward pass to a graph, and returns its output. It is called for each pass and batch size, and must
 /// declare the same tensors in the same order every time.
 using GraphBuilder = std::function<ValueId(ModelBuilder&)>;
+
+/// One key of an exported module's `state_dict`.
+struct StateEntry {
+  std::string name;
+  std::string tensor;  ///< The name of the model's tensor, which is another if they are tied.
+  std::string dtype;   ///< The module's, as safetensors names it.
+};
+
+/// The keys of `"type": "exported"`, and what `use_archive` finds.
+struct ExportedOptions {
+  std::filesystem::path path;
+  std::optional<std::string> output;  ///< Which of several is the prediction.
+
+  std::shared_ptr<const pt2::Archive> archive;
+  /// The argument of `forward` that the data's labels are passed to, with the type of one sample.
+  std::optional<Field> labels_argument;
+  std::vector<StateEntry> state_dict;
+  std::vector<Notice> notices;
+};
 
 /// The config's `model` section: all that is known of the model before its data is open.
 struct ModelOptions {
@@ -30,6 +57,10 @@ struct ModelOptions {
   std::string required_loss;          ///< Empty if any will do.
   Adapter adapter;
   std::optional<std::filesystem::path> init_from;
+  /// A tensor's first values, in its stored form.
+  std::function<HostTensor(const Parameter&, uint64_t seed)> initial_value = lockstep::initial_value;
+  /// With this, `forward`, `id_inputs` and `initial_value` are not set before `use_archive`.
+  std::optional<ExportedOptions> exported;
 };
 
 /// Sizes that came from an `init_from` folder are looked up in `run_dir` once that folder is gone. `input_names` are

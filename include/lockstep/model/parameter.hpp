@@ -10,8 +10,8 @@ namespace lockstep {
 enum class Role {
   trained,
   frozen,             ///< Nothing changes it. A frozen batch norm's statistics and count are frozen too.
-  running_statistic,  ///< A batch norm's moving average of means or variances.
-  batch_count,        ///< How many steps have moved a batch norm's statistics.
+  running_statistic,  ///< A batch norm's moving average, or another buffer that the forward pass writes to.
+  batch_count,        ///< How many steps have moved such statistics.
 };
 
 /// How files hold a tensor, all of which are fp32 in the graph.
@@ -36,11 +36,13 @@ struct Parameter {
   Shape shape;  ///< In the graph.
   Role role = Role::trained;
   bool decays = true;     ///< Whether weight decay applies to it.
-  bool learnable = true;  ///< False for statistics and counts, even frozen ones.
+  bool learnable = true;  ///< False for buffers, such as statistics and counts, even frozen ones.
   bool is_table = false;  ///< Only embeddings read it, so only the rows of a batch's ids have a gradient.
   double momentum = 0;    ///< Of a running statistic: the weight of the newest value.
   size_t count = 0;       ///< Of a running statistic: the index of its `batch_count`.
   StoredAs stored_as = StoredAs::itself;
+  DType stored_dtype = DType::f32;  ///< For one that is stored as itself, but for its dtype.
+  bool persistent = true;           ///< False for a count that only lockstep keeps, and that files may lack.
   Initializer initializer;
   std::string short_name;            ///< Without a prefix that some files leave out, if it has one.
   std::vector<std::string> aliases;  ///< Its names in the layers that are tied to it.

@@ -18,10 +18,18 @@ namespace lockstep {
 class Dataset;
 struct Encoding;
 
+/// One tensor that an exported model returns, by its key, or by its position in a tuple: "loss", "0".
+struct NamedValue {
+  std::string name;
+  ValueId value = 0;
+};
+
 /// What a loss reads, in a model's graph.
 struct LossInputs {
   ValueId output = 0;
-  std::vector<ValueId> targets;  ///< The sample's target fields.
+  std::vector<ValueId> targets;     ///< The sample's target fields,
+  std::vector<ValueId> inputs;      ///< and its other ones.
+  std::vector<NamedValue> outputs;  ///< All that an exported model returns.
 };
 
 /// What the guards hold a run's losses against.
@@ -62,6 +70,9 @@ class Objective {
 
   /// Returns the `ops::LossTerm`s and, if asked, the gradient of their summed loss by the output.
   virtual std::vector<ValueId> add_loss(Graph& graph, const LossInputs& inputs, bool with_gradient) const = 0;
+
+  /// The values of the forward pass from which gradients flow back.
+  virtual std::vector<ValueId> differentiated(const LossInputs& inputs) const { return {inputs.output}; }
 
   virtual ChanceLevel chance(const Dataset& train, const std::optional<Dataset>& eval) const = 0;
 

@@ -10,12 +10,16 @@
 namespace lockstep {
 namespace {
 
-void check_ids(std::span<std::byte> sample, std::optional<int64_t> limit, const TargetRequest* labels,
+void check_ids(std::span<const int32_t> ids, std::span<const int64_t> limits, const TargetRequest* labels,
                const std::string& file, int64_t id) {
-  if (!limit) return;
-  for (const int32_t value : elements_of<int32_t>(sample)) {
-    if ((value >= 0 && value < *limit) || (labels != nullptr && labels->ignores(value))) continue;
-    refuse("{}: sample {} has the id {}, but the model knows only 0 to {}.\n  {}", file, id, value, *limit - 1,
+  if (limits.empty()) return;
+  const bool by_element = limits.size() > 1;
+  for (size_t at = 0; at < ids.size(); ++at) {
+    const int32_t value = ids[at];
+    const int64_t limit = limits[by_element ? at : 0];
+    if ((value >= 0 && value < limit) || limit == 0 || (labels != nullptr && labels->ignores(value))) continue;
+    refuse("{}: sample {} has the id {}{}, but the model knows only 0 to {}.\n  {}", file, id, value,
+           by_element ? fmt::format(" at position {}", at) : "", limit - 1,
            value < 0 ? "Number the ids from 0." : "Give the model a larger vocabulary.");
   }
 }
@@ -118,7 +122,7 @@ void Dataset::read(int64_t id, SampleKey key, SampleBuffers fields) const {
   if (clips_outliers_) clip_if_outlier(*targets_, id, elements_of<float>(fields.back()));
   for (size_t field = 0; field < limits_.size(); ++field) {
     const TargetRequest* labels = info.spec.fields[field].is_target ? &request_ : nullptr;
-    check_ids(fields[field], limits_[field], labels, info.name_of(field), id);
+    check_ids(elements_of<int32_t>(fields[field]), limits_[field], labels, info.name_of(field), id);
   }
 }
 
@@ -138,12 +142,14 @@ Dataset Dataset::within(const IdLimits& limits) const {
   Dataset copy = *this;
   copy.limits_.clear();
   for (const Field& field : spec().fields) {
-    std::optional<int64_t>& limit = copy.limits_.emplace_back();
+    std::vector<int64_t>& limit = copy.limits_.emplace_back();
     if (field.type.dtype != DType::i32) continue;
-    if (field.is_target) {
-      limit = limits.targets;
+    if (field.is_target && limits.targets.value_or(0) > 0) {
+      limit = {limits.targets.value_or(0)};
     } else if (limits.inputs.contains(field.name)) {
-      limit = limits.inputs.at(field.name);
+      limit = {limits.inputs.at(field.name)};
+    } else if (limits.elements.contains(field.name)) {
+      limit = limits.elements.at(field.name);
     }
   }
   return copy;

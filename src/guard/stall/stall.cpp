@@ -59,7 +59,8 @@ bool close_block(Run& run) {
 }
 
 ProbeSummary summarise(const Probe& probe, int64_t step) {
-  ProbeSummary summary{.step = step, .constant_output = std::ranges::all_of(probe.outputs, is_constant)};
+  ProbeSummary summary{.step = step,
+                       .constant_output = !probe.outputs.empty() && std::ranges::all_of(probe.outputs, is_constant)};
   for (const Probe::Activation& activation : probe.activations) {
     summary.layers.push_back({.layer = activation.layer,
                               .type = activation.type,

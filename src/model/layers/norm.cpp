@@ -67,13 +67,19 @@ LayerBuilder batch_norm(const BatchNormOptions& options) {
       return context.declare({.name = name,
                               .shape = channels,
                               .role = Role::running_statistic,
+                              .learnable = false,
                               .momentum = options.momentum,
                               .initializer = constant(init)});
     };
     const size_t mean = statistic("running_mean", 0);
     const size_t variance = statistic("running_var", 1);
-    const size_t count = context.declare(
-        {.name = "num_batches_tracked", .shape = {1}, .role = Role::batch_count, .stored_as = StoredAs::integer});
+    const size_t count = context.declare({.name = "num_batches_tracked",
+                                          .shape = {1},
+                                          .role = Role::batch_count,
+                                          .learnable = false,
+                                          .stored_as = StoredAs::integer});
+    context.model().set_count(mean, count);
+    context.model().set_count(variance, count);
 
     if (context.pass() != Pass::train || context.model().is_frozen(count)) {
       return context.graph().add(ops::BatchNormInference(options.eps),

@@ -77,7 +77,7 @@ Probe probe(Runtime& runtime, const Batch& shard) {
   Probe result;
   auto total = totals.begin();
   const std::span tables(forward.probe_layout().tables);
-  for (const ProbeTable& table : tables.first(tables.size() - 1)) {
+  for (const ProbeTable& table : tables.first(tables.size() - (runtime.model().has_prediction() ? 1 : 0))) {
     const auto values = static_cast<double>(table.values_per_sample * shard.global_samples);
     std::vector<float> live_fractions(table.units);
     for (float& live_fraction : live_fractions)

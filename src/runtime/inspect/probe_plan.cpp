@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/ops/statistics.hpp"
+#include "lockstep/ops/tensor.hpp"
 #include "runtime/plan/graph_copy.hpp"
 
 namespace lockstep {
@@ -20,17 +21,29 @@ ModelGraph forward_graph(const Model& model, int64_t samples) {
     return model.build(samples, Pass::predict);
   }
   ModelGraph training = model.build(samples, Pass::train);
-  training.graph = copy_of(training.graph, {.last_computed = training.output});
+  ValueId last = training.output;
+  for (const Activation& activation : training.activations) last = std::max(last, activation.input);
+  training.graph = copy_of(training.graph, {.last_computed = last});
   return training;
+}
+
+ValueId with_units_in_place(Graph& graph, const Activation& source) {
+  const ops::Tensor x(graph, source.input);
+  if (x.dim() == 1) return unsqueeze(x, 1).id();
+  if (!source.unit_axis) return source.input;
+  const Shape shape = x.shape();
+  const auto units = shape.begin() + static_cast<int64_t>(x.axis(*source.unit_axis));
+  const int64_t before = element_count(Shape(shape.begin(), units));
+  return reshape(x, units + 1 == shape.end() ? Shape{before, *units} : Shape{before, *units, -1, 1}).id();
 }
 
 ProbeGraph probe_graph(const Model& model, int64_t samples) {
   ProbeGraph probe{.model = forward_graph(model, samples)};
   probe.sources = probe.model.activations;
-  probe.sources.push_back({.input = probe.model.output});
+  if (model.has_prediction()) probe.sources.push_back({.input = probe.model.output});
   for (const Activation& source : probe.sources) {
-    probe.tables.push_back(
-        probe.model.graph.add(ops::UnitStatistics(source.live.above, source.live.below), {source.input}));
+    const ValueId units = with_units_in_place(probe.model.graph, source);
+    probe.tables.push_back(probe.model.graph.add(ops::UnitStatistics(source.live.above, source.live.below), {units}));
   }
   return probe;
 }

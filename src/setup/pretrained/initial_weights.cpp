@@ -19,12 +19,13 @@ Notice load_pretrained(const RunSetup& setup, const std::filesystem::path& sourc
   const NamedRows names(setup, files);
 
   // Drawing values for all of them first would take longer than the loading.
-  const std::vector<Parameter>& parameters = setup.model.parameters();
+  std::vector<Parameter> parameters = setup.model.parameters();
+  std::erase_if(parameters, [](const Parameter& parameter) { return !parameter.persistent; });
   InitRules rules{
       .places = names.places(), .optional_prefixes = adapter.optional_prefixes, .ignores = adapter.ignores_on_load};
   for (const Parameter& parameter : parameters) {
     weights.push_back(rules.places.contains(parameter.name)
-                          ? initial_value(parameter, setup.options.seed)
+                          ? setup.options.model.initial_value(parameter, setup.options.seed)
                           : HostTensor::zeros(parameter.name, parameter.stored_type()));
     if (parameter.layer == setup.model.head()) rules.head.push_back(parameter.name);
     if (!parameter.aliases.empty()) rules.aliases[parameter.name] = parameter.aliases;
@@ -32,7 +33,7 @@ Notice load_pretrained(const RunSetup& setup, const std::filesystem::path& sourc
   const InitReport report = init_from(source, weights, rules);
   for (size_t index = 0; index < parameters.size(); ++index) {
     if (std::ranges::count(report.loaded, parameters[index].name) > 0) continue;
-    weights[index] = initial_value(parameters[index], setup.options.seed);
+    weights[index] = setup.options.model.initial_value(parameters[index], setup.options.seed);
   }
 
   Notice notice = describe(report, source);
