@@ -29,7 +29,7 @@ function(lockstep_test name)
 endfunction()
 
 # The shared op test in backends/ covers ops and device. The whole-program tests in jobs/ cover the rooms from runtime on.
-foreach(folder IN LISTS LOCKSTEP_ROOMS ITEMS backends fuzz jobs)
+foreach(folder IN LISTS LOCKSTEP_ROOMS ITEMS backends fuzz jobs op_db)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,3 @@
+add_executable(run_samples run_samples.cpp)
+target_link_libraries(run_samples PRIVATE lockstep_aten lockstep_checkpoint lockstep_cpu lockstep_op_test)
+set_target_properties(run_samples PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
