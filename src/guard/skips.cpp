@@ -36,7 +36,7 @@ std::string worst_gradient(const Run& run, const StepReport& report) {
 // The rank whose loss is ten times that of every other.
 std::optional<int> rank_that_stands_out(const StepReport& report) {
   for (int rank = 0; report.ranks.size() > 1 && rank < std::ssize(report.ranks); ++rank) {
-    const auto dwarfed = [&](const RankReport& other) { return other.loss * 10 < report.ranks[rank].loss; };
+    const auto dwarfed = [&](const RankReport& other) { return std::abs(other.loss) * 10 < report.ranks[rank].loss; };
     if (std::ranges::count_if(report.ranks, dwarfed) + 1 == std::ssize(report.ranks)) return rank;
   }
   return std::nullopt;

@@ -70,10 +70,10 @@ void join_window(Run& run, const StepReport& report) {
 Level usual_level(const Run& run) {
   const SpikeState& state = run.state.spike;
   if (state.recent.empty()) return {};
-  const double ignorance = run.facts.classes > 0 ? std::log(static_cast<double>(run.facts.classes)) : run.chance_loss();
+  const double ignorance = run.facts.classes > 0 ? std::log(static_cast<double>(run.facts.classes)) : run.loss_scale();
   // What one wrong answer sends back from the loss. A model that starts at rest has shown no gradient to go by.
   const double one_mistake = run.facts.classes > 0 ? 1 : 2 * std::sqrt(ignorance);
-  return {.loss = std::max({median(state.recent, &Level::loss), ignorance, 0.01 * state.opening.loss}),
+  return {.loss = std::max({std::abs(median(state.recent, &Level::loss)), ignorance, 0.01 * state.opening.loss}),
           .grad_norm = std::max(state.highest_usual_grad_norm, one_mistake)};
 }
 

@@ -141,11 +141,24 @@ struct Run {
   RollbackHistory history;
   State state;
 
-  /// The loss that a model must beat to have learnt anything. If the targets are all alike, it is the first loss.
-  double chance_loss() const { return facts.guess_loss > 0 ? facts.guess_loss : state.spike.opening.loss; }
-  /// The loss with `fraction` of the way from guessing to perfection still to go.
-  double loss_with_left(double fraction) const { return std::lerp(facts.least_loss, chance_loss(), fraction); }
+  /// False for a model's own loss, of which neither the level of chance nor the floor is known.
+  bool knows_chance() const { return facts.guess_loss.has_value(); }
+  /// The loss that a model must beat to have learnt anything. If that is not known, or the targets are all alike, it is
+  /// the first loss.
+  double chance_loss() const {
+    const double guess = facts.guess_loss.value_or(0);
+    return guess > 0 ? guess : state.spike.opening.loss;
+  }
+  /// What an ordinary loss is in size. A model's own may begin near 0 and be far from it later, on either side.
+  double loss_scale() const { return knows_chance() ? chance_loss() : std::max(std::abs(chance_loss()), 1.0); }
+  /// The loss with `fraction` of the way from guessing to perfection still to go. One that begins below 0 is taken to
+  /// have as far to go as one that begins as much above it.
+  double loss_with_left(double fraction) const {
+    return std::lerp(chance_loss() < 0 ? 2 * chance_loss() : facts.least_loss, chance_loss(), fraction);
+  }
   bool at_chance(const Moments& loss) const {
+    if (!knows_chance())
+      return !state.curve.began_above(loss, chance_loss()) && !well_below_chance(loss.mean() + loss.deviation());
     return loss.mean() >= loss_with_left(chance_fraction) && !well_below_chance(loss.lowest_mean());
   }
   /// No collapsed model has such a loss.
@@ -156,10 +169,14 @@ struct Run {
   bool does_without_dead_layers(const Moments& loss) const {
     return facts.branches && loss.count > 0 && !at_chance(loss);
   }
-  /// Nothing is left to learn.
-  bool fitted(double loss) const { return loss <= loss_with_left(1e-3); }
+  /// Nothing is left to learn. A model's own loss shows that only by falling to 0, and no further.
+  bool fitted(double loss) const {
+    return loss <= loss_with_left(1e-3) && (knows_chance() || (loss >= 0 && chance_loss() > 0));
+  }
   /// Clearly worse than both guessing and the untrained model.
-  bool blown_up(double loss) const { return loss > 2 * chance_loss() && loss > 2 * state.spike.opening.loss; }
+  bool blown_up(double loss) const {
+    return loss > chance_loss() + loss_scale() && loss > 2 * state.spike.opening.loss;
+  }
 };
 
 }  // namespace lockstep::guard

@@ -24,6 +24,9 @@ struct Moments {
   double lowest_mean() const;
 };
 
+/// `ratio` times a positive loss, and as much above a negative one.
+double scaled_up(double loss, double ratio);
+
 /// Whether `later` is lower by more than the noise between batches explains, and by enough to matter.
 bool has_fallen(const Moments& earlier, const Moments& later, double widths = noise_widths);
 
@@ -35,6 +38,9 @@ struct LossCurve {
   void add(int64_t step, double loss);
   /// The bins that hold any of the steps from `first` to `last`.
   Moments between(int64_t first, int64_t last) const;
+  /// Whether the run began above `later` by more than noise explains, however little that is. `opening` is the loss on
+  /// the initial weights.
+  bool began_above(const Moments& later, double opening) const;
 };
 
 }  // namespace lockstep::guard

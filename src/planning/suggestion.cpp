@@ -9,7 +9,6 @@
 namespace lockstep {
 namespace {
 
-constexpr double blown_up_ratio = 2;
 // The valley's floor is where the loss has made this much of its fall.
 constexpr double fraction_of_fall = 0.9;
 // A rate that is borne for a few steps on the way up is too much for a whole run.
@@ -38,8 +37,8 @@ double to_two_digits(double rate) { return std::strtod(fmt::format("{:.2g}", rat
 bool has_blown_up(const Curve& losses) {
   if (losses.size() < 2 * least_losses) return false;
   const Curve first = opening(losses);
-  return median_of({losses.end() - least_losses, losses.end()}) >
-         (blown_up_ratio * median_of(first)) + (3 * noise_of(first));
+  const double start = median_of(first);
+  return median_of({losses.end() - least_losses, losses.end()}) > start + std::abs(start) + (3 * noise_of(first));
 }
 
 RateSuggestion suggest_rate(const Curve& losses) {
@@ -47,7 +46,7 @@ RateSuggestion suggest_rate(const Curve& losses) {
   const double start = median_of(opening(losses));
   const double noise = noise_of(opening(losses));
   const double fall = start - std::ranges::min(smoothed, {}, &Point::y).y;
-  if (fall > std::max(std::min(2 * noise, 0.5 * start), 0.02 * std::abs(start))) {
+  if (fall > std::max(std::min(2 * noise, 0.5 * std::abs(start)), 0.02 * std::abs(start))) {
     const auto on_floor = [&](const Point& point) { return start - point.y >= fraction_of_fall * fall; };
     // The floor's middle moves far less from seed to seed than its lowest point does.
     const double first = std::ranges::find_if(smoothed, on_floor)->x;
@@ -61,7 +60,8 @@ RateSuggestion suggest_rate(const Curve& losses) {
 }
 
 Curve as_plotted(const Curve& losses) {
-  const double ceiling = 1.3 * median_of(opening(losses));
+  const double start = median_of(opening(losses));
+  const double ceiling = start + (0.3 * std::abs(start));
   Curve curve = smooth(losses, losses.size());
   for (Point& point : curve) point.y = std::min(point.y, ceiling);
   return curve;

@@ -28,9 +28,10 @@ struct Diagnosis {
 
 /// What is known before step 1.
 struct RunFacts {
-  std::vector<GuardedParameter> parameters;               ///< In the order of `StepReport::tensor_grad_norms`.
-  int64_t classes = 0;                                    ///< 0 unless the loss is a cross-entropy.
-  double guess_loss = 0;                                  ///< The loss of the best answer that ignores the input.
+  std::vector<GuardedParameter> parameters;  ///< In the order of `StepReport::tensor_grad_norms`.
+  int64_t classes = 0;                       ///< 0 unless the loss is a cross-entropy.
+  /// The loss of the best answer that ignores the input. None for a model's own loss, which may also be negative.
+  std::optional<double> guess_loss = 0;
   std::string guess_name = "the entropy of the classes";  ///< What that loss is.
   double least_loss = 0;      ///< That of a perfect model, which label smoothing keeps above 0.
   double rarest_loss = 0;     ///< In a regression, what guessing costs on the farthest target that is no outlier.

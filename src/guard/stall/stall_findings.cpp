@@ -16,24 +16,26 @@ constexpr std::string_view collapse_advice =
     "initial weights.";
 
 // Whether chance is that of one true node among `nodes`. Then k·ln 2 is no coincidence, even if a few scores stray.
-bool is_ranking_among(const RunFacts& facts, double nodes) {
-  return nodes > 1 &&
-         std::abs((nodes * std::log(nodes)) - ((nodes - 1) * std::log(nodes - 1)) - facts.guess_loss) < 1e-9;
+bool is_ranking_among(double guess_loss, double nodes) {
+  return nodes > 1 && std::abs((nodes * std::log(nodes)) - ((nodes - 1) * std::log(nodes - 1)) - guess_loss) < 1e-9;
 }
 
 // A sentence on a loss that has a meaning of its own, or on how it compares with guessing.
-std::string explain_loss(const RunFacts& facts, double loss) {
+std::string explain_loss(const Run& run, double loss) {
+  const RunFacts& facts = run.facts;
+  if (!facts.guess_loss) return fmt::format("It began at {:.5g}.", run.state.spike.opening.loss);
+  const double guess_loss = *facts.guess_loss;
   const auto near = [&](double known, double tolerance) { return std::abs(loss - known) <= tolerance * known; };
   if (facts.classes > 1 && near(std::log(static_cast<double>(facts.classes)), 0.02)) {
     return fmt::format("That is ln {0}, the loss of guessing among {0} classes.", facts.classes);
   }
-  if (near(facts.guess_loss, 0.05)) return fmt::format("That is {}, the loss of ignoring the input.", facts.guess_name);
+  if (near(guess_loss, 0.05)) return fmt::format("That is {}, the loss of ignoring the input.", facts.guess_name);
   const double terms = std::round(loss / std::numbers::ln2);
-  const double tolerance = is_ranking_among(facts, terms) ? 1e-2 : 1e-4;
+  const double tolerance = is_ranking_among(guess_loss, terms) ? 1e-2 : 1e-4;
   if (terms >= 1 && terms <= 100 && near(terms * std::numbers::ln2, tolerance)) {
     return fmt::format("That is {:.0f}·ln 2, the loss when every score is zero.", terms);
   }
-  return fmt::format("Ignoring the input would give {:.5g}, {}.", facts.guess_loss, facts.guess_name);
+  return fmt::format("Ignoring the input would give {:.5g}, {}.", guess_loss, facts.guess_name);
 }
 
 GuardEvent stall_finding(const Run& run, std::string cause, std::string_view evidence) {
@@ -45,7 +47,7 @@ GuardEvent stall_finding(const Run& run, std::string cause, std::string_view evi
           .guard = GuardKind::stall,
           .cause = std::move(cause),
           .message = fmt::format("at step {}, the loss is stuck near {:.5g}. {}\n  Cause: {}.{}", run.state.step,
-                                 loss.mean(), explain_loss(run.facts, loss.mean()), evidence, spike)};
+                                 loss.mean(), explain_loss(run, loss.mean()), evidence, spike)};
 }
 
 GuardEvents warn_once(Run& run, const GuardEvent& finding, std::string_view advice) {
@@ -82,19 +84,22 @@ std::vector<std::string> starved_layers(const RunFacts& facts, const std::vector
 std::optional<GuardEvent> find_collapse(const Run& run) {
   const StallState& state = run.state.stall;
   const WindowLoss loss = window_loss(state);
-  if (run.well_below_chance(loss.later.lowest_mean())) return std::nullopt;
   const std::vector<size_t> starved = starved_parameters(state.blocks);
+  const std::optional<LayerHealth> sickest = sickest_over(state.probes);
+  // Biases alone can take a loss far below where it began, so with no level of chance that proves nothing.
+  const bool cut_off = !run.knows_chance() && sickest && sickest->dead == sickest->units &&
+                       2 * starved.size() >= run.facts.parameters.size();
+  if (!cut_off && run.well_below_chance(loss.later.lowest_mean())) return std::nullopt;
   const auto constant_probes = std::ranges::count_if(state.probes, &ProbeSummary::constant_output);
   const bool constant = !starved.empty() && 2 * constant_probes > std::ssize(state.probes);
   // A constant output can still drift towards the mean of the targets, but that is not learning.
-  if (!constant && (loss.falling() || run.does_without_dead_layers(loss.later))) return std::nullopt;
+  if (!constant && !cut_off && (loss.falling() || run.does_without_dead_layers(loss.later))) return std::nullopt;
 
   const auto found = [&](std::string cause, std::string_view evidence, const std::string& tensor) {
     GuardEvent finding = stall_finding(run, std::move(cause), evidence);
     finding.tensor = tensor;
     return finding;
   };
-  const std::optional<LayerHealth> sickest = sickest_over(state.probes);
   const bool seen_often = 2 * state.probes.size() > state.blocks.size();
   if (sickest && sickest->dead_fraction() >= collapsed_fraction && (seen_often || !starved.empty())) {
     return found("dead_units", describe(*sickest, run.facts), sickest->layer);
@@ -126,7 +131,7 @@ std::optional<GuardEvent> find_relapse(const Run& run) {
     const Moments earlier = run.state.curve.between(last - span + 1, last);
     if (has_fallen(loss.later, earlier)) lowest = std::min(lowest, earlier.mean());
   }
-  if (level <= 1.25 * lowest) return std::nullopt;
+  if (level <= scaled_up(lowest, 1.25)) return std::nullopt;
   GuardEvent finding = stall_finding(
       run, "dead_units", fmt::format("{}, and the loss has risen from {:.4g}", describe(*sickest, run.facts), lowest));
   finding.tensor = sickest->layer;
@@ -152,10 +157,10 @@ GuardEvents warn_of_chance_level(Run& run) {
     return warn_once(run, stall_finding(run, "chance_level", "the updates overshoot, since it began far lower"),
                      "Lower optimizer.lr.");
   }
-  return warn_once(run,
-                   stall_finding(run, "chance_level", "none is certain, since gradients flow and the weights move"),
-                   "It may be a slow start. If it lasts, try another optimizer.lr, and see that the labels match the "
-                   "inputs.");
+  return warn_once(
+      run, stall_finding(run, "chance_level", "none is certain, since gradients flow and the weights move"),
+      fmt::format("It may be a slow start. If it lasts, try another optimizer.lr, and see that {}.",
+                  run.knows_chance() ? "the labels match the inputs" : "the model's loss is the one you mean"));
 }
 
 }  // namespace

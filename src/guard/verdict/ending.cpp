@@ -48,11 +48,11 @@ Climb climb_of(const Run& run, const Ending& ending) {
   const Moments& last = ending.last;
   // A flutter just above a perfect fit is no rise.
   const auto is_above = [&](double level, double ratio) {
-    return last.mean() > ratio * level && !run.fitted(run.facts.least_loss + last.mean() - level);
+    return last.mean() > scaled_up(level, ratio) && !run.fitted(run.facts.least_loss + last.mean() - level);
   };
   Climb climb;
   const auto compare = [&](double level, Rise rise) {
-    if (ending.tail.mean() < 1.05 * level) rise = Rise::within_noise;  // It may be a burst that has passed.
+    if (ending.tail.mean() < scaled_up(level, 1.05)) rise = Rise::within_noise;  // It may be a burst that has passed.
     if (rise > climb.rise || (rise == climb.rise && level < climb.from)) climb = {rise, level, last.mean()};
   };
   for (const Moments& quarter : {ending.first, ending.earlier, ending.before}) {
@@ -65,7 +65,7 @@ Climb climb_of(const Run& run, const Ending& ending) {
   if (const double opening = run.state.spike.opening.loss; is_above(opening, 1.05) && last.lowest_mean() > opening)
     compare(opening, last.mean() > opening + (2 * last.deviation()) ? Rise::certain : Rise::within_noise);
   if (climb.rise == Rise::certain || ending.tail.count < 3 || run.fitted(ending.tail.mean())) return climb;
-  const bool turns_up = ending.tail.mean() > 1.5 * ending.lead.mean() && has_fallen(ending.tail, ending.lead);
+  const bool turns_up = ending.tail.mean() > scaled_up(ending.lead.mean(), 1.5) && has_fallen(ending.tail, ending.lead);
   if (!turns_up) return climb;
   const Rise rise = has_fallen(ending.tail, ending.lead, certain_widths) ? Rise::certain : Rise::likely;
   return rise > climb.rise ? Climb{rise, ending.lead.mean(), ending.tail.mean()} : climb;
@@ -95,7 +95,7 @@ std::string training_figures(const Run& run, const Ending& ending, const Climb& 
     text +=
         fmt::format(", after {:.4g} over the {} before", ending.before.mean(), count_of(ending.before.count, "step"));
   if (state.updates < state.step) text += ", leaving out spikes and skips";
-  text += fmt::format("; guessing gives {:.4g}.", run.facts.guess_loss);
+  text += run.facts.guess_loss ? fmt::format("; guessing gives {:.4g}.", *run.facts.guess_loss) : ".";
   if (climb.rise != Rise::none && state.updates >= steps_to_judge) {
     text += fmt::format(" It rose from {:.4g} to {:.4g}{}.", climb.from, climb.to,
                         climb.rise == Rise::certain ? "" : ", which may be noise");

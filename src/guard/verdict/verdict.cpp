@@ -29,10 +29,10 @@ bool overfits(const Run& run, const Ending& ending, Rise rise) {
   const State& state = run.state;
   const LossAt& best = state.best_eval;
   const double loss = state.last_eval.loss;
-  if (best.step == 0 || loss <= 1.05 * best.loss || run.fitted(loss)) return false;
+  if (best.step == 0 || loss <= scaled_up(best.loss, 1.05) || run.fitted(loss)) return false;
   // When the best is recent, as after an early stop, there are too few steps since then to show a fall.
-  const bool has_lost_much = rise == Rise::none && loss - best.loss > 0.05 * run.chance_loss();
-  if (loss > 1.2 * best.loss && (has_lost_much || has_fallen(ending.before, ending.last))) return true;
+  const bool has_lost_much = rise == Rise::none && loss - best.loss > 0.05 * run.loss_scale();
+  if (loss > scaled_up(best.loss, 1.2) && (has_lost_much || has_fallen(ending.before, ending.last))) return true;
   return has_fallen(state.curve.between(best.step - state.curve.width, best.step + state.curve.width), ending.last);
 }
 
@@ -44,7 +44,7 @@ Verdict verdict_on_trend(const Run& run, const Ending& ending, Rise rise, bool c
   const bool beats_guessing = left_on_evaluation(run).value_or(0) < 1;
   if (rise >= Rise::likely) {
     if (falls) return Verdict::undecided;
-    if (ending.last.lowest_mean() > 1.05 * std::max(state.spike.opening.loss, run.chance_loss()))
+    if (ending.last.lowest_mean() > scaled_up(std::max(state.spike.opening.loss, run.chance_loss()), 1.05))
       return Verdict::diverged;
     // Without shuffling, the loss also rises wherever the file turns to harder samples.
     return is_short || rise == Rise::likely || !run.facts.shuffled ? Verdict::undecided : Verdict::stalled;
@@ -69,7 +69,8 @@ Verdict verdict_on_trend(const Run& run, const Ending& ending, Rise rise, bool c
   }
   if (falls_slowly(ending)) return good(Verdict::improving);
   // A few hard batches may hold the mean at chance.
-  return ending.last.mean() < run.loss_with_left(chance_fraction) ? good(Verdict::converged) : Verdict::undecided;
+  const bool below_chance = !run.knows_chance() || ending.last.mean() < run.loss_with_left(chance_fraction);
+  return below_chance ? good(Verdict::converged) : Verdict::undecided;
 }
 
 Verdict verdict_on(const Run& run, const Ending& ending, Rise rise, std::optional<GuardKind> stopped_by) {
