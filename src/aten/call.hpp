@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lockstep/aten/front_end.hpp"
+#include "lockstep/ops/constant_folder.hpp"
 #include "lockstep/ops/tensor.hpp"
 #include "lockstep/pt2/program.hpp"
 
@@ -25,10 +26,17 @@ class Call {
 
   Graph& graph();
   FrontEnd& front_end();
+  ops::ConstantFolder& constants();
   const pt2::Node& node() const { return node_; }
+  /// The graph or subgraph that the node is in.
+  const pt2::Graph& program_graph() const;
   int64_t batch() const;
   /// Each sample's random key, i64 [batch].
   Tensor sample_keys() const;
+  /// The step's, i64 [1].
+  Tensor step_key() const;
+  /// Tells the user, in a sentence, where the graph differs from PyTorch.
+  void warn(std::string sentence);
   /// Tells this call from the program's others, and is the same at each batch size and in each mode.
   uint64_t number_in_program() const;
   /// "Tensor" for `add.Tensor`, and "default" for none.
@@ -80,18 +88,23 @@ class Call {
   DType result_dtype(size_t result = 0) const;
   const pt2::TensorMeta& result_meta(size_t result = 0) const;
 
+  // For the translator.
+  /// None for one that is missing or None.
+  const pt2::Argument* find(std::string_view name) const;
   /// Refuses an argument that has not been read.
   void check_all_read() const;
 
  private:
-  /// None for one that is missing or None.
-  const pt2::Argument* find(std::string_view name) const;
   const pt2::Argument* read(std::string_view name);
   const pt2::Argument& require(std::string_view name);
+  /// Those of a list, a lone value, or none.
+  std::vector<const pt2::Argument*> items(std::string_view name);
+  Operand to_operand(const pt2::Argument& argument);
+  Tensor to_tensor(const pt2::Argument& argument);
 
   Scope& scope_;
   const pt2::Node& node_;
-  std::vector<std::string_view> results_;
+  std::vector<const pt2::Argument*> results_;
   std::vector<bool> is_read_;
 };
 

@@ -1,14 +1,43 @@
 #include "aten/table.hpp"
 
+#include <algorithm>
+#include <map>
+
+#include "aten/op_name.hpp"
+#include "lockstep/core/error.hpp"
 #include "lockstep/core/extern_function.hpp"
 
 namespace lockstep::aten {
 
+using MakeFamily = Family();
+
 const std::vector<Family>& families() {
   static const std::vector<Family> all = {
-      // LOCKSTEP_EXTERN(Family(), view_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, view_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, copy_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, creation_rows)(),
   };
   return all;
+}
+
+const Row* find_row(const OpName& op) {
+  static const auto by_name = [] {
+    std::map<std::string_view, const Row*> rows;
+    for (const Family& family : families()) {
+      for (const Row& row : family.rows) {
+        for (std::string_view rest = row.names; !rest.empty();) {
+          const std::string_view name = rest.substr(0, rest.find(' '));
+          expect(rows.emplace(name, &row).second, fmt::format("only one row has the op {}", name));
+          rest.remove_prefix(std::min(name.size() + 1, rest.size()));
+        }
+      }
+    }
+    return rows;
+  }();
+  if (!op.is_aten()) return nullptr;
+  auto found = by_name.find(op.name);
+  if (found == by_name.end()) found = by_name.find(op.out_of_place());
+  return found == by_name.end() ? nullptr : found->second;
 }
 
 }  // namespace lockstep::aten

@@ -48,4 +48,9 @@ struct Family {
 
 const std::vector<Family>& families();
 
+struct OpName;
+
+/// That of its own name, or else that of its form out of place. Null if there is none.
+const Row* find_row(const OpName& op);
+
 }  // namespace lockstep::aten

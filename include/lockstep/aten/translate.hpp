@@ -20,6 +20,7 @@ struct TranslateOptions {
   int64_t batch = 1;
   Mode mode = Mode::as_exported;
   std::optional<ops::Tensor> sample_keys;  ///< i64 [batch]. Without them, an op that draws random numbers is refused.
+  std::optional<ops::Tensor> step_key;     ///< i64 [1], for random tensors without a batch axis.
 };
 
 struct Translation {
@@ -27,7 +28,7 @@ struct Translation {
   std::vector<std::optional<ops::Tensor>> outputs;
   /// The last value of each input that the program writes to, by its index. Batch statistics are not among them.
   std::map<size_t, ops::Tensor> mutated;
-  /// Sentences on where the graph's precision is not the program's.
+  /// Sentences on where the graph differs from PyTorch, such as in its precision.
   std::vector<std::string> warnings;
 };
 

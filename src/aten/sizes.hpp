@@ -1,0 +1,18 @@
+#pragma once
+
+// Python's arithmetic on sizes. At one batch size, each is a number.
+
+#include <optional>
+
+#include "aten/op_name.hpp"
+#include "aten/scope.hpp"
+
+namespace lockstep::aten {
+
+/// Whether it reads only a tensor's shape, as `sym_size` does.
+bool is_size_query(const OpName& op);
+
+/// None if the node is neither such a query nor arithmetic.
+std::optional<Number> compute_number(Scope& scope, const pt2::Node& node);
+
+}  // namespace lockstep::aten

@@ -1,0 +1,139 @@
+#include "aten/variables.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "lockstep/core/error.hpp"
+#include "lockstep/ops/primitives.hpp"
+#include "lockstep/ops/shapes.hpp"
+
+namespace lockstep::aten {
+namespace {
+
+/// Of views of views that a write must pass through. It bounds the work that an archive can ask for.
+constexpr size_t max_view_depth = 4096;
+
+void check_view_depth(size_t depth) {
+  if (depth > max_view_depth) refuse("follows a write through more than {} views", max_view_depth);
+}
+
+/// `whole`, with `part` in place of what `step` makes of it.
+ops::Tensor put_back(const Node& step, ops::Tensor whole, ops::Tensor part) {
+  const Op* op = step.op.get();
+  if (op->stops_gradient()) return with_gradient_of(part, whole);
+  if (op->is_view()) return reshape(part, whole.shape());
+  if (const auto* slice = dynamic_cast<const ops::Slice*>(op)) {
+    return slice_scatter(whole, part, static_cast<int>(slice->axis), slice->begin, slice->step);
+  }
+  if (const auto* permutation = dynamic_cast<const ops::Permute*>(op)) {
+    std::vector<int> inverse(whole.dim());
+    for (int dim = 0; dim < whole.dim(); ++dim) inverse[permutation->axes[dim]] = dim;
+    return permute(part, inverse);
+  }
+  if (part.numel() == whole.numel()) return reshape(part, whole.shape());
+  refuse("writes to an expanded tensor, whose elements share memory\n  Call .clone() on it first.");
+}
+
+}  // namespace
+
+Variable Variables::add_entry(Entry entry) {
+  if (!entry.base) entry.root = entries_.size();
+  entries_.push_back(std::move(entry));
+  return {entries_.size() - 1};
+}
+
+Variable Variables::add(ops::Tensor value) { return add_entry({.value = value}); }
+
+Variable Variables::add_input(size_t input, TensorType type) {
+  return add_entry({.input = input, .input_type = std::move(type)});
+}
+
+Variable Variables::add_view(Variable base, ops::Tensor value, size_t first_node) {
+  const ValueId start = read(base).id();
+  const Entry& parent = entries_[base.index];
+  Entry view{.value = value, .version = parent.version, .root = parent.root, .base = base};
+  // Nodes are in the order of their outputs' ids.
+  const auto nodes = std::span(graph_.nodes()).subspan(first_node);
+  for (ValueId at = value.id(); at != start; at = view.steps.back().inputs.front()) {
+    const auto maker = std::ranges::lower_bound(nodes, at, {}, [](const Node& node) { return node.outputs.back(); });
+    expect(maker != nodes.end() && maker->outputs == std::vector{at} && !maker->inputs.empty(),
+           "a view is made from its base");
+    view.steps.push_back(*maker);
+  }
+  std::ranges::reverse(view.steps);
+  return add_entry(std::move(view));
+}
+
+void Variables::load(Variable variable) {
+  Entry& entry = entries_[variable.index];
+  const ops::Tensor given = front_end_.input(*entry.input);
+  if (given.shape() != entry.input_type.shape) {
+    refuse("needs a tensor of {}, but gets {}", to_string(entry.input_type.shape), to_string(given.shape()));
+  }
+  entry.value = cast(given, entry.input_type.dtype);
+  const auto [tied, is_first] = loaded_.emplace(given.id(), variable);
+  if (is_first) return;
+  entry.base = tied->second;
+  entry.root = tied->second.index;
+}
+
+std::vector<ops::Tensor> Variables::replay(const Entry& view) {
+  std::vector<ops::Tensor> values{*entries_[view.base->index].value};
+  for (const Node& step : view.steps) {
+    std::vector<ValueId> inputs = step.inputs;
+    inputs.front() = values.back().id();
+    values.emplace_back(graph_, graph_.add_node(step.op, inputs).front());
+  }
+  return values;
+}
+
+ops::Tensor Variables::read(Variable variable) {
+  if (!entries_[variable.index].value) load(variable);
+  const uint64_t version = entries_[entries_[variable.index].root].version;
+  std::vector<Entry*> stale;
+  for (Entry* view = &entries_[variable.index]; view->version != version; view = &entries_[view->base->index]) {
+    stale.push_back(view);
+    check_view_depth(stale.size());
+  }
+  std::ranges::reverse(stale);
+  for (Entry* view : stale) {
+    const ops::Tensor value = replay(*view).back();
+    // A detached tensor shares its base's values, but has a history of its own.
+    const bool is_detached = !view->steps.empty() && view->steps.back().op->stops_gradient();
+    view->value = is_detached ? with_gradient_of(value, *view->value) : value;
+    view->version = version;
+  }
+  return *entries_[variable.index].value;
+}
+
+void Variables::write(Variable variable, ops::Tensor value) {
+  const TensorType type = read(variable).type();
+  if (type != value.type()) refuse("cannot write {} to {}", to_string(value.type()), to_string(type));
+  if (value.numel() == 0) return;
+  std::vector<std::pair<Entry*, ops::Tensor>> written{{&entries_[variable.index], value}};
+  for (const Entry* view = written.back().first; view->base; view = written.back().first) {
+    check_view_depth(written.size());
+    const std::vector<ops::Tensor> old = replay(*view);
+    for (size_t step = view->steps.size(); step-- > 0;) value = put_back(view->steps[step], old[step], value);
+    written.emplace_back(&entries_[view->base->index], value);
+  }
+  for (const auto& [entry, its_value] : written) {
+    entry->value = its_value;
+    ++entry->version;
+  }
+}
+
+std::optional<size_t> Variables::unwritten_input(Variable variable) const {
+  const Entry& entry = entries_[variable.index];
+  return entries_[entry.root].version == 0 ? entry.input : std::nullopt;
+}
+
+std::map<size_t, ops::Tensor> Variables::written_inputs() const {
+  std::map<size_t, ops::Tensor> written;
+  for (const Entry& entry : entries_) {
+    if (entry.input && !entry.base && entry.version > 0) written.emplace(*entry.input, *entry.value);
+  }
+  return written;
+}
+
+}  // namespace lockstep::aten
