@@ -1,0 +1,169 @@
+// The rules that find a fused op in a formula.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "lockstep/ops/constant_folder.hpp"
+#include "lockstep/ops/embedding.hpp"
+#include "lockstep/ops/pointwise.hpp"
+#include "lockstep/ops/pool2d.hpp"
+#include "lockstep/ops/primitives.hpp"
+#include "lockstep/ops/reshape.hpp"
+#include "ops/simplify/rules.hpp"
+
+namespace lockstep::ops::rules {
+namespace {
+
+/// No formula that is looked for is nested more deeply.
+constexpr int deepest_formula = 8;
+
+/// The operands of `x` if it is the function `op` of floats, and else none.
+std::vector<Operand> operands_of(const Operand& x, ScalarOp op) {
+  if (!x.tensor || x.dtype != DType::f32) return {};
+  if (const auto tuned = produced_by<Pointwise>(*x.tensor)) {
+    const auto is = [&](PointwiseFunction function) { return tuned->op.chain == std::vector{function}; };
+    const bool matches =
+        (op == ScalarOp::add && is(PointwiseFunction::add)) || (op == ScalarOp::tanh && is(PointwiseFunction::tanh));
+    return matches ? std::vector<Operand>(tuned->inputs.begin(), tuned->inputs.end()) : std::vector<Operand>();
+  }
+  const auto function = produced_by<Elementwise>(*x.tensor);
+  if (!function) return {};
+  const std::vector<Instruction>& instructions = function->op.program.instructions;
+  if (instructions.size() != arity(op) + 1 || instructions.back().op != op) return {};
+  std::vector<Operand> operands;
+  for (const uint8_t index : std::span(instructions.back().operands).first(arity(op))) {
+    const Instruction& leaf = instructions[index];
+    operands.push_back(leaf.op == ScalarOp::input ? Operand(function->inputs[leaf.operands[0]]) : leaf.immediate);
+  }
+  return operands;
+}
+
+struct Product {
+  double coefficient = 1;
+  std::vector<Tensor> factors;
+
+  void multiply_by(const Operand& x, int depth = 0) {
+    const std::vector<Operand> terms = depth < deepest_formula ? operands_of(x, ScalarOp::mul) : std::vector<Operand>();
+    const std::vector<Operand> quotient = operands_of(x, ScalarOp::div);
+    if (!x.tensor) {
+      coefficient *= x.number;
+    } else if (depth < deepest_formula && !quotient.empty() && !quotient[1].tensor) {
+      coefficient /= quotient[1].number;
+      multiply_by(quotient[0], depth + 1);
+    } else if (terms.empty()) {
+      factors.push_back(*x.tensor);
+    }
+    for (const Operand& term : terms) multiply_by(term, depth + 1);
+  }
+};
+
+/// The coefficients of 1, x, x² and x³.
+using Cubic = std::array<double, 4>;
+
+std::optional<Cubic> as_cubic(const Operand& y, Tensor x, int depth = 0) {
+  if (!y.tensor) return Cubic{y.number};
+  if (y.tensor->id() == x.id()) return Cubic{0, 1};
+  if (depth == deepest_formula) return std::nullopt;
+  for (const ScalarOp op : {ScalarOp::add, ScalarOp::mul, ScalarOp::div}) {
+    std::vector<Operand> operands = operands_of(y, op);
+    if (operands.empty() || (op == ScalarOp::div && operands[1].tensor)) continue;
+    if (op == ScalarOp::div) operands[1].number = 1 / operands[1].number;
+    const std::optional<Cubic> a = as_cubic(operands[0], x, depth + 1);
+    const std::optional<Cubic> b = a ? as_cubic(operands[1], x, depth + 1) : std::nullopt;
+    if (!a || !b) return std::nullopt;
+    std::array<double, 7> result{};
+    for (size_t i = 0; i < a->size(); ++i) {
+      if (op == ScalarOp::add) {
+        result.at(i) = a->at(i) + b->at(i);
+      } else {
+        for (size_t j = 0; j < b->size(); ++j) result.at(i + j) += a->at(i) * b->at(j);
+      }
+    }
+    if (std::count(result.begin() + 4, result.end(), 0) < 3) return std::nullopt;
+    return Cubic{result[0], result[1], result[2], result[3]};
+  }
+  return std::nullopt;
+}
+
+// To the rounding of a few floats.
+bool is_close(double a, double b) { return std::abs(a - b) <= 3e-7 * std::abs(b); }
+
+// Which GELU it is, if `gate` is twice the normal distribution at `x`.
+std::optional<PointwiseFunction> gelu_with_gate(Tensor x, Tensor gate) {
+  std::vector<Operand> terms = operands_of(gate, ScalarOp::add);
+  if (terms.empty()) return std::nullopt;
+  if (terms[1].tensor) std::swap(terms[0], terms[1]);
+  if (terms[1].tensor || terms[1].number != 1) return std::nullopt;
+  const auto is = [&](ScalarOp function, const Cubic& wanted) {
+    const std::vector<Operand> argument = operands_of(terms[0], function);
+    const std::optional<Cubic> found = argument.empty() ? std::nullopt : as_cubic(argument[0], x);
+    return found && std::ranges::equal(*found, wanted, is_close);
+  };
+  constexpr double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  if (is(ScalarOp::tanh, {0, slope, 0, slope * 0.044715})) return PointwiseFunction::gelu_tanh;
+  if (is(ScalarOp::erf, {0, 1 / std::numbers::sqrt2})) return PointwiseFunction::gelu;
+  return std::nullopt;
+}
+
+Tensor behind_reshape(Tensor x) {
+  const auto reshaped = produced_by<Reshape>(x);
+  return reshaped ? reshaped->inputs[0] : x;
+}
+
+bool counts_from_zero(Tensor ids) {
+  ConstantFolder folder;
+  const FoldedTensor* known = folder.fold(ids);
+  float next = 0;
+  return known != nullptr && std::ssize(known->values) == ids.numel() &&
+         std::ranges::all_of(known->values, [&](float id) { return id == next++; });
+}
+
+}  // namespace
+
+Rewritten fuse_gelu(Tensor y) {
+  Product product;
+  product.multiply_by(y);
+  if (product.factors.size() != 2 || !is_close(product.coefficient, 0.5)) return std::nullopt;
+  for (const size_t i : {0, 1}) {
+    const Tensor x = product.factors[i];
+    if (const auto function = gelu_with_gate(x, product.factors[1 - i])) return call(Pointwise(*function), {x});
+  }
+  return std::nullopt;
+}
+
+Rewritten fuse_position_embedding(Tensor y) {
+  const std::vector<Operand> terms = operands_of(y, ScalarOp::add);
+  if (terms.empty() || y.dim() != 3) return std::nullopt;
+  const int64_t tokens = y.size(1);
+  for (const size_t i : {0, 1}) {
+    const std::optional<Tensor> x = terms[i].tensor;
+    const std::optional<Tensor> rows = terms[1 - i].tensor;
+    if (!x || !rows || x->shape() != y.shape() || rows->dim() < 2 || rows->size(-2) != tokens) continue;
+    const auto lookup = produced_by<Embedding>(behind_reshape(*rows));
+    if (!lookup) continue;
+    const Tensor ids = lookup->inputs[0];
+    const Tensor table = lookup->inputs[1];
+    if (ids.numel() == tokens && rows->size(-1) == y.size(2) && table.size(1) == y.size(2) && tokens <= table.size(0) &&
+        counts_from_zero(ids)) {
+      y.graph().set_origin(lookup->origin);
+      return call(PositionEmbedding(), {*x, table});
+    }
+  }
+  return std::nullopt;
+}
+
+Rewritten fuse_global_average(Tensor y) {
+  const std::vector<Operand> quotient = operands_of(y, ScalarOp::div);
+  const std::optional<Tensor> dividend = quotient.empty() || quotient[1].tensor ? std::nullopt : quotient[0].tensor;
+  const auto total = dividend ? produced_by<Reduce>(behind_reshape(*dividend)) : std::nullopt;
+  if (!total || total->op.op != ReduceOp::sum || total->op.axis != 2 || total->op.count != 2) return std::nullopt;
+  const Tensor image = total->inputs[0];
+  if (image.dim() != 4 || image.size(1) == 1) return std::nullopt;
+  const Extent pixels{image.size(2), image.size(3)};
+  if (quotient[1].number != static_cast<double>(pixels[0] * pixels[1])) return std::nullopt;
+  return reshape(call(AvgPool2d({.window = {.size = pixels, .stride = pixels}}), {image}), y.shape());
+}
+
+}  // namespace lockstep::ops::rules
