@@ -25,10 +25,15 @@ std::string_view scalar_op_name(ops::ScalarOp op) {
     case tanh: return "tanh";
     case sigmoid: return "sigmoid";
     case erf: return "erf";
+    case erfc: return "erfc";
+    case lgamma: return "lgamma";
     case sin: return "sin";
     case cos: return "cos";
     case round_to_bf16: return "round_to_bf16";
     case pow: return "pow";
+    case atan2: return "atan2";
+    case fmod: return "fmod";
+    case bitwise_and: return "bitwise_and";
     case add: return "add";
     case sub: return "sub";
     case mul: return "mul";

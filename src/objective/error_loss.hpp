@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <functional>
 
@@ -9,9 +8,8 @@
 
 namespace lockstep::losses {
 
-// With these, one formula serves for tensors and for numbers.
+// With this, one formula serves for tensors and for numbers.
 using std::abs;
-inline double minimum(double a, double b) { return std::min(a, b); }
 
 /// What one prediction costs, from its error: the prediction less the target. It must be convex, and least at 0.
 struct ErrorFunction {

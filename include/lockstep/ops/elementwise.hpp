@@ -30,11 +30,17 @@ enum class ScalarOp : uint8_t {
   tanh,
   sigmoid,
   erf,
+  erfc,
+  lgamma,
   sin,
   cos,
   round_to_bf16,  ///< As `to_bf16` does.
   // Of two floats.
   pow,
+  atan2,
+  fmod,
+  // Of two integers.
+  bitwise_and,
   // Of two floats or of two integers.
   add,
   sub,

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "lockstep/core/host_device.hpp"
 #include "lockstep/graph/op.hpp"
 
 namespace lockstep::ops {
@@ -21,6 +22,10 @@ void check_rank(const Shape& shape);
 
 /// A row-major tensor as three axes, of which an op works along the middle one.
 struct AxisSplit {
+  /// A line is the elements along the middle axis, which lie `inner` apart.
+  LOCKSTEP_HOST_DEVICE int64_t lines() const { return outer * inner; }
+  LOCKSTEP_HOST_DEVICE int64_t start_of(int64_t line) const { return (line / inner * size * inner) + (line % inner); }
+
   int64_t outer;
   int64_t size;
   int64_t inner;
@@ -32,6 +37,7 @@ AxisSplit split_at(const Shape& shape, size_t axis, size_t count = 1);
 enum class ReduceOp { sum, max };
 
 /// (x) → its sum or its maximum over `count` axes from `axis` on, which are left with size 1. A NaN is the maximum.
+/// It takes f32, or i32, whose sums wrap.
 struct Reduce : NamedOp<Reduce> {
   static constexpr std::string_view name = "reduce";
   Reduce(ReduceOp how, size_t first_axis, size_t axes = 1) : op(how), axis(first_axis), count(axes) {}
@@ -41,6 +47,29 @@ struct Reduce : NamedOp<Reduce> {
   ReduceOp op;
   size_t axis;
   size_t count;
+};
+
+/// (x, f32 or i32) → its running sums along `axis`, each with the element at its own place.
+struct Cumsum : NamedOp<Cumsum> {
+  static constexpr std::string_view name = "cumsum";
+  explicit Cumsum(size_t along, bool from_the_end = false) : axis(along), reverse(from_the_end) {}
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
+
+  size_t axis;
+  bool reverse;
+};
+
+/// (x, f32 or i32) → i32: the positions of the first `count` elements along `axis` in sorted order. Equal ones keep
+/// their order, and a NaN is the largest.
+struct Argsort : NamedOp<Argsort> {
+  static constexpr std::string_view name = "argsort";
+  Argsort(size_t along, int64_t first, bool largest_first) : axis(along), count(first), descending(largest_first) {}
+  std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+
+  size_t axis;
+  int64_t count;
+  bool descending;
 };
 
 /// (a [..., m, k], b [..., k, n]) → a·b [..., m, n]. The leading axes are equal, and there may be none. A transposed

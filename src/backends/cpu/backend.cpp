@@ -41,6 +41,8 @@ constexpr std::array kernels{
     Entry{LOCKSTEP_KERNEL(gather)},
     Entry{LOCKSTEP_KERNEL(scatter_add)},
     Entry{LOCKSTEP_KERNEL(softmax)},
+    Entry{LOCKSTEP_KERNEL(cumsum)},
+    Entry{LOCKSTEP_KERNEL(argsort)},
     Entry{LOCKSTEP_KERNEL(constant)},
     Entry{LOCKSTEP_KERNEL(uniform)},
     // Fused ops.

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "lockstep/data/dataset.hpp"
+#include "lockstep/ops/math/functions.hpp"
 #include "objective/error_loss.hpp"
 
 namespace lockstep::losses {
@@ -24,11 +25,7 @@ LossOptions read_huber(const Section& section) {
        .fallback = 1,
        .min = 1e-30,
        .max = 1e30});
-  LossOptions options = error_loss(ErrorFunction([delta](auto error) {
-    const auto size = abs(error);
-    const auto quadratic_part = minimum(size, delta);
-    return quadratic_part * (size - (0.5 * quadratic_part));
-  }));
+  LossOptions options = error_loss(ErrorFunction([delta](auto error) { return ops::huber(error, delta); }));
   options.warning_about = [delta](const Dataset& data) { return warn_of_units(delta, data.encoding().target_scale); };
   return options;
 }

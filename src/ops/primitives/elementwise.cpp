@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "lockstep/core/error.hpp"
+#include "lockstep/ops/math/functions.hpp"
 #include "lockstep/ops/primitives.hpp"
 #include "ops/primitives/scalar.hpp"
 
@@ -27,7 +28,7 @@ bool is_well_typed(const Instruction& instruction, std::span<const Instruction> 
   if (!is_computed_with(dtype)) return false;
   if (op <= ScalarOp::cast) return true;
   if (op < ScalarOp::pow) return dtype == DType::f32 && of[0] == dtype;
-  if (op == ScalarOp::pow) return dtype == DType::f32 && of[0] == dtype && of[1] == dtype;
+  if (op < ScalarOp::add && dtype != (op == ScalarOp::bitwise_and ? DType::i32 : DType::f32)) return false;
   if (op < ScalarOp::minimum && dtype == DType::boolean) return false;
   if (op < ScalarOp::equal) return of[0] == dtype && of[1] == dtype;
   if (op < ScalarOp::where) return dtype == DType::boolean && of[0] == of[1];
@@ -47,6 +48,8 @@ std::optional<Tensor> unary_gradient(ScalarOp op, Tensor x, Tensor y, Tensor dy)
     case ScalarOp::tanh: return dy * (1 - (y * y));
     case ScalarOp::sigmoid: return dy * (1 - y) * y;
     case ScalarOp::erf: return dy * (2 * std::numbers::inv_sqrtpi * exp(-(x * x)));
+    case ScalarOp::erfc: return dy * (-2 * std::numbers::inv_sqrtpi * exp(-(x * x)));
+    case ScalarOp::lgamma: return dy * digamma(x);
     case ScalarOp::sin: return dy * cos(x);
     case ScalarOp::cos: return dy * -sin(x);
     case ScalarOp::round_to_bf16: return round_to_bf16(dy);
@@ -57,10 +60,15 @@ std::optional<Tensor> unary_gradient(ScalarOp op, Tensor x, Tensor y, Tensor dy)
 
 // PyTorch defines both as 0 where the formula would multiply 0 by ∞.
 Tensor pow_gradient(bool by_base, const Operand& base, const Operand& exponent, Tensor y, Tensor dy) {
-  const auto as_tensor = [&](const Operand& x) { return x.tensor ? *x.tensor : full(y.graph(), {}, x.number); };
-  const Tensor b = as_tensor(base);
-  const Tensor e = as_tensor(exponent);
+  const auto [b, e] = as_tensors(base, exponent);
   return dy * (by_base ? where(e == 0, 0, e * pow(b, e - 1)) : where(logical_and(b == 0, e >= 0), 0, y * log(b)));
+}
+
+// PyTorch defines both as 0 at the origin.
+Tensor atan2_gradient(bool by_rise, const Operand& rise, const Operand& run, Tensor dy) {
+  const auto [y, x] = as_tensors(rise, run);
+  const Tensor square = (x * x) + (y * y);
+  return dy * where(square == 0, 0, (by_rise ? x : -y) / square);
 }
 
 // By operand `index`, and of the result's shape.
@@ -70,6 +78,8 @@ std::optional<Tensor> operand_gradient(ScalarOp op, size_t index, const std::vec
   const Operand& other = x[index == 0 ? 1 : 0];
   switch (op) {
     case ScalarOp::pow: return pow_gradient(index == 0, x[0], x[1], y, dy);
+    case ScalarOp::atan2: return atan2_gradient(index == 0, x[0], x[1], dy);
+    case ScalarOp::fmod: return index == 0 ? dy : -dy * trunc(other / self);
     case ScalarOp::add: return dy;
     case ScalarOp::sub: return index == 0 ? dy : -dy;
     case ScalarOp::mul: return dy * other;

@@ -3,6 +3,8 @@
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/elementwise.hpp"
+#include "lockstep/ops/math/functions.hpp"
+#include "lockstep/ops/math/reductions.hpp"
 #include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/tensor.hpp"
 
@@ -44,14 +46,19 @@ void check_floats(const TensorType& x) {
   if (x.dtype != DType::f32) refuse("needs floats, but gets {}", to_string(x));
 }
 
+void check_numbers(const TensorType& x) {
+  if (x.dtype != DType::i32) check_floats(x);
+  check_rank(x.shape);
+}
+
 }  // namespace
 
 std::vector<TensorType> Reduce::infer(std::span<const TensorType> inputs) const {
-  check_floats(inputs[0]);
+  check_numbers(inputs[0]);
   expect(split_at(inputs[0].shape, axis, count).size > 0, "there is something to reduce");
   Shape shape = inputs[0].shape;
   std::fill_n(shape.begin() + static_cast<ptrdiff_t>(axis), count, 1);
-  return {{.shape = shape}};
+  return {{shape, inputs[0].dtype}};
 }
 
 InputGradients Reduce::gradient(Graph& graph, const GradientRequest& request) const {
@@ -63,33 +70,49 @@ InputGradients Reduce::gradient(Graph& graph, const GradientRequest& request) co
   return {(dy / call(Reduce(ReduceOp::sum, axis, count), {is_max}) * is_max).id()};
 }
 
-Tensor sum(Tensor x, const std::vector<int>& dims, bool keepdim) {
+int64_t reduced_count(Tensor x, const std::vector<int>& dims) { return ReducedAxes(x, dims, false).count; }
+
+Tensor reduce_as_rows(Tensor x, const std::vector<int>& dims, bool keepdim,
+                      const std::function<Tensor(Tensor)>& reduce) {
   const ReducedAxes axes(x, dims, keepdim);
-  if (axes.count == 0) return full(x.graph(), axes.result, 0);
-  x = cast(x, DType::f32);
-  for (const Reduce& pass : axes.passes(ReduceOp::sum, x.shape())) x = call(pass, {x});
-  return reshape(x, axes.result);
-}
-
-Tensor mean(Tensor x, const std::vector<int>& dims, bool keepdim) {
-  return sum(x, dims, keepdim) / static_cast<double>(ReducedAxes(x, dims, keepdim).count);
-}
-
-Tensor amax(Tensor x, const std::vector<int>& dims, bool keepdim) {
-  const ReducedAxes axes(x, dims, keepdim);
-  if (axes.count == 0) refuse("takes a maximum over no elements of {}", to_string(x.shape()));
-  x = cast(x, DType::f32);
-  const std::vector<Reduce> passes = axes.passes(ReduceOp::max, x.shape());
-  if (passes.size() <= 1) return reshape(passes.empty() ? x : call(passes.front(), {x}), axes.result);
-
-  // Several passes would share a gradient unevenly among ties.
   std::vector<int> order;
   for (const bool reduced : {false, true}) {
     for (int dim = 0; dim < x.dim(); ++dim) {
       if (axes.is_reduced[dim] == reduced) order.push_back(dim);
     }
   }
-  return reshape(amax(reshape(permute(x, order), {element_count(axes.result), axes.count}), {1}), axes.result);
+  return reshape(reduce(reshape(permute(x, order), {element_count(axes.result), axes.count})), axes.result);
+}
+
+Tensor sum(Tensor x, const std::vector<int>& dims, bool keepdim) {
+  return exact_sum(cast(x, DType::f32), dims, keepdim);
+}
+
+Tensor exact_sum(Tensor x, const std::vector<int>& dims, bool keepdim) {
+  const ReducedAxes axes(x, dims, keepdim);
+  x = as_number(x);
+  if (axes.count == 0) return full(x.graph(), axes.result, 0, x.dtype());
+  for (const Reduce& pass : axes.passes(ReduceOp::sum, x.shape())) x = call(pass, {x});
+  return reshape(x, axes.result);
+}
+
+Tensor mean(Tensor x, const std::vector<int>& dims, bool keepdim) {
+  return sum(x, dims, keepdim) / static_cast<double>(reduced_count(x, dims));
+}
+
+Tensor amax(Tensor x, const std::vector<int>& dims, bool keepdim) {
+  return exact_amax(cast(x, DType::f32), dims, keepdim);
+}
+
+Tensor exact_amax(Tensor x, const std::vector<int>& dims, bool keepdim) {
+  const ReducedAxes axes(x, dims, keepdim);
+  if (axes.count == 0) refuse("takes a maximum over no elements of {}", to_string(x.shape()));
+  x = as_number(x);
+  const std::vector<Reduce> passes = axes.passes(ReduceOp::max, x.shape());
+  if (passes.size() <= 1) return reshape(passes.empty() ? x : call(passes.front(), {x}), axes.result);
+
+  // Several passes would share a gradient unevenly among ties.
+  return reduce_as_rows(x, dims, keepdim, [](Tensor rows) { return exact_amax(rows, {1}); });
 }
 
 Tensor amin(Tensor x, const std::vector<int>& dims, bool keepdim) { return -amax(-x, dims, keepdim); }
@@ -101,7 +124,7 @@ Tensor argmax(Tensor x, int dim, bool keepdim) {
   Shape along(x.dim(), 1);
   along[x.axis(dim)] = x.size(dim);
   const Tensor positions = reshape(arange(x.graph(), x.size(dim)), along);
-  const Tensor equals_max = x == amax(x, {dim}, true);
+  const Tensor equals_max = x == exact_amax(x, {dim}, true);
   const Tensor is_max = logical_or(equals_max, isnan(x));
   return cast(amin(where(is_max, positions, most), {dim}, keepdim), DType::i32);
 }
@@ -116,6 +139,26 @@ Tensor sum_to_size(Tensor x, const Shape& shape) {
     if (dim < added || shape[dim - added] != x.size(dim)) dims.push_back(dim);
   }
   return dims.empty() ? x : reshape(sum(x, dims, true), shape);
+}
+
+std::vector<TensorType> Cumsum::infer(std::span<const TensorType> inputs) const {
+  check_numbers(inputs[0]);
+  expect(axis < inputs[0].shape.size(), "an op's axis is one of its input's");
+  return {inputs[0]};
+}
+
+InputGradients Cumsum::gradient(Graph& graph, const GradientRequest& request) const {
+  return {graph.add(Cumsum(axis, !reverse), {request.output_gradient()})};
+}
+
+std::vector<TensorType> Argsort::infer(std::span<const TensorType> inputs) const {
+  check_numbers(inputs[0]);
+  Shape shape = inputs[0].shape;
+  if (count < 0 || count > shape.at(axis) || shape[axis] > std::numeric_limits<int32_t>::max()) {
+    refuse("cannot pick {} elements along dim {} of {}", count, axis, to_string(shape));
+  }
+  shape[axis] = count;
+  return {{shape, DType::i32}};
 }
 
 std::vector<TensorType> Softmax::infer(std::span<const TensorType> inputs) const {

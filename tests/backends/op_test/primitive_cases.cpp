@@ -56,7 +56,8 @@ void add_unary_cases(Table& table) {
       {"floor", ScalarOp::floor, -9, 9},  {"exp", ScalarOp::exp, -87, 88},   {"expm1", ScalarOp::expm1, -20, 20},
       {"log", ScalarOp::log, 0, 100},     {"log1p", ScalarOp::log1p, -1, 3}, {"sqrt", ScalarOp::sqrt, 0, 100},
       {"rsqrt", ScalarOp::rsqrt, 0, 100}, {"tanh", ScalarOp::tanh, -12, 12}, {"sigmoid", ScalarOp::sigmoid, -20, 20},
-      {"erf", ScalarOp::erf, -5, 5},      {"sin", ScalarOp::sin, -1e5, 1e5}, {"cos", ScalarOp::cos, -1e5, 1e5}};
+      {"erf", ScalarOp::erf, -5, 5},      {"erfc", ScalarOp::erfc, -5, 9},   {"lgamma", ScalarOp::lgamma, -9, 99},
+      {"sin", ScalarOp::sin, -1e5, 1e5},  {"cos", ScalarOp::cos, -1e5, 1e5}};
   RandomTensors& random = table.random;
   for (const auto& [name, op, low, high] : rows) {
     add_scalar_op(table, name, op, DType::f32, {random.uniform({3, 7}, 1.1F, 1.9F)}, {scalar_tolerance, 1});
@@ -70,6 +71,8 @@ void add_unary_cases(Table& table) {
 
 void add_binary_cases(Table& table) {
   const std::map<std::string, ScalarOp> functions{{"pow", ScalarOp::pow},
+                                                  {"atan2", ScalarOp::atan2},
+                                                  {"fmod", ScalarOp::fmod},
                                                   {"add", ScalarOp::add},
                                                   {"sub", ScalarOp::sub},
                                                   {"mul", ScalarOp::mul},
@@ -86,16 +89,17 @@ void add_binary_cases(Table& table) {
   for (const auto& [name, op] : functions) {
     const bool compares = op >= ScalarOp::equal;
     const auto result = [&](DType operands) { return compares ? DType::boolean : operands; };
-    const double tolerance = op == ScalarOp::pow ? 5 * scalar_tolerance : 0;
+    const double tolerance = op <= ScalarOp::atan2 ? 5 * scalar_tolerance : 0;
     add_scalar_op(table, name + ", broadcast", op, result(DType::f32),
                   {random.uniform({2, 1, 5}, 1, 2), floats({3, 1}, {0.5, 2.5, -1})}, {tolerance, compares ? 0U : 2U});
     add_scalar_op(table, name + " of all pairs of extremes", op, result(DType::f32),
                   {special_floats({17, 1}), special_floats({17})}, {tolerance});
-    if (op == ScalarOp::pow) continue;
+    if (op < ScalarOp::add) continue;
     add_scalar_op(table, name + " of integers", op, result(DType::i32), {labels({10, 1}, whole), labels({10}, whole)});
     if (op < ScalarOp::minimum) continue;
     add_scalar_op(table, name + " of bools", op, DType::boolean, {bools(random, {37}), bools(random, {37})});
   }
+  add_scalar_op(table, "bitwise_and", ScalarOp::bitwise_and, DType::i32, {labels({10, 1}, whole), labels({10}, whole)});
   add_scalar_op(table, "where", ScalarOp::where, DType::f32,
                 {bools(random, {5, 7}), random.uniform({5, 7}), random.uniform({7})}, {.differentiable = 3});
   add_scalar_op(table, "where, past a NaN", ScalarOp::where, DType::f32,
@@ -192,6 +196,11 @@ void add_reduce_cases(Table& table) {
               {is_small != 0 ? random.uniform(shape) : random.ties(shape)}, {reduction_tolerance, is_small});
     table.add(ops::Reduce(ops::ReduceOp::max, axis, count), "the maximum of " + what,
               {is_small != 0 ? random.spaced(shape) : random.uniform(shape, -9, -1)}, {0, is_small});
+    for (const ops::ReduceOp op : {ops::ReduceOp::sum, ops::ReduceOp::max}) {
+      table.add(ops::Reduce(op, axis, count),
+                fmt::format("{} of integers {}", op == ops::ReduceOp::sum ? "the sum" : "the maximum", what),
+                {random.classes(shape, most_int)});
+    }
     if (count > 1) continue;
     for (const bool log : {false, true}) {
       table.add(ops::Softmax(axis, log), (log ? "the log, of " : "") + what, {random.uniform(shape, -4, 4)},
@@ -208,6 +217,29 @@ void add_reduce_cases(Table& table) {
     table.add(ops::Softmax(axis, true), "the log, of " + what, {special}, {reduction_tolerance});
     table.add(ops::Softmax(axis, true), fmt::format("a large offset along axis {}", axis),
               {random.uniform({9, 21}, 1e4, 1e4 + 3)}, {reduction_tolerance});
+  }
+}
+
+void add_ordered_cases(Table& table) {
+  const std::vector<std::pair<Shape, size_t>> rows{{{1}, 0},      {{5, 7}, 1},   {{2, 9, 3}, 1}, {{3, 1031}, 1},
+                                                   {{301, 3}, 0}, {{70, 37}, 1}, {{2, 4099}, 1}};
+  RandomTensors& random = table.random;
+  for (const auto& [shape, axis] : rows) {
+    const size_t is_small = element_count(shape) < 100 ? 1 : 0;
+    for (const bool reverse : {false, true}) {
+      const std::string what = fmt::format("{} along axis {}{}", to_string(shape), axis, reverse ? ", reversed" : "");
+      table.add(ops::Cumsum(axis, reverse), what, {random.uniform(shape, 0, 1)}, {reduction_tolerance, is_small});
+      table.add(ops::Cumsum(axis, reverse), "integers " + what, {random.classes(shape, most_int)});
+      const int64_t count = reverse ? divide_up<int64_t>(shape[axis], 9) : shape[axis];
+      table.add(ops::Argsort(axis, count, reverse), "ties in " + what, {random.ties(shape)});
+    }
+  }
+  for (const bool descending : {false, true}) {
+    const std::string order = descending ? ", descending" : "";
+    table.add(ops::Argsort(0, 17, descending), "extremes and NaNs" + order,
+              {with(special_floats({17}), {{4, -not_a_number}})});
+    table.add(ops::Argsort(0, 6, descending), "integers" + order,
+              {labels({6}, {most_int, 16'777'217, -1, least_int, 16'777'216, 0})});
   }
 }
 
@@ -303,6 +335,7 @@ void add_primitive_cases(Table& table) {
   add_largest_program(table);
   add_expression_cases(table);
   add_reduce_cases(table);
+  add_ordered_cases(table);
   add_matmul_cases(table);
   add_movement_cases(table);
   add_indexing_cases(table);

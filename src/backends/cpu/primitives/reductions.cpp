@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/gemm/matrix.hpp"
+#include "backends/cpu/primitives/lines.hpp"
 #include "backends/cpu/threads.hpp"
 #include "lockstep/device/kernel.hpp"
 #include "lockstep/ops/primitives.hpp"
@@ -119,6 +120,7 @@ void softmax_of_columns(Rows<const float> x, int64_t rows, int64_t columns, bool
 }  // namespace
 
 Kernel prepare_reduce(const KernelRequest& request) {
+  if (request.inputs[0].dtype == DType::i32) return prepare_integer_reduce(request);
   const auto& op = request.op_as<ops::Reduce>();
   std::vector levels{Level(ops::split_at(request.inputs[0].shape, op.axis, op.count))};
   size_t partial_results = 0;

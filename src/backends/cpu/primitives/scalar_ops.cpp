@@ -39,11 +39,15 @@ struct BlockLoop {
     each([&](int64_t i) { return function(operand(0, i), operand(1, i)); });
   }
   // For what has no vector form.
+  hn::TFromD<Tag> lane(size_t which, int64_t i) const {
+    return std::bit_cast<hn::TFromD<Tag>>(operands[which].words[operands[which].is_uniform ? 0 : i]);
+  }
   template <typename Function>
-  void lane_by_lane(Function function) const {
-    const auto lane = [&](size_t which, int64_t i) {
-      return std::bit_cast<hn::TFromD<Tag>>(operands[which].words[operands[which].is_uniform ? 0 : i]);
-    };
+  void unary_by_lane(Function function) const {
+    for (int64_t i = 0; i < count; ++i) results[i] = std::bit_cast<uint32_t>(function(lane(0, i)));
+  }
+  template <typename Function>
+  void binary_by_lane(Function function) const {
     for (int64_t i = 0; i < count; ++i) results[i] = std::bit_cast<uint32_t>(function(lane(0, i), lane(1, i)));
   }
 
@@ -62,6 +66,12 @@ int32_t floor_quotient(int32_t dividend, int32_t divisor) {
   const int64_t wide = dividend;  // So that the least integer over −1 wraps.
   const bool rounded_up = wide % divisor != 0 && (dividend < 0) != (divisor < 0);
   return static_cast<int32_t>((wide / divisor) - (rounded_up ? 1 : 0));
+}
+
+// `std::lgamma` writes the sign to a global variable, which threads would race for.
+float log_gamma(float x) {
+  int sign = 0;
+  return lgammaf_r(x, &sign);
 }
 
 // What floats and integers compute alike.
@@ -88,7 +98,8 @@ HWY_NOINLINE HWY_FLATTEN void run_on_integers(const RegisterInstruction& instruc
     case mul:  // Unsigned, so that it wraps on every target.
       return loop.binary(
           [](IntegerVector a, IntegerVector b) { return hn::Mul(hn::BitCast(Words(), a), hn::BitCast(Words(), b)); });
-    case div: return loop.lane_by_lane(floor_quotient);
+    case div: return loop.binary_by_lane(floor_quotient);
+    case bitwise_and: return loop.binary([](IntegerVector a, IntegerVector b) { return hn::And(a, b); });
     case minimum: return loop.binary([](IntegerVector a, IntegerVector b) { return hn::Min(a, b); });
     case maximum: return loop.binary([](IntegerVector a, IntegerVector b) { return hn::Max(a, b); });
     case where:
@@ -117,10 +128,14 @@ HWY_NOINLINE HWY_FLATTEN void run_on_floats(const RegisterInstruction& instructi
     case tanh: return loop.unary([](Vector x) { return tanh_of(x); });
     case sigmoid: return loop.unary([](Vector x) { return sigmoid_of(x); });
     case erf: return loop.unary([](Vector x) { return erf_of(x); });
+    case erfc: return loop.unary_by_lane([](float x) { return std::erfc(x); });
+    case lgamma: return loop.unary_by_lane(log_gamma);
     case sin: return loop.unary([](Vector x) { return sin_of(x); });
     case cos: return loop.unary([](Vector x) { return cos_of(x); });
     case round_to_bf16: return loop.unary([](Vector x) { return hn::ShiftLeft<16>(bf16_bits(x)); });
-    case pow: return loop.lane_by_lane([](float base, float exponent) { return std::pow(base, exponent); });
+    case pow: return loop.binary_by_lane([](float base, float exponent) { return std::pow(base, exponent); });
+    case atan2: return loop.binary_by_lane([](float a, float b) { return std::atan2(a, b); });
+    case fmod: return loop.binary_by_lane([](float a, float b) { return std::fmod(a, b); });
     case mul: return loop.binary([](Vector a, Vector b) { return a * b; });
     case div: return loop.binary([](Vector a, Vector b) { return a / b; });
     case minimum: return loop.binary([](Vector a, Vector b) { return minimum_of(a, b); });

@@ -6,7 +6,7 @@
 
 namespace lockstep::cuda {
 
-/// Into ascending order, in place. `count` must be a power of two.
-void sort_keys(cudaStream_t stream, uint64_t* keys, int64_t count);
+/// Each of `runs` runs of `length` keys into ascending order, in place. `length` must be a power of two.
+void sort_keys(cudaStream_t stream, uint64_t* keys, int64_t length, int64_t runs = 1);
 
 }  // namespace lockstep::cuda

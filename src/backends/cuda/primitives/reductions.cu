@@ -14,6 +14,10 @@ namespace {
 struct Reducer {
   __device__ float identity() const { return op == ops::ReduceOp::sum ? 0 : -INFINITY; }
   __device__ float operator()(float a, float b) const { return op == ops::ReduceOp::sum ? a + b : maximum_of(a, b); }
+  __device__ int32_t operator()(int32_t a, int32_t b) const {
+    if (op == ops::ReduceOp::max) return a > b ? a : b;
+    return static_cast<int32_t>(word_of(a) + word_of(b));
+  }
 
   ops::ReduceOp op;
 };
@@ -21,7 +25,7 @@ struct Reducer {
 // Calls `visit(offset)` for this thread's elements of line number `line`.
 template <typename Team, typename Visit>
 __device__ void for_each_in_line(const ops::AxisSplit& shape, int64_t line, Visit visit) {
-  const int64_t first = (line / shape.inner * shape.size * shape.inner) + (line % shape.inner);
+  const int64_t first = shape.start_of(line);
   for (int64_t i = Team::member(); i < shape.size; i += Team::threads) visit(first + (i * shape.inner));
 }
 
@@ -45,6 +49,16 @@ template <typename Team>
 __global__ void reduce_lines(ops::AxisSplit shape, Reducer reducer, Values x, float* y) {
   for (int64_t line = Team::index(); line < shape.outer * shape.inner; line += Team::count()) {
     const float total = reduce_line<Team>(shape, line, reducer, [&](int64_t offset) { return x[offset]; });
+    if (Team::member() == 0) y[line] = total;
+  }
+}
+
+template <typename Team>
+__global__ void reduce_integer_lines(ops::AxisSplit shape, Reducer reducer, const int32_t* x, int32_t* y) {
+  for (int64_t line = Team::index(); line < shape.lines(); line += Team::count()) {
+    int32_t total = reducer.op == ops::ReduceOp::sum ? 0 : INT32_MIN;
+    for_each_in_line<Team>(shape, line, [&](int64_t offset) { total = reducer(total, x[offset]); });
+    total = Team::reduce(total, reducer);
     if (Team::member() == 0) y[line] = total;
   }
 }
@@ -74,6 +88,15 @@ __global__ void softmax_lines(ops::AxisSplit shape, bool logarithm, Values x, Re
   }
 }
 
+Kernel integer_reduce_kernel(const ops::AxisSplit& shape, Reducer reducer) {
+  return with_launch(Kernel(), [=](const Call& call) {
+    with_line_team(shape, [&]<typename Team>(Team, int64_t blocks) {
+      launch(reduce_integer_lines<Team>, blocks, call.stream, shape, reducer, call.input<int32_t>(0),
+             call.output<int32_t>(0));
+    });
+  });
+}
+
 }  // namespace
 
 Kernel prepare_reduce(const KernelRequest& request, Context& /*context*/) {
@@ -81,6 +104,7 @@ Kernel prepare_reduce(const KernelRequest& request, Context& /*context*/) {
   const auto& op = request.op_as<ops::Reduce>();
   // A tree, which keeps a long sum accurate, and the GPU busy where there are few lines.
   std::vector levels{ops::split_at(request.inputs[0].shape, op.axis, op.count)};
+  if (request.inputs[0].dtype == DType::i32) return integer_reduce_kernel(levels[0], {op.op});
   const int64_t lines = request.outputs[0].elements();
   const int64_t longest = terms_per_thread * (levels[0].inner == 1 ? block_threads : 1);
   size_t partial_results = 0;

@@ -54,10 +54,14 @@ __device__ __forceinline__ void with_float_function(const RegisterInstruction& i
     case Op::tanh: return run([](float x, float) { return std::tanh(x); });
     case Op::sigmoid: return run([](float x, float) { return 1 / (1 + std::exp(-x)); });
     case Op::erf: return run([](float x, float) { return std::erf(x); });
+    case Op::erfc: return run([](float x, float) { return std::erfc(x); });
+    case Op::lgamma: return run([](float x, float) { return std::lgamma(x); });
     case Op::sin: return run([](float x, float) { return std::sin(x); });
     case Op::cos: return run([](float x, float) { return std::cos(x); });
     case Op::round_to_bf16: return run([](float x, float) { return to_float(to_bf16(x)); });
     case Op::pow: return run([](float a, float b) { return std::pow(a, b); });
+    case Op::atan2: return run([](float a, float b) { return std::atan2(a, b); });
+    case Op::fmod: return run([](float a, float b) { return std::fmod(a, b); });
     case Op::add: return run([](float a, float b) { return a + b; });
     case Op::sub: return run([](float a, float b) { return a - b; });
     case Op::mul: return run([](float a, float b) { return a * b; });
@@ -80,6 +84,7 @@ template <typename Run>
 __device__ __forceinline__ void with_integer_function(const RegisterInstruction& instruction, Run run) {
   using Op = ops::ScalarOp;
   switch (instruction.op) {
+    case Op::bitwise_and: return run([](uint32_t a, uint32_t b) { return a & b; });
     case Op::add: return run([](uint32_t a, uint32_t b) { return a + b; });
     case Op::sub: return run([](uint32_t a, uint32_t b) { return a - b; });
     case Op::mul: return run([](uint32_t a, uint32_t b) { return a * b; });

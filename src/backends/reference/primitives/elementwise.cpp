@@ -29,10 +29,14 @@ double on_floats(ScalarOp op, double a, double b) {
     case ScalarOp::tanh: return std::tanh(a);
     case ScalarOp::sigmoid: return 1 / (1 + std::exp(-a));
     case ScalarOp::erf: return std::erf(a);
+    case ScalarOp::erfc: return std::erfc(a);
+    case ScalarOp::lgamma: return std::lgamma(a);
     case ScalarOp::sin: return std::sin(a);
     case ScalarOp::cos: return std::cos(a);
     case ScalarOp::round_to_bf16: return to_float(to_bf16(static_cast<float>(a)));
     case ScalarOp::pow: return std::pow(a, b);
+    case ScalarOp::atan2: return std::atan2(a, b);
+    case ScalarOp::fmod: return std::fmod(a, b);
     case ScalarOp::add: return a + b;
     case ScalarOp::sub: return a - b;
     case ScalarOp::mul: return a * b;
@@ -46,6 +50,7 @@ double on_floats(ScalarOp op, double a, double b) {
 // A double holds any i32, and the sum of two.
 double on_integers(ScalarOp op, double a, double b) {
   if (op == ScalarOp::mul) return static_cast<int32_t>(static_cast<int64_t>(a) * static_cast<int64_t>(b));
+  if (op == ScalarOp::bitwise_and) return static_cast<int32_t>(a) & static_cast<int32_t>(b);
   if (op == ScalarOp::div && b == 0) return 0;
   return static_cast<int32_t>(static_cast<int64_t>(std::floor(on_floats(op, a, b))));
 }

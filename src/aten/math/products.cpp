@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <numeric>
+
+#include "aten/table.hpp"
+#include "lockstep/core/error.hpp"
+#include "lockstep/ops/math/einsum.hpp"
+#include "lockstep/ops/math/reductions.hpp"
+#include "lockstep/ops/shapes.hpp"
+
+namespace lockstep::aten {
+namespace {
+
+Tensor matrix_product(Tensor a, Tensor b) {
+  // An outer product stays exact in a bf16 run. Rotary embeddings compute their angles so.
+  if (a.dtype() == DType::f32 && a.size(-1) != 1) return matmul(a, b);
+  if (b.dim() == 1) return ops::einsum("...k,k->...", {a, b});
+  return ops::einsum(a.dim() == 1 ? "k,...kn->...n" : "...mk,...kn->...mn", {a, b});
+}
+
+std::function<Results(Call&)> multiplying_by(std::string_view other) {
+  return [=](Call& c) { return matrix_product(c.tensor(), c.tensor(other)); };
+}
+
+// beta · self + alpha · product. With a beta of 0, not even a NaN in `self` counts.
+Tensor added_to_self(Call& c, Tensor product) {
+  const Tensor self = c.tensor();
+  const auto scaled = [&](Tensor x, std::string_view factor) {
+    return c.number(factor, 1) == 1 ? x : x * c.operand(factor);
+  };
+  return c.number("beta", 1) == 0 ? scaled(product, "alpha") : scaled(self, "beta") + scaled(product, "alpha");
+}
+
+Tensor outer(Tensor a, Tensor b) { return unsqueeze(a, 1) * b; }
+
+std::vector<int> labels_from(int first, int count) {
+  std::vector<int> labels(count);
+  std::iota(labels.begin(), labels.end(), first);
+  return labels;
+}
+
+Tensor tensordot(Tensor a, Tensor b, const std::vector<int>& a_dims, const std::vector<int>& b_dims) {
+  if (a_dims.size() != b_dims.size()) refuse("needs as many dims of one tensor as of the other");
+  std::vector<int> result = labels_from(0, a.dim() + b.dim());
+  std::vector<int> b_labels = labels_from(a.dim(), b.dim());
+  for (size_t i = 0; i < a_dims.size(); ++i) {
+    int& label = b_labels[b.axis(b_dims[i])];
+    std::erase(result, label);
+    label = static_cast<int>(a.axis(a_dims[i]));
+    std::erase(result, label);
+  }
+  return ops::einsum({{a, labels_from(0, a.dim())}, {b, b_labels}}, result);
+}
+
+Results inner(Call& c) {
+  const Tensor a = c.tensor();
+  const Tensor b = c.tensor("other");
+  return a.dim() == 0 || b.dim() == 0 ? a * b : tensordot(a, b, {-1}, {-1});
+}
+
+Results einsum_row(Call& c) {
+  c.ignore("path");
+  return ops::einsum(c.text("equation"), c.tensors("tensors"));
+}
+
+Results bilinear(Call& c) {
+  const Tensor halfway = ops::einsum("...i,oij->...oj", {c.tensor("input1"), c.tensor("weight")});
+  const Tensor y = sum(halfway * unsqueeze(c.tensor("input2"), -2), {-1});
+  return c.has("bias") ? y + c.tensor("bias") : y;
+}
+
+// Each axis of `a` gets one of `b` behind it.
+Results kron(Call& c) {
+  const Tensor a = c.tensor();
+  const Tensor b = c.tensor("other");
+  Shape a_shape;
+  Shape b_shape;
+  Shape shape;
+  for (int dim = -std::max(a.dim(), b.dim()); dim < 0; ++dim) {
+    const int64_t blocks = dim < -a.dim() ? 1 : a.size(dim);
+    const int64_t within = dim < -b.dim() ? 1 : b.size(dim);
+    a_shape.insert(a_shape.end(), {blocks, 1});
+    b_shape.insert(b_shape.end(), {1, within});
+    shape.push_back(blocks * within);
+  }
+  return reshape(reshape(a, a_shape) * reshape(b, b_shape), shape);
+}
+
+Tensor cross_product(Call& c, int dim) {
+  const Tensor a = c.tensor();
+  const Tensor b = c.tensor("other");
+  return roll((a * roll(b, -1, dim)) - (roll(a, -1, dim) * b), -1, dim);
+}
+
+// Without a dim, it takes the first of size 3.
+Results cross(Call& c) {
+  const Shape shape = c.tensor().shape();
+  return cross_product(c, c.dim("dim", static_cast<int>(std::ranges::find(shape, 3) - shape.begin())));
+}
+
+Results vecdot(Call& c) {
+  const Tensor product = c.tensor("x") * c.tensor("y");
+  const int dim = c.dim("dim", -1);
+  return product.dim() == 0 ? product : exact_sum(product, {dim});
+}
+
+Results multi_dot(Call& c) {
+  const std::vector<Tensor> factors = c.tensors("tensors");
+  if (factors.empty()) refuse("has no tensors");
+  return std::accumulate(factors.begin() + 1, factors.end(), factors.front(), matrix_product);
+}
+
+Results matrix_power(Call& c) {
+  Tensor square = c.tensor();
+  int64_t exponent = c.integer("n");
+  if (exponent < 0) refuse("needs an inverse, which lockstep does not compute");
+  std::optional<Tensor> power;
+  for (; exponent > 0; exponent /= 2) {
+    if (exponent % 2 == 1) power = power ? matrix_product(*power, square) : square;
+    if (exponent > 1) square = matrix_product(square, square);
+  }
+  return power ? *power : expand(positions_along(square, -1) == positions_along(square, -2), square.shape());
+}
+
+// Of the rows, as a matrix.
+Tensor covariance(Call& c) {
+  const Tensor x = cast(c.tensor().dim() < 2 ? reshape(c.tensor(), {1, -1}) : c.tensor(), DType::f32);
+  const Tensor deviation = x - mean(x, {1}, true);
+  const double degrees_of_freedom = std::max(static_cast<double>(x.size(1)) - c.number("correction", 1), 0.0);
+  return matmul(deviation, deviation, {.b = true}) / degrees_of_freedom;
+}
+
+Results corrcoef(Call& c) {
+  const Tensor matrix = covariance(c);
+  const Tensor deviations = sqrt(diagonal(matrix, 0, 0, 1));
+  return reshape(clamp(matrix / unsqueeze(deviations, 1) / deviations, -1, 1), c.result_shape());
+}
+
+}  // namespace
+
+Family product_rows() {
+  return {
+      "Products",
+      {
+          {"matmul linalg_matmul vdot", multiplying_by("other")},
+          {"mm bmm", multiplying_by("mat2")},
+          {"mv", multiplying_by("vec")},
+          {"dot", multiplying_by("tensor")},
+          {"addmv", [](Call& c) { return added_to_self(c, matrix_product(c.tensor("mat"), c.tensor("vec"))); }},
+          {"addr", [](Call& c) { return added_to_self(c, outer(c.tensor("vec1"), c.tensor("vec2"))); }},
+          {"baddbmm", [](Call& c) { return added_to_self(c, matrix_product(c.tensor("batch1"), c.tensor("batch2"))); }},
+          {"addbmm",
+           [](Call& c) {
+             return added_to_self(c, ops::einsum("bmk,bkn->mn", {c.tensor("batch1"), c.tensor("batch2")}));
+           }},
+          {"outer ger", [](Call& c) { return outer(c.tensor(), c.tensor("vec2")); }},
+          {"inner", inner},
+          {"linalg_vecdot", vecdot},
+          {"tensordot",
+           [](Call& c) { return tensordot(c.tensor(), c.tensor("other"), c.dims("dims_self"), c.dims("dims_other")); }},
+          {"einsum", einsum_row},
+          {"bilinear", bilinear},
+          {"kron", kron},
+          {"cross", cross},
+          {"linalg_cross", [](Call& c) { return cross_product(c, c.dim("dim", -1)); }},
+          {"trace", [](Call& c) { return exact_sum(diagonal(c.tensor(), 0, 0, 1)); }},
+          {"linalg_multi_dot", multi_dot},
+          {"matrix_power linalg_matrix_power", matrix_power},
+          {"cov", [](Call& c) { return reshape(covariance(c), c.result_shape()); }},
+          {"corrcoef", corrcoef},
+      }};
+}
+
+}  // namespace lockstep::aten
