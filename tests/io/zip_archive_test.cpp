@@ -5,43 +5,16 @@
 
 #include "support/catch.hpp"
 #include "support/helpers.hpp"
+#include "support/zip.hpp"
 
 using namespace lockstep;
 
 namespace {
 
-struct Member {
-  std::string name;
-  std::string content;
-  uint32_t crc = 0;
-  size_t padding = 0;  ///< In the local header alone, as PyTorch aligns its tensors.
-};
-
-std::string little_endian(size_t number, int bytes) {
-  std::string text;
-  for (int i = 0; i < bytes; ++i) text += static_cast<char>(number >> (8 * i));
-  return text;
-}
-
-/// Stores them as section 4.3 of PKWARE's APPNOTE lays out.
-std::string zip_of(const std::vector<Member>& members) {
-  std::string body;
-  std::string directory;
-  for (const auto& [name, content, crc, padding] : members) {
-    const std::string size = little_endian(content.size(), 4);
-    const std::string fields =
-        little_endian(20, 2) + std::string(8, 0) + little_endian(crc, 4) + size + size + little_endian(name.size(), 2);
-    const std::string extra = "FB" + little_endian(padding, 2) + std::string(padding, 'Z');
-    directory += "PK\1\2" + little_endian(20, 2) + fields + std::string(12, 0) + little_endian(body.size(), 4) + name;
-    body += "PK\3\4" + fields + little_endian(extra.size(), 2) + name + extra + content;
-  }
-  const std::string count = little_endian(members.size(), 2);
-  return body + directory + "PK\5\6" + std::string(4, 0) + count + count + little_endian(directory.size(), 4) +
-         little_endian(body.size(), 4) + std::string(2, 0);
-}
+using test::zip_of;
 
 // The check value of CRC-32.
-const Member digits{.name = "net/data/0", .content = "123456789", .crc = 0xCBF43926, .padding = 21};
+const test::ZipMember digits{.name = "net/data/0", .content = "123456789", .crc = 0xCBF43926, .padding = 21};
 
 }  // namespace
 
