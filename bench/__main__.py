@@ -9,6 +9,7 @@ from lockstep.gpu_check.benchmark.workloads import WORKLOADS as LARGE
 from bench import workloads
 from bench.costs import measure_costs
 from bench.images import compare_image_loaders
+from bench.imported import compare_with_presets
 from bench.job import JobError
 from bench.large import time_large_models
 from bench.links import measure_links
@@ -39,6 +40,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
     "pytorch": lambda args: compare_with_pytorch(races(args, list(WORKLOADS), turns=10)),
     # Long enough for the guards' probes and a comparison of the replicas.
     "costs": lambda args: measure_costs(races(args, SHORT, turns=20), args.repeats),
+    "imported": lambda args: compare_with_presets(races(args, ("gpt", "resnet18"), turns=20)),
     "scaling": lambda args: measure_scaling(args.workload or STANDARD),
     "links": lambda args: measure_links(args.workload or STANDARD),
     "images": lambda args: compare_image_loaders(turns=2 if args.smoke else 7, batches=2 if args.smoke else 8),

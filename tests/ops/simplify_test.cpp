@@ -156,6 +156,12 @@ TEST_CASE("only the rows from the first on are a position embedding") {
   };
   CHECK(from(0) == Kinds{"position_embedding"});
   CHECK(std::ranges::count(from(2), "embedding") == 1);
+
+  const auto sliced_from = [&](int first) {
+    return simplified([&](Tensors x) { return slice(x[1], 0, first, first + 4) + x[0]; }, {{batch, 4, 5}, {6, 5}});
+  };
+  CHECK(sliced_from(0) == Kinds{"position_embedding"});
+  CHECK(sliced_from(1).front() == "slice");
 }
 
 TEST_CASE("a mean over an image's pixels is a pool, and another quotient is not") {

@@ -120,6 +120,17 @@ bool counts_from_zero(Tensor ids) {
          std::ranges::all_of(known->values, [&](float id) { return id == next++; });
 }
 
+std::optional<Tensor> table_that_starts_with(Tensor rows) {
+  if (const auto lookup = produced_by<Embedding>(rows)) {
+    return counts_from_zero(lookup->inputs[0]) ? std::optional(lookup->inputs[1]) : std::nullopt;
+  }
+  if (const auto part = produced_by<Slice>(rows)) {
+    const bool is_start = part->op.axis == 0 && part->op.begin == 0 && part->op.step == 1;
+    return is_start ? std::optional(part->inputs[0]) : std::nullopt;
+  }
+  return rows.graph().producer(rows.id()) == nullptr ? std::optional(rows) : std::nullopt;
+}
+
 }  // namespace
 
 Rewritten fuse_gelu(Tensor y) {
@@ -136,20 +147,17 @@ Rewritten fuse_gelu(Tensor y) {
 Rewritten fuse_position_embedding(Tensor y) {
   const std::vector<Operand> terms = operands_of(y, ScalarOp::add);
   if (terms.empty() || y.dim() != 3) return std::nullopt;
-  const int64_t tokens = y.size(1);
+  const Shape one_sample{1, y.size(1), y.size(2)};
   for (const size_t i : {0, 1}) {
     const std::optional<Tensor> x = terms[i].tensor;
     const std::optional<Tensor> rows = terms[1 - i].tensor;
-    if (!x || !rows || x->shape() != y.shape() || rows->dim() < 2 || rows->size(-2) != tokens) continue;
-    const auto lookup = produced_by<Embedding>(behind_reshape(*rows));
-    if (!lookup) continue;
-    const Tensor ids = lookup->inputs[0];
-    const Tensor table = lookup->inputs[1];
-    if (ids.numel() == tokens && rows->size(-1) == y.size(2) && table.size(1) == y.size(2) && tokens <= table.size(0) &&
-        counts_from_zero(ids)) {
-      y.graph().set_origin(lookup->origin);
-      return call(PositionEmbedding(), {*x, table});
-    }
+    if (!x || !rows || x->shape() != y.shape()) continue;
+    if (rows->shape() != one_sample && batched(1, rows->shape()) != one_sample) continue;
+    const Tensor source = behind_reshape(*rows);
+    const std::optional<Tensor> table = table_that_starts_with(source);
+    if (!table || table->dim() != 2 || table->size(1) != y.size(2) || table->size(0) < y.size(1)) continue;
+    if (const auto lookup = produced_by<Embedding>(source)) y.graph().set_origin(lookup->origin);
+    return call(PositionEmbedding(), {*x, *table});
   }
   return std::nullopt;
 }

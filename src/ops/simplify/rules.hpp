@@ -24,7 +24,7 @@ Rewritten transpose_within_matmul(Tensor y);
 
 /// Either form of GELU, written out.
 Rewritten fuse_gelu(Tensor y);
-/// `x + embedding(arange(tokens))`
+/// `x + embedding(arange(tokens))`, or `x + table[:tokens]`.
 Rewritten fuse_position_embedding(Tensor y);
 /// `x.mean((2, 3))`, which so reads an image in any layout.
 Rewritten fuse_global_average(Tensor y);
