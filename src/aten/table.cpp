@@ -19,6 +19,7 @@ const std::vector<Family>& families() {
       LOCKSTEP_EXTERN(MakeFamily, activation_rows)(), LOCKSTEP_EXTERN(MakeFamily, reduction_rows)(),
       LOCKSTEP_EXTERN(MakeFamily, sorting_rows)(),    LOCKSTEP_EXTERN(MakeFamily, product_rows)(),
       LOCKSTEP_EXTERN(MakeFamily, distance_rows)(),   LOCKSTEP_EXTERN(MakeFamily, loss_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, fused_rows)(),
   };
   return all;
 }

@@ -1,6 +1,7 @@
 #include "lockstep/ops/constant_folder.hpp"
 
 #include "backends/op_test/run.hpp"
+#include "lockstep/ops/primitives.hpp"
 #include "ops/evaluate.hpp"
 
 namespace lockstep::test {
@@ -10,7 +11,7 @@ TEST_CASE("a folded constant has the elements that the reference back end comput
     const ops::Tensor positions = ops::arange(graph, 6);
     const ops::Tensor by_sample = expand(unsqueeze(positions, 0), {3, 6});
     const ops::Tensor shifted = ops::cat({slice(by_sample, 1, 1, 6, 2) * 1.0, slice(by_sample, 1, 0, 3) - 0.5}, 1);
-    const ops::Tensor picked = index_select(shifted, 1, 5 - positions);
+    const ops::Tensor picked = index_select(call(ops::Cumsum(1), {shifted}), 1, 5 - positions);
     const ops::Tensor square = where(unsqueeze(picked, 1) <= unsqueeze(shifted, 2), unsqueeze(shifted, 1), -1);
     return detach(transpose(reshape(pad(square, 2, 1, 1), {3, 4, 12}), 0, 2));
   };

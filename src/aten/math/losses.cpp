@@ -15,17 +15,6 @@
 namespace lockstep::aten {
 namespace {
 
-/// As the call's `reduction` says. A mean divides by the sum of the `weights`, or else by the count of the terms.
-Tensor reduce_loss(Call& c, Tensor terms, std::optional<Tensor> weights = std::nullopt) {
-  enum LossReduction { none, by_mean, by_sum };
-  switch (c.integer("reduction", by_mean)) {
-    case none: return terms;
-    case by_mean: return weights ? sum(terms) / sum(*weights) : mean(terms);
-    case by_sum: return sum(terms);
-    default: refuse("has no reduction {}", c.integer("reduction"));
-  }
-}
-
 std::function<Results(Call&)> loss_of(Tensor (*terms)(Call&)) {
   return [=](Call& c) { return reduce_loss(c, terms(c)); };
 }
@@ -168,6 +157,16 @@ Results multilabel_margin(Call& c) {
 }
 
 }  // namespace
+
+Tensor reduce_loss(Call& c, Tensor terms, std::optional<Tensor> weights) {
+  enum LossReduction { none, by_mean, by_sum };
+  switch (c.integer("reduction", by_mean)) {
+    case none: return terms;
+    case by_mean: return weights ? sum(terms) / sum(*weights) : mean(terms);
+    case by_sum: return sum(terms);
+    default: refuse("has no reduction {}", c.integer("reduction"));
+  }
+}
 
 Tensor general_cross_entropy(Call& c) {
   const int dim = class_dim(c.tensor());

@@ -168,6 +168,20 @@ Folded fold_gather(const Gather& op, FoldedInputs inputs, const Shape& table, co
   });
 }
 
+Folded fold_cumsum(const Cumsum& op, const FoldedTensor& x, const Shape& shape) {
+  if (op.reverse) return std::nullopt;
+  Folded sums = tabulate(with_size(x.shape, op.axis, shape[op.axis]), [&](Shape& index) { return x.at(index); });
+  if (!sums) return sums;
+  const AxisSplit split = split_at(sums->shape, op.axis);
+  for (int64_t i = 0; i < std::ssize(sums->values); ++i) {
+    if (i / split.inner % split.size == 0) continue;
+    const double exact = static_cast<double>(sums->values[i]) + sums->values[i - split.inner];
+    sums->values[i] = static_cast<float>(exact);
+    if (sums->values[i] != exact) return std::nullopt;
+  }
+  return sums;
+}
+
 Folded fold_primitive(const Op& op, FoldedInputs inputs, std::span<const TensorType> types) {
   if (const auto* as = op.as<Elementwise>()) return fold_elementwise(*as, inputs);
   if (const auto* as = op.as<Constant>()) return fold_constant(*as);
@@ -175,6 +189,7 @@ Folded fold_primitive(const Op& op, FoldedInputs inputs, std::span<const TensorT
   if (const auto* as = op.as<Permute>()) return fold_permute(*as, *inputs[0]);
   if (const auto* as = op.as<Slice>()) return fold_slice(*as, *inputs[0]);
   if (const auto* as = op.as<Pad>()) return fold_pad(*as, *inputs[0], types[0].shape);
+  if (const auto* as = op.as<Cumsum>()) return fold_cumsum(*as, *inputs[0], types[0].shape);
   if (const auto* as = op.as<Gather>()) return fold_gather(*as, inputs, types[0].shape, types[1].shape);
   return std::nullopt;
 }

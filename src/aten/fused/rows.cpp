@@ -1,0 +1,115 @@
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "aten/math/activations.hpp"
+#include "aten/math/losses.hpp"
+#include "aten/random/source.hpp"
+#include "aten/table.hpp"
+#include "lockstep/core/error.hpp"
+#include "lockstep/ops/constant_folder.hpp"
+#include "lockstep/ops/functional.hpp"
+
+namespace lockstep::aten {
+namespace {
+
+Results addmm_row(Call& c) {
+  const double beta = c.number("beta", 1);
+  const double alpha = c.number("alpha", 1);
+  const Tensor self = c.tensor();
+  // Whole numbers leave integers as they are.
+  const auto times = [&](Tensor x, double factor) {
+    if (factor == 1) return x;
+    return c.result_dtype() == DType::f32 ? x * factor : x * static_cast<int64_t>(factor);
+  };
+  // With a beta of 0, not even a NaN of `self` gets through.
+  const std::optional<Tensor> bias = beta != 0 ? std::optional(times(self, beta)) : std::nullopt;
+  return ops::addmm(bias, times(c.tensor("mat1"), alpha), c.tensor("mat2"));
+}
+
+Results gelu_row(Call& c) {
+  const std::string approximate = c.text("approximate", "none");
+  if (approximate != "none" && approximate != "tanh") refuse("has no approximation \"{}\"", approximate);
+  return activate(c, approximate == "tanh" ? ops::activations::gelu_tanh() : ops::activations::gelu());
+}
+
+// Whether the mask lets each query see just the keys for which `sees(query, key)` holds.
+template <typename Sees>
+bool mask_is(const ops::FoldedTensor& mask, bool is_additive, int64_t queries, int64_t keys, const Sees& sees) {
+  // Its exponential is 0 beside any score that training could survive.
+  constexpr float hidden = -1e9F;
+  const Shape& shape = mask.shape;
+  if (shape.size() < 2 || std::ssize(mask.values) != shape.back() * shape[shape.size() - 2]) return false;
+  Shape index(shape.size());
+  int64_t& query = index[shape.size() - 2];
+  int64_t& key = index.back();
+  for (query = 0; query < queries; ++query) {
+    for (key = 0; key < keys; ++key) {
+      const float value = mask.at(index);
+      const bool fits = sees(query, key) ? value == (is_additive ? 0 : 1) : value <= (is_additive ? hidden : 0);
+      if (!fits) return false;
+    }
+  }
+  return true;
+}
+
+// When it is exported, transformers spells out the mask that it would else leave to `is_causal`.
+void drop_plain_mask(ops::SdpaOptions& options, ops::ConstantFolder& constants, int64_t queries, int64_t keys) {
+  if (!options.mask) return;
+  const ops::FoldedTensor* mask = constants.fold(*options.mask);
+  if (mask == nullptr) return;
+  const bool is_additive = options.mask->dtype() != DType::boolean;
+  if (mask_is(*mask, is_additive, queries, keys, [](int64_t query, int64_t key) { return key <= query; })) {
+    options.is_causal = true;
+    options.mask.reset();
+  } else if (mask->values == std::vector{is_additive ? 0.0F : 1.0F}) {
+    options.mask.reset();
+  }
+}
+
+Results attention_row(Call& c) {
+  const Tensor query = c.tensor("query");
+  const Tensor key = c.tensor("key");
+  ops::SdpaOptions options{.mask = c.optional_tensor("attn_mask"),
+                           .is_causal = c.flag("is_causal", false),
+                           .scale = c.optional_number("scale"),
+                           .enable_gqa = c.flag("enable_gqa", false)};
+  drop_plain_mask(options, c.constants(), query.size(-2), key.size(-2));
+  const double p = c.number("dropout_p", 0);
+  if (!(p >= 0 && p <= 1)) refuse("has a dropout_p of {}, which is no probability", p);
+  if (p > 0 && c.in_training_pass()) refuse("has dropout, which is not supported");
+  return ops::scaled_dot_product_attention(query, key, c.tensor("value"), options);
+}
+
+Results cross_entropy_row(Call& c) {
+  const Tensor logits = c.tensor();
+  const Tensor labels = c.tensor("target");
+  const int64_t ignored = c.integer("ignore_index", -100);
+  const bool is_fused = labels.dtype() == DType::i32 && labels.dim() == logits.dim() - 1 && logits.numel() > 0 &&
+                        !c.has("weight") && std::in_range<int32_t>(ignored);
+  if (!is_fused) return general_cross_entropy(c);
+  const Tensor losses = ops::cross_entropy(logits, labels,
+                                           {.label_smoothing = static_cast<float>(c.number("label_smoothing", 0)),
+                                            .ignore_index = static_cast<int32_t>(ignored),
+                                            .expects_backward = c.in_training_pass()});
+  return reduce_loss(c, losses, cast(labels != ignored, DType::f32));
+}
+
+}  // namespace
+
+Family fused_rows() {
+  return {"Linear layers, attention, GELU and cross-entropy",
+          {
+              {"linear",
+               [](Call& c) -> Results {
+                 return ops::linear(c.tensor("input"), c.tensor("weight"), c.optional_tensor("bias"));
+               }},
+              {"addmm", addmm_row},
+              {"gelu", gelu_row},
+              {"scaled_dot_product_attention", attention_row},
+              {"cross_entropy_loss", cross_entropy_row},
+          }};
+}
+
+}  // namespace lockstep::aten
