@@ -19,7 +19,10 @@ const std::vector<Family>& families() {
       LOCKSTEP_EXTERN(MakeFamily, activation_rows)(), LOCKSTEP_EXTERN(MakeFamily, reduction_rows)(),
       LOCKSTEP_EXTERN(MakeFamily, sorting_rows)(),    LOCKSTEP_EXTERN(MakeFamily, product_rows)(),
       LOCKSTEP_EXTERN(MakeFamily, distance_rows)(),   LOCKSTEP_EXTERN(MakeFamily, loss_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, fused_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, fused_rows)(),      LOCKSTEP_EXTERN(MakeFamily, convolution_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, padding_rows)(),    LOCKSTEP_EXTERN(MakeFamily, pool_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, norm_rows)(),       LOCKSTEP_EXTERN(MakeFamily, resampling_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, embedding_rows)(),  LOCKSTEP_EXTERN(MakeFamily, recurrent_rows)(),
   };
   return all;
 }

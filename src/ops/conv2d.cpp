@@ -35,6 +35,14 @@ std::vector<TensorType> Conv2dInputGradient::infer(std::span<const TensorType> /
   return {{.shape = input_shape}};
 }
 
+InputGradients Conv2dInputGradient::gradient(Graph& graph, const GradientRequest& request) const {
+  const ValueId image = request.output_gradient();
+  InputGradients gradients(2);
+  if (request.wanted[1]) gradients[1] = graph.add(Conv2dWeightGradient(convolution), {request.inputs[0], image});
+  if (request.wanted[0]) gradients[0] = graph.add(Conv2d(convolution), {image, request.inputs[1]});
+  return gradients;
+}
+
 std::vector<TensorType> Conv2dWeightGradient::infer(std::span<const TensorType> inputs) const {
   const Extent& size = convolution.window.size;
   return {{.shape = {inputs[0].shape.at(1), inputs[1].shape.at(1) / convolution.groups, size[0], size[1]}}};

@@ -24,11 +24,12 @@ struct Conv2d : NamedOp<Conv2d> {
   Convolution convolution;
 };
 
-/// (dy, weight) → dx. A stride loses x's size, so it is an attribute.
+/// (dy, weight) → dx. A stride loses x's size, so it is an attribute. It is also the transposed convolution.
 struct Conv2dInputGradient : NamedOp<Conv2dInputGradient> {
   static constexpr std::string_view name = "conv2d_input_gradient";
   Conv2dInputGradient(const Convolution& attributes, Shape x) : convolution(attributes), input_shape(std::move(x)) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
   double flops(std::span<const TensorType> inputs) const override;
 
   Convolution convolution;
