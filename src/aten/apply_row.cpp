@@ -85,10 +85,7 @@ class RowApplication {
     if (value.shape() != call_.result_shape(result)) {
       refuse("gives {} here, but {} in the archive", to_string(value.shape()), to_string(call_.result_shape(result)));
     }
-    if (is_floating(meta.dtype) && meta.dtype != pt2::ScalarType::f32) {
-      call_.warn(fmt::format("The model has tensors of {}, whose arithmetic lockstep does in torch.float32.",
-                             name_of(meta.dtype)));
-    }
+    warn_of_other_dtype(call_, meta.dtype);
     if (value.numel() == 0) return variables_.add(cast(value, graph_dtype(meta.dtype)));
 
     if (row_.aliasing == Aliasing::view || (row_.aliasing == Aliasing::view_if_possible && keeps_addresses(result))) {

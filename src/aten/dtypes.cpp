@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "aten/op_name.hpp"
+#include "lockstep/core/error.hpp"
 #include "lockstep/ops/shapes.hpp"
 
 namespace lockstep::aten {
@@ -44,6 +46,24 @@ Operand fill_value(Operand value, DType dtype) {
     value.number = value.number < 0 ? Limits::min() : Limits::max();
   value.dtype = dtype;
   return value;
+}
+
+void warn_of_other_dtype(Call& call, pt2::ScalarType type) {
+  if (is_floating(type) && type != pt2::ScalarType::f32) {
+    call.warn(
+        fmt::format("The model has tensors of {}, whose arithmetic lockstep does in torch.float32.", name_of(type)));
+  }
+  if (type != pt2::ScalarType::i64) return;
+  const std::string op = OpName(call.node().target).out_of_place();
+  const bool shifts = op == "__lshift__" || op == "bitwise_left_shift";
+  const pt2::Argument* other = call.find("other");
+  if ((!shifts && op != "mul" && op != "multiply") || other == nullptr || other->as<int64_t>() == nullptr) return;
+  const double factor = shifts ? std::exp2(call.number("other")) : std::abs(call.number("other"));
+  // As in a hash. Smaller factors are strides and the like, which keep a position within a tensor.
+  constexpr double large_factor = 4096;
+  if (factor <= large_factor) return;
+  call.warn(fmt::format("Integers have 32 bits in lockstep, so a product by {} overflows for values above {} ({}).",
+                        factor, std::floor(std::numeric_limits<int32_t>::max() / factor), call.node().where()));
 }
 
 }  // namespace lockstep::aten

@@ -20,7 +20,8 @@ void append_flattened(const pt2::Argument& argument, Arguments& all) {
 }  // namespace
 
 void Context::warn(std::string sentence) {
-  if (std::ranges::count(warnings, sentence) == 0) warnings.push_back(std::move(sentence));
+  constexpr size_t most = 20;
+  if (warnings.size() < most && std::ranges::count(warnings, sentence) == 0) warnings.push_back(std::move(sentence));
 }
 
 double to_double(const Number& number) {

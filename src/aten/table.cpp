@@ -13,16 +13,17 @@ using MakeFamily = Family();
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all = {
-      LOCKSTEP_EXTERN(MakeFamily, view_rows)(),       LOCKSTEP_EXTERN(MakeFamily, copy_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, creation_rows)(),   LOCKSTEP_EXTERN(MakeFamily, arithmetic_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, comparison_rows)(), LOCKSTEP_EXTERN(MakeFamily, function_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, activation_rows)(), LOCKSTEP_EXTERN(MakeFamily, reduction_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, sorting_rows)(),    LOCKSTEP_EXTERN(MakeFamily, product_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, distance_rows)(),   LOCKSTEP_EXTERN(MakeFamily, loss_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, fused_rows)(),      LOCKSTEP_EXTERN(MakeFamily, convolution_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, padding_rows)(),    LOCKSTEP_EXTERN(MakeFamily, pool_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, norm_rows)(),       LOCKSTEP_EXTERN(MakeFamily, resampling_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, embedding_rows)(),  LOCKSTEP_EXTERN(MakeFamily, recurrent_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, view_rows)(),        LOCKSTEP_EXTERN(MakeFamily, copy_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, creation_rows)(),    LOCKSTEP_EXTERN(MakeFamily, indexing_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, arithmetic_rows)(),  LOCKSTEP_EXTERN(MakeFamily, comparison_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, function_rows)(),    LOCKSTEP_EXTERN(MakeFamily, activation_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, reduction_rows)(),   LOCKSTEP_EXTERN(MakeFamily, sorting_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, product_rows)(),     LOCKSTEP_EXTERN(MakeFamily, distance_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, loss_rows)(),        LOCKSTEP_EXTERN(MakeFamily, fused_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, convolution_rows)(), LOCKSTEP_EXTERN(MakeFamily, padding_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, pool_rows)(),        LOCKSTEP_EXTERN(MakeFamily, norm_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, resampling_rows)(),  LOCKSTEP_EXTERN(MakeFamily, embedding_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, recurrent_rows)(),
   };
   return all;
 }

@@ -10,6 +10,8 @@
 #include "aten/sizes.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/random.hpp"
+#include "lockstep/core/text.hpp"
+#include "lockstep/ops/primitives.hpp"
 
 namespace lockstep::aten {
 namespace {
@@ -91,8 +93,8 @@ class Translator {
     const std::vector<pt2::Node>& nodes = scope.program_graph().nodes;
     const std::vector<bool> live = find_live_nodes(nodes, outputs);
     for (size_t index = 0; index < nodes.size(); ++index) {
-      if (!live[index] || !attempt(nodes[index], [&] { run_node(scope, nodes[index]); }))
-        add_stand_ins(scope, nodes[index], live[index]);
+      const pt2::Node& node = nodes[index];
+      if (!live[index] || !attempt(node, [&] { run_node(scope, node); })) add_stand_ins(scope, node, live[index]);
     }
   }
 
@@ -130,7 +132,19 @@ class Translator {
     }
   }
 
+  /// A node of a few bytes can ask for a table of megabytes.
+  void check_size_of_constants() {
+    constexpr size_t most = size_t{1} << 30;
+    const std::vector<Node>& nodes = context_.graph.nodes();
+    for (; counted_nodes_ < nodes.size(); ++counted_nodes_) {
+      const auto* constant = dynamic_cast<const ops::Constant*>(nodes[counted_nodes_].op.get());
+      if (constant != nullptr) constant_bytes_ += constant->bytes.size();
+    }
+    if (constant_bytes_ > most) refuse("comes after more than {} of constants", format_bytes(most));
+  }
+
   void enter(const pt2::Node& node) {
+    check_size_of_constants();
     context_.graph.set_origin(origin_of(node));
     context_.front_end.enter(node);
   }
@@ -205,6 +219,8 @@ class Translator {
 
   Context context_;
   Refusals refusals_;
+  size_t counted_nodes_ = 0;
+  size_t constant_bytes_ = 0;
 };
 
 }  // namespace

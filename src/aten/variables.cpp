@@ -4,6 +4,7 @@
 #include <span>
 
 #include "lockstep/core/error.hpp"
+#include "lockstep/ops/indexing.hpp"
 #include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/shapes.hpp"
 
@@ -29,6 +30,10 @@ ops::Tensor put_back(const Node& step, ops::Tensor whole, ops::Tensor part) {
     std::vector<int> inverse(whole.dim());
     for (int dim = 0; dim < whole.dim(); ++dim) inverse[permutation->axes[dim]] = dim;
     return permute(part, inverse);
+  }
+  if (const auto* picks = dynamic_cast<const ops::Gather*>(op)) {
+    const ops::Tensor index = reshape(ops::Tensor(whole.graph(), step.inputs[1]), {-1});
+    return index_copy(whole, static_cast<int>(picks->axis), index, part);
   }
   if (part.numel() == whole.numel()) return reshape(part, whole.shape());
   refuse("writes to an expanded tensor, whose elements share memory\n  Call .clone() on it first.");

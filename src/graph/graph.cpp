@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "lockstep/core/error.hpp"
+
 namespace lockstep {
 
 std::string to_string(const Origin& origin) {
@@ -15,6 +17,9 @@ ValueId Graph::add_input(std::string name, TensorType type) {
 }
 
 std::vector<ValueId> Graph::add_node(std::shared_ptr<const Op> op, std::vector<ValueId> inputs) {
+  // Loops are unrolled, so a long sequence or a damaged file could otherwise take all memory.
+  constexpr size_t max_values = size_t{1} << 21;
+  if (values_.size() >= max_values) refuse("needs a graph of more than {} tensors", max_values);
   std::vector<ValueId> outputs;
   for (TensorType& type : op->infer(types(inputs))) {
     outputs.push_back(values_.size());

@@ -179,6 +179,13 @@ class Writer:
             if isinstance(node.target, torch._ops.OpOverload) and paths:
                 self.samples[paths[0].split(".")[1]]["ops"].append(node.target._opname)
 
+    def finish(self, modules):
+        names = list(modules)
+        for start in range(0, len(names), SAMPLES_IN_AN_ARCHIVE):
+            self.write({each: modules[each] for each in names[start : start + SAMPLES_IN_AN_ARCHIVE]})
+        save_file(self.expected, self.folder / "expected.safetensors")
+        (self.folder / "samples.json").write_text(json.dumps(self.samples))
+
 
 def write_entry(name, folder, most=None):
     """With `most`, only that many of each dtype's samples, spread evenly."""
@@ -191,8 +198,4 @@ def write_entry(name, folder, most=None):
         samples = list(enumerate(draw_samples(entry, dtype)))
         for index, sample in samples[:: -(-len(samples) // most) if most and samples else 1]:
             modules |= writer.prepare(entry, f"{dtype_name}_{index}", sample)
-    names = list(modules)
-    for start in range(0, len(names), SAMPLES_IN_AN_ARCHIVE):
-        writer.write({each: modules[each] for each in names[start : start + SAMPLES_IN_AN_ARCHIVE]})
-    save_file(writer.expected, folder / "expected.safetensors")
-    (folder / "samples.json").write_text(json.dumps(writer.samples))
+    writer.finish(modules)

@@ -4,6 +4,7 @@
 
 #include "aten/shapes/common.hpp"
 #include "lockstep/core/error.hpp"
+#include "lockstep/ops/indexing.hpp"
 #include "lockstep/ops/shapes.hpp"
 
 namespace lockstep::aten {
@@ -64,6 +65,12 @@ Results sliced(Call& c) {
 }
 
 Results narrowed(Call& c) { return narrow(c.tensor(), c.dim(), c.integer("start"), c.integer("length")); }
+
+Results selected(Call& c) {
+  const Tensor x = c.tensor();
+  if (!c.is_tensor("index")) return select(x, c.dim(), c.integer("index"));
+  return index_select(x, c.dim(), wrap_index(c.tensor("index"), x.size(c.dim())));
+}
 
 /// One after another, of the sizes that the archive has.
 std::vector<Tensor> pieces(Call& c, int dim, bool are_one_thick = false) {
@@ -149,7 +156,7 @@ Family view_rows() {
               {"slice", sliced, view},
               {"narrow", narrowed, view},
               {"narrow_copy", narrowed},
-              {"select", [](Call& c) { return select(c.tensor(), c.dim(), c.integer("index")); }, view},
+              {"select", selected, view},
               {"split split_with_sizes chunk unsafe_split unsafe_split_with_sizes unsafe_chunk",
                [](Call& c) { return pieces(c, c.dim("dim", 0)); }, view},
               {"unbind", [](Call& c) { return pieces(c, c.dim("dim", 0), true); }, view},

@@ -1,6 +1,7 @@
 #include "lockstep/ops/tensor.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "lockstep/core/error.hpp"
@@ -73,6 +74,12 @@ Tensor constant(Graph& graph, const Shape& shape, std::span<const int32_t> value
 }
 
 Tensor arange(Graph& graph, int64_t count) {
+  if (count > std::numeric_limits<int32_t>::max()) refuse("counts to {}, which is beyond 32 bits", count);
+  // A long one is computed, so that the graph stays small.
+  if (constexpr int64_t row = 65536; count > row) {
+    const Tensor starts = unsqueeze(arange(graph, divide_up(count, row)) * row, 1);
+    return slice(reshape(starts + arange(graph, row), {-1}), 0, 0, count);
+  }
   std::vector<int32_t> values(element_count({count}));
   std::iota(values.begin(), values.end(), 0);
   return constant(graph, {count}, values);
