@@ -19,10 +19,10 @@ namespace {
 Origin origin_of(const pt2::Node& node) {
   // What the model's own `forward` calls belongs to no layer, so the op names it.
   if (node.modules.empty() || node.modules.back().path.empty()) {
-    return {.layer = "forward", .type = OpName(node.target).out_of_place()};
+    return {.layer = "forward", .type = OpName(node.target).out_of_place(), .source = node.source()};
   }
   const pt2::ModuleCall& module = node.modules.back();
-  return {.layer = module.path, .type = module.type.substr(module.type.rfind('.') + 1)};
+  return {.layer = module.path, .type = module.type.substr(module.type.rfind('.') + 1), .source = node.source()};
 }
 
 bool is_subgraph(const pt2::Argument* argument) { return argument->as<pt2::Argument::Subgraph>() != nullptr; }

@@ -8,6 +8,15 @@
 #include "lockstep/core/text.hpp"
 
 namespace lockstep::pt2 {
+namespace {
+
+const SourceLine& users_line(const std::vector<SourceLine>& stack) {
+  const auto is_users = [](const SourceLine& frame) { return frame.file.find("/torch/") == std::string::npos; };
+  const auto innermost = std::find_if(stack.rbegin(), stack.rend(), is_users);
+  return innermost == stack.rend() ? stack.back() : *innermost;
+}
+
+}  // namespace
 
 std::string_view name_of(ScalarType type) {
   static constexpr std::array names{"torch.uint8",
@@ -40,13 +49,14 @@ std::string Node::where() const {
                        module.type.substr(module.type.rfind('.') + 1));
   }
   if (stack.empty()) return text;
+  const std::string& code = users_line(stack).code;
+  return fmt::format("{}{}at {}{}{}", text, text.empty() ? "" : ", ", source(), code.empty() ? "" : ": ", code);
+}
 
-  const auto is_users = [](const SourceLine& frame) { return frame.file.find("/torch/") == std::string::npos; };
-  const auto innermost = std::find_if(stack.rbegin(), stack.rend(), is_users);
-  const SourceLine& frame = innermost == stack.rend() ? stack.back() : *innermost;
-  return fmt::format("{}{}at {}:{}{}{}", text, text.empty() ? "" : ", ",
-                     std::filesystem::path(frame.file).filename().string(), frame.line, frame.code.empty() ? "" : ": ",
-                     frame.code);
+std::string Node::source() const {
+  if (stack.empty()) return {};
+  const SourceLine& frame = users_line(stack);
+  return fmt::format("{}:{}", std::filesystem::path(frame.file).filename().string(), frame.line);
 }
 
 const TensorMeta& Graph::meta(std::string_view tensor) const {

@@ -13,7 +13,7 @@ struct TargetRequest {
   enum class Type {
     class_indices,  ///< i32: one for a sample, or one for each of its tokens or pixels.
     values,         ///< f32, with at least one axis.
-    none,
+    none,           ///< A format that always has labels may give them all the same.
   };
 
   static constexpr int64_t default_ignore_index = -100;  ///< PyTorch's.
@@ -23,13 +23,16 @@ struct TargetRequest {
   std::optional<int64_t> ignore_index;
   /// The values are the chances of a yes. They must lie in 0 to 1, and a label with two classes becomes 0 or 1.
   bool probabilities = false;
+  /// They go to the model, which computes its own loss. So they are not scaled, clipped, or held against its classes.
+  bool as_given = false;
   /// The input is i32[2 + negatives]: a node, its true neighbour, then nodes drawn at random.
   bool negatives = false;
   std::string asked_by = "the loss";  ///< Its name, for messages only.
 
   bool wants_classes() const { return type == Type::class_indices; }
+  bool wants_values() const { return type == Type::values; }
   /// Values on a scale of their own, which a table standardises, and among which some may be outliers.
-  bool wants_quantities() const { return type == Type::values && !probabilities; }
+  bool wants_quantities() const { return wants_values() && !probabilities; }
   bool ignores(int64_t label) const { return wants_classes() && label == ignore_index; }
 };
 

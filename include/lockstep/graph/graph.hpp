@@ -16,6 +16,9 @@ struct Origin {
   std::string layer;
   std::string type;
   bool backward = false;
+  std::string source;  ///< "model.py:42", for an exported model.
+
+  bool operator==(const Origin&) const = default;
 };
 
 /// "backward, conv1 (conv2d)"

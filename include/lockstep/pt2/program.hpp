@@ -95,6 +95,8 @@ struct Node {
   /// `in layer1.0.conv1 (Conv2d), at model.py:12: x = self.conv1(x)`, by the last line outside PyTorch itself. As much
   /// of that as is known.
   std::string where() const;
+  /// Of that, `model.py:12`. May be empty.
+  std::string source() const;
 };
 
 /// Names are local to a graph. The reader does not check that they are defined before they are used.

@@ -64,8 +64,8 @@ Shape shape_of_classes(const Array& labels, std::span<const FieldArray> inputs) 
 }
 
 FieldArray as_target(Array labels, std::span<const FieldArray> inputs, const TargetRequest& targets) {
-  const TensorType type = targets.wants_classes() ? TensorType{shape_of_classes(labels, inputs), DType::i32}
-                                                  : TensorType{.shape = labels.sample_shape()};
+  TensorType type{labels.sample_shape(), targets.wants_classes() ? DType::i32 : DType::f32};
+  if (targets.wants_classes() && !targets.as_given) type.shape = shape_of_classes(labels, inputs);
   return {.field = {.name = default_target_name, .type = type, .is_target = true}, .array = std::move(labels)};
 }
 
@@ -226,6 +226,10 @@ SourceOpener pair_arrays(ArrayFiles files, Array (*open_file)(const std::filesys
       check_same_samples(arrays.front().array, labels, "label");
       if (checks_rounding && request.targets.wants_quantities()) check_fits_floats(labels);
       arrays.push_back(as_target(std::move(labels), arrays, request.targets));
+    }
+    if (files.labels && request.use == SourceUse::train && request.targets.type == TargetRequest::Type::none) {
+      opened.notices.push_back(
+          {.text = fmt::format("The model takes no labels, so {} is not read.", files.labels->string())});
     }
     for (const FieldArray& one : arrays) one.array.list_parts(opened.parts);
     opened.source = std::make_shared<ArraySource>(std::move(arrays), request.encoding);

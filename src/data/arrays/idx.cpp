@@ -49,9 +49,11 @@ Array open_idx(const std::filesystem::path& path) {
 }
 
 SourceOptions read_idx_options(const Section& source) {
+  constexpr std::string_view labels_help = "the idx file of labels";
   return {.open = pair_arrays({.key = source.name(),
                                .inputs = {{default_input_name, source.file("inputs", "the idx file of inputs")}},
-                               .labels = source.file("labels", "the idx file of labels")},
+                               .labels = source.has("labels") ? source.file("labels", labels_help)
+                                                              : source.optional_path("labels", labels_help)},
                               open_idx)};
 }
 

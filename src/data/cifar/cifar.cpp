@@ -84,7 +84,7 @@ SourceOptions read_cifar_options(const Section& source) {
   return {.open = [paths](const SourceRequest& request) {
     std::string name = paths.front().string();
     if (paths.size() > 1) name += " and " + count_of(std::ssize(paths) - 1, "more file");
-    if (!request.targets.wants_classes()) {
+    if (request.targets.wants_values()) {
       refuse("the labels of {} are classes.\n  Set \"loss.type\" to \"cross_entropy\".", name);
     }
     OpenedSource opened;

@@ -102,7 +102,7 @@ class ImageSource : public SampleSource {
 
 FoundImages find_images(const std::filesystem::path& path, const SourceRequest& request) {
   const std::vector<std::string> known = request.encoding ? request.encoding->class_names : std::vector<std::string>();
-  if (request.use == SourceUse::predict) {
+  if (request.use == SourceUse::predict || request.targets.type == TargetRequest::Type::none) {
     FoundImages found = find_unlabelled_images(path);
     found.class_names = known;
     return found;
@@ -116,14 +116,16 @@ FoundImages find_images(const std::filesystem::path& path, const SourceRequest& 
 OpenedSource open_images(const ImageOptions& options, const SourceRequest& request) {
   const std::string name = options.path.string();
   FoundImages found = find_images(options.path, request);
-  const bool binary = request.targets.probabilities && found.class_names.size() == 2;
-  if (!binary && !request.targets.wants_classes()) {
+  const TargetRequest& targets = request.targets;
+  const bool binary =
+      targets.wants_values() && (targets.probabilities || targets.as_given) && found.class_names.size() == 2;
+  if (!binary && targets.wants_values()) {
     refuse("{} has {}, each a class.\n  Set \"loss.type\" to \"cross_entropy\".", name,
            count_of(std::ssize(found.class_names), "folder"));
   }
   OpenedSource opened;
   const uint64_t fingerprint = survey_images(found, request, opened);
-  if (request.use != SourceUse::predict) {
+  if (request.use != SourceUse::predict && !found.class_names.empty()) {
     found.notices.push_back({.text = fmt::format("{}: {} of {} classes", name, count_of(found.list.size(), "image"),
                                                  found.class_names.size())});
   }

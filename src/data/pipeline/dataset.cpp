@@ -159,7 +159,7 @@ void Dataset::check_has_two_classes() const {
   const bool has_class = !targets_->class_counts.empty() && spec().target_elements() == 1;
   const int32_t label = targets_->lowest.label;
   // Training on one sample is a way to test a model.
-  if (!has_class || size_ == 1 || label != targets_->highest.label) return;
+  if (!has_class || request_.as_given || size_ == 1 || label != targets_->highest.label) return;
   const std::vector<std::string>& names = encoding().class_names;
   refuse(
       "{} has only one class: every training sample has the label {}, so there is nothing to tell apart.\n"
@@ -169,7 +169,7 @@ void Dataset::check_has_two_classes() const {
 }
 
 void Dataset::check_labels(int64_t model_classes) const {
-  if (!request_.wants_classes()) return;
+  if (!request_.wants_classes() || request_.as_given) return;
   if (const std::vector<std::string>& names = encoding().class_names; std::ssize(names) > model_classes) {
     refuse(
         "{} has {} classes, but the model has {}. The classes: {}.\n  Give the last layer {} outputs, or correct the "

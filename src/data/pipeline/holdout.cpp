@@ -201,8 +201,8 @@ void hold_out(OpenedSource& opened, const SourceRequest& request) {
     return;
   }
 
-  const bool has_class =
-      info.spec.has_target() && !request.targets.wants_quantities() && info.spec.target_elements() == 1;
+  const bool has_class = info.spec.has_target() && (request.targets.wants_classes() || request.targets.probabilities) &&
+                         info.spec.target_elements() == 1;
   const int32_t only_stratum = request.targets.ignores(0) ? 1 : 0;
   const auto class_of = [&](int64_t id) {
     if (!has_class) return only_stratum;

@@ -150,7 +150,8 @@ bool is_outlier(const TargetSummary& summary, int64_t id) {
 
 // The guards measure losses against this variance, and one outlier would make up all of it.
 TargetSummary summarize_values(const Dataset& dataset, int64_t samples) {
-  TargetSummary summary{.outliers = find_outliers(dataset, samples)};
+  TargetSummary summary;
+  if (!dataset.target_request().as_given) summary.outliers = find_outliers(dataset, samples);
   std::vector<RunningVariance> elements(dataset.spec().target().elements());
   for_each_value(dataset, samples, [&](int64_t id, size_t element, float value) {
     if (summary.outliers.sample_ids.empty() || !is_outlier(summary, id)) elements[element].add(value);
@@ -174,8 +175,8 @@ int64_t representative_samples(const Dataset& dataset) {
 }  // namespace
 
 TargetSummary summarize_targets(const Dataset& dataset) {
-  if (!dataset.spec().has_target()) return {};
   const TargetRequest& request = dataset.target_request();
+  if (!dataset.spec().has_target() || request.type == TargetRequest::Type::none) return {};
   const int64_t samples = representative_samples(dataset);
   if (request.wants_classes()) return summarize_classes(dataset, samples);
   return request.probabilities ? summarize_probabilities(dataset, samples) : summarize_values(dataset, samples);

@@ -150,7 +150,7 @@ SourceOpener read_classes_options(const Section& source, int64_t samples) {
   const int64_t classes =
       source.integer("classes", {.help = "the number of classes", .fallback = 10, .min = 2, .max = most_classes});
   return [samples, shape, classes, name = source.name()](const SourceRequest& request) {
-    if (!request.targets.wants_classes()) {
+    if (request.targets.wants_values()) {
       refuse("\"{}.task\" is \"classes\", but the loss predicts numbers.\n  Set \"loss.type\" to \"cross_entropy\".",
              name);
     }
@@ -163,7 +163,7 @@ SourceOpener read_line_options(const Section& source, int64_t samples) {
     source.reject("shape", "must be [1] for the task \"line\", whose input is one number.");
   }
   return [samples, name = source.name()](const SourceRequest& request) {
-    if (!request.targets.wants_quantities()) {
+    if (request.targets.wants_classes() || request.targets.probabilities) {
       refuse("\"{}.task\" is \"line\", but the loss predicts classes.\n  Set \"loss.type\" to \"mse\".", name);
     }
     return OpenedSource{.source = std::make_shared<LineSource>(samples, request)};
@@ -176,7 +176,7 @@ SourceOpener read_chain_options(const Section& source, int64_t samples) {
   const int64_t vocabulary =
       source.integer("classes", {.help = "the size of the vocabulary", .fallback = 256, .min = 2, .max = most_classes});
   return [samples, shape, vocabulary, name = source.name()](const SourceRequest& request) {
-    if (!request.targets.wants_classes()) {
+    if (request.targets.wants_values()) {
       refuse("\"{}.task\" is \"tokens\", but the loss predicts numbers.\n  Set \"loss.type\" to \"cross_entropy\".",
              name);
     }

@@ -28,8 +28,15 @@ std::set<size_t> places_of(const Header& header, std::span<const std::string> na
   return places;
 }
 
-size_t find_label(const Header& header, const CsvOptions& options, const std::string& file) {
+size_t find_label(const Header& header, const CsvOptions& options, const TargetRequest& targets,
+                  const std::string& file) {
   if (options.label) return header.place_of(*options.label, "the \"label\"");
+  if (targets.type == TargetRequest::Type::none) {
+    refuse(
+        "{} is read as a table, which needs a \"data.train.label\" though the model takes none.\n  Name a column of "
+        "classes to leave out, or save the numbers as npy.",
+        file);
+  }
   refuse("\"data.train.label\" must name the column of {} to predict.\n  Its columns: {}.", file,
          list_some(header.names()));
 }
@@ -89,7 +96,8 @@ void check_label(const Table& table, const TargetRequest& targets, bool declared
 
 Encoding encode_label(const Column& label, const Feature& fitted, const SourceRequest& request,
                       const std::string& file) {
-  Encoding encoding{.target_offset = fitted.mean, .target_scale = fitted.deviation};
+  Encoding encoding;
+  if (!request.targets.as_given) encoding = {.target_offset = fitted.mean, .target_scale = fitted.deviation};
   for (const Category& category : label.categories) encoding.class_names.push_back(category.name);
   if (const std::optional<int32_t> ignored = ignored_category(label, request))
     encoding.class_names.erase(encoding.class_names.begin() + *ignored);
@@ -105,7 +113,7 @@ Encoding encode_label(const Column& label, const Feature& fitted, const SourceRe
 
 OpenedSource open_for_training(const TextContent& content, const CsvOptions& options, const SourceRequest& request) {
   const Header header(content, options, options.label ? std::span(&*options.label, 1) : std::span<const std::string>());
-  const size_t label = find_label(header, options, content.name());
+  const size_t label = find_label(header, options, request.targets, content.name());
   const std::set<size_t> categorical = places_of(header, options.categorical, "listed under \"categorical\"");
   TableRequest wanted{.columns = choose_columns(header, label, categorical, options),
                       .likely_decimal = header.usual_decimal()};

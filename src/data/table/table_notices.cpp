@@ -21,6 +21,8 @@ std::string shown(const std::string& name) {
 
 std::string describe_label(const Column& label, const Encoding& encoding) {
   if (label.kind != ColumnKind::category) {
+    if (encoding.target_offset == 0 && encoding.target_scale == 1)
+      return fmt::format("{}, a number", shown(label.name));
     return fmt::format(
         "{}, a number with mean {:.6g} and deviation {:.6g}. The loss is in deviations, rmse in its own units",
         shown(label.name), encoding.target_offset, encoding.target_scale);

@@ -107,7 +107,7 @@ int64_t read_context(const Section& source) {
 
 OpenedSource cut_into_samples(TokenStream stream, int64_t context, const Encoding& encoding,
                               const SourceRequest& request) {
-  if (!request.targets.wants_classes()) {
+  if (request.targets.wants_values()) {
     refuse("a model of {} predicts the next token.\n  Set \"loss.type\" to \"cross_entropy\".", stream.name);
   }
   const auto tokens = std::make_shared<const IndexedStream>(std::move(stream), token_bytes(encoding.id_count));

@@ -36,6 +36,18 @@ struct ReducedAxes {
     return list;
   }
 
+  /// One for each run of reduced axes, whatever their sizes, the last run first.
+  std::vector<Reduce> sums() const {
+    std::vector<Reduce> list;
+    for (size_t axis = is_reduced.size(); axis-- > 0;) {
+      if (!is_reduced[axis]) continue;
+      if (list.empty() || list.back().axis != axis + 1) list.emplace_back(ReduceOp::sum, axis + 1, 0);
+      --list.back().axis;
+      ++list.back().count;
+    }
+    return list;
+  }
+
   std::vector<bool> is_reduced;
   int64_t count = 1;
   Shape result;
@@ -92,7 +104,8 @@ Tensor exact_sum(Tensor x, const std::vector<int>& dims, bool keepdim) {
   const ReducedAxes axes(x, dims, keepdim);
   x = as_number(x);
   if (axes.count == 0) return full(x.graph(), axes.result, 0, x.dtype());
-  for (const Reduce& pass : axes.passes(ReduceOp::sum, x.shape())) x = call(pass, {x});
+  // A batch of 1 gets the same nodes as any other, so that a loss's sums over the batch can be found again.
+  for (const Reduce& pass : axes.sums()) x = call(pass, {x});
   return reshape(x, axes.result);
 }
 
@@ -138,7 +151,12 @@ Tensor sum_to_size(Tensor x, const Shape& shape) {
   for (int dim = 0; dim < x.dim(); ++dim) {
     if (dim < added || shape[dim - added] != x.size(dim)) dims.push_back(dim);
   }
-  return dims.empty() ? x : reshape(sum(x, dims, true), shape);
+  if (dims.empty()) return x;
+  const ReducedAxes axes(x, dims, true);
+  if (axes.count == 0) return full(x.graph(), shape, 0);
+  x = cast(x, DType::f32);
+  for (const Reduce& pass : axes.passes(ReduceOp::sum, x.shape())) x = call(pass, {x});
+  return reshape(x, shape);
 }
 
 std::vector<TensorType> Cumsum::infer(std::span<const TensorType> inputs) const {
