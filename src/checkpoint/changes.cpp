@@ -20,7 +20,8 @@ bool is_within(const std::string& key, const std::string& parent) {
 
 bool is_location(const std::string& key, const Json& value) {
   // A resolved config holds every path as an absolute one.
-  return value.is_string() && value.get<std::string>().starts_with('/') && (key == "run_dir" || is_within(key, "data"));
+  return value.is_string() && value.get<std::string>().starts_with('/') &&
+         (key == "run_dir" || key == "model.path" || is_within(key, "data"));
 }
 
 bool is_reproducible(const Json& config) { return config.value(Json::json_pointer("/train/reproducible"), false); }

@@ -8,6 +8,7 @@
 #include "checkpoint/disk.hpp"
 #include "checkpoint/format.hpp"
 #include "checkpoint/retention.hpp"
+#include "lockstep/checkpoint/model_files.hpp"
 #include "lockstep/core/files.hpp"
 
 namespace lockstep {
@@ -48,7 +49,10 @@ void add_or_explain(const fs::path& catalog, Checkpoint snapshot) {
 
 CheckpointEvent save_and_prune(const HeldFolder& held, Checkpoint snapshot, const Retention& retention) {
   const int64_t step = snapshot.step;
-  held.within([&](const fs::path& run) { add_or_explain(run / checkpoints_name, std::move(snapshot)); });
+  held.within([&](const fs::path& run) {
+    add_or_explain(run / checkpoints_name, std::move(snapshot));
+    link_archive_copy(run, run / checkpoints_name / step_name(step));
+  });
   // Checked anew, since a save takes a while.
   held.within([&](const fs::path& run) { prune(run / checkpoints_name, retention); });
   return {.step = step, .path = (held.path() / checkpoints_name / step_name(step)).string()};

@@ -6,6 +6,7 @@
 
 #include "checkpoint/catalog.hpp"
 #include "checkpoint/disk.hpp"
+#include "lockstep/checkpoint/model_files.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,7 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr std::array run_entries{checkpoints_name,      config_name,     recovery_state_name, init_from_copy_name,
                                  model_files_copy_name, "metrics.jsonl", "incidents",         "tensorboard",
-                                 "report.html",         "trace.json",    "details.jsonl"};
+                                 "report.html",         "trace.json",    "details.jsonl",     archive_copy_name};
 
 fs::path staging_folder(const fs::path& run) { return run / "previous" / "partial-run"; }
 

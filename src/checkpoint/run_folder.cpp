@@ -12,6 +12,7 @@
 #include "checkpoint/fresh.hpp"
 #include "checkpoint/recovery_state_file.hpp"
 #include "checkpoint/weights/weight_files.hpp"
+#include "lockstep/checkpoint/model_files.hpp"
 
 namespace lockstep {
 namespace {
@@ -140,6 +141,9 @@ void RunFolder::begin(const std::string& config) {
     finish_rollback();
     make_folder(run / checkpoints_name);
     if (weights) weights->copy_to(run / init_from_copy_name);
+    if (!options_.archive.empty() && (!under_way_ || !is_present(run / archive_copy_name))) {
+      write_file_atomically(run / archive_copy_name, options_.archive);
+    }
     write_file_atomically(run / config_name, config.ends_with('\n') ? config : config + '\n');
   });
   under_way_ = true;

@@ -9,6 +9,7 @@
 #include "lockstep/checkpoint/safetensors.hpp"
 #include "lockstep/core/atomic_file.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/model/exported.hpp"
 #include "lockstep/setup/broadcast.hpp"
 
 namespace lockstep {
@@ -63,13 +64,19 @@ Notice write_export(SavedRun saved, const fs::path& folder) {
   Json config = export_config(saved);
   config["lockstep"]["files"] = names;
   const Adapter& adapter = saved.options.model.adapter;
-  if (adapter.saves_tied_copies) add_tied_copies(saved.model, saved.weights);
+  std::vector<std::string> dtypes;
+  if (const std::optional<ExportedOptions>& exported = saved.options.model.exported) {
+    saved.weights = as_state_dict(*exported, std::move(saved.weights));
+    for (const StateEntry& entry : exported->state_dict) dtypes.push_back(entry.dtype);
+  } else if (adapter.saves_tied_copies) {
+    add_tied_copies(saved.model, saved.weights);
+  }
 
   const Names earlier = earlier_export(folder);
   prepare_folder(folder, names, earlier);
   // An earlier export stays whole until all of this one is on the disk.
   AtomicFile weights(folder / weights_name, ExitCode::storage);
-  write_safetensors(weights.path(), saved.weights);
+  write_safetensors(weights.path(), saved.weights, dtypes);
   std::list<AtomicFile> others;
   const auto add = [&](const std::string& name, std::string_view content) {
     const File& file = others.emplace_back(folder / name, ExitCode::storage).file();

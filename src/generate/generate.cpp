@@ -54,6 +54,11 @@ int64_t id_limit(const Model& model) { return model.id_limits().begin()->second;
 
 Tokenizer tokenizer_of(const SavedRun& saved, const GenerateRequest& request) {
   const Model& model = saved.model;
+  if (saved.options.model.exported) {
+    refuse(
+        "generate does not support a model of the type \"exported\"\n  Load the weights from lockstep export into the "
+        "module, and generate in PyTorch.");
+  }
   if (model.sample().inputs().size() > 1 || model.id_limits().empty() || model.output_shape().size() != 2) {
     refuse("{} is no language model: it does not score each token's successor\n  Use lockstep predict for it.",
            quote(request.run.run));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -49,6 +50,7 @@ class ModelBuilder {
   ValueId input(const std::string& name);
   /// A batch of the data's labels. There must be some.
   ValueId target() const { return assembly_.model.fields.at(data_.sample.target_index()); }
+  bool is_input(ValueId value) const { return std::ranges::count(assembly_.model.layer_inputs, value) > 0; }
   /// The input from which `ids` were taken.
   const Field& source_of(ValueId ids) const;
 

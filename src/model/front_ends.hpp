@@ -28,6 +28,7 @@ struct FrontEnd {
 };
 
 FrontEnd layer_list_front_end();
+FrontEnd exported_front_end();
 std::vector<FrontEnd> presets();
 
 }  // namespace lockstep

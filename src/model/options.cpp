@@ -17,8 +17,10 @@ std::vector<FrontEnd> presets() {
 ModelOptions read_model_options(const Section& model, const std::filesystem::path& run_dir,
                                 const std::vector<std::string>& input_names) {
   std::vector<FrontEnd> known = presets();
-  known.insert(known.begin(), layer_list_front_end());
-  ChoiceOption type{.help = "a list of layers, or a preset", .fallback = "layers", .selects_keys = true};
+  known.insert(known.begin(), {layer_list_front_end(), exported_front_end()});
+  ChoiceOption type{.help = "a list of layers, a model exported from PyTorch, or a preset",
+                    .fallback = "layers",
+                    .selects_keys = true};
   for (const FrontEnd& front_end : known) {
     for (const std::string& misnomer : front_end.misnomers) type.misnomers.emplace_back(misnomer, front_end.name);
   }

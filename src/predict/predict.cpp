@@ -43,6 +43,24 @@ fs::path check_destination(const fs::path& out, const NewData& given, const Save
                               .recognises = is_predictions});
 }
 
+void check_can_predict(const Model& model) {
+  if (!model.has_prediction()) {
+    refuse(
+        "the model returns only its loss, so it has nothing to predict.\n  Have forward return a prediction too, as in "
+        "`return loss, logits`.");
+  }
+  if (!model.sample().has_target()) return;
+  const ModelGraph pass = model.build(1, Pass::predict);
+  const ValueId labels = pass.fields[model.sample().target_index()];
+  for (const Node& node : live_nodes(pass.graph.nodes(), std::span(&pass.output, 1))) {
+    if (std::ranges::count(node.inputs, labels) == 0) continue;
+    refuse(
+        "the model's prediction depends on its labels, which {} reads, so it cannot be made without them.\n  Use "
+        "lockstep eval, or train with the labels as one of the named \"inputs\".",
+        node.origin.layer);
+  }
+}
+
 Shape predicted_shape(const Model& model) { return model.objective().predicted_shape(model.output_shape()); }
 
 /// Each record is a sample's id, then its outputs. The ids of data to predict count its samples.
@@ -110,6 +128,7 @@ void predict_to_file(const Environment& environment, const RunChoice& choice, co
   fs::path destination;
   std::optional<PredictionTable> table;
   on_leader(world, "checking --out", [&] {
+    check_can_predict(saved.model);
     destination = check_destination(out, given, saved);
     refuse_data_of(saved, out);
     if (is_csv(out)) table = saved.model.objective().prediction_table(saved.encoding);

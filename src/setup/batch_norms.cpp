@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lockstep/core/text.hpp"
 #include "lockstep/ops/batch_norm.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/summaries.hpp"
@@ -41,9 +42,25 @@ int64_t better_micro_batch(const std::vector<int64_t>& shards, int64_t micro_bat
   return micro_batch;
 }
 
+// A batch norm's statistics can be averaged over passes. Of a queue, a count or a maximum, that would make nonsense.
+void refuse_split_writes(const RunSetup& setup, int ranks) {
+  const std::optional<ExportedOptions>& exported = setup.options.model.exported;
+  if (!exported) return;
+  for (const Parameter& buffer : setup.model.parameters()) {
+    if (buffer.role == Role::frozen || std::ranges::count(exported->buffers_from_batch, buffer.name) == 0) continue;
+    refuse(
+        "{}: forward writes to {} what depends on the batch, and there is no telling how to join what each part of a "
+        "batch would write: {}\n  Train on one rank, without train.micro_batch. To keep the buffer as it is, name it "
+        "in "
+        "optimizer.freeze.",
+        setup.options.origin, quote(buffer.name), describe_batch(setup, ranks));
+  }
+}
+
 void check(const RunSetup& setup, int ranks, Listener& notices) {
   const std::vector<int64_t> shards = shards_of(setup, ranks);
   const int64_t micro_batch = setup.options.train.micro_batch.value_or(std::ranges::max(shards));
+  if (shards.size() > 1 || micro_batch < shards.front()) refuse_split_writes(setup, ranks);
   if (!has_pass_of_one(shards, micro_batch)) return;
   const std::optional<std::string> layer = norm_of_one_value_a_sample(setup.model);
   if (!layer) return;

@@ -9,6 +9,7 @@
 #include "lockstep/data/passes.hpp"
 #include "lockstep/guard/evidence.hpp"
 #include "lockstep/setup/agreement.hpp"
+#include "lockstep/setup/archive.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/missing_targets.hpp"
 #include "lockstep/system/say.hpp"
@@ -48,6 +49,9 @@ RunSetup make_setup(const World& world, const RunOptions& options) {
   Model model = fit_model(options, facts_of(data.train));
 
   RunIdentity identity{.config = options.resolved, .fingerprints = {{"data.train", data.train.fingerprint()}}};
+  if (const auto& exported = options.model.exported) {
+    identity.fingerprints[archive_fingerprint_key] = fingerprint_of(*exported->archive);
+  }
   data.train = checked_against(model, data.train);
   if (options.guards.spike == GuardPolicy::recover) data.train = data.train.with_outliers_clipped();
   if (data.eval) {
@@ -141,8 +145,9 @@ RunOptions as_resumed(World& world, RunOptions options) {
 
 RunSetup open_setup(World& world, const RunOptions& options) {
   require_same_config(world, options.resolved);
+  const RunOptions complete = with_archive(world, options, /*fresh=*/true);
   std::optional<RunSetup> setup;
-  world.together("loading the data", [&] { setup.emplace(make_setup(world, options)); });
+  world.together("loading the data", [&] { setup.emplace(make_setup(world, complete)); });
   require_same_data(world, setup->identity.fingerprints);
   return std::move(*setup);
 }

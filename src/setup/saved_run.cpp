@@ -2,6 +2,7 @@
 
 #include "lockstep/data/inheritance.hpp"
 #include "lockstep/data/passes.hpp"
+#include "lockstep/setup/archive.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/data_facts.hpp"
 #include "lockstep/setup/run_setup.hpp"
@@ -25,6 +26,10 @@ SavedRun open_run(const Environment& environment, const RunChoice& choice) {
     follow_checkpoint(std::move(saved->files), options.data);
     if (options.model.init_from) options.data.reading.inheritance = own_inheritance(*options.data.begun_with);
   });
+  if (options.model.exported) {
+    options = with_saved_archive(world, std::move(options), choice.run,
+                                 saved->identity.fingerprints[archive_fingerprint_key]);
+  }
   // The oldest checkpoints leave the samples' types to their data.
   if (saved->data == "null") saved->data = to_text(open_setup(world, options).model.data());
 

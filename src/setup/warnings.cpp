@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lockstep/checkpoint/init_from.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/ops/conv2d.hpp"
 #include "lockstep/setup/evaluation_interval.hpp"
@@ -71,6 +72,10 @@ std::optional<std::string> min_lr_of_unused_rate(const RunSetup& setup) {
 
 std::vector<std::string> warnings_about(const RunSetup& setup) {
   std::vector<std::string> warnings;
+  if (const std::vector<std::string>& unused = setup.model.unused_parameters(); !unused.empty()) {
+    warnings.push_back(fmt::format("no gradient of the loss reaches {}, so training leaves {} alone, as PyTorch does",
+                                   list_names(unused), unused.size() == 1 ? "it" : "them"));
+  }
   if (const std::optional<Shape> image = convolved_channels_last_image(setup.model)) {
     warnings.push_back(
         fmt::format("each sample is {}, which conv2d takes for {} channels\n"
@@ -123,6 +128,9 @@ std::vector<std::string> warnings_about(const RunSetup& setup) {
 
 void tell_of(const RunSetup& setup, Listener& listener) {
   for (const Notice& notice : setup.data.notices) listener.publish(notice);
+  if (const auto& exported = setup.options.model.exported) {
+    for (const Notice& notice : exported->notices) listener.publish(notice);
+  }
   for (const std::string& warning : warnings_about(setup)) listener.publish(Notice{.text = warning, .warning = true});
 }
 

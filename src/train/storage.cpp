@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "lockstep/model/exported.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/data_facts.hpp"
 #include "lockstep/setup/evaluation_interval.hpp"
@@ -53,6 +54,7 @@ Storage::Storage(World& world, RunLogger& logger, const RunSetup& setup, bool fr
             .path = options.run_dir,
             .fresh = fresh,
             .init_from = options.model.init_from,
+            .archive = options.model.exported ? as_text(options.model.exported->archive->file().bytes()) : "",
             .checkpoints = options.checkpoint,
             .with_todays_defaults = [&setup](const std::string& saved) { return with_todays_defaults(saved, setup); }},
         logger_);
@@ -118,6 +120,10 @@ void Storage::write_held() {
   on_leader(world_, "saving a checkpoint", [&] {
     if (!held_) return;
     Checkpoint checkpoint = *std::exchange(held_, std::nullopt);
+    if (const auto& exported = setup_.options.model.exported) {
+      checkpoint.model = as_state_dict(*exported, std::move(checkpoint.model));
+      if (!checkpoint.average.empty()) checkpoint.average = as_state_dict(*exported, std::move(checkpoint.average));
+    }
     checkpoint.identity = setup_.identity;
     checkpoint.data = to_text(setup_.model.data());
     checkpoint.files = data_.files(world_, setup_);

@@ -26,4 +26,11 @@ ModelFiles model_files_from(const std::string& text, const std::string& origin);
 /// The run's copy of its initial weights, if it has one.
 std::optional<std::filesystem::path> copy_of_initial_weights(const std::filesystem::path& run);
 
+/// A run's copy of the archive of its exported model.
+inline constexpr const char* archive_copy_name = "exported.copy.pt2";
+
+/// Gives `folder` a hard link to the run's archive, so that it can be used wherever it is copied to. It does nothing
+/// where there is no archive, or the file system has no such links.
+void link_archive_copy(const std::filesystem::path& run, const std::filesystem::path& folder);
+
 }  // namespace lockstep

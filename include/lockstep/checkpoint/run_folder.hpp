@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lockstep/checkpoint/checkpoint.hpp"
@@ -19,6 +20,7 @@ struct RunFolderOptions {
   std::filesystem::path path;
   bool fresh = false;
   std::optional<std::filesystem::path> init_from;  ///< The config's `model.init_from`.
+  std::string_view archive;                        ///< The content of an exported model's, for the run to keep.
   CheckpointOptions checkpoints;
   /// Gives a config that an older release wrote the defaults of the keys that have come since.
   std::function<std::string(const std::string&)> with_todays_defaults = std::identity();

@@ -16,4 +16,14 @@ inline float from_f16(uint16_t bits) {
   return sign * (exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25));
 }
 
+/// Rounds to the nearest, and ties to even.
+inline uint16_t to_f16(float value) {
+  const int sign = std::signbit(value) ? 0x8000 : 0;
+  const float size = std::abs(value);
+  if (std::isnan(size)) return 0x7E00;
+  if (size >= 65520) return static_cast<uint16_t>(sign + 0x7C00);
+  const int exponent = size < 0x1p-14F ? -14 : std::ilogb(size);
+  return static_cast<uint16_t>(sign + ((exponent + 14) * 1024) + std::lrint(std::ldexp(size, 10 - exponent)));
+}
+
 }  // namespace lockstep

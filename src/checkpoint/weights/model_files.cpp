@@ -105,4 +105,9 @@ std::optional<fs::path> copy_of_initial_weights(const fs::path& run) {
   return is_there(run / init_from_copy_name) ? std::optional(run / init_from_copy_name) : std::nullopt;
 }
 
+void link_archive_copy(const fs::path& run, const fs::path& folder) {
+  std::error_code ignored;
+  fs::create_hard_link(run / archive_copy_name, folder / archive_copy_name, ignored);
+}
+
 }  // namespace lockstep

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -145,24 +146,46 @@ class Reader {
   MappedFile file_;
 };
 
+/// A tensor as it goes into a file.
+struct Outgoing {
+  const HostTensor* tensor = nullptr;
+  const StoredType* stored = nullptr;
+
+  size_t size() const { return static_cast<size_t>(tensor->type.elements()) * stored->size; }
+
+  /// `room` holds them if they had to be converted.
+  std::span<const std::byte> bytes(std::vector<std::byte>& room) const {
+    if (stored->size == size_of(tensor->type.dtype)) return tensor->bytes;
+    room.resize(size());
+    if (stored->dtype == DType::f64) {
+      std::ranges::copy(tensor->values<float>(), reinterpret_cast<double*>(room.data()));
+    } else {
+      stored->narrow(tensor->bytes, room);
+    }
+    return room;
+  }
+};
+
 /// Padded so that the data starts at a multiple of 8.
-std::string header_for(std::span<const HostTensor> tensors, std::span<const HostTensor* const> data_order) {
+std::string header_for(std::span<const Outgoing> tensors, std::span<const Outgoing> data_order) {
   std::map<std::string_view, size_t> offsets;
   size_t offset = 0;
-  for (const HostTensor* tensor : data_order) {
+  for (const Outgoing& out : data_order) {
+    const HostTensor* tensor = out.tensor;
     const bool is_new = offsets.emplace(tensor->name, offset).second;
     expect(is_new, "no two tensors share a name");
     expect(tensor->bytes.size() == tensor->type.bytes(), "a tensor's bytes match its shape");
-    offset += tensor->bytes.size();
+    offset += out.size();
   }
   // Hugging Face's loaders ask for the first entry. The rest is added as text, since an object that keeps its order
   // would compare each new name with all before it.
   std::string text = R"({"__metadata__":{"format":"pt"})";
-  for (const HostTensor& tensor : tensors) {
+  for (const Outgoing& out : tensors) {
+    const HostTensor& tensor = *out.tensor;
     const size_t begin = offsets.at(tensor.name);
-    const Json entry = {{"dtype", std::string(stored_name_of(tensor.type.dtype))},
+    const Json entry = {{"dtype", std::string(out.stored->name)},
                         {"shape", tensor.type.shape},
-                        {"data_offsets", {begin, begin + tensor.bytes.size()}}};
+                        {"data_offsets", {begin, begin + out.size()}}};
     text += fmt::format(",{}:{}", Json(tensor.name).dump(), entry.dump());
   }
   text += '}';
@@ -171,11 +194,12 @@ std::string header_for(std::span<const HostTensor> tensors, std::span<const Host
 }
 
 /// The watchdog sees no progress within an fsync, so none may have much to flush, however large the model.
-void write_durably(const File& out, std::span<const HostTensor* const> tensors) {
+void write_durably(const File& out, std::span<const Outgoing> tensors) {
   constexpr size_t most_unflushed = 32 << 20;
   size_t written = 0;
-  for (const HostTensor* tensor : tensors) {
-    for (std::span<const std::byte> rest = tensor->bytes; !rest.empty();) {
+  std::vector<std::byte> room;
+  for (const Outgoing& tensor : tensors) {
+    for (std::span<const std::byte> rest = tensor.bytes(room); !rest.empty();) {
       const size_t count = std::min(rest.size(), most_unflushed - (written % most_unflushed));
       out.write(rest.first(count));
       rest = rest.subspan(count);
@@ -188,13 +212,21 @@ void write_durably(const File& out, std::span<const HostTensor* const> tensors) 
 
 }  // namespace
 
-void write_safetensors(const std::filesystem::path& file, std::span<const HostTensor> tensors) {
+void write_safetensors(const std::filesystem::path& file, std::span<const HostTensor> tensors,
+                       std::span<const std::string> dtypes) {
+  std::vector<Outgoing> listed;
+  for (const HostTensor& tensor : tensors) {
+    const DType own = tensor.type.dtype;
+    const StoredType* stored = find_stored_type(dtypes.empty() ? stored_name_of(own) : dtypes[listed.size()]);
+    expect(stored != nullptr && (stored->dtype == own || (stored->dtype == DType::f64 && own == DType::f32)),
+           "a tensor can be stored in the type that is asked for");
+    listed.push_back({.tensor = &tensor, .stored = stored});
+  }
   // The widest types come first, so that each tensor is aligned for readers that map the file.
-  std::vector<const HostTensor*> data_order;
-  for (const HostTensor& tensor : tensors) data_order.push_back(&tensor);
-  std::ranges::stable_partition(data_order, [](const HostTensor* tensor) { return size_of(tensor->type.dtype) == 8; });
+  std::vector<Outgoing> data_order = listed;
+  std::ranges::stable_sort(data_order, std::greater(), [](const Outgoing& out) { return out.stored->size; });
 
-  const std::string header = header_for(tensors, data_order);
+  const std::string header = header_for(listed, data_order);
   const uint64_t length = header.size();
   const File out(file, O_WRONLY | O_CREAT | O_TRUNC, ExitCode::storage);
   out.write(std::as_bytes(std::span(&length, 1)));

@@ -14,6 +14,8 @@ struct StoredType {
   size_t size;
   DType dtype;
   void (*widen)(std::span<const std::byte> stored, std::span<std::byte> into);
+  /// The reverse, which rounds. Null if it is one of ours.
+  void (*narrow)(std::span<const std::byte> ours, std::span<std::byte> into) = nullptr;
 };
 
 /// Null if lockstep cannot read it.

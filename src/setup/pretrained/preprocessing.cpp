@@ -8,6 +8,8 @@
 #include "lockstep/data/format.hpp"
 #include "lockstep/data/inheritance.hpp"
 #include "lockstep/data/pixel_scale.hpp"
+#include "lockstep/setup/agreement.hpp"
+#include "lockstep/setup/archive.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "setup/pretrained/description.hpp"
 
@@ -233,8 +235,11 @@ std::vector<Notice> follow(RunOptions& options, const ModelFiles& files) try {
 }  // namespace
 
 RunOptions with_preprocessing(const Environment& environment, RunOptions options, bool fresh) {
-  if (options.data.begun_with && options.data.begun_with->edition == 1) return options;
   World& world = environment.world;
+  // Ranks with other types of model would not meet in the same collectives.
+  require_same_config(world, options.resolved);
+  options = with_archive(world, std::move(options), fresh);
+  if (options.data.begun_with && options.data.begun_with->edition == 1) return options;
   constexpr std::string_view purpose = "reading the model's folder";
   std::string text;
   on_leader(world, purpose, [&] {

@@ -6,10 +6,12 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "lockstep/checkpoint/model_files.hpp"
 #include "lockstep/checkpoint/safetensors.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/core/json_count.hpp"
 #include "lockstep/observe/metrics_file.hpp"
+#include "lockstep/setup/archive.hpp"
 #include "lockstep/setup/data_facts.hpp"
 #include "train/recovery/layer_inputs.hpp"
 
@@ -132,6 +134,7 @@ fs::path save_incident(const fs::path& run_dir, const RunSetup& setup, const Gua
   record["micro_batch"] = std::min(setup.options.train.micro_batch.value_or(largest_shard), largest_shard);
   record["data"] = Json::parse(to_text(setup.model.data()));
   record["config"] = Json::parse(setup.options.resolved);
+  if (setup.options.model.exported) record["archive"] = setup.identity.fingerprints.at(archive_fingerprint_key);
 
   const fs::path folder = folder_of(run_dir, event.step);
   try {
@@ -143,6 +146,7 @@ fs::path save_incident(const fs::path& run_dir, const RunSetup& setup, const Gua
     write_file_atomically(folder / record_name, record.dump(2) + "\n");
     // So that they stay private when they are copied or moved out.
     for (const fs::path& file : fs::directory_iterator(folder)) close_to_others(file);
+    link_archive_copy(run_dir, folder);
   } catch (const std::exception&) {
     std::error_code ignored;
     fs::remove_all(folder, ignored);
@@ -178,6 +182,7 @@ Incident open_incident(const fs::path& folder) {
                 .grad_norm = number_or_nan(record.at("grad_norm")),
                 .micro_batch = std::max<int64_t>(count_in(record.at("micro_batch")), 1),
                 .options = options_for_replay(record.at("config"), folder / record_name),
+                .archive = record.value("archive", uint64_t{0}),
                 .data = data_facts_from(record.at("data").dump(), (folder / record_name).string())};
   } catch (const Json::exception& error) {
     refuse("{} is damaged: {}", (folder / record_name).string(), error.what());

@@ -31,6 +31,7 @@ struct Incident {
   double grad_norm = 0;
   int64_t micro_batch = 1;  ///< The most samples that a rank ran at once.
   RunOptions options;       ///< The run's, but for its files.
+  uint64_t archive = 0;     ///< The fingerprint of an exported model's.
   DataFacts data;
   std::vector<HostTensor> weights;
   SampleArrays samples;

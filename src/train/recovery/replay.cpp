@@ -3,6 +3,7 @@
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/runtime/inspection.hpp"
+#include "lockstep/setup/archive.hpp"
 #include "lockstep/train/diagnosis.hpp"
 #include "lockstep/train/train.hpp"
 #include "train/recovery/incident.hpp"
@@ -13,6 +14,7 @@ namespace {
 // Kernels trust shapes and labels, and an incident may have come from anywhere.
 void check_fit(const Incident& incident, const Model& model, const std::filesystem::path& folder) {
   for (const Parameter& parameter : model.parameters()) {
+    if (!parameter.persistent) continue;
     const auto found = std::ranges::find(incident.weights, parameter.name, &HostTensor::name);
     if (found == incident.weights.end() || found->type != parameter.stored_type()) {
       refuse("{} is damaged: its weights have no {} of shape {}", folder.string(), parameter.name,
@@ -20,7 +22,7 @@ void check_fit(const Incident& incident, const Model& model, const std::filesyst
     }
   }
   const TargetRequest& targets = model.loss().targets;
-  if (!targets.wants_classes()) return;
+  if (!targets.wants_classes() || model.objective().traits().classes == 0) return;
   for (const int32_t label : elements_of<int32_t>(incident.batch().target())) {
     if (!targets.ignores(label) && (label < 0 || label >= model.objective().traits().classes)) {
       refuse("{} is damaged: its batch has the label {}, which the model lacks", folder.string(), label);
@@ -75,6 +77,9 @@ void replay(const Environment& environment, const std::filesystem::path& folder)
   world.together("loading the incident", [&] {
     if (world.size() > 1) refuse("replay runs in one process.\n  Start it without a launcher.");
     incident = open_incident(folder);
+  });
+  incident.options = with_saved_archive(world, std::move(incident.options), folder, incident.archive);
+  world.together("building the model", [&] {
     model.emplace(fit_model(incident.options, incident.data));
     check_fit(incident, *model, folder);
   });

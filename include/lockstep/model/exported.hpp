@@ -1,0 +1,31 @@
+#pragma once
+
+// `"type": "exported"`: a PyTorch module, from the archive that `torch.export.save` wrote.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/model/options.hpp"
+#include "lockstep/pt2/archive.hpp"
+
+namespace lockstep {
+
+/// What the config says of the data that is passed to `forward`.
+struct DataOffer {
+  std::vector<std::string> inputs;  ///< Empty for a single input without a name.
+  bool holds_tokens = false;        ///< The labels are each token's successor.
+};
+
+/// Completes `options`, whose type is "exported". Refuses a model that cannot be trained as PyTorch would train it, and
+/// inputs whose names do not fit it.
+void use_archive(ModelOptions& options, pt2::Archive archive, const DataOffer& data);
+
+/// Whether two exports compute the same function of their tensors, whose values may differ.
+bool have_same_graph(const pt2::Archive& one, const pt2::Archive& other);
+
+/// A model's `weights` as `load_state_dict` wants them: in the module's order, with tied ones under each name.
+std::vector<HostTensor> as_state_dict(const ExportedOptions& exported, std::vector<HostTensor> weights);
+
+}  // namespace lockstep
