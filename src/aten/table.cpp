@@ -1,13 +1,29 @@
 #include "aten/table.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "aten/op_name.hpp"
+#include "lockstep/aten/supported_ops.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/extern_function.hpp"
 
 namespace lockstep::aten {
+namespace {
+
+std::vector<std::string_view> names_of(const Row& row) {
+  std::vector<std::string_view> names;
+  for (std::string_view rest = row.names; !rest.empty();) {
+    names.push_back(rest.substr(0, rest.find(' ')));
+    rest.remove_prefix(std::min(names.back().size() + 1, rest.size()));
+  }
+  return names;
+}
+
+}  // namespace
 
 using MakeFamily = Family();
 
@@ -33,10 +49,8 @@ const Row* find_row(const OpName& op) {
     std::map<std::string_view, const Row*> rows;
     for (const Family& family : families()) {
       for (const Row& row : family.rows) {
-        for (std::string_view rest = row.names; !rest.empty();) {
-          const std::string_view name = rest.substr(0, rest.find(' '));
+        for (const std::string_view name : names_of(row)) {
           expect(rows.emplace(name, &row).second, fmt::format("only one row has the op {}", name));
-          rest.remove_prefix(std::min(name.size() + 1, rest.size()));
         }
       }
     }
@@ -46,6 +60,18 @@ const Row* find_row(const OpName& op) {
   auto found = by_name.find(op.name);
   if (found == by_name.end()) found = by_name.find(op.out_of_place());
   return found == by_name.end() ? nullptr : found->second;
+}
+
+std::string supported_ops() {
+  std::string table = "| family | ops |\n|---|---|\n";
+  for (const Family& family : families()) {
+    std::set<std::string_view> names;
+    for (const Row& row : family.rows) {
+      for (const std::string_view name : names_of(row)) names.insert(name);
+    }
+    table += fmt::format("| {} | `{}` |\n", family.title, fmt::join(names, "` `"));
+  }
+  return table;
 }
 
 }  // namespace lockstep::aten

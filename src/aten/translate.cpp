@@ -40,6 +40,18 @@ std::vector<Binding> lookup_all(const Scope& scope, std::span<const pt2::Argumen
   return values;
 }
 
+// Only the first op to make such a shape is named, since the results of a refused one are `Unknown`.
+void refuse_unknown_shapes(const Scope& scope, const pt2::Node& node) {
+  for (const pt2::Argument* result : flattened(node.outputs)) {
+    if (result->as<pt2::Argument::TensorName>() == nullptr) continue;
+    if (std::ranges::none_of(scope.meta(*result).sizes, &pt2::Size::depends_on_data)) continue;
+    for (const pt2::Argument* input : flattened_inputs(node)) {
+      if (name_of(*input) != nullptr) scope.known(*input);
+    }
+    scope.shape(scope.meta(*result));
+  }
+}
+
 class Translator {
  public:
   Translator(Graph& graph, FrontEnd& front_end, const TranslateOptions& options)
@@ -116,6 +128,7 @@ class Translator {
 
   void run_node(Scope& scope, const pt2::Node& node) {
     const OpName op(node.target);
+    if (!op.is_higher_order()) refuse_unknown_shapes(scope, node);
     if (op.is_higher_order()) {
       run_higher_order(scope, node, op.name);
     } else if (const std::optional<Number> number = compute_number(scope, node)) {

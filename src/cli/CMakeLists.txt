@@ -1,7 +1,7 @@
 find_package(CLI11 2 REQUIRED)
 
 lockstep_room(cli EXCEPT main.cpp
-  USES core data device comm reference cpu observe evaluate train predict generate export planning init launch doctor
+  USES core data aten device comm reference cpu observe evaluate train predict generate export planning init launch doctor
   PRIVATE lockstep_cuda_fingerprint lockstep_cuda_loader CLI11::CLI11 ${CMAKE_DL_LIBS})
 file(RELATIVE_PATH plugin_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/lockstep)
 target_compile_definitions(lockstep_cli PRIVATE

@@ -24,6 +24,7 @@ Command tokenize_command();
 Command doctor_command();
 
 Command schema_command();
+Command ops_command();
 
 Command report_command();
 

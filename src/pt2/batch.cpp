@@ -79,11 +79,11 @@ std::optional<Formula> BatchSymbols::formula(const Document& value) const {
   });
 }
 
-std::optional<Size> BatchSymbols::size(const Document& value) const {
+Size BatchSymbols::size(const Document& value) const {
   // Such symbols are u0, u1 and so on, and zuf0 for floats.
   if (value.contains("as_expr") && (expression_of(value).find("Symbol('u") != std::string_view::npos ||
                                     expression_of(value).find("Symbol('zu") != std::string_view::npos)) {
-    return std::nullopt;
+    return Size::from_data();
   }
   std::optional<Formula> known = formula(value);
   if (!known) {

@@ -27,8 +27,8 @@ class BatchSymbols {
   BatchSymbols(std::span<const UserInput> inputs, const Document& tensors, std::string origin);
 
   int64_t example_batch() const { return example_batch_; }
-  /// A SymInt. None if it depends on the data.
-  std::optional<Size> size(const Document& value) const;
+  /// From a SymInt.
+  Size size(const Document& value) const;
   /// From the `guards_code` and `range_constraints` of a program.
   Program::Conditions conditions(const Document& program) const;
 

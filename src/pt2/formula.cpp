@@ -228,6 +228,12 @@ std::optional<Formula> parse_guard(std::string_view text, const InputSizes& size
 bool Size::is_batch() const { return formula_ && formula_->is_batch; }
 
 int64_t Size::at(int64_t batch) const {
+  if (depends_on_data()) {
+    refuse(
+        "has a shape that depends on the data, but every shape must be known before the first step\n  Keep the shape, "
+        "and "
+        "mask the values: in place of x[mask].mean(), write (x * mask).sum() / mask.sum(), or use torch.where.");
+  }
   if (!formula_) return number_;
   const double value = formula_->at(batch);
   if (!(value >= 0 && value <= 0x1p53) || value != std::floor(value)) {

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "lockstep/pt2/archive.hpp"
 #include "pt2/batch.hpp"
@@ -12,13 +11,6 @@ namespace {
 constexpr int64_t schema_major = 8;
 constexpr int deepest_subgraph = 16;
 constexpr size_t most_axes = 64;
-
-void add_tensor_names(const Argument& argument, std::vector<std::string>& names) {
-  if (const auto* tensor = argument.as<Argument::TensorName>()) names.push_back(tensor->name);
-  if (const auto* list = argument.as<Argument::List>()) {
-    for (const Argument& each : *list) add_tensor_names(each, names);
-  }
-}
 
 Argument memory_format(const Document& value) {
   using Format = Argument::MemoryFormat;
@@ -38,63 +30,26 @@ class GraphReader {
   Graph read(const Document& source) {
     if (++depth_ > deepest_subgraph) throw Malformed("graphs are nested too deeply");
     Graph graph{.inputs = arguments(source.at("inputs")), .outputs = arguments(source.at("outputs"))};
-    std::set<std::string> unknown_shapes;
-    for (const auto& [name, meta] : entries_of(source.at("tensor_values"))) {
-      if (!read_meta(meta, graph.tensors[one_line(name)])) unknown_shapes.insert(one_line(name));
-    }
-    for (const Document& node : list_of(source.at("nodes"))) {
-      graph.nodes.push_back(read_node(node));
-      if (!unknown_shapes.empty()) note_unknown_shape(graph.nodes.back(), unknown_shapes);
-    }
-    has_unknown_shapes_ = has_unknown_shapes_ || !unknown_shapes.empty();
+    for (const auto& [name, meta] : entries_of(source.at("tensor_values")))
+      graph.tensors[one_line(name)] = read_meta(meta);
+    for (const Document& node : list_of(source.at("nodes"))) graph.nodes.push_back(read_node(node));
     --depth_;
     return graph;
   }
 
-  void refuse_unknown_shapes(const std::string& origin) const {
-    if (!has_unknown_shapes_) return;
-    std::string places;
-    for (const std::string& place : unknown_shape_places_) places += "\n    " + place;
-    refuse(
-        "{} has shapes that depend on the data, and lockstep must know every shape before the first step:{}\n  Keep "
-        "the "
-        "shape, and mask the values: in place of x[mask].mean(), write (x * mask).sum() / mask.sum(), or use "
-        "torch.where.",
-        origin, places);
-  }
-
  private:
-  // False if the shape depends on the data.
-  bool read_meta(const Document& source, TensorMeta& meta) const {
-    bool is_known = true;
-    const auto size = [&](const Document& value) {
-      const std::optional<Size> known = symbols_.size(value);
-      is_known = is_known && known;
-      return known.value_or(Size());
-    };
+  TensorMeta read_meta(const Document& source) const {
+    TensorMeta meta;
     meta.dtype = is_strided(source.at("layout")) ? scalar_type_of(source.at("dtype")) : ScalarType::other;
     meta.requires_grad = source.at("requires_grad").get<bool>();
-    for (const Document& value : list_of(source.at("sizes"))) meta.sizes.push_back(size(value));
-    for (const Document& value : list_of(source.at("strides"))) meta.strides.push_back(size(value));
-    meta.storage_offset = size(source.at("storage_offset"));
+    for (const Document& value : list_of(source.at("sizes"))) meta.sizes.push_back(symbols_.size(value));
+    for (const Document& value : list_of(source.at("strides"))) meta.strides.push_back(symbols_.size(value));
+    meta.storage_offset = symbols_.size(source.at("storage_offset"));
     if (meta.dtype == ScalarType::other) meta.strides.resize(meta.sizes.size());
     if (meta.sizes.size() > most_axes || meta.strides.size() != meta.sizes.size()) {
       throw Malformed("a tensor's strides do not fit its axes");
     }
-    return is_known;
-  }
-
-  // Only the node that first makes such a shape is of interest.
-  void note_unknown_shape(const Node& node, const std::set<std::string>& unknown) {
-    std::vector<std::string> inputs;
-    std::vector<std::string> outputs;
-    for (const NamedArgument& input : node.inputs) add_tensor_names(input.argument, inputs);
-    for (const Argument& output : node.outputs) add_tensor_names(output, outputs);
-    const auto is_unknown = [&](const std::string& name) { return unknown.contains(name); };
-    if (std::ranges::none_of(outputs, is_unknown) || std::ranges::any_of(inputs, is_unknown)) return;
-    constexpr std::string_view prefix = "torch.ops.";
-    const std::string op = node.target.substr(node.target.starts_with(prefix) ? prefix.size() : 0);
-    if (unknown_shape_places_.size() < 20) unknown_shape_places_.push_back(op + " " + node.where());
+    return meta;
   }
 
   Node read_node(const Document& source) {
@@ -156,8 +111,6 @@ class GraphReader {
 
   const BatchSymbols& symbols_;
   int depth_ = 0;
-  bool has_unknown_shapes_ = false;
-  std::vector<std::string> unknown_shape_places_;
 };
 
 void check_dialect(const Document& source, const std::string& origin) {
@@ -181,16 +134,17 @@ Program read_program(const Document& source, const std::string& origin) {
   const Document& module = source.at("graph_module");
   const Signature signature = read_signature(module, origin);
   const BatchSymbols symbols(signature.user_inputs, module.at("graph").at("tensor_values"), origin);
-  GraphReader reader(symbols);
-  Program program{.graph = reader.read(module.at("graph")),
+  Program program{.graph = GraphReader(symbols).read(module.at("graph")),
                   .inputs = signature.inputs,
                   .torch_version = text_of(source.at("torch_version")),
                   .example_batch = symbols.example_batch()};
-  reader.refuse_unknown_shapes(origin);
   program.conditions = std::make_shared<const Program::Conditions>(symbols.conditions(source));
 
   for (const Input& input : program.inputs) {
-    if (!program.graph.tensors.contains(input.tensor)) throw Malformed("an input has no shape");
+    const auto meta = program.graph.tensors.find(input.tensor);
+    if (meta == program.graph.tensors.end() || std::ranges::any_of(meta->second.sizes, &Size::depends_on_data)) {
+      throw Malformed("an input has no shape");
+    }
   }
   if (signature.output_names.size() != program.graph.outputs.size()) {
     throw Malformed("the graph's outputs are not those of forward");

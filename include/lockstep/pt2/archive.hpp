@@ -32,8 +32,8 @@ struct StoredTensor {
 /// Copies are cheap, and any thread may use one.
 class Archive {
  public:
-  /// Refuses, with the fix, what is no such archive or is damaged, a decomposed graph, a fixed batch, other dynamic
-  /// sizes, shapes that depend on the data, and tensors that are pickled or have no values.
+  /// Refuses, with the fix, what is no such archive or is damaged, a decomposed graph, a fixed batch, and
+  /// tensors that are pickled or have no values.
   explicit Archive(FileContent file);
 
   const FileContent& file() const { return file_; }
