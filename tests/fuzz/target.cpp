@@ -15,7 +15,8 @@ constexpr std::array target_rows{
     Row{"config", config_specimens},   Row{"csv", csv_specimens},
     Row{"edges", edge_specimens},      Row{"encoding", encoding_specimens},
     Row{"images", image_specimens},    Row{"launch", launch_specimens},
-    Row{"metrics", metrics_specimens}, Row{"text", text_specimens},
+    Row{"metrics", metrics_specimens}, Row{"pt2", pt2_specimens},
+    Row{"text", text_specimens},
 };
 
 constexpr std::string_view between_files = "\x1c\x1d";

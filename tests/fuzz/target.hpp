@@ -53,6 +53,7 @@ std::vector<Specimen> encoding_specimens();
 std::vector<Specimen> image_specimens();
 std::vector<Specimen> launch_specimens();
 std::vector<Specimen> metrics_specimens();
+std::vector<Specimen> pt2_specimens();
 std::vector<Specimen> text_specimens();
 
 }  // namespace lockstep::test
