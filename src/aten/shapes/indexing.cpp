@@ -96,6 +96,10 @@ Results filled_at_index(Call& c) {
   return as_result(c, index_copy(x, c.dim(), wrap_index(c.tensor("index"), x.size(c.dim())), value_to_write(c)));
 }
 
+Results chosen(Call& c) {
+  return where(cast(c.tensor("condition"), DType::boolean), value_to_write(c, "self"), value_to_write(c, "other"));
+}
+
 Results masked_fill(Call& c) { return where(cast(c.tensor("mask"), DType::boolean), value_to_write(c), c.tensor()); }
 
 Results masked_scatter(Call& c) {
@@ -156,6 +160,7 @@ Family indexing_rows() {
               {"put", put},
               {"scatter", scattered},
               {"scatter_add scatter_reduce", scattered_and_reduced},
+              {"where", chosen},
               {"masked_fill", masked_fill},
               {"masked_scatter", masked_scatter},
               {"slice_scatter", scattered_into_slice},
