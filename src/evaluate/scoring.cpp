@@ -38,14 +38,21 @@ std::optional<EvalEvent> Scorer::score(const Dataset& data, int64_t step, const 
   const std::optional<Evaluation> evaluation = evaluate(runtime_, data, read, wants_stop);
   if (!evaluation) return std::nullopt;
 
-  const ops::LossSums& sums = evaluation->sums;
+  const ops::LossSums& sums = evaluation->sums.front();
   EvalEvent event{.step = step,
                   .samples = sums.count > 0 ? data.size() - evaluation->left_out : 0,
                   .loss = sums.loss / sums.targets,
                   .metrics = objective.metrics(sums, data.encoding())};
+  bool is_finite = std::isfinite(event.loss);
+  const std::vector<std::string>& names = runtime_.model().loss_names();
+  for (size_t loss = 0; names.size() > 1 && loss < names.size(); ++loss) {
+    const ops::LossSums& own = evaluation->sums[loss];
+    event.losses.push_back({.name = names[loss], .value = own.loss / own.targets});
+    is_finite = is_finite && std::isfinite(own.loss);
+  }
   if (from_outputs) from_outputs->report(world_.all_gather(from_outputs->pack(), "the evaluation's metrics"), event);
   if (evaluation->left_out > 0) warn_once(warned_of_samples_, describe_left_out(*evaluation, data));
-  if (event.samples > 0 && !std::isfinite(event.loss)) {
+  if (event.samples > 0 && !is_finite) {
     warn_once(warned_of_loss_, fmt::format("the evaluation at step {} has no finite loss. Its samples are finite, so "
                                            "the model overflows on them.",
                                            step));

@@ -5,6 +5,7 @@
 #include "lockstep/core/text.hpp"
 #include "lockstep/ops/tensor.hpp"
 #include "model/builder.hpp"
+#include "model/losses.hpp"
 #include "model/roles.hpp"
 #include "model/structure.hpp"
 
@@ -31,34 +32,50 @@ LossInputs loss_inputs(const ModelGraph& model, const SampleSpec& sample) {
 }
 
 // Returns what `Objective::add_loss` does.
-std::vector<ValueId> add_loss(ModelGraph& pass, const Model& model, bool with_gradient) {
+std::vector<ValueId> add_loss(ModelGraph& pass, const Model& model, size_t loss, bool with_gradient) {
   const std::string& type = model.loss().type;
   pass.graph.set_origin({.layer = "loss", .type = type});
   std::vector<ValueId> results = blaming("loss", type, [&] {
-    return model.objective().add_loss(pass.graph, loss_inputs(pass, model.sample()), with_gradient);
+    return model.objective(loss).add_loss(pass.graph, loss_inputs(pass, model.sample()), with_gradient);
   });
-  pass.loss_terms = results.front();
-  pass.graph.rename(pass.loss_terms, "loss");
+  pass.loss_terms.push_back(results.front());
+  pass.graph.rename(results.front(), model.loss_names().size() > 1 ? "loss." + model.loss_names()[loss] : "loss");
   return results;
 }
 
-void add_gradients(Assembly& assembly, std::span<const Parameter> parameters, ValueId loss_gradient) {
-  ModelGraph& model = assembly.model;
-  const ops::Tensor output(model.graph, model.output);
-  const ops::Tensor output_gradient(model.graph, loss_gradient);
-  model.graph.rename(output_gradient.id(), "loss.grad_input");
-  std::vector<ops::Tensor> weights;
-  for (size_t index = 0; index < parameters.size(); ++index) {
-    if (parameters[index].role == Role::trained) weights.emplace_back(model.graph, model.parameters[index]);
-  }
-  const std::vector<ValueId> gradients = ops::ids_of(ops::grad({output}, weights, {output_gradient}));
+void add_losses(ModelGraph& pass, const Model& model) {
+  for (size_t loss = 0; loss < model.loss_names().size(); ++loss) add_loss(pass, model, loss, false);
+}
 
-  auto next = gradients.begin();
+// Adds one loss, and returns its gradient by each of `weights`.
+std::vector<ops::Tensor> add_loss_and_backward(ModelGraph& pass, const Model& model, size_t loss,
+                                               const std::vector<ops::Tensor>& weights) {
+  const ops::Tensor output_gradient(pass.graph, add_loss(pass, model, loss, true).at(1));
+  pass.graph.rename(output_gradient.id(), "loss.grad_input");
+  return ops::grad({ops::Tensor(pass.graph, pass.output)}, weights, {output_gradient});
+}
+
+void add_gradients(Assembly& assembly, const Model& fitted) {
+  ModelGraph& model = assembly.model;
+  const std::vector<Parameter>& parameters = fitted.parameters();
+  std::vector<ValueId> gradients(parameters.size());
+  for (size_t loss = 0; loss < fitted.loss_names().size(); ++loss) {
+    std::vector<size_t> members;
+    std::vector<ops::Tensor> weights;
+    for (size_t index = 0; index < parameters.size(); ++index) {
+      if (parameters[index].role != Role::trained || parameters[index].loss != loss) continue;
+      members.push_back(index);
+      weights.emplace_back(model.graph, model.parameters[index]);
+    }
+    const std::vector<ops::Tensor> own = add_loss_and_backward(model, fitted, loss, weights);
+    for (size_t i = 0; i < members.size(); ++i) gradients[members[i]] = own[i].id();
+  }
+
   for (size_t index = 0; index < parameters.size(); ++index) {
     const Parameter& parameter = parameters[index];
     if (parameter.role == Role::frozen) continue;
     const bool trained = parameter.role == Role::trained;
-    model.gradients.push_back(trained ? *next++ : assembly.statistics.at(index));
+    model.gradients.push_back(trained ? gradients[index] : assembly.statistics.at(index));
     model.graph.rename(model.gradients.back(), parameter.name + (trained ? ".grad" : ".batch"));
   }
 }
@@ -97,28 +114,39 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
   layers_ = std::move(single.layers);
   activations_ = single.model.activations;
   output_shape_ = single.model.graph.shape(single.model.output);
-  objective_ = loss_.fit({.graph = &single.model.graph,
-                          .values = loss_inputs(single.model, sample()),
-                          .class_counts = data_.class_counts});
-  add_loss(single.model, *this, false);
+  loss_names_ = assign_losses(single.parameters, rules.losses, single.model, loss_);
+  for (const std::string& name : loss_names_) {
+    objectives_.push_back(loss_.fit({.graph = &single.model.graph,
+                                     .values = loss_inputs(single.model, sample()),
+                                     .class_counts = data_.class_counts,
+                                     .loss_output = name}));
+  }
+  add_losses(single.model, *this);
   if (single.parameters.empty()) refuse("model.layers has no weights to train\n  Add a linear or a conv2d layer.");
   if (!output_shape_.empty()) output_shape_.erase(output_shape_.begin());
   max_context_ = single.max_context > 0 || input().shape.empty() ? single.max_context : input().shape.front();
   parameters_ = std::move(single.parameters);
   add_short_names(parameters_, options.adapter);
   settle_roles(parameters_, rules);
-  if (options.exported) freeze_unused_parameters();
+  if (options.exported) freeze_unused_parameters(rules);
 }
 
 // PyTorch's optimizers pass over a parameter that has no gradient. A gradient of zeros would let it decay.
-void Model::freeze_unused_parameters() {
+void Model::freeze_unused_parameters(const TensorRules& rules) {
   const ModelGraph pass =
       ModelBuilder::assemble(forward_, data_, {.pass = Pass::train, .batch = 2, .parameters = parameters_}).model;
-  const std::vector<bool> reached =
-      reached_by_gradients(pass.graph, objective_->differentiated(loss_inputs(pass, sample())));
+  std::vector<bool> reached(parameters_.size());
+  for (size_t loss = 0; loss < objectives_.size(); ++loss) {
+    const std::vector<bool> values =
+        reached_by_gradients(pass.graph, objectives_[loss]->differentiated(loss_inputs(pass, sample())));
+    for (size_t index = 0; index < parameters_.size(); ++index) {
+      if (parameters_[index].loss == loss) reached[index] = values[pass.parameters[index]];
+    }
+  }
+  check_losses_reach_groups(parameters_, reached, rules.losses, pass);
   for (size_t index = 0; index < parameters_.size(); ++index) {
     Parameter& parameter = parameters_[index];
-    if (parameter.role != Role::trained || reached[pass.parameters[index]]) continue;
+    if (parameter.role != Role::trained || reached[index]) continue;
     parameter.role = Role::frozen;
     parameter.decays = false;
     unused_parameters_.push_back(parameter.name);
@@ -138,8 +166,8 @@ ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens) const {
   Assembly assembly = ModelBuilder::assemble(
       forward_, data_,
       {.pass = pass, .batch = batch, .tokens = tokens, .parameters = parameters_, .max_context = max_context_});
-  if (pass == Pass::evaluate) add_loss(assembly.model, *this, false);
-  if (pass == Pass::train) add_gradients(assembly, parameters_, add_loss(assembly.model, *this, true).at(1));
+  if (pass == Pass::evaluate) add_losses(assembly.model, *this);
+  if (pass == Pass::train) add_gradients(assembly, *this);
   return std::move(assembly.model);
 }
 

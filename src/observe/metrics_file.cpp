@@ -19,33 +19,42 @@ void put_if_known(Json& line, const char* key, const std::optional<T>& value) {
   if (value) line[key] = *value;
 }
 
+void put_losses(Json& line, const std::vector<Metric>& losses) {
+  for (const Metric& loss : losses) line["losses"][loss.name] = loss.value;
+}
+
 Json to_json(const StartEvent& start) {
-  return {{"event", "start"},
-          {"ranks", start.ranks},
-          {"device", start.device},
-          {"precision", start.precision},
-          {"parameters", start.parameters},
-          {"train_samples", start.train_samples},
-          {"step", start.step},
-          {"total_steps", start.total_steps},
-          {"slow_paths", slow_paths_json(start.slow_paths)}};
+  Json line{{"event", "start"},
+            {"ranks", start.ranks},
+            {"device", start.device},
+            {"precision", start.precision},
+            {"parameters", start.parameters},
+            {"train_samples", start.train_samples},
+            {"step", start.step},
+            {"total_steps", start.total_steps},
+            {"slow_paths", slow_paths_json(start.slow_paths)}};
+  if (!start.losses.empty()) line["losses"] = start.losses;
+  return line;
 }
 
 Json to_json(const StepEvent& step) {
-  return {{"event", "step"},
-          {"step", step.step},
-          {"epoch", step.epoch},
-          {"loss", step.loss},
-          {"rank_loss", step.rank_loss},
-          {"lr", step.lr},
-          {"grad_norm", step.grad_norm},
-          {"samples", step.samples},
-          {"targets", step.targets},
-          {"step_ms", step.step_ms}};
+  Json line{{"event", "step"},
+            {"step", step.step},
+            {"epoch", step.epoch},
+            {"loss", step.loss},
+            {"rank_loss", step.rank_loss},
+            {"lr", step.lr},
+            {"grad_norm", step.grad_norm},
+            {"samples", step.samples},
+            {"targets", step.targets},
+            {"step_ms", step.step_ms}};
+  put_losses(line, step.losses);
+  return line;
 }
 
 Json to_json(const EvalEvent& evaluation) {
   Json line{{"event", "eval"}, {"step", evaluation.step}, {"samples", evaluation.samples}, {"loss", evaluation.loss}};
+  put_losses(line, evaluation.losses);
   for (const Metric& metric : evaluation.metrics) line[metric.name] = metric.value;
   for (const ClassScore& score : evaluation.classes) {
     line["classes"].push_back({{"name", score.name},

@@ -71,8 +71,11 @@ std::vector<Piece> pieces_of(const Progress& progress, const Layout& layout) {
   }
   if (progress.epoch > 0) {
     if (layout.epoch) pieces.push_back({fmt::format("  epoch {}", progress.epoch)});
-    if (layout.loss) pieces.push_back({fmt::format("  loss {:<#7.4g}", progress.loss), Colour::bold});
-    if (layout.sparkline > 0) pieces.push_back({" " + sparkline(progress.trend, layout.sparkline), Colour::cyan});
+    const bool has_one = progress.losses.empty();
+    if (layout.loss)
+      pieces.push_back({has_one ? fmt::format("  loss {:<#7.4g}", progress.loss) : progress.losses, Colour::bold});
+    if (layout.sparkline > 0 && has_one)
+      pieces.push_back({" " + sparkline(progress.trend, layout.sparkline), Colour::cyan});
   }
   if (!progress.waiting.empty()) {
     pieces.push_back({"  " + progress.waiting, Colour::yellow});

@@ -45,7 +45,11 @@ void ProgressBar::publish(const RunEvent& event) {
   const std::optional<int64_t> step = rewinds_to(event);
   if (!step) return;
   const std::scoped_lock lock(state_mutex_);
-  if (const auto* start = std::get_if<StartEvent>(&event)) progress_.total_steps = start->total_steps;
+  if (const auto* start = std::get_if<StartEvent>(&event)) {
+    progress_.total_steps = start->total_steps;
+    losses_.clear();
+    for (const std::string& name : start->losses) losses_.push_back({.name = printable(name)});
+  }
   progress_ = {.step = *step, .total_steps = progress_.total_steps};
   last_change_ = Clock::now();
   loss_means_.clear();
@@ -57,6 +61,8 @@ void ProgressBar::count_step(const StepReport& report, int64_t epoch) {
   progress_.step = report.step;
   progress_.epoch = epoch;
   if (report.outcome != StepOutcome::no_targets) progress_.loss = report.loss;
+  for (size_t i = 0; i < std::min(losses_.size(), report.losses.size()); ++i)
+    losses_[i].value = report.losses[i].value_or(losses_[i].value);
   progress_.lr = report.learning_rate;
   done_ = {.time = Clock::now(), .steps = done_.steps + 1, .samples = done_.samples + report.samples};
   last_change_ = done_.time;
@@ -98,6 +104,7 @@ Progress ProgressBar::look() {
   const std::scoped_lock lock(state_mutex_);
   Progress progress = progress_;
   progress.trend = trend_of(loss_means_);
+  for (const Metric& loss : losses_) progress.losses += fmt::format("  {} {:<#7.4g}", loss.name, loss.value);
   if (!recent_.empty() && recent_.back().steps < done_.steps) recent_.push_back(done_);
   while (recent_.size() > 2 && done_.time - recent_.front().time > speed_window) recent_.pop_front();
   double step_s = 0;

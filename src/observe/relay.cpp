@@ -35,7 +35,8 @@ Progress decode_progress(std::string_view text) {
           .samples_per_second = number(),
           .seconds_left = number(),
           .trend = next(' '),
-          .waiting = next('\n')};
+          .waiting = next('\t'),
+          .losses = next('\n')};
 }
 
 }  // namespace
@@ -46,8 +47,9 @@ std::string encode_line(const RelayMessage& message) {
                        replaced(folder->path.string(), '\n', '\0'));
   }
   const Progress& now = *std::get_if<Progress>(&message);
-  return fmt::format("{}{}{} {} {} {} {} {} {} {} {}\n", relay_mark, progress_word, now.step, now.total_steps,
-                     now.epoch, now.loss, now.lr, now.samples_per_second, now.seconds_left, now.trend, now.waiting);
+  return fmt::format("{}{}{} {} {} {} {} {} {} {} {}{}\n", relay_mark, progress_word, now.step, now.total_steps,
+                     now.epoch, now.loss, now.lr, now.samples_per_second, now.seconds_left, now.trend, now.waiting,
+                     now.losses.empty() ? "" : "\t" + now.losses);
 }
 
 std::optional<RelayMessage> decode_line(std::string_view line) {

@@ -65,6 +65,7 @@ void add_blank(std::string& summary, const std::string& tag) {
 std::string summary_of(const StepEvent& step) {
   std::string summary;
   add_scalar(summary, "train/loss", step.loss);
+  for (const Metric& loss : step.losses) add_scalar(summary, "train/losses/" + loss.name, loss.value);
   add_scalar(summary, "train/lr", step.lr);
   add_scalar(summary, "train/grad_norm", step.grad_norm);
   add_scalar(summary, "train/samples_per_second", 1000 * static_cast<double>(step.samples) / step.step_ms);
@@ -79,6 +80,7 @@ std::string summary_of(const StepEvent& step) {
 std::string summary_of(const EvalEvent& evaluation) {
   std::string summary;
   add_scalar(summary, "eval/loss", evaluation.loss);
+  for (const Metric& loss : evaluation.losses) add_scalar(summary, "eval/losses/" + loss.name, loss.value);
   for (const Metric& metric : evaluation.metrics) add_scalar(summary, "eval/" + metric.name, metric.value);
   return summary;
 }

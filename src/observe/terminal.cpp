@@ -28,6 +28,16 @@ std::string class_table(const std::vector<ClassScore>& classes) {
   return fmt::format("{}  These have the lowest recall of the {} classes.\n", table, classes.size());
 }
 
+// "loss 0.69315", or "losses generator 0.69315, critic 1.3863"
+std::string describe_losses(double loss, const std::vector<Metric>& several) {
+  if (several.empty()) return fmt::format("loss {:#.5g}", loss);
+  std::string text = "losses";
+  for (const Metric& one : several) {
+    text += fmt::format("{} {} {:#.5g}", &one == &several.front() ? "" : ",", printable(one.name), one.value);
+  }
+  return text;
+}
+
 Colour colour_of(const EndEvent& end) {
   if (end.status == RunStatus::failed || end.status == RunStatus::stopped) return Colour::red;
   if (end.verdict == Verdict::improving || end.verdict == Verdict::converged) return Colour::green;
@@ -56,7 +66,8 @@ void Terminal::show(const StepEvent& step) {
   if (out_.is_live() || (now < next_step_line_ && step.step != total_steps_)) return;
   // metrics.jsonl has every logged step. A log of a long run should stay short enough to read.
   next_step_line_ = now + std::clamp<Clock::duration>((now - started_) / 20, 1s, 30s);
-  const std::string loss = step.targets > 0 ? fmt::format("loss {:#.5g}", step.loss) : "no targets";
+  const std::string loss =
+      step.targets > 0 || !step.losses.empty() ? describe_losses(step.loss, step.losses) : "no targets";
   const double step_s = step.step_ms / 1000;
   out_.print(fmt::format("step {:>{}}/{}  epoch {}  {:<14}  lr {:<9.3g}  {:>5} samples/s  {} left\n", step.step,
                          std::to_string(total_steps_).size(), total_steps_, step.epoch, loss, step.lr,
@@ -65,7 +76,8 @@ void Terminal::show(const StepEvent& step) {
 }
 
 void Terminal::show(const EvalEvent& evaluation) {
-  std::string line = fmt::format("eval at step {}: loss {:#.5g}", evaluation.step, evaluation.loss);
+  std::string line =
+      fmt::format("eval at step {}: {}", evaluation.step, describe_losses(evaluation.loss, evaluation.losses));
   for (const Metric& metric : evaluation.metrics) {
     const MetricStyle style = style_of(metric.name);
     line += fmt::format(", {} {}", style.label, style.format(metric.value));

@@ -36,24 +36,39 @@ ParameterGroup read_type_and_options(const Section& section, const ChoiceOption&
           .optimizer = type.read(section)};
 }
 
-ParameterGroup read_group(const Section& section, const Section& outer, const std::string& outer_type) {
+// A position in a tuple may be written as a number.
+std::optional<std::string> read_loss_name(const Section& section) {
+  constexpr std::string_view help =
+      "which of an exported model's own losses it descends: a key, or a position in a tuple";
+  if (!section.has("loss") || section.has_text("loss")) return section.optional_text("loss", help);
+  return std::to_string(section.integer("loss", {.help = help, .min = 0}));
+}
+
+std::optional<int64_t> read_every(const Section& section) {
+  return section.optional_integer("every",
+                                  {.help = "it updates only at the steps that are multiples of this", .min = 1});
+}
+
+ParameterGroup read_group(const Section& section, const Section& outer, const ParameterGroup& outer_group) {
   const std::vector<std::string> params = section.texts("params", "globs over the names of its tensors; !glob exempts");
   if (params.empty()) section.reject("params", "must have at least one glob over tensors' names, such as \"*.bias\".");
-  for (const char* key : {"loss", "every"}) {
-    section.forbid(key, "is not supported yet: every group descends the one loss, at every step.");
-  }
   for (const char* key : {"freeze", "no_decay", "decay_vectors", "ema_decay"}) {
     section.forbid(key, "holds for all groups. Move it to \"optimizer\".");
   }
 
+  // They are no options of a type, so a group with a type of its own follows the outer ones too.
+  const std::string loss = read_loss_name(section).value_or(outer_group.loss);
+  const int64_t every = read_every(section).value_or(outer_group.every);
   const bool inherits = !section.has("type");
   const bool inherits_lr = inherits && !section.has("lr");
   if (inherits) section.inherit_from(outer);
   ParameterGroup group = read_type_and_options(
       section, {.help = "with it, keys that are not given have the defaults below; without it, the outer values",
-                .fallback = outer_type,
+                .fallback = outer_group.type,
                 .selects_keys = true});
   group.params = params;
+  group.loss = loss;
+  group.every = every;
   group.inherits_lr = inherits_lr;
   return group;
 }
@@ -61,7 +76,9 @@ ParameterGroup read_group(const Section& section, const Section& outer, const st
 }  // namespace
 
 OptimizerOptions read_optimizer_options(const Section& optimizer) {
-  const ParameterGroup outer = read_type_and_options(optimizer, {.help = "the optimizer", .selects_keys = true});
+  ParameterGroup outer = read_type_and_options(optimizer, {.help = "the optimizer", .selects_keys = true});
+  outer.loss = read_loss_name(optimizer).value_or("");
+  outer.every = read_every(optimizer).value_or(1);
   OptimizerOptions options{
       .tensors = {.freeze =
                       optimizer.texts("freeze", "globs over the names of tensors that are not trained; !glob exempts"),
@@ -74,9 +91,13 @@ OptimizerOptions read_optimizer_options(const Section& optimizer) {
           {.help = "keeps a moving average of the weights, which evaluation and export use", .min = 0, .below = 1})};
   for (const Section& group : optimizer.optional_sections(
            "groups", "tensors with an optimizer or options of their own; the first match wins")) {
-    options.groups.push_back(read_group(group, optimizer, outer.type));
+    options.groups.push_back(read_group(group, optimizer, outer));
   }
   options.groups.push_back(outer);
+  if (std::ranges::any_of(options.groups, [](const ParameterGroup& group) { return !group.loss.empty(); })) {
+    for (const ParameterGroup& group : options.groups)
+      options.tensors.losses.push_back({.key = group.key, .params = group.params, .loss = group.loss});
+  }
   return options;
 }
 

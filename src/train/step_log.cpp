@@ -1,5 +1,6 @@
 #include "train/step_log.hpp"
 
+#include <limits>
 #include <utility>
 
 namespace lockstep {
@@ -20,6 +21,11 @@ void StepLog::add(const StepReport& report, Clock::time_point finish) {
                   .targets = report.targets,
                   .step_ms = elapsed.count() / static_cast<double>(std::exchange(steps_since_line_, 0))};
   for (const RankReport& rank : report.ranks) event.rank_loss.push_back(rank.loss);
+  for (size_t loss = 0; loss < report.losses.size(); ++loss) {
+    event.losses.push_back({.name = setup_.model.loss_names()[loss],
+                            .value = report.losses[loss].value_or(std::numeric_limits<double>::quiet_NaN())});
+  }
+  if (!event.losses.empty()) event.loss = event.losses.front().value;
   logger_.publish(event);
 }
 

@@ -24,6 +24,7 @@ void announce_start(World& world, RunLogger& logger, const RunSetup& setup, cons
   tell_of(setup, logger);
   logger.publish(opening_summary(setup, world, world.all_gather(backend.description(), "the start-up lines"),
                                  runtime.shards_optimizer()));
+  const std::vector<std::string>& losses = setup.model.loss_names();
   logger.publish(StartEvent{.ranks = world.size(),
                             .device = backend.name(),
                             .precision = precision_in_use(setup.options, backend),
@@ -31,7 +32,8 @@ void announce_start(World& world, RunLogger& logger, const RunSetup& setup, cons
                             .train_samples = setup.data.train.size(),
                             .step = step,
                             .total_steps = setup.total_steps(),
-                            .slow_paths = runtime.slow_paths()});
+                            .slow_paths = runtime.slow_paths(),
+                            .losses = losses.size() > 1 ? losses : std::vector<std::string>()});
 }
 
 }  // namespace

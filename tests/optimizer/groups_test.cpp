@@ -72,9 +72,7 @@ TEST_CASE("a group's rate is a multiple of the outer one, or of the highest if t
 }
 
 TEST_CASE("keys that a group cannot have are refused by name") {
-  CHECK_THAT(refusal_of(R"([{"params": "h.*", "loss": "critic"}])"),
-             ContainsSubstring(R"("optimizer.groups[0].loss" is not supported yet)"));
-  CHECK_THAT(refusal_of(R"([{"params": "h.*", "every": 2}])"), ContainsSubstring("groups[0].every\" is not supported"));
+  CHECK_THAT(refusal_of(R"([{"params": "h.*", "every": 0}])"), ContainsSubstring("groups[0].every"));
   CHECK_THAT(refusal_of(R"([{"params": "h.*", "ema_decay": 0.9}])"), ContainsSubstring("holds for all groups"));
   CHECK_THAT(refusal_of(R"([{"params": "h.*", "betas": 0.9}])"), ContainsSubstring("unknown key"));
   CHECK_THAT(refusal_of(R"([{"lr": 1}])"), ContainsSubstring("groups[0].params"));

@@ -18,6 +18,12 @@ struct SlowPath {
   std::vector<std::string> layers;
 };
 
+/// A figure beside the loss, such as "accuracy".
+struct Metric {
+  std::string name;
+  double value = 0;
+};
+
 struct StartEvent {
   int ranks = 1;
   std::string device;
@@ -27,6 +33,7 @@ struct StartEvent {
   int64_t step = 0;  ///< 0, or the step resumed from.
   int64_t total_steps = 0;
   std::vector<SlowPath> slow_paths;
+  std::vector<std::string> losses;  ///< Their names, if there are several.
 };
 
 struct StepEvent {
@@ -39,6 +46,7 @@ struct StepEvent {
   int64_t samples = 0;
   int64_t targets = 0;
   double step_ms = 0;
+  std::vector<Metric> losses;  ///< Each of several, the first of which is `loss`.
 };
 
 /// A fraction of nothing, such as the precision of a class that is never predicted, is NaN.
@@ -50,12 +58,6 @@ struct ClassScore {
   double recall = 0;
 };
 
-/// What an evaluation measures beside its loss, such as "accuracy".
-struct Metric {
-  std::string name;
-  double value = 0;
-};
-
 struct EvalEvent {
   int64_t step = 0;
   int64_t samples = 0;
@@ -64,6 +66,7 @@ struct EvalEvent {
   std::vector<ClassScore> classes;
   /// Counts by true class, then by predicted class. Empty when there are too many classes to show.
   std::vector<std::vector<int64_t>> confusion;
+  std::vector<Metric> losses;  ///< As in a step.
 };
 
 enum class GuardKind { nonfinite, spike, stall, replicas };

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <vector>
 
 namespace lockstep {
@@ -50,7 +51,10 @@ struct StepReport {
   int64_t samples = 0;
   int64_t targets = 0;  ///< How many the loss is a mean over.
   double learning_rate = 0;
-  double loss = 0;                        ///< The mean over the global batch; NaN without targets.
+  /// The mean over the global batch; NaN without targets. Of several losses, the sum of their magnitudes.
+  double loss = 0;
+  /// Each of several, or none if it had no targets. `targets` and the ranks' losses are then those of the first.
+  std::vector<std::optional<double>> losses;
   double grad_norm = 0;                   ///< Before clipping.
   std::vector<double> tensor_grad_norms;  ///< One for each trained parameter, in the model's order.
   std::vector<RankReport> ranks;

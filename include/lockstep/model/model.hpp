@@ -58,9 +58,9 @@ struct ModelGraph {
   std::vector<Activation> activations;
   ValueId output = 0;               ///< The prediction, if the model has one.
   std::vector<NamedValue> outputs;  ///< All that an exported model returns.
-  ValueId loss_terms = 0;
+  std::vector<ValueId> loss_terms;  ///< For each of `Model::loss_names`.
   /// One for each parameter that is not frozen, in their order, to be summed over a step's micro-batches. A trained one
-  /// has the gradient of the summed loss, a running statistic this micro-batch's value times its samples, and a batch
+  /// has the gradient of its summed loss, a running statistic this micro-batch's value times its samples, and a batch
   /// count those samples. The last two are 0 for a micro-batch with one value per channel.
   std::vector<ValueId> gradients;
 
@@ -78,7 +78,9 @@ class Model {
   ModelGraph build(int64_t batch, Pass pass, int64_t tokens = 1) const;
 
   const LossOptions& loss() const { return loss_; }
-  const Objective& objective() const { return *objective_; }
+  /// The outputs that optimizer groups descend, or one empty name if no group names any.
+  const std::vector<std::string>& loss_names() const { return loss_names_; }
+  const Objective& objective(size_t loss = 0) const { return *objectives_[loss]; }
   const DataFacts& data() const { return data_; }
   const SampleSpec& sample() const { return data_.sample; }
   const TensorType& input() const { return sample().input(); }
@@ -114,12 +116,13 @@ class Model {
   std::vector<HostTensor> initial_weights(uint64_t seed) const;
 
  private:
-  void freeze_unused_parameters();
+  void freeze_unused_parameters(const TensorRules& rules);
 
   GraphBuilder forward_;
   decltype(ModelOptions::initial_value) initial_value_;
   LossOptions loss_;
-  std::shared_ptr<const Objective> objective_;
+  std::vector<std::string> loss_names_;
+  std::vector<std::shared_ptr<const Objective>> objectives_;
   DataFacts data_;
   Shape output_shape_;
   bool has_prediction_ = true;

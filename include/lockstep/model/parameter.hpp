@@ -40,6 +40,7 @@ struct Parameter {
   bool is_table = false;  ///< Only embeddings read it, so only the rows of a batch's ids have a gradient.
   double momentum = 0;    ///< Of a running statistic: the weight of the newest value.
   size_t count = 0;       ///< Of a running statistic: the index of its `batch_count`.
+  size_t loss = 0;        ///< Of a weight: which of `Model::loss_names` it descends.
   StoredAs stored_as = StoredAs::itself;
   DType stored_dtype = DType::f32;  ///< For one that is stored as itself, but for its dtype.
   bool persistent = true;           ///< False for a count that only lockstep keeps, and that files may lack.
@@ -58,11 +59,20 @@ HostTensor to_stored(const Parameter& parameter, HostTensor tensor);
 /// The reverse, for a tensor of `stored_type()`.
 HostTensor from_stored(const Parameter& parameter, HostTensor tensor);
 
-/// The optimizer's `freeze` and `no_decay`: globs over the tensors' names.
+/// Which of a model's own losses an optimizer group descends.
+struct LossRule {
+  std::string key;                  ///< The group's, in the config.
+  std::vector<std::string> params;  ///< Globs.
+  std::string loss;                 ///< Empty for the output "loss", or else the first.
+};
+
+/// The optimizer's `freeze`, `no_decay` and groups: globs over the tensors' names.
 struct TensorRules {
   std::vector<std::string> freeze;
   std::vector<std::string> no_decay;
   bool decay_vectors = true;  ///< Whether biases and the scales of norms decay.
+  /// Empty unless some group names a loss. The first match wins, and the last takes all other tensors.
+  std::vector<LossRule> losses;
 };
 
 }  // namespace lockstep

@@ -18,6 +18,7 @@ struct ModelOutline {
   const Graph* graph = nullptr;  ///< The forward pass.
   LossInputs values;
   std::span<const int64_t> class_counts;  ///< In the training data.
+  std::string loss_output;                ///< Which output is a model's own loss. Empty for `loss`, or else the first.
 
   /// One sample's.
   Shape output_shape() const;

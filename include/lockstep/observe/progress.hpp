@@ -21,6 +21,7 @@ struct Progress {
   double seconds_left = 0;
   std::string trend;    ///< The loss so far, as digits from 0 (its lowest) to 7.
   std::string waiting;  ///< Why no step is being done, if none is. It has passed through `printable`.
+  std::string losses;   ///< Several, with their names. They stand for `loss` and its trend.
 };
 
 /// One line of fewer than `columns`, which leaves out the least useful parts as it must.

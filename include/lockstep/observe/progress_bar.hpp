@@ -50,6 +50,7 @@ class ProgressBar final : public Listener {
 
   std::mutex state_mutex_;
   Progress progress_;
+  std::vector<Metric> losses_;  ///< If there are several.
   Mark done_{.time = Clock::now()};
   std::deque<Mark> recent_;
   Clock::time_point last_change_ = done_.time;

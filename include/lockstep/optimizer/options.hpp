@@ -19,6 +19,8 @@ struct ParameterGroup {
   double lr = 0;
   bool inherits_lr = false;
   Optimizer optimizer;
+  std::string loss;   ///< As in a `LossRule`.
+  int64_t every = 1;  ///< It updates at the steps that are multiples of this.
 };
 
 struct OptimizerOptions {

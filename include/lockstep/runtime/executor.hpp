@@ -48,7 +48,7 @@ class Executor {
   /// Waits for the steps in flight, and drops their reports. For when the weights are about to be replaced or left.
   void abandon();
 
-  /// Collective, and whole on the leader alone: the state by parameter, under PyTorch's names; the count of
+  /// Collective, and whole on the leader alone: the state by parameter, under PyTorch's names; the counts of
   /// updates; and any fixed-point scales.
   std::vector<HostTensor> optimizer_state() const;
   /// As `Runtime::weights`, but with the moving averages. Empty without `ema_decay`, and before their first update.

@@ -19,7 +19,7 @@ namespace lockstep {
 using OutputReader = std::function<void(const Batch& samples, std::span<const float> outputs)>;
 
 struct Evaluation {
-  ops::LossSums sums{};
+  std::vector<ops::LossSums> sums;      ///< One for each loss.
   int64_t left_out = 0;                 ///< The samples that hold a NaN or an infinity.
   std::vector<int64_t> first_left_out;  ///< The lowest few of their ids.
 };

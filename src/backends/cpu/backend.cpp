@@ -54,6 +54,7 @@ constexpr std::array kernels{
     Entry{LOCKSTEP_KERNEL(conv2d_input_gradient), LOCKSTEP_EXTERN(Predicate, convolution_takes_epilogue)},
     Entry{LOCKSTEP_KERNEL(conv2d_weight_gradient)},
     Entry{LOCKSTEP_KERNEL(decide)},
+    Entry{LOCKSTEP_KERNEL(decide_descents)},
     Entry{LOCKSTEP_KERNEL(dropout)},
     Entry{LOCKSTEP_KERNEL(edge_scores)},
     Entry{LOCKSTEP_KERNEL(edge_scores_gradient)},

@@ -42,6 +42,7 @@ constexpr std::array kernels{
     Entry{LOCKSTEP_KERNEL(conv2d_input_gradient), 2},
     Entry{LOCKSTEP_KERNEL(conv2d_weight_gradient), 2},
     Entry{LOCKSTEP_KERNEL(decide)},
+    Entry{LOCKSTEP_KERNEL(decide_descents)},
     Entry{LOCKSTEP_KERNEL(dropout)},
     Entry{LOCKSTEP_KERNEL(edge_scores)},
     Entry{LOCKSTEP_KERNEL(edge_scores_gradient)},

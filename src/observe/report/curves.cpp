@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "observe/report/sections.hpp"
 #include "observe/scores.hpp"
@@ -32,6 +33,34 @@ Html loss_of_one(const History& run) {
   return draw(chart);
 }
 
+// One chart for each of several losses.
+Html named_losses(std::span<const History> runs) {
+  std::set<std::string> names;
+  for (const History& run : runs) {
+    for (const auto& [name, curve] : run.losses) names.insert(name);
+  }
+  Html charts;
+  for (const std::string& name : names) {
+    Chart chart{.title = "Loss: " + name};
+    Curve evaluations;
+    for (size_t i = 0; i < runs.size(); ++i) {
+      const auto found = runs[i].losses.find(name);
+      if (found != runs[i].losses.end())
+        chart.lines.push_back({runs.size() == 1 ? "training" : runs[i].name, &found->second, i, Stroke::noisy});
+    }
+    if (runs.size() == 1) {
+      for (const EvalEvent& evaluation : runs.front().evaluations) {
+        const auto loss = std::ranges::find(evaluation.losses, name, &Metric::name);
+        if (loss != evaluation.losses.end() && std::isfinite(loss->value))
+          evaluations.push_back({.x = static_cast<double>(evaluation.step), .y = loss->value});
+      }
+      chart.lines.push_back({"evaluation", &evaluations, 1, Stroke::dotted});
+    }
+    charts += draw(chart);
+  }
+  return charts;
+}
+
 Html logged(std::span<const History> runs, Chart chart, Curve History::* curve, Stroke stroke) {
   for (size_t i = 0; i < runs.size(); ++i) chart.lines.push_back({runs[i].name, &(runs[i].*curve), i, stroke});
   return draw(chart);
@@ -58,6 +87,7 @@ Html curves(std::span<const History> runs) {
         logged(runs, {.title = "Training loss", .marks = marks_of(runs), .large = true}, &History::loss, Stroke::noisy);
     charts += scored(runs, {.title = "Evaluation loss"}, "loss");
   }
+  charts += named_losses(runs);
   for (const std::string& name : metric_names(runs)) {
     const MetricStyle style = style_of(name);
     const Scale scale = style.is_fraction ? Scale::linear : Scale::automatic;

@@ -48,9 +48,19 @@ Curve cut_after(Curve& curve, int64_t step) {
   return tail;
 }
 
+std::vector<Metric> losses_in(const Json& line) {
+  std::vector<Metric> losses;
+  const Json& named = list_at(line, "losses");
+  for (const auto& entry : named.items())
+    losses.push_back({.name = entry.key(), .value = number_at(named, entry.key().c_str())});
+  return losses;
+}
+
 EvalEvent evaluation_in(const Json& line) {
-  EvalEvent evaluation{
-      .step = count_in(line.at("step")), .samples = count_in(line.at("samples")), .loss = number_at(line, "loss")};
+  EvalEvent evaluation{.step = count_in(line.at("step")),
+                       .samples = count_in(line.at("samples")),
+                       .loss = number_at(line, "loss"),
+                       .losses = losses_in(line)};
   for (const auto& entry : line.items()) {
     const std::string& key = entry.key();
     const bool is_number = entry.value().is_number() || entry.value().is_null();
@@ -89,6 +99,7 @@ class MetricsReader {
     if (kind == "step") {
       run_.last_step = step;
       add(run_.loss, step, number_at(line, "loss"));
+      for (const Metric& loss : losses_in(line)) add(run_.losses[loss.name], step, loss.value);
       add(run_.lr, step, number_at(line, "lr"));
       add(run_.grad_norm, step, number_at(line, "grad_norm"));
       add(run_.samples_per_second, step, 1000 * number_at(line, "samples") / number_at(line, "step_ms"));
@@ -112,6 +123,7 @@ class MetricsReader {
     run_.last_step = step;
     std::erase_if(run_.evaluations, [&](const EvalEvent& evaluation) { return evaluation.step > step; });
     for (Curve* curve : {&run_.lr, &run_.grad_norm, &run_.samples_per_second}) cut_after(*curve, step);
+    for (auto& [name, curve] : run_.losses) cut_after(curve, step);
     return cut_after(run_.loss, step);
   }
 

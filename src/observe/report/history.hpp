@@ -31,6 +31,7 @@ struct History {
 
   // By step.
   Curve loss;
+  std::map<std::string, Curve> losses;  ///< If there are several.
   Curve lr;
   Curve grad_norm;
   Curve samples_per_second;

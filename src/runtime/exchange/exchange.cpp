@@ -63,7 +63,13 @@ Collective Exchange::effect_reduction() const {
 
 RecordCounts record_counts(const Replica& replica) {
   const auto ranks = static_cast<size_t>(replica.topology.ranks);
-  return {.loss_slots = ranks, .ranks = ranks, .tensors = replica.flat.summed.size()};
+  const size_t descents = replica.descents.all().size();
+  return {.loss_slots = ranks,
+          .ranks = ranks,
+          .tensors = replica.flat.summed.size(),
+          .losses = replica.model.loss_names().size(),
+          .descents = descents,
+          .descending_tensors = descents > 0 ? replica.flat.trained : 0};
 }
 
 ExchangeChoice choose_exchange(const Workload& workload, const Topology& topology, const Backend& backend) {

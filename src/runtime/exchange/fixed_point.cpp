@@ -41,7 +41,8 @@ class FixedPointExchange final : public Exchange {
     const Operand sums{flat.summed_type(DType::i64), sums_};
     const Operand scales{{.shape = {tensors}, .dtype = DType::f64}, layout.scales.in(records())};
     const Operand ranges{ops::records_type<ops::FixedPointRange>(tensors), layout.ranges.in(records())};
-    const double limit = 0x1p62 / static_cast<double>(layout.loss_sums.count);
+    const size_t micro_batches = layout.loss_sums.count / layout.losses;
+    const double limit = 0x1p62 / static_cast<double>(micro_batches);
 
     add_to_sums_ = Routine(backend, scratch);
     add_to_sums_.add(ops::AddFixedPoint(flat.segments, limit), {floats, scales, sums, ranges});

@@ -52,13 +52,17 @@ class ShardedExchange final : public Exchange {
 
     scratch_ = scratch;
     for (const OwnedRange& shard : all_shards_) {
-      Plan& plan = additions_.emplace_back();
-      if (shard.owner == me_ || shard.count == 0) continue;
-      const TensorType values{.shape = {static_cast<int64_t>(shard.count)}};
-      plan = compile_op(std::make_shared<ops::AddChanges>(), {ops::record_type<ops::StepState>(), values, values},
-                        backend);
-      expect(plan.launches.size() == 1, "changes are added by one kernel");
-      scratch.reserve(plan.scratch_bytes);
+      std::vector<Addition>& additions = additions_.emplace_back();
+      if (shard.owner == me_) continue;
+      const ops::Segment range{.offset = static_cast<int64_t>(shard.first), .size = static_cast<int64_t>(shard.count)};
+      for (const Descents::Run& run : replica().descents.runs_in(range)) {
+        const TensorType values{.shape = {run.weights.size}};
+        Plan plan = compile_op(std::make_shared<ops::AddChanges>(),
+                               {ops::record_type<ops::StepState>(), values, values}, backend);
+        expect(plan.launches.size() == 1, "changes are added by one kernel");
+        scratch.reserve(plan.scratch_bytes);
+        additions.push_back({.run = run, .place_in_shard = run.weights.offset - range.offset, .plan = std::move(plan)});
+      }
     }
   }
 
@@ -95,6 +99,13 @@ class ShardedExchange final : public Exchange {
   }
 
  private:
+  /// Of another rank's changes. A descent that sits a step out leaves gradients in their place, so each has its own.
+  struct Addition {
+    Descents::Run run;
+    int64_t place_in_shard = 0;
+    Plan plan;
+  };
+
   /// Counted from `origin` in the flat gradients.
   std::vector<OwnedRange> shards_of(size_t bucket, int64_t origin) const {
     std::vector<OwnedRange> shards;
@@ -126,16 +137,20 @@ class ShardedExchange final : public Exchange {
   }
 
   StepBuilder::ShardWork apply_peer_updates() const {
-    std::vector<KernelArguments> arguments(all_shards_.size());
-    for (size_t index = 0; index < all_shards_.size(); ++index) {
-      if (additions_[index].launches.empty()) continue;
-      const std::vector<void*> bound{record_layout().state.in(records()).get(), nullptr,
-                                     replica().weights.after(all_shards_[index].first).get()};
-      arguments[index] = resolve(additions_[index].launches.front(), bound, scratch_.get());
+    std::vector<std::vector<KernelArguments>> arguments(all_shards_.size());
+    for (size_t shard = 0; shard < all_shards_.size(); ++shard) {
+      for (const Addition& addition : additions_[shard]) {
+        const std::vector<void*> bound{record_layout().state_of(addition.run.descent, records()).get(), nullptr,
+                                       replica().weights.after(addition.run.weights.offset).get()};
+        arguments[shard].push_back(resolve(addition.plan.launches.front(), bound, scratch_.get()));
+      }
     }
-    return [this, each = std::move(arguments)](Stream& stream, size_t index, void* changes) mutable {
-      each[index].inputs[ops::AddChanges::changes_input] = changes;
-      additions_[index].launches.front().kernel.launch(stream, each[index]);
+    return [this, each = std::move(arguments)](Stream& stream, size_t shard, void* changes) mutable {
+      for (size_t i = 0; i < additions_[shard].size(); ++i) {
+        const Addition& addition = additions_[shard][i];
+        each[shard][i].inputs[ops::AddChanges::changes_input] = static_cast<float*>(changes) + addition.place_in_shard;
+        addition.plan.launches.front().kernel.launch(stream, each[shard][i]);
+      }
     };
   }
 
@@ -143,7 +158,7 @@ class ShardedExchange final : public Exchange {
   ShardTable table_;
   std::vector<OwnedRange> all_shards_;
   Routine squares_;
-  std::vector<Plan> additions_;  ///< For each of all the shards. Empty unless it has another rank's changes.
+  std::vector<std::vector<Addition>> additions_;  ///< For each of all the shards.
   Address scratch_;
 };
 

@@ -67,9 +67,13 @@ bool is_finite(const Batch& samples, const Model& model) {
   return true;
 }
 
+constexpr std::array summed_fields{&ops::LossSums::loss, &ops::LossSums::targets, &ops::LossSums::hits,
+                                   &ops::LossSums::count};
+
 class Evaluator {
  public:
-  Evaluator(ForwardRunner& forward, const OutputReader& read) : forward_(forward), read_(read) {
+  Evaluator(ForwardRunner& forward, const OutputReader& read)
+      : forward_(forward), read_(read), excess_(model().loss_names().size()) {
     forward.clear_loss_sums();
   }
 
@@ -82,12 +86,18 @@ class Evaluator {
   /// Collective.
   Evaluation finish() {
     constexpr std::string_view purpose = "the end of the evaluation";
-    const ops::LossSums mine = forward_.loss_sums();
-    std::array sums{mine.loss - excess_.loss, mine.targets - excess_.targets, mine.hits - excess_.hits,
-                    mine.count - excess_.count, static_cast<double>(left_out_)};
+    Evaluation result{.sums = forward_.loss_sums()};
+    std::vector<double> sums;
+    for (size_t loss = 0; loss < excess_.size(); ++loss) {
+      for (const auto field : summed_fields) sums.push_back(result.sums[loss].*field - excess_[loss].*field);
+    }
+    sums.push_back(static_cast<double>(left_out_));
     forward_.world().sum(sums, purpose);
-    Evaluation result{.sums = {.loss = sums[0], .targets = sums[1], .hits = sums[2], .count = sums[3]},
-                      .left_out = std::llround(sums[4])};
+    auto next = sums.begin();
+    for (ops::LossSums& total : result.sums) {
+      for (const auto field : summed_fields) total.*field = *next++;
+    }
+    result.left_out = std::llround(*next);
     if (result.left_out == 0) return result;
 
     std::vector<int64_t>& ids = result.first_left_out;
@@ -142,20 +152,21 @@ class Evaluator {
       for (size_t i = 0; i < finite.size(); ++i) read_(samples.slice(finite[i], 1), outputs.subspan(i * width, width));
     }
 
-    const ops::LossSums before = forward_.loss_sums();
+    const std::vector<ops::LossSums> before = forward_.loss_sums();
     std::ranges::fill(rows, finite.front());
     queue_rows(samples, rows);
-    const ops::LossSums after = forward_.loss_sums();
+    const std::vector<ops::LossSums> after = forward_.loss_sums();
     const auto all = static_cast<double>(rows.size());
     const auto stand_ins = static_cast<double>(rows.size() - finite.size());
-    for (double ops::LossSums::* sum :
-         {&ops::LossSums::loss, &ops::LossSums::targets, &ops::LossSums::hits, &ops::LossSums::count})
-      excess_.*sum += (after.*sum - before.*sum) / all * (all + stand_ins);
+    for (size_t loss = 0; loss < excess_.size(); ++loss) {
+      for (const auto field : summed_fields)
+        excess_[loss].*field += (after[loss].*field - before[loss].*field) / all * (all + stand_ins);
+    }
   }
 
   ForwardRunner& forward_;
   const OutputReader& read_;
-  ops::LossSums excess_{};
+  std::vector<ops::LossSums> excess_;  ///< By loss.
   int64_t left_out_ = 0;
   std::vector<int64_t> first_ids_;
 };

@@ -6,13 +6,19 @@
 
 namespace lockstep {
 
-void ForwardRunner::clear_loss_sums() const { queue_.stream().zero(passes_.results().get(), sizeof(ops::LossSums)); }
+void ForwardRunner::clear_loss_sums() const {
+  queue_.stream().zero(passes_.results().get(), replica_.model.loss_names().size() * sizeof(ops::LossSums));
+}
 
 void ForwardRunner::evaluate(const Batch& samples) {
   queue(passes_.evaluation(samples.samples), load_with_average(samples));
 }
 
-ops::LossSums ForwardRunner::loss_sums() const { return queue_.download(passes_.results().get<ops::LossSums>()); }
+std::vector<ops::LossSums> ForwardRunner::loss_sums() const {
+  std::vector<ops::LossSums> sums(replica_.model.loss_names().size());
+  queue_.download(std::as_writable_bytes(std::span(sums)), passes_.results().get());
+  return sums;
+}
 
 void ForwardRunner::predict(const Batch& samples) {
   queue(passes_.prediction(samples.samples), load_with_average(samples));

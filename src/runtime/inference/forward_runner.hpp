@@ -24,7 +24,8 @@ class ForwardRunner {
   void clear_loss_sums() const;
   /// Adds to the loss sums, without waiting. It leaves outputs if the objective's metrics read them.
   void evaluate(const Batch& samples);
-  ops::LossSums loss_sums() const;
+  /// One for each loss.
+  std::vector<ops::LossSums> loss_sums() const;
   /// It leaves outputs.
   void predict(const Batch& samples);
   /// Those of the last pass, which had so many samples.

@@ -52,7 +52,9 @@ class Tracer {
       const KernelArguments arguments = resolve(launch, bound, fits ? forward_.scratch().get() : larger->data());
       launch.kernel.launch(queue_.stream(), arguments);
       for (size_t i = 0; launch.kind != ops::Reorder::name && i < launch.results.size(); ++i) {
-        const bool is_loss = launch.results[i].name == model.graph.values()[model.loss_terms].name;
+        const bool is_loss = std::ranges::any_of(model.loss_terms, [&](ValueId terms) {
+          return launch.results[i].name == model.graph.values()[terms].name;
+        });
         const size_t stride = is_loss ? sizeof(ops::LossTerm) / sizeof(float) : 1;
         const LaunchOutput output{index, i};
         seen[output] = observe(launch.results[i], op_name(launch), arguments.outputs[i], stride,

@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-Operand step_state(const UpdateSite& site) { return {ops::record_type<ops::StepState>(), site.state}; }
+Operand step_state(Address state) { return {ops::record_type<ops::StepState>(), state}; }
 
 /// Neighbouring weights, and where their gradients are.
 struct UpdateTarget {
@@ -20,8 +20,9 @@ struct UpdateTarget {
 
 class GroupPlanner {
  public:
-  GroupPlanner(const UpdateSite& site, const OptimizerState::Group& state, Routine& out)
+  GroupPlanner(const UpdateSite& site, const OptimizerState::Group& state, Address step, Routine& out)
       : site_(site),
+        step_(step),
         state_(state),
         optimizer_(state.group->optimizer),
         lr_scale_(site.optimizer.lr_scale(*state.group)),
@@ -80,7 +81,7 @@ class GroupPlanner {
            .weight_decay = weight_decay_of(parameter_of(slice), *state_.group)});
     }
     const TensorType flat{.shape = {target.weights.size}};
-    std::vector<Operand> inputs{step_state(site_),
+    std::vector<Operand> inputs{step_state(step_),
                                 {ops::record_type<ops::UpdateEffect>(), site_.effect},
                                 {flat, target.gradients},
                                 {flat, site_.weights.after(target.weights.offset)}};
@@ -98,7 +99,7 @@ class GroupPlanner {
       bound.push_back({.value = graph.add_input(parameter.name, operand.type), .address = operand.address});
       return ops::Tensor(graph, bound.back().value);
     };
-    const ops::Tensor step = input(step_state(site_));
+    const ops::Tensor step = input(step_state(step_));
     const ops::Tensor effect = input({ops::record_type<ops::UpdateEffect>(), site_.effect});
     const ops::Tensor gradient = input({type, target.gradients.after(slice.weights.offset - target.weights.offset)});
     const ops::Tensor weight = input({type, site_.weights.after(slice.weights.offset)});
@@ -125,6 +126,7 @@ class GroupPlanner {
   }
 
   const UpdateSite& site_;
+  Address step_;
   const OptimizerState::Group& state_;
   const Optimizer& optimizer_;
   double lr_scale_;
@@ -145,13 +147,15 @@ void plan_statistics(const UpdateSite& site, Routine& out) {
   if (statistics.empty()) return;
   const TensorType all{.shape = {flat.summed_end - start}};
   out.add(ops::UpdateStatistics(std::move(statistics)),
-          {step_state(site), {all, site.gradients.after(start)}, {all, site.weights.after(start)}});
+          {step_state(site.state), {all, site.gradients.after(start)}, {all, site.weights.after(start)}});
 }
 
 }  // namespace
 
 void plan_update(const UpdateSite& site, const OptimizerState& state, Routine& out) {
-  for (const OptimizerState::Group& group : state.groups()) GroupPlanner(site, group, out).run();
+  for (size_t group = 0; group < state.groups().size(); ++group) {
+    GroupPlanner(site, state.groups()[group], site.group_states[group], out).run();
+  }
   plan_statistics(site, out);
 }
 

@@ -15,10 +15,11 @@ struct UpdateSite {
   MemoryPlan& memory;
   Address weights;
   Address gradients;
-  Address state;                     ///< The `ops::StepState`.
-  Address effect;                    ///< The `ops::UpdateEffect`.
-  std::vector<Address> written_ids;  ///< By group of sparse embeddings.
-  bool leaves_changes = false;       ///< In place of the dense gradients.
+  Address state;                      ///< The `ops::StepState`.
+  std::vector<Address> group_states;  ///< By parameter group: the `ops::StepState` of its descent.
+  Address effect;                     ///< The `ops::UpdateEffect`.
+  std::vector<Address> written_ids;   ///< By group of sparse embeddings.
+  bool leaves_changes = false;        ///< In place of the dense gradients.
 };
 
 /// Adds the update of this rank's weights and of the running statistics, which follows the decision.

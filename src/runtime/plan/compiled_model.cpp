@@ -10,6 +10,7 @@ CompiledModel::CompiledModel(const Model& model, FlatLayout flat, const Workload
   replica_.weights = memory_.declare_floats(MemoryUse::weights, replica_.flat.weights_end);
   if (workload.train_samples == 0) return;
   expect(!workload.optimizer.groups.empty(), "a workload that trains has an optimizer");
+  replica_.descents = Descents(model, replica_.flat, workload.optimizer);
   if (const std::optional<double> decay = workload.optimizer.ema_decay) {
     replica_.average = WeightAverage(model, replica_.flat, *decay, replica_.weights, memory_);
   }

@@ -9,7 +9,7 @@ void* PassAddresses::of(const Binding& binding) const {
     case Binding::Role::step_key: return step_key;
     case Binding::Role::weight: return weights.at(binding.index);
     case Binding::Role::gradient: return gradients.at(binding.index);
-    case Binding::Role::loss_sums: return loss_sums;
+    case Binding::Role::loss_sums: return loss_sums + binding.index;
     case Binding::Role::output: return output;
     case Binding::Role::probe_table: return probe_tables.at(binding.index);
   }

@@ -23,9 +23,9 @@ struct PassAddresses {
   std::vector<void*> fields;
   void* keys = nullptr;
   void* step_key = nullptr;
-  std::vector<void*> weights;    ///< By parameter.
-  std::vector<void*> gradients;  ///< In the order of `FlatLayout::summed`.
-  void* loss_sums = nullptr;
+  std::vector<void*> weights;          ///< By parameter.
+  std::vector<void*> gradients;        ///< In the order of `FlatLayout::summed`.
+  ops::LossSums* loss_sums = nullptr;  ///< By loss.
   void* output = nullptr;
   std::vector<void*> probe_tables;
 

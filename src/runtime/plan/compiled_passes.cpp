@@ -14,9 +14,12 @@ std::set<int64_t> global_batch_sizes(int64_t samples, int64_t global_batch) {
   return {std::min(samples, global_batch), samples % global_batch};
 }
 
-ValueId add_loss_sums(ModelGraph& model) {
-  const ValueId sums = model.graph.add_input("loss_sums", ops::record_type<ops::LossSums>());
-  model.graph.add(ops::AddToLossSums(), {model.loss_terms, sums});
+std::vector<ValueId> add_loss_sums(ModelGraph& model) {
+  std::vector<ValueId> sums;
+  for (const ValueId terms : model.loss_terms) {
+    sums.push_back(model.graph.add_input("loss_sums", ops::record_type<ops::LossSums>()));
+    model.graph.add(ops::AddToLossSums(), {terms, sums.back()});
+  }
   return sums;
 }
 
@@ -35,7 +38,7 @@ CompiledPasses::CompiledPasses(const Replica& replica, const StepOptions& step, 
     : replica_(replica),
       accumulates_in_place_(step.accumulates_in_place),
       scratch_(memory.declare(MemoryUse::activations, 0)),
-      results_(memory.declare(MemoryUse::activations, sizeof(ops::LossSums))),
+      results_(memory.declare(MemoryUse::activations, replica.model.loss_names().size() * sizeof(ops::LossSums))),
       outputs_(memory.declare(MemoryUse::activations, 0)) {
   const Workload& workload = replica.workload;
   input_.layout.header_bytes = step.header_bytes;
@@ -70,7 +73,7 @@ PassAddresses CompiledPasses::addresses(size_t slot) const {
   std::byte* const input = input_.buffer.get();
   PassAddresses places{.keys = input + input_.layout.keys(slot),
                        .step_key = input + input_.layout.step_key(slot),
-                       .loss_sums = results_.get(),
+                       .loss_sums = results_.get<ops::LossSums>(),
                        .output = outputs_.get()};
   for (size_t field = 0; field < input_.layout.field_bytes.size(); ++field) {
     places.fields.push_back(input + input_.layout.field(slot, field));

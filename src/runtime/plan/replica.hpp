@@ -2,6 +2,7 @@
 
 #include "lockstep/data/batch.hpp"
 #include "lockstep/runtime/workload.hpp"
+#include "runtime/optimizer/descents.hpp"
 #include "runtime/optimizer/weight_average.hpp"
 #include "runtime/plan/flat_layout.hpp"
 #include "runtime/plan/memory_plan.hpp"
@@ -17,6 +18,7 @@ struct Replica {
   Topology topology;
   Address weights;
   WeightAverage average;
+  Descents descents;
 
   Address weight(size_t parameter) const { return weights.after(flat.weight_offsets[parameter]); }
   /// What evaluations and predictions take.

@@ -18,6 +18,12 @@ namespace {
 
 TensorType count_type() { return {.shape = {1}, .dtype = DType::i64}; }
 
+HostTensor count_tensor(std::string name, const ops::StepState& state) {
+  HostTensor count = HostTensor::zeros(std::move(name), count_type());
+  count.values<int64_t>()[0] = std::llround(state.updates);
+  return count;
+}
+
 double milliseconds(Clock::duration time) { return std::chrono::duration<double, std::milli>(time).count(); }
 
 }  // namespace
@@ -74,7 +80,7 @@ class Executor::Pipeline {
     last_finish_ = flight.finish.value_or(Clock::now());
     report_.step = flight.step;
     report_.samples = flight.samples;
-    read_report(flight.records->data(), exchange_, replica_.flat.trained, report_);
+    read_report(flight.records->data(), exchange_, replica_, report_);
     if (report_.outcome == StepOutcome::rescale) exchange_.rescale(flight.records->data());
     if (report_.outcome != StepOutcome::applied) abandon();
     return report_;
@@ -88,8 +94,12 @@ class Executor::Pipeline {
   }
 
   std::vector<HostTensor> optimizer_state() const {
-    std::vector<HostTensor> tensors{HostTensor::zeros("step", count_type())};
-    tensors.front().values<int64_t>()[0] = std::llround(context_.queue.download(state()).updates);
+    std::vector<HostTensor> tensors{count_tensor("step", context_.queue.download(state()))};
+    std::vector<ops::StepState> descents(layout_.descent_states.count);
+    if (!descents.empty()) context_.queue.download(std::as_writable_bytes(std::span(descents)), state() + 1);
+    for (const size_t parameter : descending_parameters()) {
+      tensors.push_back(count_tensor(count_name(parameter), descents[replica_.descents.of(parameter)]));
+    }
     context_.step.optimizer_state().save(transfer(), tensors);
     exchange_.save(tensors);
     return tensors;
@@ -106,11 +116,18 @@ class Executor::Pipeline {
 
   void set_optimizer_state(std::span<const HostTensor> tensors, std::span<const HostTensor> average) {
     const bool keeps_count = context_.step.optimizer_state().restore(transfer(), tensors);
-    const HostTensor* count = keeps_count ? find_tensor(tensors, "step", count_type()) : nullptr;
-    // All that matters of the average's count is whether its next update is its first.
-    const ops::StepState first{.updates = count != nullptr ? static_cast<double>(count->values<int64_t>()[0]) : 0,
-                               .averaged = average.empty() ? 0.0 : 1.0};
-    context_.queue.upload(state(), std::as_bytes(std::span(&first, 1)));
+    const auto count = [&](const std::string& name, double fallback) {
+      const HostTensor* saved = keeps_count ? find_tensor(tensors, name, count_type()) : nullptr;
+      return saved != nullptr ? static_cast<double>(saved->values<int64_t>()[0]) : fallback;
+    };
+    // The step's, and then the descents'. All that matters of the average's count is whether its next update is its
+    // first.
+    std::vector<ops::StepState> states(1 + layout_.descent_states.count);
+    states[0] = {.updates = count("step", 0), .averaged = average.empty() ? 0.0 : 1.0};
+    for (const size_t parameter : descending_parameters()) {
+      states[1 + replica_.descents.of(parameter)].updates = count(count_name(parameter), states[0].updates);
+    }
+    context_.queue.upload(state(), std::as_bytes(std::span(states)));
     replica_.average.restore(context_.queue, replica_.model, average);
     exchange_.restore(tensors);
   }
@@ -140,6 +157,11 @@ class Executor::Pipeline {
 
   Stream& stream() const { return context_.queue.stream(); }
   ops::StepState* state() const { return layout_.state.in(exchange_.records()).get<ops::StepState>(); }
+  /// The trained ones, if there are descents. Each then has a count of its own in a checkpoint, as in PyTorch.
+  std::span<const size_t> descending_parameters() const {
+    return std::span(replica_.flat.summed).first(layout_.descent_of.count);
+  }
+  std::string count_name(size_t parameter) const { return replica_.model.parameters()[parameter].name + ".step"; }
   StateTransfer transfer() const {
     return {.world = context_.world,
             .communicator = *context_.device.communicator,
@@ -174,10 +196,20 @@ class Executor::Pipeline {
                                          .clip_grad_norm = request.limits.clip_grad_norm,
                                          .ordinary_targets = request.limits.ordinary_targets};
     layout_.notes.in(input)[replica_.topology.rank] = note_for(request);
+    write_descents(input, batch.step);
     exchange_.write_records(input);
     const Shard slots = exchange_.loss_slots(replica_.topology.rank, batch.global_samples);
-    layout_.loss_sums.in(input)[slots.count > 0 ? slots.first : 0].loss =
+    layout_.loss_sums.in(input)[slots.count > 0 ? slots.first * layout_.losses : 0].loss =
         request.added_loss * static_cast<double>(batch.global_samples);
+  }
+
+  void write_descents(std::byte* input, int64_t step) const {
+    std::ranges::transform(replica_.descents.all(), layout_.descent_controls.in(input).begin(), [&](Descent descent) {
+      return ops::DescentControl{.loss = static_cast<double>(descent.loss),
+                                 .is_due = step % descent.every == 0 ? 1.0 : 0.0};
+    });
+    std::ranges::transform(descending_parameters(), layout_.descent_of.in(input).begin(),
+                           [&](size_t parameter) { return static_cast<double>(replica_.descents.of(parameter)); });
   }
 
   RankNote note_for(const StepRequest& request) {

@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "lockstep/ops/step_records.hpp"
+#include "lockstep/ops/decide_descents.hpp"
 #include "runtime/plan/memory_plan.hpp"
 
 namespace lockstep {
@@ -38,32 +38,48 @@ struct RecordCounts {
   size_t ranks = 0;
   size_t tensors = 0;
   size_t fixed_point_tensors = 0;
+  size_t losses = 1;
+  size_t descents = 0;
+  size_t descending_tensors = 0;  ///< The trained ones, if there are descents.
 };
 
 struct RecordLayout {
   explicit RecordLayout(const RecordCounts& counts)
-      : loss_sums{0, counts.loss_slots},
+      : losses(counts.losses),
+        loss_sums{0, counts.loss_slots * counts.losses},
         notes{loss_sums.end(), counts.ranks},
         ranges{notes.end(), counts.fixed_point_tensors},
         squares{ranges.end(), counts.tensors},
         effect{squares.end(), 1},
         scales{effect.end(), counts.fixed_point_tensors},
         control{scales.end(), 1},
-        state{control.end(), 1} {}
+        descent_controls{control.end(), counts.descents},
+        descent_of{descent_controls.end(), counts.descending_tensors},
+        state{descent_of.end(), 1},
+        descent_states{state.end(), counts.descents} {}
 
-  /// All but the state, which alone is kept from step to step.
+  /// All but the states, which alone are kept from step to step.
   size_t fresh_bytes() const { return state.offset; }
-  size_t bytes() const { return state.end(); }
+  size_t bytes() const { return descent_states.end(); }
+  /// What the updates of one of the `Descents` read.
+  Address state_of(size_t descent, Address records) const {
+    return descent_states.count == 0 ? state.in(records) : descent_states.in(records).after<ops::StepState>(descent);
+  }
+
+  size_t losses;
 
   // The first three are all-reduced as one, before the decision. A sharded exchange takes the fourth along.
-  RecordArray<ops::LossSums> loss_sums;
+  RecordArray<ops::LossSums> loss_sums;  ///< By slot, and then by loss.
   RecordArray<RankNote> notes;
   RecordArray<ops::FixedPointRange> ranges;
   RecordArray<double> squares;  ///< Each tensor's sum of squared gradients.
   RecordArray<ops::UpdateEffect> effect;
   RecordArray<double> scales;  ///< Each tensor's fixed-point scale.
   RecordArray<ops::StepControl> control;
+  RecordArray<ops::DescentControl> descent_controls;
+  RecordArray<double> descent_of;
   RecordArray<ops::StepState> state;
+  RecordArray<ops::StepState> descent_states;
 };
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 namespace lockstep {
 
 /// Fills in all of a report but its step and its samples, from the host's copy of the step's records. The report keeps
-/// its memory, and the first `trained` tensors are those with a gradient.
-void read_report(std::byte* records, const Exchange& exchange, size_t trained, StepReport& report);
+/// its memory.
+void read_report(std::byte* records, const Exchange& exchange, const Replica& replica, StepReport& report);
 
 }  // namespace lockstep

@@ -115,7 +115,8 @@ std::vector<void*> StepBuilder::bind(size_t micro_batch) const {
 ops::LossSums* StepBuilder::loss_sums_of(size_t micro_batch) const {
   const Exchange& exchange = sources_.exchange;
   const size_t slot = shape_.loss_slots.first + (shape_.loss_slots.count > 1 ? micro_batch : 0);
-  return exchange.record_layout().loss_sums.in(exchange.records()).get<ops::LossSums>() + slot;
+  return exchange.record_layout().loss_sums.in(exchange.records()).get<ops::LossSums>() +
+         (slot * exchange.record_layout().losses);
 }
 
 std::vector<size_t> StepBuilder::last_launch_of_each_bucket(size_t micro_batch) const {

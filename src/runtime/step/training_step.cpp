@@ -1,6 +1,6 @@
 #include "runtime/step/training_step.hpp"
 
-#include "lockstep/ops/decide.hpp"
+#include "lockstep/ops/decide_descents.hpp"
 #include "lockstep/ops/embedding.hpp"
 #include "runtime/optimizer/updater.hpp"
 #include "runtime/plan/micro_batches.hpp"
@@ -61,6 +61,10 @@ void TrainingStep::compile(const CompiledPasses& passes, Backend& backend, Memor
   for (size_t group = 0; group < replica_.flat.groups.size(); ++group) {
     site.written_ids.push_back(passes.input().buffer.after<std::byte>(passes.input().layout.written_ids(group)));
   }
+  for (const OptimizerState::Group& group : optimizer_state_.groups()) {
+    const size_t descent = group.parameters.empty() ? 0 : replica_.descents.of(group.parameters.front());
+    site.group_states.push_back(layout.state_of(descent, exchange_->records()));
+  }
   plan_update(site, optimizer_state_, update_);
 
   averaging_ = Routine(backend, passes.scratch());
@@ -87,8 +91,17 @@ void TrainingStep::plan_decision() {
       {ops::records_type<ops::LossSums>(length(layout.loss_sums)), layout.loss_sums.in(records)},
       {{.shape = {length(layout.squares)}, .dtype = DType::f64}, layout.squares.in(records)},
       {ops::record_type<ops::StepState>(), layout.state.in(records)}};
+  const int64_t descents = length(layout.descent_states);
+  if (descents > 0) {
+    evidence.push_back({ops::records_type<ops::StepState>(descents), layout.descent_states.in(records)});
+    evidence.push_back({ops::records_type<ops::DescentControl>(descents), layout.descent_controls.in(records)});
+    evidence.push_back({{.shape = {length(layout.descent_of)}, .dtype = DType::f64}, layout.descent_of.in(records)});
+  }
   if (layout.ranges.count > 0) {
     evidence.push_back({ops::records_type<ops::FixedPointRange>(length(layout.ranges)), layout.ranges.in(records)});
+  }
+  if (descents > 0) {
+    return update_.add(ops::DecideDescents(workload.clip_grad_norm, static_cast<int64_t>(layout.losses)), evidence);
   }
   update_.add(ops::Decide({.clip_grad_norm = workload.clip_grad_norm,
                            .statistics = static_cast<int64_t>(replica_.flat.summed.size() - replica_.flat.trained)}),

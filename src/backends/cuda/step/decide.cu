@@ -3,12 +3,17 @@
 #include "backends/cuda/common/launch.cuh"
 #include "backends/cuda/kernels.hpp"
 #include "backends/cuda/stream.hpp"
+#include "lockstep/ops/decide_descents.hpp"
 
 namespace lockstep::cuda {
 namespace {
 
 __global__ void decide_step(ops::DecisionRule rule, ops::DecisionInputs inputs, ops::StepState* state) {
   if (grid_thread() == 0) ops::decide(rule, inputs, *state);
+}
+
+__global__ void decide_each_descent(ops::DescentDecision decision) {
+  if (grid_thread() == 0) ops::decide_descents(decision);
 }
 
 }  // namespace
@@ -26,6 +31,13 @@ Kernel prepare_decide(const KernelRequest& request, Context& /*context*/) {
                                      .tensors = tensors,
                                      .ranges = has_ranges ? arguments.input<ops::FixedPointRange>(4) : nullptr};
     launch(decide_step, 1, handle_of(stream), rule, inputs, arguments.output<ops::StepState>(0));
+  }};
+}
+
+Kernel prepare_decide_descents(const KernelRequest& request, Context& /*context*/) {
+  const ops::DescentDecision decision(request.op_as<ops::DecideDescents>(), request.inputs);
+  return {.launch = [=](Stream& stream, const KernelArguments& arguments) {
+    launch(decide_each_descent, 1, handle_of(stream), decision.at(arguments));
   }};
 }
 

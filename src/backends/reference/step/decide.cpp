@@ -1,6 +1,7 @@
 #include "lockstep/ops/decide.hpp"
 
 #include "lockstep/device/kernel.hpp"
+#include "lockstep/ops/decide_descents.hpp"
 
 namespace lockstep::reference {
 
@@ -18,6 +19,11 @@ Kernel prepare_decide(const KernelRequest& request) {
         .ranges = arguments.inputs.size() > 4 ? arguments.input<ops::FixedPointRange>(4) : nullptr};
     ops::decide(rule, inputs, *arguments.output<ops::StepState>(0));
   }};
+}
+
+Kernel prepare_decide_descents(const KernelRequest& request) {
+  const ops::DescentDecision decision(request.op_as<ops::DecideDescents>(), request.inputs);
+  return {.launch = [=](Stream&, const KernelArguments& arguments) { ops::decide_descents(decision.at(arguments)); }};
 }
 
 }  // namespace lockstep::reference

@@ -53,7 +53,7 @@ Shipped::Shipped(const std::filesystem::path& name)
 Plan Shipped::plan(int64_t batch, Pass pass, Backend& backend, bool accumulates) const {
   const ModelGraph built = model.build(batch, pass);
   std::vector bound = built.fields;
-  bound.insert(bound.end(), {built.keys, built.loss_terms});
+  bound.insert(bound.end(), {built.keys, built.loss_terms.front()});
   bound.insert(bound.end(), built.parameters.begin(), built.parameters.end());
   bound.insert(bound.end(), built.gradients.begin(), built.gradients.end());
   return compile(
