@@ -39,7 +39,7 @@ const std::vector<Family>& families() {
       LOCKSTEP_EXTERN(MakeFamily, convolution_rows)(), LOCKSTEP_EXTERN(MakeFamily, padding_rows)(),
       LOCKSTEP_EXTERN(MakeFamily, pool_rows)(),        LOCKSTEP_EXTERN(MakeFamily, norm_rows)(),
       LOCKSTEP_EXTERN(MakeFamily, resampling_rows)(),  LOCKSTEP_EXTERN(MakeFamily, embedding_rows)(),
-      LOCKSTEP_EXTERN(MakeFamily, recurrent_rows)(),
+      LOCKSTEP_EXTERN(MakeFamily, recurrent_rows)(),   LOCKSTEP_EXTERN(MakeFamily, random_rows)(),
   };
   return all;
 }
