@@ -10,6 +10,7 @@
 #include "backends/op_test/run.hpp"
 #include "lockstep/ops/embedding.hpp"
 #include "lockstep/ops/functional.hpp"
+#include "lockstep/ops/split.hpp"
 #include "ops/evaluate.hpp"
 
 namespace lockstep::test {
@@ -73,6 +74,7 @@ ops::Tensor random_move(ops::Tensor x, std::mt19937& random) {
       for (int64_t i = 0; i < count; ++i) {
         parts.push_back(interleaves ? slice(x, dim, i, x.size(dim), count) : slice(x, dim, i * size, (i + 1) * size));
       }
+      if (below(3) == 0) parts = ops::split(x, dim, Shape(count, size));
       if (below(4) == 0) std::swap(parts.front(), parts[1]);
       return cat(parts, below(x.dim()));
     }
@@ -105,9 +107,8 @@ TEST_CASE("the heads of one projection reach the fused attention without a copy"
 
   const auto as_in_gpt2 = [&](Tensors x) {
     const ops::Tensor qkv = reshape(ops::linear(reshape(x[0], {-1, 8}), x[1]), {batch, 5, 24});
-    const auto heads = [&](int64_t i) {
-      return transpose(reshape(slice(qkv, 2, 8 * i, 8 * (i + 1)), {batch, 5, 2, 4}), 1, 2);
-    };
+    const std::vector<ops::Tensor> parts = ops::split(qkv, 2, {8, 8, 8});
+    const auto heads = [&](int64_t i) { return transpose(reshape(parts[i], {batch, 5, 2, 4}), 1, 2); };
     const ops::Tensor y = ops::scaled_dot_product_attention(heads(0), heads(1), heads(2), {.is_causal = true});
     return ops::linear(reshape(transpose(y, 1, 2), {-1, 8}), x[2]);
   };

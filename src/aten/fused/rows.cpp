@@ -18,11 +18,7 @@ Results addmm_row(Call& c) {
   const double beta = c.number("beta", 1);
   const double alpha = c.number("alpha", 1);
   const Tensor self = c.tensor();
-  // Whole numbers leave integers as they are.
-  const auto times = [&](Tensor x, double factor) {
-    if (factor == 1) return x;
-    return c.result_dtype() == DType::f32 ? x * factor : x * static_cast<int64_t>(factor);
-  };
+  const auto times = [](Tensor x, double factor) { return factor == 1 ? x : x * factor; };
   // With a beta of 0, not even a NaN of `self` gets through.
   const std::optional<Tensor> bias = beta != 0 ? std::optional(times(self, beta)) : std::nullopt;
   return ops::addmm(bias, times(c.tensor("mat1"), alpha), c.tensor("mat2"));
@@ -78,7 +74,11 @@ Results attention_row(Call& c) {
   drop_plain_mask(options, c.constants(), query.size(-2), key.size(-2));
   const double p = c.number("dropout_p", 0);
   if (!(p >= 0 && p <= 1)) refuse("has a dropout_p of {}, which is no probability", p);
-  if (p > 0 && c.in_training_pass()) refuse("has dropout, which is not supported");
+  if (p > 0 && c.in_training_pass()) {
+    Shape weights = c.result_shape();
+    weights.back() = key.size(-2);
+    options.dropout = {.p = p, .source = result_source(c, weights, weights.size() - 1)};
+  }
   return ops::scaled_dot_product_attention(query, key, c.tensor("value"), options);
 }
 

@@ -7,6 +7,7 @@
 #include "lockstep/ops/linear.hpp"
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/reshape.hpp"
+#include "lockstep/ops/split.hpp"
 #include "ops/simplify/element_order.hpp"
 #include "ops/simplify/rules.hpp"
 
@@ -23,39 +24,53 @@ struct View {
   int copies;  ///< On the way from the base.
 };
 
-// The nodes that only move elements on the way to `y`, the last first.
-std::vector<const Node*> moves_behind(Tensor y) {
-  std::vector<const Node*> chain;
+/// An op that only moves elements: a permute, a slice, or else a reshape.
+struct Move {
+  Tensor input;
+  std::optional<Permute> permute;
+  std::optional<Slice> slice;
+
+  bool copies() const { return permute || slice; }
+};
+
+std::optional<Move> move_to(Tensor y) {
   const Node* node = y.graph().producer(y.id());
-  while (node != nullptr && chain.size() < longest_view_chain &&
-         (node->op->is_view() || node->op->kind() == Permute::name || node->op->kind() == Slice::name)) {
-    chain.push_back(node);
-    node = y.graph().producer(node->inputs.front());
+  if (node == nullptr || node->inputs.empty()) return std::nullopt;
+  const Tensor input(y.graph(), node->inputs.front());
+  if (node->op->is_view()) return Move{input};
+  if (const auto* op = node->op->as<Permute>()) return Move{.input = input, .permute = *op};
+  if (const auto* op = node->op->as<Slice>()) return Move{.input = input, .slice = *op};
+  if (const auto* op = node->op->as<Split>()) {
+    const auto size = op->sizes.begin() + (std::ranges::find(node->outputs, y.id()) - node->outputs.begin());
+    return Move{.input = input, .slice = Slice(op->axis, std::reduce(op->sizes.begin(), size), *size)};
+  }
+  return std::nullopt;
+}
+
+// The last first.
+std::vector<Move> moves_behind(Tensor y) {
+  std::vector<Move> chain;
+  for (std::optional<Move> move = move_to(y); move && chain.size() < longest_view_chain; move = move_to(move->input)) {
+    chain.push_back(*move);
   }
   return chain;
 }
 
-int copies_among(std::span<const Node* const> moves) {
-  return static_cast<int>(std::ranges::count_if(moves, [](const Node* node) { return !node->op->is_view(); }));
-}
+int copies_among(std::span<const Move> moves) { return static_cast<int>(std::ranges::count_if(moves, &Move::copies)); }
 
 // Of each tensor behind `y`, the furthest first.
 std::vector<View> views_behind(Tensor y) {
-  const Graph& graph = y.graph();
-  const std::vector<const Node*> chain = moves_behind(y);
+  const std::vector<Move> chain = moves_behind(y);
   std::vector<View> views;
   for (size_t length = chain.size(); length > 0; --length) {
-    const ValueId base = chain[length - 1]->inputs.front();
-    std::optional order = ElementOrder(element_count(graph.shape(base)));
-    for (size_t i = length; order && i-- > 0;) {
-      const Op& op = *chain[i]->op;
-      if (const auto* permuted = op.as<Permute>()) {
-        order = order->after(*permuted, graph.shape(chain[i]->inputs.front()));
-      } else if (const auto* sliced = op.as<Slice>()) {
-        order = order->after(*sliced, graph.shape(chain[i]->inputs.front()));
-      }
+    const Tensor base = chain[length - 1].input;
+    std::optional order = ElementOrder(base.numel());
+    for (size_t i = length; i-- > 0;) {
+      const Move& move = chain[i];
+      if (order && move.permute) order = order->after(*move.permute, move.input.shape());
+      if (order && move.slice) order = order->after(*move.slice, move.input.shape());
     }
-    if (order) views.push_back({base, *order, copies_among(std::span(chain).first(length))});
+    if (order) views.push_back({base.id(), *order, copies_among(std::span(chain).first(length))});
   }
   return views;
 }
