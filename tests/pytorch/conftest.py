@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("comparison", "twins")
+pytest.register_assert_rewrite("comparison", "exported", "twins")
