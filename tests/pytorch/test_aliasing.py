@@ -220,9 +220,11 @@ def dead_code_is_not_refused(x, w):
     return x * w
 
 
-@refused("aten.linalg_svdvals", "aten.linalg_det", "aten.scatter_reduce", '"prod"', "test_aliasing.py:", "(Sample)")
+@refused(
+    "aten.linalg_svdvals", "aten.linalg_eigvalsh", "aten.scatter_reduce", '"prod"', "test_aliasing.py:", "(Sample)"
+)
 def every_unsupported_op_is_listed_at_once(x, w):
-    values = torch.linalg.svdvals(x) * torch.linalg.det(x[:, :3])
+    values = torch.linalg.svdvals(x) * torch.linalg.eigvalsh(x[:, :3])
     return values.scatter_reduce(0, torch.tensor([0]), w, "prod")
 
 

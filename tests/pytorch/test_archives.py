@@ -47,7 +47,7 @@ class Awkward(nn.Module):
         self.spectrum, self.head = Spectrum(), nn.Linear(4, 3)
 
     def forward(self, x):
-        size = torch.linalg.slogdet(x.view(-1, 2, 2))[1]
+        size = torch.linalg.svdvals(x.view(-1, 2, 2))[:, 0]
         positive = x[x > 0].mean()
         return self.head(self.spectrum(x) + size[:, None] + positive)
 
@@ -58,7 +58,7 @@ def test_one_message_lists_every_unsupported_op_with_its_module_and_line(lockste
         "fft_rfft",
         "in spectrum (Spectrum), at test_archives.py:",
         "return torch.fft.rfft(x, n=6).abs()",
-        "linalg_slogdet",
+        "linalg_svdvals",
         "depends on the data",
         "positive = x[x > 0].mean()",
     ):

@@ -4,6 +4,7 @@
 #include "aten/table.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/math/einsum.hpp"
+#include "lockstep/ops/math/linalg.hpp"
 #include "lockstep/ops/math/reductions.hpp"
 #include "lockstep/ops/shapes.hpp"
 
@@ -24,8 +25,10 @@ std::function<Results(Call&)> multiplying_by(std::string_view other) {
 // beta · self + alpha · product. With a beta of 0, not even a NaN in `self` counts.
 Tensor added_to_self(Call& c, Tensor product) {
   const Tensor self = c.tensor();
-  const auto scaled = [&](Tensor x, std::string_view factor) {
-    return c.number(factor, 1) == 1 ? x : x * c.operand(factor);
+  const auto scaled = [&](Tensor x, std::string_view name) {
+    const double factor = c.number(name, 1);
+    if (factor == 1) return x;
+    return c.result_dtype() == DType::f32 ? x * factor : x * cast(c.tensor(name), c.result_dtype());
   };
   return c.number("beta", 1) == 0 ? scaled(product, "alpha") : scaled(self, "beta") + scaled(product, "alpha");
 }
@@ -112,34 +115,46 @@ Results multi_dot(Call& c) {
 Results matrix_power(Call& c) {
   Tensor square = c.tensor();
   int64_t exponent = c.integer("n");
-  if (exponent < 0) refuse("needs an inverse, which lockstep does not compute");
+  if (exponent < 0) square = inverse(square);
   std::optional<Tensor> power;
-  for (; exponent > 0; exponent /= 2) {
-    if (exponent % 2 == 1) power = power ? matrix_product(*power, square) : square;
-    if (exponent > 1) square = matrix_product(square, square);
+  for (; exponent != 0; exponent /= 2) {
+    if (exponent % 2 != 0) power = power ? matrix_product(*power, square) : square;
+    if (exponent / 2 != 0) square = matrix_product(square, square);
   }
   return power ? *power : expand(positions_along(square, -1) == positions_along(square, -2), square.shape());
 }
 
-// Of the rows, as a matrix.
-Tensor covariance(Call& c) {
-  const Tensor x = cast(c.tensor().dim() < 2 ? reshape(c.tensor(), {1, -1}) : c.tensor(), DType::f32);
-  const Tensor deviation = x - mean(x, {1}, true);
-  const double degrees_of_freedom = std::max(static_cast<double>(x.size(1)) - c.number("correction", 1), 0.0);
-  return matmul(deviation, deviation, {.b = true}) / degrees_of_freedom;
+// `torch.linalg` calls it A, and the older functions self.
+Tensor matrix_of(Call& c) { return c.tensor(c.has("A") ? "A" : "self"); }
+
+Results solve(Call& c) {
+  const Tensor a = inverse(c.tensor("A"));
+  const Tensor b = c.tensor("B");
+  if (!c.flag("left", true)) return matrix_product(b, a);
+  const bool are_vectors = b.dim() == 1 || b.shape() == select(a, -1, 0).shape();
+  return are_vectors ? squeeze(matrix_product(a, unsqueeze(b, -1)), -1) : matrix_product(a, b);
 }
 
-Results corrcoef(Call& c) {
-  const Tensor matrix = covariance(c);
-  const Tensor deviations = sqrt(diagonal(matrix, 0, 0, 1));
-  return reshape(clamp(matrix / unsqueeze(deviations, 1) / deviations, -1, 1), c.result_shape());
+Results slogdet_row(Call& c) {
+  const auto [sign, logarithm] = slogdet(matrix_of(c));
+  return {sign, logarithm};
+}
+
+Results determinant(Call& c) {
+  const auto [sign, logarithm] = slogdet(matrix_of(c));
+  return sign * exp(logarithm);
+}
+
+Results logdet(Call& c) {
+  const auto [sign, logarithm] = slogdet(matrix_of(c));
+  return log(sign) + logarithm;
 }
 
 }  // namespace
 
 Family product_rows() {
   return {
-      "Products",
+      "Products and linear algebra",
       {
           {"matmul linalg_matmul vdot", multiplying_by("other")},
           {"mm bmm", multiplying_by("mat2")},
@@ -165,8 +180,11 @@ Family product_rows() {
           {"trace", [](Call& c) { return exact_sum(diagonal(c.tensor(), 0, 0, 1)); }},
           {"linalg_multi_dot", multi_dot},
           {"matrix_power linalg_matrix_power", matrix_power},
-          {"cov", [](Call& c) { return reshape(covariance(c), c.result_shape()); }},
-          {"corrcoef", corrcoef},
+          {"linalg_inv inverse", [](Call& c) { return inverse(matrix_of(c)); }},
+          {"linalg_solve", solve},
+          {"linalg_det det", determinant},
+          {"linalg_slogdet slogdet", slogdet_row},
+          {"logdet", logdet},
       }};
 }
 

@@ -56,6 +56,8 @@ OutputAxis output_axis(const Graph& graph, const Node& node, size_t input, size_
   if (const auto* gather = dynamic_cast<const Gather*>(op)) return unless(input == 0 && axis == gather->axis, axis);
   if (const auto* scatter = dynamic_cast<const ScatterAdd*>(op)) return unless(axis == scatter->axis, axis);
   if (const auto* softmax = dynamic_cast<const Softmax*>(op)) return unless(axis == softmax->axis, axis);
+  if (const auto* cumsum = dynamic_cast<const Cumsum*>(op)) return unless(axis == cumsum->axis, axis);
+  if (const auto* argsort = dynamic_cast<const Argsort*>(op)) return unless(axis == argsort->axis, axis);
   return unless(axis != 0 || to.empty() || to.front() != from.front(), 0);
 }
 
