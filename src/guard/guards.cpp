@@ -68,6 +68,13 @@ void record_update(Run& run, const StepReport& report, double rate_fraction) {
   State& state = run.state;
   state.smooth_loss = ++state.updates == 1 ? report.loss : std::lerp(state.smooth_loss, report.loss, 0.1);
   state.curve.add(report.step, report.loss);
+  state.losses.resize(report.losses.size());
+  for (size_t index = 0; index < report.losses.size(); ++index) {
+    const std::optional<double>& loss = report.losses[index];
+    if (!loss) continue;
+    if (state.losses[index].curve.bins.empty()) state.losses[index].first = *loss;
+    state.losses[index].curve.add(report.step, *loss);
+  }
   record_step(run, report, rate_fraction);
 }
 
@@ -229,7 +236,9 @@ GuardEvents Guards::judge_bad_moment(const std::string& tensor) {
 
 void Guards::note(const EvalEvent& evaluation) {
   State& state = judge_->state;
-  const bool has_loss = std::isfinite(evaluation.loss);
+  const bool has_loss =
+      std::isfinite(evaluation.loss) &&
+      std::ranges::all_of(evaluation.losses, [](const Metric& loss) { return std::isfinite(loss.value); });
   const bool is_gain = has_loss && (state.best_eval.step == 0 || evaluation.loss < state.best_eval.loss);
   if (has_loss || state.best_eval.step > 0)
     state.evaluations_without_gain = is_gain ? 0 : state.evaluations_without_gain + 1;

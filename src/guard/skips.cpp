@@ -47,6 +47,16 @@ std::optional<int> first_nonfinite_rank(const StepReport& report) {
   return found == report.ranks.end() ? std::nullopt : std::optional<int>(found - report.ranks.begin());
 }
 
+// Of several, it names the first that is not finite, or else the largest.
+std::string worst_loss(const Run& run, const StepReport& report) {
+  if (report.losses.empty()) return "loss";
+  const auto size = [](const std::optional<double>& loss) {
+    return std::isnan(loss.value_or(0)) ? std::numeric_limits<double>::infinity() : std::abs(loss.value_or(0));
+  };
+  const auto worst = std::ranges::max_element(report.losses, {}, size);
+  return "loss " + quote(run.facts.losses.at(worst - report.losses.begin()));
+}
+
 GuardEvent found_by(GuardKind guard, const StepReport& report, const Diagnosis& diagnosis) {
   return {.step = report.step,
           .guard = guard,
@@ -106,7 +116,7 @@ GuardEvent nonfinite_finding(const Run& run, const StepReport& report, const Dia
   if (!finding.rank) finding.rank = first_nonfinite_rank(report);
   if (!finding.tensor) finding.tensor = worst_gradient(run, report);
   const bool in_loss = !std::isfinite(report.loss);
-  finding.message = fmt::format("the {} is {} at step {}.\n  Cause: ", in_loss ? "loss" : "gradient",
+  finding.message = fmt::format("the {} is {} at step {}.\n  Cause: ", in_loss ? worst_loss(run, report) : "gradient",
                                 std::isnan(in_loss ? report.loss : report.grad_norm) ? "NaN" : "infinite", report.step);
   if (diagnosis.sample_ids.empty()) {
     finding.cause = "overflow";
@@ -122,9 +132,10 @@ GuardEvent nonfinite_finding(const Run& run, const StepReport& report, const Dia
 GuardEvent spike_finding(const Run& run, const StepReport& report, const Level& usual, const Diagnosis& diagnosis) {
   GuardEvent finding = found_by(GuardKind::spike, report, diagnosis);
   const bool in_loss = std::isinf(report.loss) || report.loss * usual.grad_norm >= report.grad_norm * usual.loss;
+  const char* loss = report.losses.empty() ? "loss" : "total size of the losses";
   finding.cause = in_loss ? "loss" : "grad_norm";
   finding.message =
-      fmt::format("the {} leapt to {:.4g} at step {}, from a usual {:.4g} or less.", in_loss ? "loss" : "gradient norm",
+      fmt::format("the {} leapt to {:.4g} at step {}, from a usual {:.4g} or less.", in_loss ? loss : "gradient norm",
                   in_loss ? report.loss : report.grad_norm, report.step, in_loss ? usual.loss : usual.grad_norm);
   if (!diagnosis.sample_ids.empty()) {
     finding.cause = bad_input;

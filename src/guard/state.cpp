@@ -40,6 +40,7 @@ void read_field(const nlohmann::json& json, Field& field) {
 
 LOCKSTEP_SAVED_FIELDS(Moments, count, sum, squares)
 LOCKSTEP_SAVED_FIELDS(LossCurve, width, bins)
+LOCKSTEP_SAVED_FIELDS(LossHistory, first, curve)
 LOCKSTEP_SAVED_FIELDS(Level, loss, grad_norm)
 LOCKSTEP_SAVED_FIELDS(Recurrence, period, in_period, most)
 LOCKSTEP_SAVED_FIELDS(SpikeState, opening, recent, highest_usual_grad_norm, calm_steps, clipped_steps, recurrence,
@@ -55,7 +56,7 @@ LOCKSTEP_SAVED_FIELDS(LossAt, step, loss)
 LOCKSTEP_SAVED_FIELDS(MissedClasses, count, first_names, any_is_rare)
 LOCKSTEP_SAVED_FIELDS(State, step, updates, healthy_step, smooth_loss, poisoned, peak, best_eval, last_eval,
                       nonfinite_eval_step, evaluations_without_gain, missed, curve, spike, skips, stall, outlooks,
-                      actions, further_actions)
+                      actions, further_actions, losses)
 
 std::string to_text(const State& state) { return nlohmann::json(state).dump(); }
 

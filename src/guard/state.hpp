@@ -107,6 +107,12 @@ struct MissedClasses {
   bool any_is_rare = true;
 };
 
+/// One of several losses.
+struct LossHistory {
+  double first = 0;
+  LossCurve curve;
+};
+
 struct State {
   int64_t step = 0;  ///< The last one judged.
   int64_t updates = 0;
@@ -120,6 +126,7 @@ struct State {
   int64_t evaluations_without_gain = 0;
   MissedClasses missed;
   LossCurve curve;
+  std::vector<LossHistory> losses;
   SpikeState spike;
   SkipState skips;
   StallState stall;
@@ -141,6 +148,8 @@ struct Run {
   RollbackHistory history;
   State state;
 
+  /// They may pull against each other, so their levels prove nothing. "The loss" is the sum of their magnitudes.
+  bool has_several_losses() const { return !facts.losses.empty(); }
   /// False for a model's own loss, of which neither the level of chance nor the floor is known.
   bool knows_chance() const { return facts.guess_loss.has_value(); }
   /// The loss that a model must beat to have learnt anything. If that is not known, or the targets are all alike, it is
@@ -162,19 +171,21 @@ struct Run {
     return loss.mean() >= loss_with_left(chance_fraction) && !well_below_chance(loss.lowest_mean());
   }
   /// No collapsed model has such a loss.
-  bool well_below_chance(double loss) const { return loss < loss_with_left(0.5); }
+  bool well_below_chance(double loss) const { return !has_several_losses() && loss < loss_with_left(0.5); }
   /// A few live units can halve the loss of guessing. It takes this to show that the dead ones do no harm.
-  bool thriving(double loss) const { return loss < loss_with_left(0.25); }
+  bool thriving(double loss) const { return !has_several_losses() && loss < loss_with_left(0.25); }
   /// A model that branches and has learnt something need not be held back by a layer that has died.
   bool does_without_dead_layers(const Moments& loss) const {
-    return facts.branches && loss.count > 0 && !at_chance(loss);
+    return facts.branches && !has_several_losses() && loss.count > 0 && !at_chance(loss);
   }
   /// Nothing is left to learn. A model's own loss shows that only by falling to 0, and no further.
   bool fitted(double loss) const {
-    return loss <= loss_with_left(1e-3) && (knows_chance() || (loss >= 0 && chance_loss() > 0));
+    return !has_several_losses() && loss <= loss_with_left(1e-3) &&
+           (knows_chance() || (loss >= 0 && chance_loss() > 0));
   }
   /// Clearly worse than both guessing and the untrained model.
   bool blown_up(double loss) const {
+    if (has_several_losses()) return loss > 1000 * loss_scale();  // A healthy critic's may grow a hundredfold.
     return loss > chance_loss() + loss_scale() && loss > 2 * state.spike.opening.loss;
   }
 };

@@ -106,7 +106,8 @@ std::string ClosingSummary::next_command(const EndEvent& end, const fs::path& ru
   }
   if (end.verdict == Verdict::stalled || end.verdict == Verdict::diverged) return "lockstep find-lr " + config;
   // An earlier job may have saved a better one.
-  const bool has_better = had_better_step() || (is_resumed_ && end.verdict == Verdict::overfitting);
+  const bool has_better = (had_better_step() && setup_.model.loss_names().size() == 1) ||
+                          (is_resumed_ && end.verdict == Verdict::overfitting);
   const std::string run = as_argument(run_dir) + (has_better ? " --best" : "");
   switch (setup_.options.data.format->model_use) {
     case ModelUse::generate: return fmt::format("lockstep generate {} --prompt 'The '", run);

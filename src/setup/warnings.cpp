@@ -115,6 +115,13 @@ std::vector<std::string> warnings_about(const RunSetup& setup) {
                     "  Lower optimizer.ema_decay, or train longer.",
                     count_of(setup.total_steps(), "step"), 100 * initial_weights_fraction));
   }
+  if (const std::vector<std::string>& losses = setup.model.loss_names();
+      losses.size() > 1 && setup.options.train.patience) {
+    warnings.push_back(
+        fmt::format("train.patience watches the loss {} alone\n  If the losses pull against each other, as in a GAN, "
+                    "it will stop a healthy run.",
+                    quote(losses.front())));
+  }
   if (least_patient_steps(setup) >= setup.total_steps()) {
     warnings.push_back(
         fmt::format("train.patience waits at least {} here, so it cannot end this run of {} early\n"

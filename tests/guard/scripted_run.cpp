@@ -29,6 +29,7 @@ StepReport ScriptedRun::report_of(const Step& made_up) const {
           .samples = made_up.samples,
           .learning_rate = base_rate_ * made_up.rate_fraction,
           .loss = made_up.loss,
+          .losses = made_up.losses,
           .grad_norm = made_up.grad_norm,
           .tensor_grad_norms = {first, first, made_up.grad_norm * 0.9, made_up.grad_norm / 4}};
 }

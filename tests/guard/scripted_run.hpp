@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <numbers>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,7 @@ struct Step {
   int64_t dead_units = 0;
   bool constant_output = false;
   Diagnosis diagnosis;
+  std::vector<std::optional<double>> losses;  ///< As in a report.
 };
 
 /// Drives the guards as the trainer and the device would, over steps that a test makes up.

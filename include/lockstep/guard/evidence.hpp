@@ -13,6 +13,7 @@ namespace lockstep {
 struct GuardedParameter {
   std::string name;
   std::string layer;
+  size_t loss = 0;  ///< Which one it descends.
 };
 
 /// Where a step went wrong.
@@ -49,6 +50,7 @@ struct RunFacts {
   bool branches = false;                    ///< Some value feeds two layers, so the model may do without a dead one.
   std::set<std::string> saturating_layers;  ///< Activations whose idle units are "saturated", and not "dead".
   bool takes_class_weights = true;
+  std::vector<std::string> losses;  ///< The names of `StepReport::losses`.
 };
 
 /// What outlives a rollback, and so is no part of the guards' saved state.

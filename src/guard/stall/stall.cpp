@@ -33,7 +33,8 @@ void record_step(Run& run, const StepReport& report, double rate_fraction) {
   // A batch that the model already fits has nothing to teach it.
   if (!run.fitted(report.loss)) {
     for (size_t i = 0; i < report.tensor_grad_norms.size(); ++i) {
-      state.open.starved_steps[i] += report.tensor_grad_norms[i] == 0 ? 1 : 0;
+      const bool has_targets = report.losses.empty() || report.losses[run.facts.parameters[i].loss].has_value();
+      state.open.starved_steps[i] += has_targets && report.tensor_grad_norms[i] == 0 ? 1 : 0;
     }
   }
 
@@ -130,6 +131,23 @@ std::vector<size_t> starved_parameters(std::span<const Block> blocks) {
     if (static_cast<double>(totals[i]) >= most_steps * static_cast<double>(steps)) starved.push_back(i);
   }
   return starved;
+}
+
+std::optional<size_t> loss_without_gradient(const Run& run) {
+  const std::vector<GuardedParameter>& parameters = run.facts.parameters;
+  const std::vector<size_t> starved = starved_parameters(run.state.stall.blocks);
+  for (size_t loss = 0; loss < run.facts.losses.size(); ++loss) {
+    const auto count = std::ranges::count(starved, loss, [&](size_t index) { return parameters.at(index).loss; });
+    if (2 * count > std::ranges::count(parameters, loss, &GuardedParameter::loss)) return loss;
+  }
+  return std::nullopt;
+}
+
+bool has_vanished(const Run& run, size_t loss) {
+  if (loss >= run.state.losses.size()) return false;
+  const LossHistory& history = run.state.losses[loss];
+  const Moments recent = history.curve.between(run.state.step - run.options.stall_window + 1, run.state.step);
+  return recent.count > 0 && std::abs(recent.mean()) + recent.deviation() < 0.01 * history.first;
 }
 
 }  // namespace lockstep::guard

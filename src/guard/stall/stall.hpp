@@ -40,6 +40,11 @@ WindowLoss window_loss(const StallState& state);
 /// The parameters that had no gradient at all in most steps of `blocks`.
 std::vector<size_t> starved_parameters(std::span<const Block> blocks);
 
+/// One of several losses, if in most steps of the window it gave most of its weights no gradient at all.
+std::optional<size_t> loss_without_gradient(const Run& run);
+/// Whether one of several losses has fallen to next to nothing, and stayed there through the window.
+bool has_vanished(const Run& run, size_t loss);
+
 /// After every step that was recorded.
 GuardEvents judge_updates(Run& run);
 /// For a run that skips every step and is told to stop when it stalls. Nothing if no layer is mostly dead.

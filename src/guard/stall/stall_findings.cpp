@@ -150,6 +150,40 @@ GuardEvents warn_of_dead_units(Run& run) {
                    "A lower optimizer.lr from the start would keep more of them in use.");
 }
 
+GuardEvents answer_collapse(Run& run, const GuardEvent& collapse) {
+  if (run.options.stall == GuardPolicy::warn) return warn_once(run, collapse, collapse_advice);
+  if (run.options.stall == GuardPolicy::stop) return {stop_as_told(collapse, collapse_advice)};
+  return {roll_back(run, collapse, collapse_advice)};
+}
+
+// No level of the losses tells a balance from a stall, so it takes a gradient that is gone.
+GuardEvents judge_several_losses(Run& run) {
+  const std::optional<LayerHealth> sickest = sickest_over(run.state.stall.probes);
+  const bool mostly_dead = sickest && sickest->dead_fraction() >= collapsed_fraction;
+  const std::vector<size_t> starved = starved_parameters(run.state.stall.blocks);
+  const std::vector<std::string> layers = starved_layers(run.facts, starved);
+  std::optional<size_t> loss = loss_without_gradient(run);
+  if (!loss && !layers.empty() && mostly_dead && sickest->dead == sickest->units) {
+    loss = std::ranges::find(run.facts.parameters, layers.back(), &GuardedParameter::layer)->loss;
+  }
+  if (!loss) return mostly_dead ? warn_of_dead_units(run) : GuardEvents{};
+
+  const auto first = std::ranges::find(starved, *loss, [&](size_t index) { return run.facts.parameters[index].loss; });
+  const std::string& tensor = run.facts.parameters[*first].name;
+  const GuardEvent finding{
+      .step = run.state.step,
+      .guard = GuardKind::stall,
+      .cause = mostly_dead ? "dead_units" : "zero_gradient",
+      .message = fmt::format(
+          "at step {}, the loss {} no longer trains its weights.\n  Cause: {}no gradient reaches {}.", run.state.step,
+          quote(run.facts.losses[*loss]), mostly_dead ? describe(*sickest, run.facts) + ", and " : "", tensor),
+      .tensor = mostly_dead ? sickest->layer : tensor};
+  // A critic with a hinge loss rests like this until the generator has caught up.
+  if (has_vanished(run, *loss))
+    return warn_once(run, finding, "The loss is 0. If it is a critic's, and stays so, lower the critic's lr.");
+  return answer_collapse(run, finding);
+}
+
 GuardEvents warn_of_chance_level(Run& run) {
   const WindowLoss loss = window_loss(run.state.stall);
   if (!run.state.stall.warmed_up || loss.falling() || !run.at_chance(loss.later)) return {};
@@ -201,13 +235,10 @@ std::optional<GuardEvent> stop_for_dead_units(const Run& run, const ProbeSummary
 GuardEvents judge_window(Run& run) {
   if (run.options.stall == GuardPolicy::off || run.state.step < run.options.stall_window) return {};
   if (window_loss(run.state.stall).later.count == 0) return {};
+  if (run.has_several_losses()) return judge_several_losses(run);
   std::optional<GuardEvent> collapse = find_collapse(run);
   if (!collapse) collapse = find_relapse(run);
-  if (collapse) {
-    if (run.options.stall == GuardPolicy::warn) return warn_once(run, *collapse, collapse_advice);
-    if (run.options.stall == GuardPolicy::stop) return {stop_as_told(*collapse, collapse_advice)};
-    return {roll_back(run, *collapse, collapse_advice)};
-  }
+  if (collapse) return answer_collapse(run, *collapse);
   // While a likelier cause is still being confirmed, "chance_level" would mislead.
   const bool no_cause = last_dead_fraction(run.state) < worrying_fraction &&
                         run.state.stall.still.grad_norm.count == 0 &&

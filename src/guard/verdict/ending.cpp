@@ -7,6 +7,7 @@
 
 #include "guard/skips.hpp"
 #include "guard/stall/stall.hpp"
+#include "guard/verdict/several_losses.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep::guard {
@@ -19,10 +20,25 @@ bool scores_outlier(const Run& run) {
   return !run.facts.eval_outliers.sample_ids.empty() && run.options.spike != GuardPolicy::recover;
 }
 
+std::string figures_of_loss(const Run& run, const Ending& ending, const Climb& climb) {
+  const State& state = run.state;
+  std::string text = fmt::format("The loss began at {:.4g} and averaged {:.4g} over the last {}",
+                                 state.spike.opening.loss, ending.last.mean(), count_of(ending.last.count, "step"));
+  if (ending.before.count > 0)
+    text +=
+        fmt::format(", after {:.4g} over the {} before", ending.before.mean(), count_of(ending.before.count, "step"));
+  if (state.updates < state.step) text += ", leaving out spikes and skips";
+  text += run.facts.guess_loss ? fmt::format("; guessing gives {:.4g}.", *run.facts.guess_loss) : ".";
+  if (climb.rise != Rise::none && state.updates >= steps_to_judge) {
+    text += fmt::format(" It rose from {:.4g} to {:.4g}{}.", climb.from, climb.to,
+                        climb.rise == Rise::certain ? "" : ", which may be noise");
+  }
+  return text;
+}
+
 }  // namespace
 
-Ending ending_of(const State& state, const std::optional<ProbeSummary>& probe) {
-  const LossCurve& curve = state.curve;
+Ending ending_of(const LossCurve& curve, const std::optional<ProbeSummary>& probe) {
   const int64_t end = std::ssize(curve.bins) * curve.width;
   const int64_t span = std::max<int64_t>(std::ssize(curve.bins) / 4, 1) * curve.width;
   const int64_t tail = std::max<int64_t>(std::ssize(curve.bins) / 16, 1) * curve.width;
@@ -89,17 +105,7 @@ bool never_moved(const State& state) {
 std::string training_figures(const Run& run, const Ending& ending, const Climb& climb) {
   const State& state = run.state;
   if (ending.last.count == 0) return state.spike.clipped_steps == 0 ? "No step was applied." : "No step was ordinary.";
-  std::string text = fmt::format("The loss began at {:.4g} and averaged {:.4g} over the last {}",
-                                 state.spike.opening.loss, ending.last.mean(), count_of(ending.last.count, "step"));
-  if (ending.before.count > 0)
-    text +=
-        fmt::format(", after {:.4g} over the {} before", ending.before.mean(), count_of(ending.before.count, "step"));
-  if (state.updates < state.step) text += ", leaving out spikes and skips";
-  text += run.facts.guess_loss ? fmt::format("; guessing gives {:.4g}.", *run.facts.guess_loss) : ".";
-  if (climb.rise != Rise::none && state.updates >= steps_to_judge) {
-    text += fmt::format(" It rose from {:.4g} to {:.4g}{}.", climb.from, climb.to,
-                        climb.rise == Rise::certain ? "" : ", which may be noise");
-  }
+  std::string text = run.has_several_losses() ? figures_of_several_losses(run) : figures_of_loss(run, ending, climb);
   if (state.poisoned) return text + " Then the weights became NaN or infinite.";
   if (state.skips.model_faults > 1) {
     text += fmt::format(" Since the last good step, {} blew up.", state.skips.model_faults);
@@ -117,7 +123,7 @@ std::string evaluation_figures(const Run& run) {
   const State& state = run.state;
   const LossAt& last = state.last_eval;
   std::string text;
-  if (state.best_eval.step < last.step) {
+  if (state.best_eval.step < last.step && !run.has_several_losses()) {
     text += fmt::format(" The evaluation loss was lowest at step {} ({:.4g}), and is {:.4g} at step {}.",
                         state.best_eval.step, state.best_eval.loss, last.loss, last.step);
   }

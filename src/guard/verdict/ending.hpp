@@ -32,7 +32,7 @@ struct Climb {
   double to = 0;
 };
 
-Ending ending_of(const State& state, const std::optional<ProbeSummary>& probe);
+Ending ending_of(const LossCurve& curve, const std::optional<ProbeSummary>& probe = std::nullopt);
 bool falls_slowly(const Ending& ending);
 /// How the loss ends against the lowest that it has been.
 Climb climb_of(const Run& run, const Ending& ending);

@@ -6,6 +6,7 @@
 
 #include "guard/stall/stall.hpp"
 #include "guard/verdict/ending.hpp"
+#include "guard/verdict/several_losses.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep::guard {
@@ -80,6 +81,7 @@ Verdict verdict_on(const Run& run, const Ending& ending, Rise rise, std::optiona
   if (state.poisoned || state.skips.model_faults > 1) return Verdict::diverged;
   if (state.updates < steps_to_judge) return Verdict::undecided;
   if (never_moved(state)) return Verdict::stalled;
+  if (run.has_several_losses()) return verdict_on_several_losses(run, ending);
 
   const bool crippled =
       ending.sick_layer && !run.thriving(ending.last.lowest_mean()) && !run.does_without_dead_layers(ending.last);
@@ -119,7 +121,7 @@ std::string describe(const MissedClasses& missed, bool takes_class_weights) {
 }
 
 EndEvent conclude(const Run& run, const std::optional<ProbeSummary>& probe, std::optional<GuardKind> stopped_by) {
-  const Ending ending = ending_of(run.state, probe);
+  const Ending ending = ending_of(run.state.curve, probe);
   const Climb climb = climb_of(run, ending);
   EndEvent end{.step = run.state.step,
                .verdict = verdict_on(run, ending, climb.rise, stopped_by),

@@ -49,9 +49,11 @@ RunFacts run_facts(const RunSetup& setup) {
   for (const Activation& activation : setup.model.activations()) {
     if (activation.live.saturates()) facts.saturating_layers.insert(activation.layer);
   }
+  if (setup.model.loss_names().size() > 1) facts.losses = setup.model.loss_names();
   add_optimizer_facts(setup, facts);
   for (const Parameter& parameter : setup.model.parameters()) {
-    if (parameter.role == Role::trained) facts.parameters.push_back({.name = parameter.name, .layer = parameter.layer});
+    if (parameter.role == Role::trained)
+      facts.parameters.push_back({.name = parameter.name, .layer = parameter.layer, .loss = parameter.loss});
   }
   return facts;
 }

@@ -4,7 +4,7 @@
 #include "backends/op_test/table.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/ops/add_changes.hpp"
-#include "lockstep/ops/decide.hpp"
+#include "lockstep/ops/decide_descents.hpp"
 #include "lockstep/ops/fixed_point.hpp"
 #include "lockstep/ops/statistics.hpp"
 #include "lockstep/ops/update.hpp"
@@ -120,6 +120,24 @@ void add_decide_cases(Table& table) {
   table.add(decide, "a scale to change", with_ranges, {double_tolerance});
 }
 
+void add_descent_cases(Table& table) {
+  const auto add = [&](std::string_view what, const ops::LossSums& second, StepOutcome before) {
+    const ops::LossSums first{.loss = 5, .targets = 3, .count = 3};
+    table.add(ops::DecideDescents(1, 2), what,
+              {record(ops::StepControl{.learning_rate = 0.1, .max_loss = 9, .max_grad_norm = 9, .skip_nonfinite = 1}),
+               records<ops::LossSums>({first, second, first, {}}), doubles({200, 4, 9, 1e6}),
+               record(ops::StepState{.updates = 6, .outcome = static_cast<double>(before)}),
+               records<ops::StepState>({{.updates = 6}, {.updates = 2}, {.updates = 5}}),
+               records<ops::DescentControl>({{.loss = 0, .is_due = 1}, {.loss = 1}, {.loss = 1, .is_due = 1}}),
+               doubles({0, 1, 2})},
+              {double_tolerance});
+  };
+  add("one sits out", {.loss = -2, .targets = 2, .count = 2}, StepOutcome::applied);
+  add("a loss without targets", {}, StepOutcome::applied);
+  add("a NaN in the second loss", {.loss = not_a_number, .targets = 2, .count = 2}, StepOutcome::applied);
+  add("latched", {.loss = 2, .targets = 2, .count = 2}, StepOutcome::nonfinite);
+}
+
 constexpr ops::StepState third_step{.updates = 3, .gradient_scale = 0.25, .learning_rate = 0.1, .averaged = 2};
 constexpr ops::StepState skipped_step{.updates = 3, .outcome = static_cast<double>(StepOutcome::nonfinite)};
 
@@ -225,6 +243,7 @@ void add_step_cases(Table& table) {
   add_statistics_cases(table);
   add_fixed_point_cases(table);
   add_decide_cases(table);
+  add_descent_cases(table);
   add_update_cases(table);
   add_effect_cases(table);
   add_moving_average_cases(table);
