@@ -1,22 +1,11 @@
-"""lockstep, a data-parallel trainer. The work is done by a native executable, which this package carries."""
+"""lockstep, a data-parallel trainer. The work is done by a native executable, which this package carries.
 
-from pathlib import Path
+Only `save_model`, `fit` and `Run.state_dict` need PyTorch, and they import it when they are called.
+"""
 
-__all__ = ["configs_folder", "native_folder"]
+from lockstep._error import Error, Interrupted
+from lockstep._folders import configs_folder, native_folder
+from lockstep._modules import fit, save_model
+from lockstep._run import Run, train
 
-_PACKAGE = Path(__file__).resolve().parent
-_CLONE = _PACKAGE.parents[1]
-
-
-def native_folder() -> Path:
-    """The folder with the `lockstep` executable, `liblockstep_cuda.so` and `cuda_op_check`. In a clone, `build/`."""
-    return _PACKAGE / "bin" if _is_installed() else _CLONE / "build"
-
-
-def configs_folder() -> Path:
-    """The folder with the example configs, such as `fashion_cnn.json`."""
-    return (_PACKAGE if _is_installed() else _CLONE) / "configs"
-
-
-def _is_installed() -> bool:
-    return (_PACKAGE / "bin").is_dir()
+__all__ = ["Error", "Interrupted", "Run", "configs_folder", "fit", "native_folder", "save_model", "train"]

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from lockstep import native_folder
+from lockstep._folders import executable, native_folder
 
 
 def lockstep() -> NoReturn:
@@ -14,13 +14,17 @@ def lockstep() -> NoReturn:
 
 
 def lockstep_run() -> NoReturn:
-    _become(os.environ.get("LOCKSTEP_BIN") or native_folder() / "lockstep", "launch")
+    _become(executable(), "launch")
+
+
+def site_packages() -> dict[str, str]:
+    """The executable looks for NVIDIA's wheels beside its own. Only Python knows where else it would import from."""
+    folders = [os.path.abspath(folder) for folder in sys.path if os.path.isdir(os.path.join(folder, "nvidia"))]
+    return {"LOCKSTEP_SITE_PACKAGES": os.environ.get("LOCKSTEP_SITE_PACKAGES", ":".join(folders))}
 
 
 def share_site_packages() -> None:
-    """The executable looks for NVIDIA's wheels beside its own. Only Python knows where else it would import from."""
-    folders = [os.path.abspath(folder) for folder in sys.path if os.path.isdir(os.path.join(folder, "nvidia"))]
-    os.environ.setdefault("LOCKSTEP_SITE_PACKAGES", ":".join(folders))
+    os.environ.update(site_packages())
 
 
 def _become(program: Path | str, *arguments: str) -> NoReturn:
