@@ -1,6 +1,6 @@
 """Writes what `torch.export.save` does, with the evaluation graph and the sample as extra files.
 
-Those files must be text, so their tensors go among the archive's constants. src/setup/exported/ reads the sample.
+Those files must be text, so their tensors go among the archive's constants. src/setup/self_check/ reads the sample.
 """
 
 import io

@@ -1,4 +1,4 @@
-"""Makes a pass repeatable outside PyTorch. src/setup/exported/without_randomness.cpp does the same to a program.
+"""Makes a pass repeatable outside PyTorch. src/setup/self_check/without_randomness.cpp does the same to a program.
 
 A mask, as of dropout or stochastic depth, is replaced by its mean. Any other draw is recorded, and given to lockstep.
 """

@@ -1,4 +1,4 @@
-"""A tensor of any size as a few numbers. src/setup/exported/sketch.cpp computes the same.
+"""A tensor of any size as a few numbers. src/setup/self_check/sketch.cpp computes the same.
 
 A sketch is a random projection, so the distance between two sketches estimates that between their tensors.
 """
