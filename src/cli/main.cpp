@@ -9,6 +9,7 @@
 #include "cli/launch.hpp"
 #include "lockstep/launch/machine.hpp"
 #include "lockstep/system/say.hpp"
+#include "lockstep/system/stop_signals.hpp"
 
 namespace lockstep {
 namespace {
@@ -36,6 +37,7 @@ void return_large_blocks_when_freed() {
 int main(int argc, char** argv) try {
   // A file-size limit must fail the write, which is then reported, and not kill the process.
   (void)std::signal(SIGXFSZ, SIG_IGN);
+  lockstep::stop_with_parent();
   lockstep::return_large_blocks_when_freed();
   lockstep::unpin_from_first_core();
   // The launcher parses its own flags, and passes the rest on untouched.

@@ -10,6 +10,7 @@
 #include "lockstep/setup/batch_norms.hpp"
 #include "lockstep/setup/initial_weights.hpp"
 #include "lockstep/setup/preprocessing.hpp"
+#include "lockstep/setup/self_check.hpp"
 #include "lockstep/setup/warnings.hpp"
 #include "lockstep/train/diagnosis.hpp"
 #include "planning/suggestion.hpp"
@@ -95,7 +96,7 @@ RangeTest find_rate(const Environment& environment, const RunOptions& options, s
   check_batch_norms(world, setup, world.size(), environment.terminal);
   Workload workload = setup.workload();
   workload.eval_samples = workload.probe_samples = 0;
-  Device device = environment.open_device(options);
+  Device device = open_checked_device(environment, setup.options);
   Runtime runtime(world, device, setup.model, workload);
   {
     const std::vector<HostTensor> weights =

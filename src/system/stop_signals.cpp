@@ -1,7 +1,11 @@
 #include "lockstep/system/stop_signals.hpp"
 
+#include <sys/prctl.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 
 #include "lockstep/system/descriptor.hpp"
 #include "lockstep/system/interrupts.hpp"
@@ -39,5 +43,15 @@ void catch_stop_signals() {
 }
 
 bool stop_signal_received() { return received; }
+
+void stop_with_parent() {
+  constexpr const char* variable = "LOCKSTEP_PARENT";
+  const char* named = std::getenv(variable);
+  if (named == nullptr) return;
+  const auto parent = static_cast<pid_t>(std::strtol(named, nullptr, 10));
+  ::unsetenv(variable);  // The ranks have another parent.
+  checked(::prctl(PR_SET_PDEATHSIG, SIGTERM), "watch the parent process");
+  if (::getppid() != parent && ::kill(parent, 0) != 0) (void)std::raise(SIGTERM);
+}
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include "lockstep/setup/batch_norms.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/preprocessing.hpp"
+#include "lockstep/setup/self_check.hpp"
 #include "lockstep/setup/warnings.hpp"
 #include "lockstep/train/finished_run.hpp"
 #include "lockstep/train/train.hpp"
@@ -62,7 +63,7 @@ RunStatus train(const Environment& environment, const RunOptions& options, const
   }
 
   check_batch_norms(world, setup, world.size(), logger);
-  Device device = environment.open_device(options);
+  Device device = saved ? environment.open_device(options) : open_checked_device(environment, setup.options);
   Runtime runtime(world, device, setup.model, setup.workload());
   Trainer trainer(world, runtime, setup, storage, logger, std::move(drills));
   trainer.restore(std::exchange(saved, std::nullopt));

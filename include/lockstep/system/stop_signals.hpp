@@ -13,4 +13,7 @@ void catch_stop_signals();
 
 bool stop_signal_received();
 
+/// If LOCKSTEP_PARENT names the process that started this one, as Python's package has it, its death is a SIGTERM here.
+void stop_with_parent();
+
 }  // namespace lockstep

@@ -21,8 +21,8 @@ from lockstep._torch.working_copy import working_copy
 FAILURES = [
     (
         r"layerdrop|dropout_probability",
-        "LayerDrop branches on a random number, even at rate 0",
-        "Set `.training = False` on that module alone. Its layers then keep their dropout.",
+        "LayerDrop branches on a random number",
+        "Set that module's `layerdrop` to 0, or its `training` alone to False.",
     ),
     (
         r"float\(self\.num_batches_tracked\)",
@@ -64,7 +64,7 @@ FAILURES = [
 
 def export(module: nn.Module, example: Example, *, training: bool) -> ExportedProgram:
     example = example.first(example.batch)
-    shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
     batch = torch.export.Dim("batch")
     for tensor in example.tensors():
         shapes[tensor] = {0: batch}

@@ -19,7 +19,7 @@ from lockstep._torch.example import SAMPLES, Example, arguments_of
 from lockstep._torch.working_copy import working_copy
 
 Array = NDArray[Any]
-MOST_ATTEMPTS = 16
+MOST_ATTEMPTS = 256
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,10 @@ def _labels_argument(module: nn.Module, inputs: Any, labels: Array, loss: str | 
 
 def _call(module: nn.Module, arrays: dict[str, Array], *, positional: int) -> tuple[Example, Any]:
     """Integers may be ids or plain numbers. The module tells, by what it accepts."""
-    whole = [name for name, array in arrays.items() if array.dtype.kind != "f"]
-    choices = (chosen for count in range(len(whole) + 1) for chosen in itertools.combinations(whole, count))
+    forms = [_forms_of(array[:SAMPLES]) for array in arrays.values()]
     failures = []
-    for as_floats in [*itertools.islice(choices, MOST_ATTEMPTS), whole]:
-        tensors = {name: _first_samples(array, as_float=name in as_floats) for name, array in arrays.items()}
+    for choice in itertools.islice(itertools.product(*forms), MOST_ATTEMPTS):
+        tensors = dict(zip(arrays, map(torch.from_numpy, choice), strict=True))
         if positional:
             in_order = Example.of(module, tuple(tensors.values())).args
             example = Example(
@@ -100,12 +99,15 @@ def _call(module: nn.Module, arrays: dict[str, Array], *, positional: int) -> tu
     raise failure_on(example, module, cause) from cause
 
 
-def _first_samples(array: Array, *, as_float: bool) -> Tensor:
-    first = array[:SAMPLES]
-    if as_float or first.dtype.kind == "f":
-        # lockstep scales bytes to 0..1 for a model that takes floats, as torchvision's ToTensor does.
-        return torch.from_numpy(first.astype(np.float32) / (255 if first.dtype == np.uint8 else 1))
-    return torch.from_numpy(first.astype(np.bool_ if first.dtype.kind == "b" else np.int64))
+def _forms_of(array: Array) -> list[Array]:
+    """What lockstep can make of it, the most literal first."""
+    floats = array.astype(np.float32)
+    if array.dtype == np.uint8:
+        # For a model that takes floats, it scales bytes as torchvision's ToTensor does.
+        return [array.copy(), array.astype(np.int64), floats / 255]
+    if array.dtype.kind == "b":
+        return [array.copy(), array.astype(np.int64), floats]
+    return [floats] if array.dtype.kind == "f" else [array.astype(np.int64), floats]
 
 
 def _choose_loss(output: Any, labels: Array | None, batch: int) -> str:

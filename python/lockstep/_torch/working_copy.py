@@ -58,7 +58,7 @@ def working_copy(module: nn.Module, *, training: bool) -> Iterator[None]:
             stack.enter_context(_attributes_restored(part))
             for table in part._parameters, part._buffers, vars(part):
                 copies.replace_in(table)
-            _turn_off_cache(part, stack)
+            _adapt_transformers(part, stack)
             vars(part).pop("_compiled_call_impl", None)  # What `module.compile()` leaves.
             if "_orig_mod" in part._modules:
                 vars(part)["forward"] = part._modules["_orig_mod"]
@@ -111,15 +111,23 @@ class _Copies:
     """Tensors that were one stay one, and those that shared all their memory still do."""
 
     def __init__(self) -> None:
-        self._tensors: dict[int, Tensor] = {}
+        self._tensors: dict[object, Tensor] = {}
         self._storages: dict[tuple[torch.device, int], Tensor] = {}
 
     def replace_in(self, table: dict[str, Any]) -> None:
         for name, tensor in table.items():
             if isinstance(tensor, Tensor):
-                if id(tensor) not in self._tensors:
-                    self._tensors[id(tensor)] = self._copy(tensor)
-                table[name] = self._tensors[id(tensor)]
+                key = self._identity(tensor)
+                if key not in self._tensors:
+                    self._tensors[key] = self._copy(tensor)
+                table[name] = self._tensors[key]
+
+    @staticmethod
+    def _identity(tensor: Tensor) -> object:
+        """After `a.weight.data = b.weight.data`, two parameters are one."""
+        if isinstance(tensor, nn.Parameter) and tensor.layout == torch.strided and tensor.numel():
+            return tensor.device, tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.requires_grad
+        return id(tensor)
 
     def _copy(self, tensor: Tensor) -> Tensor:
         values = self._values(tensor.detach())
@@ -140,8 +148,17 @@ class _Copies:
         return self._storages[key].as_strided(tensor.shape, tensor.stride()).detach()
 
 
-def _turn_off_cache(module: nn.Module, stack: contextlib.ExitStack) -> None:
-    """transformers' models return their keys and values, in an object that export refuses."""
+class _Never:
+    """A rate of 0, which `torch.rand([]) < rate` can compare with although the number is not known."""
+
+    def __gt__(self, _: object) -> bool:
+        return False
+
+
+def _adapt_transformers(module: nn.Module, stack: contextlib.ExitStack) -> None:
+    """Export refuses the cache that its models return, and LayerDrop's branch, even at a rate of 0."""
+    if type(module).__module__.startswith("transformers.") and vars(module).get("layerdrop") == 0:
+        vars(module)["layerdrop"] = _Never()
     config: Any = getattr(module, "config", None)
     if getattr(config, "use_cache", None) is True and hasattr(config, "to_diff_dict"):
         stack.callback(setattr, config, "use_cache", True)
