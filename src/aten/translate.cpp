@@ -59,7 +59,7 @@ class Translator {
 
   Translation run(const pt2::Program& program) {
     std::optional<pt2::Graph> changed;
-    if (context_.options.mode == Mode::evaluation) changed = without_dropout_masks(program.graph, context_.warnings);
+    if (context_.options.mode == Mode::evaluation) changed = without_dropout_masks(program.graph);
     Scope scope(context_, changed ? *changed : program.graph, {});
     for (size_t index = 0; index < program.inputs.size(); ++index) {
       const pt2::TensorMeta& meta = program.graph.meta(program.inputs[index].tensor);

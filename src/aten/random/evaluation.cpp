@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "aten/random/nodes.hpp"
+#include "lockstep/aten/evaluation_warnings.hpp"
 
 namespace lockstep::aten {
 namespace {
@@ -181,12 +182,18 @@ void warn_of(const std::vector<const pt2::Node*>& draws, std::string_view what, 
 
 }  // namespace
 
-std::optional<pt2::Graph> without_dropout_masks(const pt2::Graph& training, std::vector<std::string>& warnings) {
+std::optional<pt2::Graph> without_dropout_masks(const pt2::Graph& training) {
   Guesses guesses;
-  std::optional<pt2::Graph> evaluation = turn_masks_off(training, guesses);
+  return turn_masks_off(training, guesses);
+}
+
+std::vector<std::string> evaluation_warnings(const pt2::Program& training) {
+  Guesses guesses;
+  turn_masks_off(training.graph, guesses);
+  std::vector<std::string> warnings;
   warn_of(guesses.turned_off, "turn off, as dropout, the random mask", "still draws", warnings);
   warn_of(guesses.kept, "still draw the random mask", "skips", warnings);
-  return evaluation;
+  return warnings;
 }
 
 }  // namespace lockstep::aten

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "lockstep/pt2/program.hpp"
 
@@ -10,7 +8,7 @@ namespace lockstep::aten {
 
 /// Stochastic depth and other hand-written dropout have no flag to clear: `eval()` skips their code. This finds them by
 /// their form, a random mask that multiplies a tensor and is divided by its mean, and turns them off. Other draws stay,
-/// as a VAE's do under `eval()`. `warnings` tells of masks that may be taken wrongly. None if nothing was turned off.
-std::optional<pt2::Graph> without_dropout_masks(const pt2::Graph& training, std::vector<std::string>& warnings);
+/// as a VAE's do under `eval()`. None if nothing was turned off.
+std::optional<pt2::Graph> without_dropout_masks(const pt2::Graph& training);
 
 }  // namespace lockstep::aten

@@ -2,6 +2,7 @@
 #include <iterator>
 #include <memory>
 
+#include "lockstep/aten/evaluation_warnings.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/model/exported.hpp"
 #include "model/exported/forward.hpp"
@@ -74,6 +75,10 @@ std::vector<Notice> notices_about(const OpenModule& open, const BufferWrites& wr
   const Forward& training = open.module.training;
   std::vector<Notice> notices;
   for (const std::string& warning : writes.warnings) notices.push_back({.text = warning, .warning = true});
+  if (!open.evaluation) {
+    for (const std::string& warning : aten::evaluation_warnings(*training.program))
+      notices.push_back({.text = warning, .warning = true});
+  }
   if (const pt2::Node* node = sign_of_eval_mode(*training.program)) {
     notices.push_back(
         {.text = fmt::format("{} seems to be exported in eval mode, so it trains without dropout, and batch "
