@@ -8,6 +8,7 @@
 #include "generate/sampling.hpp"
 #include "lockstep/core/random.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/model/exported.hpp"
 #include "lockstep/runtime/decoder.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/tokenizer/tokenizer.hpp"
@@ -54,11 +55,7 @@ int64_t id_limit(const Model& model) { return model.id_limits().begin()->second;
 
 Tokenizer tokenizer_of(const SavedRun& saved, const GenerateRequest& request) {
   const Model& model = saved.model;
-  if (saved.options.model.exported) {
-    refuse(
-        "generate does not support a model of the type \"exported\"\n  Load the weights from lockstep export into the "
-        "module, and generate in PyTorch.");
-  }
+  check_can_predict(model);
   if (model.sample().inputs().size() > 1 || model.id_limits().empty() || model.output_shape().size() != 2) {
     refuse("{} is no language model: it does not score each token's successor\n  Use lockstep predict for it.",
            quote(request.run.run));
@@ -123,7 +120,8 @@ void generate(const Environment& environment, const GenerateRequest& request,
   Device device = environment.open_device(saved.options);
 
   on_leader(world, "generating", [&] {
-    Decoder decoder(world, device, saved.model, std::exchange(saved.weights, {}));
+    Decoder decoder(world, device, saved.model, std::exchange(saved.weights, {}),
+                    saved.options.model.exported ? Decoder::Method::reread : Decoder::Method::cache);
     const int64_t context = usable_context(saved);
     if (std::ssize(unread) > context) {
       environment.terminal.publish(Notice{.text = fmt::format("the prompt has {}, of which the model sees the last {}",

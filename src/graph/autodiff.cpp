@@ -28,7 +28,8 @@ std::vector<bool> requiring_gradient(const Graph& graph, std::span<const ValueId
 }
 
 InputGradients gradients_of(const Node& node, Graph& graph, const GradientRequest& request) {
-  graph.set_origin({.layer = node.origin.layer, .type = node.origin.type, .backward = true});
+  graph.set_origin(
+      {.layer = node.origin.layer, .type = node.origin.type, .backward = true, .source = node.origin.source});
   try {
     return node.op->gradient(graph, request);
   } catch (const Error& error) {

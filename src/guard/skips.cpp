@@ -122,6 +122,7 @@ GuardEvent nonfinite_finding(const Run& run, const StepReport& report, const Dia
     finding.cause = "overflow";
     finding.message += fmt::format("the data is sound, but {}{} went bad{}.",
                                    diagnosis.tensor ? "" : "the gradient of ", *finding.tensor, on_rank(finding.rank));
+    if (!diagnosis.op.empty()) finding.message += " " + diagnosis.op;
   } else {
     finding.cause = bad_input;
     finding.message += describe_bad_samples(diagnosis);

@@ -7,6 +7,7 @@
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/embedding.hpp"
 #include "lockstep/ops/linear.hpp"
+#include "lockstep/ops/primitives.hpp"
 
 namespace lockstep::losses {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 /// Whether a linear layer or an embedding made the last axis of `value`. Activations, norms and sums pass it on.
 bool ends_in_features(const Graph& graph, ValueId value) {
   const auto node = std::ranges::find(graph.nodes(), value, [](const Node& one) { return one.outputs.front(); });
-  if (node == graph.nodes().end()) return false;
+  if (node == graph.nodes().end() || node->op->kind() == ops::Permute::name) return false;
   if (node->op->kind() == ops::Linear::name || node->op->kind() == ops::Embedding::name) return true;
   const auto source =
       std::ranges::find_if(node->inputs, [&](ValueId input) { return graph.shape(input) == graph.shape(value); });

@@ -25,6 +25,7 @@ struct Diagnosis {
   int64_t element = 0;                ///< at this index,
   std::string place;                  ///< and where its file has that, if the id does not say it best.
   std::optional<double> clipped_to;   ///< The step was a spike, and was then applied with at most this gradient norm.
+  std::string op;                     ///< For an exported model: a sentence on what computed the `tensor`.
 };
 
 /// What is known before step 1.

@@ -25,6 +25,9 @@ void use_archive(ModelOptions& options, pt2::Archive archive, const DataOffer& d
 /// Whether two exports compute the same function of their tensors, whose values may differ.
 bool have_same_graph(const pt2::Archive& one, const pt2::Archive& other);
 
+/// Refuses a model that returns only its loss, or whose prediction takes its labels.
+void check_can_predict(const Model& model);
+
 /// A model's `weights` as `load_state_dict` wants them: in the module's order, with tied ones under each name.
 std::vector<HostTensor> as_state_dict(const ExportedOptions& exported, std::vector<HostTensor> weights);
 

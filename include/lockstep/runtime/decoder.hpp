@@ -9,12 +9,17 @@
 
 namespace lockstep {
 
-/// Runs a language model along one text. It keeps each token's keys and values, so that the next token costs one
-/// token's work. It calls no collective.
+/// Runs a language model along one text. It calls no collective.
 class Decoder {
  public:
+  enum class Method {
+    cache,   ///< Keeps each token's keys and values, so that the next token costs one token's work.
+    reread,  ///< Runs the whole context for each token, as a graph of one fixed length must.
+  };
+
   /// `weights` are as files hold them. Refuses a model that cannot write text.
-  Decoder(World& world, Device& device, const Model& model, std::span<const HostTensor> weights);
+  Decoder(World& world, Device& device, const Model& model, std::span<const HostTensor> weights,
+          Method method = Method::cache);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder();

@@ -44,6 +44,12 @@ struct TensorRange {
   int64_t nonfinite = 0;
   double min = 0;  ///< Of the finite values. With none, `min` is +∞ and `max` is −∞.
   double max = 0;
+  std::string source;  ///< The op's line in an exported model.
+
+  /// "log at model.py:42"
+  std::string op_and_source() const { return source.empty() ? op : op + " at " + source; }
+  /// A sentence on the op that made values which are not finite from some that are.
+  std::string blame_op() const;
 };
 
 /// Runs this rank's shard of a training step op by op, unfused, and returns the range of each tensor in turn: the

@@ -1,5 +1,6 @@
 #include "model/exported/forward.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "lockstep/ops/embedding.hpp"
@@ -44,6 +45,7 @@ class ForwardBuilder final : public aten::FrontEnd {
       for (const auto& [mean, calls] : norm_calls_) add_statistics(calls);
       for (const auto& [index, value] : translation.mutated) add_write(program_.inputs[index], value);
     }
+    mark_activations(output);
     mark_tables();
     for (const Parameter& tensor : tensors) list_layer({.layer = tensor.layer, .type = "Module"});
     model_.set_layers(std::move(layers_));
@@ -83,12 +85,12 @@ class ForwardBuilder final : public aten::FrontEnd {
     if (!has_units(input)) return;
     // `F.relu(self.fc1(x))` has no name of its own.
     const bool is_functional = module_.names.is_in_container(*node_) && !last_layer_with_weights_.empty();
-    model_.add_activation({.layer = is_functional ? last_layer_with_weights_ : graph().origin().layer,
-                           .type = op_name(*node_),
-                           .input = input.id(),
-                           .output = output.id(),
-                           .live = live,
-                           .unit_axis = unit_axis_});
+    activations_.push_back({.layer = is_functional ? last_layer_with_weights_ : graph().origin().layer,
+                            .type = op_name(*node_),
+                            .input = input.id(),
+                            .output = output.id(),
+                            .live = live,
+                            .unit_axis = unit_axis_});
   }
 
   bool is_frozen(size_t running_mean) const override { return trains_ && model_.is_frozen(tensor_of(running_mean)); }
@@ -155,6 +157,28 @@ class ForwardBuilder final : public aten::FrontEnd {
     model_.add_to_statistic(buffer.count, ops::full(graph(), {1}, 1).id());
   }
 
+  // One that only a loss reads, as in a hinge, is meant to fall silent. So it must lead to weights, or to the
+  // prediction.
+  void mark_activations(ValueId output) {
+    std::set<ValueId> weights;
+    for (size_t place = 0; place < module_.state.tensors.size(); ++place) {
+      if (module_.state.tensors[place].learnable) weights.insert(model_.value_of(place));
+    }
+    std::set<ValueId> needed;
+    if (forward_.prediction) needed.insert(output);
+    const auto is_among = [](const std::vector<ValueId>& values, const std::set<ValueId>& set) {
+      return std::ranges::any_of(values, [&](ValueId value) { return set.contains(value); });
+    };
+    for (auto node = graph().nodes().rbegin(); node != graph().nodes().rend(); ++node) {
+      if (is_among(node->inputs, weights) || is_among(node->outputs, needed)) {
+        needed.insert(node->inputs.begin(), node->inputs.end());
+      }
+    }
+    for (const Activation& activation : activations_) {
+      if (needed.contains(activation.output)) model_.add_activation(activation);
+    }
+  }
+
   // Sparse updates renumber the ids in the data, so they must be all that a table is looked up by.
   void mark_tables() {
     std::map<ValueId, bool> only_looked_up;
@@ -174,6 +198,7 @@ class ForwardBuilder final : public aten::FrontEnd {
   const pt2::Program& program_;
   std::map<std::string, Tensor> arguments_;
   std::map<size_t, std::vector<aten::BatchStatistics>> norm_calls_;
+  std::vector<Activation> activations_;
   std::vector<LayerInfo> layers_;
   std::set<std::string> listed_;
 

@@ -19,21 +19,36 @@ constexpr size_t longest_run = 128;
 
 class Decoder::State {
  public:
-  State(World& world, Device& device, const Model& model, std::span<const HostTensor> weights)
-      : world_(world), backend_(*device.backend), model_(model), queue_(device) {
-    const ModelGraph single = model.build(1, Pass::decode);
+  State(World& world, Device& device, const Model& model, std::span<const HostTensor> weights, Method method)
+      : world_(world),
+        backend_(*device.backend),
+        model_(model),
+        queue_(device),
+        pass_(method == Method::cache ? Pass::decode : Pass::predict) {
+    const ModelGraph single = model.build(1, pass_);
     scores_.resize(model.output_shape().back());
-    ids_ = keep(longest_run * sizeof(int32_t));
-    position_ = keep(sizeof(int32_t));
+    const size_t ids_bytes = (pass_ == Pass::decode ? longest_run : model.max_context()) * sizeof(int32_t);
+    ids_ = keep(ids_bytes);
+    queue_.stream().zero(ids_, ids_bytes);
+    if (pass_ == Pass::decode) position_ = keep(sizeof(int32_t));
     for (const ValueId cache : single.caches) keep(single.graph.values()[cache].type.bytes());
     for (const Parameter& parameter : model.parameters()) {
       auto* weight = static_cast<float*>(keep(TensorType{parameter.shape}.bytes()));
-      if (!upload(queue_, parameter, weight, weights)) refuse("the saved weights lack {}", parameter.name);
+      if (!upload(queue_, parameter, weight, weights) && parameter.persistent) {
+        refuse("the saved weights lack {}", parameter.name);
+      }
     }
   }
 
   std::span<const float> read(std::span<const int32_t> tokens, int64_t position) {
     expect(!tokens.empty() && position + std::ssize(tokens) <= model_.max_context(), "tokens fit the caches");
+    if (pass_ == Pass::predict) {
+      // No token sees a later one, so what follows these in the buffer does no harm.
+      queue_.upload(static_cast<int32_t*>(ids_) + position, std::as_bytes(tokens));
+      const Reading& reading = reading_of(model_.max_context());
+      reading.program.queue(queue_.stream(), world_);
+      return scores_after(reading, position + tokens.size());
+    }
     while (true) {
       const size_t count = std::bit_floor(std::min(tokens.size(), longest_run));
       const Reading& reading = reading_of(count);
@@ -41,11 +56,7 @@ class Decoder::State {
       queue_.upload(ids_, std::as_bytes(tokens.first(count)));
       queue_.upload(position_, std::as_bytes(std::span(&first, 1)));
       reading.program.queue(queue_.stream(), world_);
-      if (count == tokens.size()) {
-        const std::span last = std::as_writable_bytes(std::span(scores_));
-        queue_.download(last, reading.scores->data() + ((count - 1) * last.size()));
-        return scores_;
-      }
+      if (count == tokens.size()) return scores_after(reading, count);
       tokens = tokens.subspan(count);
       position += static_cast<int64_t>(count);
     }
@@ -62,13 +73,20 @@ class Decoder::State {
 
   void* keep(size_t bytes) { return kept_.emplace_back(backend_.allocate(bytes))->data(); }
 
+  std::span<const float> scores_after(const Reading& reading, size_t tokens) {
+    const std::span last = std::as_writable_bytes(std::span(scores_));
+    queue_.download(last, reading.scores->data() + ((tokens - 1) * last.size()));
+    return scores_;
+  }
+
   const Reading& reading_of(size_t tokens) {
     const auto [entry, is_new] = readings_.try_emplace(tokens);
     Reading& reading = entry->second;
     if (!is_new) return reading;
 
-    const ModelGraph model = model_.build(1, Pass::decode, static_cast<int64_t>(tokens));
-    std::vector bound{model.fields.front(), model.position};
+    const ModelGraph model = model_.build(1, pass_, static_cast<int64_t>(tokens));
+    std::vector bound{model.fields.front()};
+    if (pass_ == Pass::decode) bound.push_back(model.position);
     bound.insert(bound.end(), model.caches.begin(), model.caches.end());
     bound.insert(bound.end(), model.parameters.begin(), model.parameters.end());
     bound.push_back(model.output);
@@ -88,15 +106,16 @@ class Decoder::State {
   Backend& backend_;
   const Model& model_;
   DeviceQueue queue_;
+  Pass pass_;
   std::vector<std::unique_ptr<Buffer>> kept_;  // The ids, the position, the caches and the weights, as they are bound.
   void* ids_;
-  void* position_;
+  void* position_ = nullptr;
   std::map<size_t, Reading> readings_;
   std::vector<float> scores_;
 };
 
-Decoder::Decoder(World& world, Device& device, const Model& model, std::span<const HostTensor> weights)
-    : state_(std::make_unique<State>(world, device, model, weights)) {}
+Decoder::Decoder(World& world, Device& device, const Model& model, std::span<const HostTensor> weights, Method method)
+    : state_(std::make_unique<State>(world, device, model, weights, method)) {}
 
 Decoder::~Decoder() = default;
 

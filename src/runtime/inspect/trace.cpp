@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -5,7 +7,9 @@
 #include <set>
 
 #include "lockstep/compile/nonfinite.hpp"
+#include "lockstep/ops/embedding.hpp"
 #include "lockstep/ops/loss.hpp"
+#include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/reshape.hpp"
 #include "lockstep/runtime/inspection.hpp"
 #include "runtime/inference/forward_runner.hpp"
@@ -59,6 +63,7 @@ class Tracer {
         const LaunchOutput output{index, i};
         seen[output] = observe(launch.results[i], op_name(launch), arguments.outputs[i], stride,
                                launch.kernel.output_precision(i));
+        if (launch.results[i].type.dtype == DType::f32) ranges_[seen[output].range].source = launch.origin.source;
         if (seen[output].nonfinite > 0) nonfinite.insert(output);
       }
     }
@@ -133,6 +138,14 @@ class Tracer {
 };
 
 }  // namespace
+
+std::string TensorRange::blame_op() const {
+  // Those only copy, and give a NaN for what is not there.
+  if (op == ops::Embedding::name)
+    return fmt::format("Its op, {}, found that an id is outside its table.", op_and_source());
+  if (op == ops::Gather::name) return fmt::format("Its op, {}, found an index out of range.", op_and_source());
+  return fmt::format("Its op, {}, overflowed on finite values.", op_and_source());
+}
 
 std::vector<TensorRange> trace(Runtime& runtime, const Batch& shard) {
   Tracer tracer(runtime);

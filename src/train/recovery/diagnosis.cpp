@@ -58,7 +58,10 @@ Diagnosis examine_shard(Runtime& runtime, const RunSetup& setup, const StepRepor
   // A rank's own flag may miss a few bad values in a large gradient, so every rank looks again.
   if (found.sample_ids.empty() && report.outcome == StepOutcome::nonfinite) {
     const std::vector<TensorRange> ranges = trace(runtime, batch);
-    if (!ranges.empty() && ranges.back().nonfinite > 0) found.tensor = ranges.back().name;
+    if (!ranges.empty() && ranges.back().nonfinite > 0) {
+      found.tensor = ranges.back().name;
+      if (setup.options.model.exported && !ranges.back().op.empty()) found.op = ranges.back().blame_op();
+    }
   }
   if (found.tensor || report.ranks[rank].nonfinite) found.rank = rank;
   return found;
@@ -84,8 +87,8 @@ void merge(Diagnosis& all, const Diagnosis& next) {
 // JSON has no NaN, so the value travels as its bits.
 std::string to_text(const Diagnosis& found) {
   if (!found.rank) return "";
-  return Json::array(
-             {found.tensor.value_or(""), found.sample_ids, std::bit_cast<uint64_t>(found.bad_value), found.element})
+  return Json::array({found.tensor.value_or(""), found.sample_ids, std::bit_cast<uint64_t>(found.bad_value),
+                      found.element, found.op})
       .dump();
 }
 
@@ -97,7 +100,8 @@ Diagnosis from_text(const std::string& text, int rank) {
           .tensor = tensor.empty() ? std::nullopt : std::optional(tensor),
           .sample_ids = fields[1].get<std::vector<int64_t>>(),
           .bad_value = std::bit_cast<double>(fields[2].get<uint64_t>()),
-          .element = fields[3].get<int64_t>()};
+          .element = fields[3].get<int64_t>(),
+          .op = fields[4].get<std::string>()};
 }
 
 }  // namespace

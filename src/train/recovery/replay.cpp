@@ -49,7 +49,7 @@ std::string blame(const TensorRange& bad, const Batch& batch, const Model& model
                        data.sample_ids.front());
   }
   if (bad.op.empty()) return fmt::format("The fault is older than this step: {} was bad before it began.", bad.name);
-  return fmt::format("The first bad tensor is {}. Its op, {}, overflowed on finite values.", bad.name, bad.op);
+  return fmt::format("The first bad tensor is {}. {}", bad.name, bad.blame_op());
 }
 
 // For a step in which every tensor is finite.
