@@ -11,8 +11,9 @@
 namespace lockstep {
 namespace {
 
-std::optional<Shape> convolved_channels_last_image(const Model& model) {
-  const ModelGraph single = model.build(1, Pass::predict);
+std::optional<Shape> convolved_channels_last_image(const RunSetup& setup) {
+  if (setup.options.model.exported) return std::nullopt;  // Its samples have the very shape that it was made for.
+  const ModelGraph single = setup.model.build(1, Pass::predict);
   for (const Node& node : single.graph.nodes()) {
     if (node.op->kind() != ops::Conv2d::name || std::ranges::count(single.layer_inputs, node.inputs[0]) == 0) continue;
     const Shape batch = single.graph.shape(node.inputs[0]);
@@ -76,7 +77,7 @@ std::vector<std::string> warnings_about(const RunSetup& setup) {
     warnings.push_back(fmt::format("no gradient of the loss reaches {}, so training leaves {} alone, as PyTorch does",
                                    list_names(unused), unused.size() == 1 ? "it" : "them"));
   }
-  if (const std::optional<Shape> image = convolved_channels_last_image(setup.model)) {
+  if (const std::optional<Shape> image = convolved_channels_last_image(setup)) {
     warnings.push_back(
         fmt::format("each sample is {}, which conv2d takes for {} channels\n"
                     "  If the channels are the last axis, save images.transpose(0, 3, 1, 2) instead.",

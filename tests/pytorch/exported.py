@@ -129,7 +129,10 @@ def assert_moved_alike(ours, theirs, initial):
         name: (x.dtype, x.shape) for name, x in theirs.items()
     }
     for name, expected in theirs.items():
-        error, move = (torch.dist(other.double(), expected.double()).item() for other in (ours[name], initial[name]))
+        error, move = (
+            (other.double() - expected.double()).nan_to_num(1e9).where(other != expected, 0).norm().item()
+            for other in (ours[name], initial[name])
+        )
         rounding = 1e-6 * (expected.double().norm().item() + 1) if move > 0 else 0
         assert error <= 0.02 * move + rounding, name
 

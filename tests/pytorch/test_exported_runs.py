@@ -19,6 +19,7 @@ class Net(nn.Module):
         super().__init__()
         self.hidden, self.drop, self.head = nn.Linear(4, 8), nn.Dropout(0.25), nn.Linear(8, 3)
         self.activation = activation
+        self.register_buffer("mask", torch.tensor([0, -torch.inf]))
 
     def forward(self, features):
         return self.head(self.drop(self.activation(self.hidden(features))))

@@ -38,13 +38,14 @@ class Assorted(nn.Module):
         self.register_buffer("order", torch.tensor([2, 0, 3, 1]))
         self.register_buffer("keep", torch.tensor([True, False, True, True]))
         self.register_buffer("offset", torch.randn(4), persistent=False)
+        self.register_buffer("floor", torch.tensor([-torch.inf, -9, -9, -9]))
         self.gain = torch.rand(4)
 
     def forward(self, x):
         with torch.no_grad():
             hint = self.teacher(x)
         x = self.second(self.first(x).tanh())[:, self.order] * self.keep + self.offset
-        return self.head(x * self.gain + hint) * self.scale
+        return self.head(x.maximum(self.floor) * self.gain + hint) * self.scale
 
 
 @pytest.mark.parametrize(("ranks", "options"), [(None, {}), (2, {"train.micro_batch": 2, "train.reproducible": True})])
@@ -164,6 +165,7 @@ def test_large_embeddings_train_as_in_pytorch(lockstep, optimizer):
 def test_init_from_replaces_the_archives_values_where_it_has_any(lockstep):
     task = classify(Assorted(), 4)
     given = {"first.weight": torch.randn(4, 4), "keep": torch.tensor([False, True, True, True])}
+    given["floor"] = torch.full((4,), -torch.inf)
     save_file(given, lockstep.folder / "some.safetensors")
     changes = {"model.init_from": "some.safetensors", "optimizer.lr": 0, "optimizer.ema_decay": 0.5, "train.steps": 1}
     run, _ = train(lockstep, task, changes)

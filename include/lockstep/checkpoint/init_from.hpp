@@ -33,6 +33,8 @@ struct InitRules {
   /// The further names of tied tensors.
   std::map<std::string, std::vector<std::string>> aliases;
   std::map<std::string, Places> places;
+  /// These need not be finite, as a mask for attention is not.
+  std::vector<std::string> masks;
   /// Names match with or without these.
   std::vector<std::string> optional_prefixes;
   /// Picks the file's tensors that are not reported as unused. May be empty.

@@ -49,6 +49,8 @@ struct Parameter {
   std::vector<std::string> aliases;  ///< Its names in the layers that are tied to it.
 
   TensorType stored_type() const;
+  /// A buffer that never changes. It may hold infinities, as a mask for attention does.
+  bool is_constant() const { return !learnable && role == Role::frozen; }
 };
 
 /// In its stored form. The values depend on the seed, the name and the shape alone.

@@ -83,7 +83,7 @@ bool differs_in_outputs_alone(const Shape& a, const Shape& b) {
 }
 
 /// Why `given` cannot stand in for `wanted`, or nothing if it can.
-std::string misfit(const HostTensor& given, const HostTensor& wanted) {
+std::string misfit(const HostTensor& given, const HostTensor& wanted, bool is_mask) {
   if (given.type.shape != wanted.type.shape) {
     return fmt::format("is {} in the file, but {} in the model", to_string(given.type.shape),
                        to_string(wanted.type.shape));
@@ -91,7 +91,7 @@ std::string misfit(const HostTensor& given, const HostTensor& wanted) {
   if (given.type.dtype != wanted.type.dtype) {
     return fmt::format("is {} in the file, but {} in the model", name_of(given.type.dtype), name_of(wanted.type.dtype));
   }
-  if (given.type.dtype == DType::f32 && !all_finite(given.values<float>())) {
+  if (!is_mask && given.type.dtype == DType::f32 && !all_finite(given.values<float>())) {
     return "holds NaN or an infinite value";
   }
   return "";
@@ -150,7 +150,8 @@ InitReport init_from(const fs::path& source, std::span<HostTensor> model, const 
         continue;
       }
     }
-    if (const std::string problem = misfit(*match, wanted); !problem.empty()) {
+    if (const std::string problem = misfit(*match, wanted, std::ranges::count(rules.masks, wanted.name) > 0);
+        !problem.empty()) {
       const bool is_resized = is_head && differs_in_outputs_alone(match->type.shape, wanted.type.shape);
       (is_resized ? report.resized : misfits).push_back(quote(wanted.name) + " " + problem);
       continue;

@@ -42,7 +42,7 @@ class Tracer {
     next_ = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Observation seen = observe(model.graph.values()[inputs[i]], "", bound[i]);
-      if (seen.nonfinite == 0) continue;
+      if (seen.nonfinite == 0 || is_constant(model, inputs[i])) continue;
       end_at(seen);
       return false;
     }
@@ -80,6 +80,11 @@ class Tracer {
     size_t range = 0;  ///< An index into `ranges_`.
     int64_t nonfinite = 0;
   };
+
+  bool is_constant(const ModelGraph& model, ValueId input) const {
+    const size_t parameter = std::ranges::find(model.parameters, input) - model.parameters.begin();
+    return parameter < model.parameters.size() && forward_.replica().model.parameters()[parameter].is_constant();
+  }
 
   void end_at(const Observation& fault) {
     ranges_.resize(fault.range + 1);

@@ -28,6 +28,7 @@ Notice load_pretrained(const RunSetup& setup, const std::filesystem::path& sourc
                           ? setup.options.model.initial_value(parameter, setup.options.seed)
                           : HostTensor::zeros(parameter.name, parameter.stored_type()));
     if (parameter.layer == setup.model.head()) rules.head.push_back(parameter.name);
+    if (setup.options.model.exported && parameter.is_constant()) rules.masks.push_back(parameter.name);
     if (!parameter.aliases.empty()) rules.aliases[parameter.name] = parameter.aliases;
   }
   const InitReport report = init_from(source, weights, rules);

@@ -108,10 +108,11 @@ void NamedRows::place_inputs(const NameMatch& inputs) {
       continue;
     }
     if (!acts_on_each_input(node, forward)) {
+      const auto layer = std::ranges::find(setup_.model.layers(), node.origin.layer, &LayerInfo::name);
       refuse(
           "\"model.init_from\" has other columns or categories than the data, and {} ({}) cannot follow their names.\n"
           "  Give the data the same ones, or let a linear layer read it.",
-          std::ranges::find(setup_.model.layers(), node.origin.layer, &LayerInfo::name)->key, node.origin.type);
+          layer == setup_.model.layers().end() ? node.origin.layer : layer->key, node.origin.type);
     }
     carriers.insert(node.outputs.begin(), node.outputs.end());
     for (const ValueId input : node.inputs) {

@@ -69,6 +69,7 @@ Diagnosis examine_shard(Runtime& runtime, const RunSetup& setup, const StepRepor
 
 std::optional<std::string> first_bad_weight(const Runtime& runtime) {
   for (size_t parameter = 0; parameter < runtime.model().parameters().size(); ++parameter) {
+    if (runtime.model().parameters()[parameter].is_constant()) continue;
     const HostTensor tensor = runtime.weight(parameter);
     if (tensor.type.dtype == DType::f32 && !all_finite(tensor.values<float>())) return tensor.name;
   }
