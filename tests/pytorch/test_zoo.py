@@ -43,7 +43,7 @@ def task_for(name):
     module, example = ZOO[name]()
     task = Task(module, tuple(map(more_samples, example)), name=name)
     # With five samples, deep batch norms amplify rounding errors from step to step, in PyTorch as here.
-    task.optimizer["lr"] = 1e-4 if name in WITH_BATCH_NORM - {"conv1d"} else 0.003
+    task.optimizer["lr"] = 1e-5 if name in WITH_BATCH_NORM - {"conv1d"} else 0.003
     if name not in WITH_OWN_LOSS:
         with torch.no_grad():
             shape = copy.deepcopy(module)(*example).shape[1:]
