@@ -18,7 +18,7 @@ std::vector<Command> commands() {
   return {
       train_command(),    init_command(),   eval_command(),   predict_command(), export_command(),
       generate_command(), report_command(), plan_command(),   find_lr_command(), replay_command(),
-      tokenize_command(), doctor_command(), schema_command(),
+      tokenize_command(), doctor_command(), schema_command(), ops_command(),
   };
 }
 
