@@ -161,8 +161,14 @@ pt2::ScalarType Call::scalar_type(std::string_view name) const {
 
 std::optional<size_t> Call::input_index(std::string_view name) {
   if (!has(name)) return std::nullopt;
-  tensor(name);
   return scope_.context().variables.unwritten_input(scope_.variable(require(name)));
+}
+
+void Call::update_statistics(const BatchStatistics& statistics) {
+  front_end().batch_statistics(statistics);
+  for (const char* name : {"running_mean", "running_var"}) {
+    scope_.context().variables.defer_write(scope_.variable(require(name)));
+  }
 }
 
 int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) {

@@ -65,6 +65,8 @@ class Call {
   const pt2::TensorMeta& meta(std::string_view name) const;
   /// Which of the program's inputs a tensor is, if it is one and has not been written to. This counts as reading it.
   std::optional<size_t> input_index(std::string_view name);
+  /// Has `running_mean` and `running_var` moved after the step. A later op that reads one is refused.
+  void update_statistics(const BatchStatistics& statistics);
 
   // Each gives `fallback` for one that is missing or None, and refuses if there is no fallback. Symbolic sizes come as
   // numbers.

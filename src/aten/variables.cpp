@@ -1,12 +1,13 @@
 #include "aten/variables.hpp"
 
 #include <algorithm>
-#include <span>
+#include <numeric>
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/indexing.hpp"
 #include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/shapes.hpp"
+#include "lockstep/ops/split.hpp"
 
 namespace lockstep::aten {
 namespace {
@@ -58,12 +59,15 @@ Variable Variables::add_view(Variable base, ops::Tensor value, size_t first_node
   const Entry& parent = entries_[base.index];
   Entry view{.value = value, .version = parent.version, .root = parent.root, .base = base};
   // Nodes are in the order of their outputs' ids.
-  const auto nodes = std::span(graph_.nodes()).subspan(first_node);
-  for (ValueId at = value.id(); at != start; at = view.steps.back().inputs.front()) {
-    const auto maker = std::ranges::lower_bound(nodes, at, {}, [](const Node& node) { return node.outputs.back(); });
-    expect(maker != nodes.end() && maker->outputs == std::vector{at} && !maker->inputs.empty(),
+  const std::vector<Node>& nodes = graph_.nodes();
+  const auto first = nodes.begin() + static_cast<ptrdiff_t>(first_node);
+  for (ValueId at = value.id(); at != start;) {
+    const auto maker =
+        std::ranges::lower_bound(first, nodes.end(), at, {}, [](const Node& node) { return node.outputs.back(); });
+    expect(maker != nodes.end() && maker->outputs.front() <= at && !maker->inputs.empty(),
            "a view is made from its base");
-    view.steps.push_back(*maker);
+    view.steps.push_back({.node = static_cast<size_t>(maker - nodes.begin()), .output = at});
+    at = maker->inputs.front();
   }
   std::ranges::reverse(view.steps);
   return add_entry(std::move(view));
@@ -82,19 +86,34 @@ void Variables::load(Variable variable) {
   entry.root = tied->second.index;
 }
 
+Node Variables::node_of(Step step) const {
+  const Node& node = graph_.nodes()[step.node];
+  const auto* split = dynamic_cast<const ops::Split*>(node.op.get());
+  if (split == nullptr) return node;
+  const auto size = split->sizes.begin() + static_cast<ptrdiff_t>(step.output - node.outputs.front());
+  const int64_t begin = std::accumulate(split->sizes.begin(), size, int64_t{0});
+  return {.op = std::make_shared<const ops::Slice>(split->axis, begin, *size), .inputs = node.inputs};
+}
+
 std::vector<ops::Tensor> Variables::replay(const Entry& view) {
   std::vector<ops::Tensor> values{*entries_[view.base->index].value};
-  for (const Node& step : view.steps) {
-    std::vector<ValueId> inputs = step.inputs;
-    inputs.front() = values.back().id();
-    values.emplace_back(graph_, graph_.add_node(step.op, inputs).front());
+  for (const Step step : view.steps) {
+    Node node = node_of(step);
+    node.inputs.front() = values.back().id();
+    values.emplace_back(graph_, graph_.add_node(node.op, node.inputs).front());
   }
   return values;
 }
 
 ops::Tensor Variables::read(Variable variable) {
   if (!entries_[variable.index].value) load(variable);
-  const uint64_t version = entries_[entries_[variable.index].root].version;
+  const Entry& root = entries_[entries_[variable.index].root];
+  if (root.has_pending_write) {
+    refuse(
+        "reads running statistics that a norm has just updated, but lockstep updates them after the step\n  Clone them "
+        "before the norm runs.");
+  }
+  const uint64_t version = root.version;
   std::vector<Entry*> stale;
   for (Entry* view = &entries_[variable.index]; view->version != version; view = &entries_[view->base->index]) {
     stale.push_back(view);
@@ -104,7 +123,7 @@ ops::Tensor Variables::read(Variable variable) {
   for (Entry* view : stale) {
     const ops::Tensor value = replay(*view).back();
     // A detached tensor shares its base's values, but has a history of its own.
-    const bool is_detached = !view->steps.empty() && view->steps.back().op->stops_gradient();
+    const bool is_detached = !view->steps.empty() && node_of(view->steps.back()).op->stops_gradient();
     view->value = is_detached ? with_gradient_of(value, *view->value) : value;
     view->version = version;
   }
@@ -119,7 +138,7 @@ void Variables::write(Variable variable, ops::Tensor value) {
   for (const Entry* view = written.back().first; view->base; view = written.back().first) {
     check_view_depth(written.size());
     const std::vector<ops::Tensor> old = replay(*view);
-    for (size_t step = view->steps.size(); step-- > 0;) value = put_back(view->steps[step], old[step], value);
+    for (size_t step = view->steps.size(); step-- > 0;) value = put_back(node_of(view->steps[step]), old[step], value);
     written.emplace_back(&entries_[view->base->index], value);
   }
   for (const auto& [entry, its_value] : written) {
@@ -128,7 +147,8 @@ void Variables::write(Variable variable, ops::Tensor value) {
   }
 }
 
-std::optional<size_t> Variables::unwritten_input(Variable variable) const {
+std::optional<size_t> Variables::unwritten_input(Variable variable) {
+  if (!entries_[variable.index].value) load(variable);
   const Entry& entry = entries_[variable.index];
   return entries_[entry.root].version == 0 ? entry.input : std::nullopt;
 }

@@ -32,24 +32,35 @@ class Variables {
   ops::Tensor read(Variable variable);
   void write(Variable variable, ops::Tensor value);
 
-  /// Which input it is, unless that has been written to.
-  std::optional<size_t> unwritten_input(Variable variable) const;
+  /// Which input it is, unless `write` has changed that.
+  std::optional<size_t> unwritten_input(Variable variable);
+  /// Says that PyTorch has written to it, but lockstep will only after the step. It can then no longer be read.
+  void defer_write(Variable variable) { entries_[entries_[variable.index].root].has_pending_write = true; }
   /// The last value of each input that has been written to.
   std::map<size_t, ops::Tensor> written_inputs() const;
 
  private:
+  /// An output of one of the graph's nodes, as a function of its first input.
+  struct Step {
+    size_t node = 0;
+    ValueId output = 0;
+  };
+
   struct Entry {
     std::optional<ops::Tensor> value;
     uint64_t version = 0;  ///< How many writes to its memory `value` has seen.
     size_t root = 0;       ///< The owner of that memory.
     std::optional<Variable> base;
-    std::vector<Node> steps;  ///< From the base, each by its first input.
+    std::vector<Step> steps;  ///< From the base.
     std::optional<size_t> input;
     TensorType input_type;
+    bool has_pending_write = false;
   };
 
   Variable add_entry(Entry entry);
   void load(Variable variable);
+  /// One that has no other output.
+  Node node_of(Step step) const;
   /// The base's present value, and what each step makes of it.
   std::vector<ops::Tensor> replay(const Entry& view);
 

@@ -9,4 +9,6 @@ class Difference(NamedTuple):
     reason: str
 
 
-EXCEPTIONS = []
+EXCEPTIONS = [
+    Difference("half", r"grad\.", "a cast to float16 rounds its values, and leaves its gradient in float32"),
+]

@@ -135,7 +135,7 @@ def exported(samples):
     except Exception as error:
         raise LeftOut("PyTorch cannot export it") from error
     values = [value for node in program.graph.nodes for value in pytree.tree_leaves(node.meta.get("val"))]
-    if any(isinstance(value, torch.Tensor) and free_unbacked_symbols(value) for value in values):
+    if any(isinstance(value, torch.Tensor) and free_unbacked_symbols(value.shape) for value in values):
         raise LeftOut("its shape depends on the data")
     return program
 

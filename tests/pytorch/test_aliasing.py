@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 import torch.nn.functional as F
+import torch.utils.checkpoint
 from op_db.compare import outcomes_of
 from op_db.export import Writer
 from torch.testing._internal.opinfo.core import SampleInput
@@ -51,13 +52,42 @@ def a_write_to_one_view_changes_another(x, w):
 
 @followed
 def pieces_are_views(x, w):
-    y = x.clone()
+    y, w = x.detach().clone(), w.detach()  # Autograd forbids writes to pieces.
     left, right = y.chunk(2, dim=1)
     right.add_(left * w[:2])
     rows = y.unbind(0)
     rows[2].zero_()
     y.split([1, 3], dim=1)[1].sub_(w[1:])
-    return y, left, rows[0]
+    elements = y.view(-1).unbind()
+    elements[7].add_(1)
+    y[0].neg_()
+    return y, left, rows[0], elements[2]
+
+
+@followed
+def many_pieces_share_a_gradient(x, w):
+    return [piece * w[0] for piece in x.view(-1).split([1, 2, 0, 3, 4, 2])[1:]]
+
+
+@followed
+def a_checkpoint_keeps_its_gradient(x, w):
+    return torch.utils.checkpoint.checkpoint(lambda y: (y * w).sin(), x, use_reentrant=False)
+
+
+@followed
+def autocast_that_is_off_changes_nothing(x, w):
+    with torch.autocast("cpu", enabled=False):
+        return x @ w
+
+
+@followed
+def repeats_may_be_a_tensor(x, w):
+    return x.repeat_interleave(torch.tensor([2, 0, 3]), dim=0, output_size=5)
+
+
+@followed
+def a_long_range_counts_exactly(x, w):
+    return torch.arange(200_000)[65_530::13_001]
 
 
 @followed
@@ -220,12 +250,10 @@ def dead_code_is_not_refused(x, w):
     return x * w
 
 
-@refused(
-    "aten.linalg_svdvals", "aten.linalg_eigvalsh", "aten.scatter_reduce", '"prod"', "test_aliasing.py:", "(Sample)"
-)
+@refused("aten.linalg_svdvals", "aten.linalg_eigvalsh", "aten.view", "bits", "export.py:", "(Sample)")
 def every_unsupported_op_is_listed_at_once(x, w):
     values = torch.linalg.svdvals(x) * torch.linalg.eigvalsh(x[:, :3])
-    return values.scatter_reduce(0, torch.tensor([0]), w, "prod")
+    return values.view(torch.int32)
 
 
 @refused("aten.full", "1000000000000")
@@ -233,9 +261,11 @@ def an_integer_beyond_32_bits(x, w):
     return torch.full((2,), 10**12)
 
 
-@refused("aten.view", "bits")
-def bits_as_another_dtype(x, w):
-    return x.view(torch.int32)
+@refused("aten.add_", "expanded")
+def a_write_to_an_expanded_tensor(x, w):
+    y = w.clone()
+    y.expand(3, 4)[1].add_(1)
+    return y
 
 
 @refused("aten.as_strided", "outside")

@@ -31,7 +31,6 @@ class FrontEnd {
   virtual void enter(const pt2::Node& /*node*/) {}
 
   virtual void activation(ops::Tensor /*input*/, ops::Tensor /*output*/, LiveRange /*live*/) {}
-  virtual void embedding(ops::Tensor /*ids*/, ops::Tensor /*table*/) {}
 
   /// Whether the batch norm that owns this buffer normalises by it in training too, and leaves it as it is.
   virtual bool is_frozen(size_t /*running_mean*/) const { return false; }

@@ -10,9 +10,10 @@
 
 namespace lockstep::ops {
 
-/// How `scatter_reduce` joins what is written to one element. Integers are exact up to 2²⁴.
+/// How `scatter_reduce` joins what is written to one element. Sums of integers are exact up to 2²⁴, and products up to
+/// 2¹⁶.
 struct ScatterReduction {
-  enum class Kind { sum, mean, amax, amin };
+  enum class Kind { sum, prod, mean, amax, amin };
 
   Kind kind = Kind::sum;
   bool include_self = true;

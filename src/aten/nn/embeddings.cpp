@@ -17,7 +17,6 @@ struct Lookup {
     }
     // It is only how PyTorch stores the gradient.
     c.ignore("sparse");
-    c.front_end().embedding(ids, table);
   }
 
   Tensor ids;

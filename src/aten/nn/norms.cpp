@@ -109,12 +109,12 @@ class RunningNorm {
   }
 
   void report(Tensor mean_term, Tensor variance_term, Tensor samples) {
-    c_.front_end().batch_statistics({.running_mean = running_mean_,
-                                     .running_var = running_var_,
-                                     .momentum = momentum_,
-                                     .mean_term = mean_term,
-                                     .variance_term = variance_term,
-                                     .samples = samples});
+    c_.update_statistics({.running_mean = running_mean_,
+                          .running_var = running_var_,
+                          .momentum = momentum_,
+                          .mean_term = mean_term,
+                          .variance_term = variance_term,
+                          .samples = samples});
   }
 
   Call& c_;

@@ -1,6 +1,8 @@
 #include "aten/dtypes.hpp"
 #include "aten/shapes/common.hpp"
 #include "lockstep/core/error.hpp"
+#include "lockstep/ops/math/reductions.hpp"
+#include "lockstep/ops/math/sorting.hpp"
 #include "lockstep/ops/shapes.hpp"
 
 namespace lockstep::aten {
@@ -72,10 +74,18 @@ Results tiled(Call& c) {
 }
 
 Results interleaved(Call& c) {
-  if (c.is_tensor("repeats")) refuse("is supported only with a number of repeats, not a tensor");
   c.ignore("output_size");
-  return repeat_interleave(c.has("dim") ? with_an_axis(c.tensor()) : reshape(c.tensor(), {-1}), c.integer("repeats"),
-                           c.dim("dim", 0));
+  const Tensor given = c.has("self") ? c.tensor() : ops::arange(c.graph(), c.tensor("repeats").numel());
+  const Tensor x = c.has("dim") ? with_an_axis(given) : reshape(given, {-1});
+  const int dim = c.dim("dim", 0);
+  if (!c.is_tensor("repeats")) return repeat_interleave(x, c.integer("repeats"), dim);
+  const Tensor ends = cumsum(expand(c.tensor("repeats"), {x.size(dim)}), 0);
+  return index_select(x, dim, searchsorted(ends, ops::arange(c.graph(), c.result_shape().at(x.axis(dim))), true));
+}
+
+Results summed_to_size(Call& c) {
+  c.ignore("size");
+  return sum_to_size(c.tensor(), c.result_shape());
 }
 
 Results flipped(Call& c) {
@@ -131,6 +141,7 @@ Family copy_rows() {
               {"repeat", [](Call& c) { return repeat(c.tensor(), c.integers("repeats")); }},
               {"tile", tiled},
               {"repeat_interleave", interleaved},
+              {"sum_to_size", summed_to_size, Aliasing::self_if_unchanged},
               {"flip", flipped},
               {"flipud", [](Call& c) { return flip(c.tensor(), 0); }},
               {"fliplr", [](Call& c) { return flip(c.tensor(), 1); }},

@@ -61,19 +61,22 @@ double evenly_spaced(double start, double end, double i, double count) {
   return i < std::floor(count / 2) ? start + (step * i) : end - (step * (count - 1 - i));
 }
 
-Results linspace(Call& c) {
+/// As `linspace`, or with a base as `logspace`.
+Results spaced(Call& c, std::optional<double> base) {
   c.ignore("steps");
-  const double start = bound_of(c, "start");
-  const double end = bound_of(c, "end");
-  return tabulated(c, [&](double i, double count) { return evenly_spaced(start, end, i, count); });
-}
-
-Results logspace(Call& c) {
-  c.ignore("steps");
-  const double start = bound_of(c, "start");
-  const double end = bound_of(c, "end");
-  const double base = c.number("base", 10);
-  return tabulated(c, [&](double i, double count) { return std::pow(base, evenly_spaced(start, end, i, count)); });
+  if (!c.is_tensor("start") && !c.is_tensor("end")) {
+    const double start = bound_of(c, "start");
+    const double end = bound_of(c, "end");
+    return tabulated(c, [&](double i, double count) {
+      const double value = evenly_spaced(start, end, i, count);
+      return base ? std::pow(*base, value) : value;
+    });
+  }
+  const Tensor start = cast(detach(cast(c.tensor("start"), c.result_dtype())), DType::f32);
+  const Tensor end = detach(cast(c.tensor("end"), c.result_dtype()));
+  const int64_t last = c.result_shape().at(0) - 1;
+  const Tensor values = start + ((end - start) * ops::arange(c.graph(), last + 1) / std::max<int64_t>(last, 1));
+  return base ? pow(*base, values) : values;
 }
 
 Results cosine_window(Call& c, double alpha, double beta) {
@@ -123,8 +126,8 @@ Family creation_rows() {
           {"fill", [](Call& c) { return filled(c, c.operand("value")); }},
           {"scalar_tensor", [](Call& c) { return filled(c, c.operand("s")); }},
           {"arange", counted},
-          {"linspace", linspace},
-          {"logspace", logspace},
+          {"linspace", [](Call& c) { return spaced(c, std::nullopt); }},
+          {"logspace", [](Call& c) { return spaced(c, c.number("base", 10)); }},
           {"eye", eye},
           {"tril_indices", [](Call& c) { return triangle_indices(c, true); }},
           {"triu_indices", [](Call& c) { return triangle_indices(c, false); }},

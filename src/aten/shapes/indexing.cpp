@@ -63,7 +63,7 @@ Results put(Call& c) {
 ops::ScatterReduction scatter_reduction(Call& c) {
   using enum ops::ScatterReduction::Kind;
   static const std::map<std::string, ops::ScatterReduction::Kind> kinds{
-      {"sum", sum}, {"add", sum}, {"mean", mean}, {"amax", amax}, {"amin", amin}};
+      {"sum", sum}, {"add", sum}, {"prod", prod}, {"multiply", prod}, {"mean", mean}, {"amax", amax}, {"amin", amin}};
   const std::string name = c.text("reduce", "sum");
   if (!kinds.contains(name)) refuse("is not supported with reduce={}", quote(name));
   return {.kind = kinds.at(name), .include_self = c.flag("include_self", true)};

@@ -6,6 +6,7 @@
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/indexing.hpp"
 #include "lockstep/ops/shapes.hpp"
+#include "lockstep/ops/split.hpp"
 
 namespace lockstep::aten {
 namespace {
@@ -76,13 +77,17 @@ Results selected(Call& c) {
 std::vector<Tensor> pieces(Call& c, int dim, bool are_one_thick = false) {
   for (const char* name : {"split_size", "split_sizes", "chunks", "sections"}) c.ignore(name);
   const Tensor x = c.tensor();
-  std::vector<Tensor> parts;
-  int64_t start = 0;
-  for (size_t part = 0; part < c.result_count(); ++part) {
-    const int64_t size = are_one_thick ? 1 : c.result_shape(part).at(x.axis(dim));
-    parts.push_back(as_result(c, narrow(x, dim, start, size), part));
-    start += size;
+  std::vector<int64_t> sizes(c.result_count(), 1);
+  for (size_t part = 0; part < sizes.size() && !are_one_thick; ++part)
+    sizes[part] = c.result_shape(part).at(x.axis(dim));
+
+  // A few stay slices, in which the simplifier looks for attention's query, key and value.
+  constexpr size_t most_slices = 4;
+  std::vector<Tensor> parts = sizes.size() > most_slices ? split(x, dim, sizes) : std::vector<Tensor>();
+  for (int64_t start = 0; parts.size() < sizes.size(); start += parts.back().size(dim)) {
+    parts.push_back(narrow(x, dim, start, sizes[parts.size()]));
   }
+  for (size_t part = 0; part < parts.size(); ++part) parts[part] = as_result(c, parts[part], part);
   return parts;
 }
 

@@ -29,6 +29,9 @@ class ScatterWriter {
   Tensor reduce(Tensor source, ScatterReduction reduction) const {
     using Kind = ScatterReduction::Kind;
     source = fitted(source);
+    if (reduction.kind == Kind::prod) {
+      return checked((reduction.include_self ? x_ : where(counts() > 0, 1, x_)) * products(source));
+    }
     if (reduction.kind == Kind::amax) return checked(largest(x_, source, reduction.include_self));
     if (reduction.kind == Kind::amin) return checked(-largest(-x_, -source, reduction.include_self));
     const Tensor total =
@@ -52,6 +55,17 @@ class ScatterWriter {
   }
 
   Tensor counts() const { return sums(full_like(index_, 1), index_); }
+
+  /// By logarithms. A lone zero stays a factor, since it has a gradient.
+  Tensor products(Tensor factors) const {
+    const Tensor is_zero = factors == 0;
+    const Tensor zeros = sums(is_zero, index_);
+    const Tensor negatives = sums(factors < 0, index_);
+    const Tensor of_zeros = where(zeros == 1, sums(where(is_zero, factors, 0), index_), zeros == 0);
+    const Tensor magnitude = exp(sums(log(where(is_zero, 1, abs(factors))), index_));
+    const Tensor product = where(floor(negatives / 2) * 2 == negatives, magnitude, -magnitude) * of_zeros;
+    return factors.dtype() == DType::f32 ? product : cast(floor(product + 0.5), factors.dtype());
+  }
 
   Tensor checked(Tensor result) const {
     if (result.dtype() != DType::f32) return result;
