@@ -10,5 +10,9 @@ class Difference(NamedTuple):
 
 
 EXCEPTIONS = [
+    Difference("topk|kthvalue", r"^int64.*output\.1 ", "PyTorch does not say which of equal elements it picks"),
+    Difference(
+        "logcumsumexp", r"grad\.", "beside an element of 10,000, PyTorch's own gradient keeps only three digits"
+    ),
     Difference("half", r"grad\.", "a cast to float16 rounds its values, and leaves its gradient in float32"),
 ]
