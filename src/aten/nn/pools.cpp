@@ -56,6 +56,16 @@ Results fractional_max_pool_row(Call& c) {
   return restored(input, fractional_max_pool(input.batch(), window, sizes, draws));
 }
 
+template <size_t Axes>
+Results max_unpool_row(Call& c) {
+  const MaybeBatched input(c.tensor(), Axes);
+  const Tensor indices = c.tensor("indices");
+  // PyTorch only checks them.
+  c.ignore("stride");
+  c.ignore("padding");
+  return input.restore(max_unpool(input.batch(), indices, read_extents(c, "output_size", Axes, 1)));
+}
+
 }  // namespace
 
 Family pool_rows() {
@@ -75,6 +85,8 @@ Family pool_rows() {
               {"adaptive_avg_pool3d _adaptive_avg_pool3d", adaptive_avg_pool_row<3>},
               {"fractional_max_pool2d", fractional_max_pool_row<2>},
               {"fractional_max_pool3d", fractional_max_pool_row<3>},
+              {"max_unpool2d", max_unpool_row<2>},
+              {"max_unpool3d", max_unpool_row<3>},
           }};
 }
 

@@ -62,11 +62,7 @@ Results recurrent_row(Call& c) {
     outputs.push_back(unrolled.outputs);
     if (std::ssize(outputs) < directions) continue;
     x = cat(std::exchange(outputs, {}), -1);
-    if (drops && index + 1 < std::ssize(layers))
-      x = dropout(x, p,
-                  ops::RandomSource{
-                      .keys = c.sample_keys(), .op = c.number_in_program(), .stride = time_dim == 0 ? x.size(-1) : 0}
-                      .stream(index));
+    if (drops && index + 1 < std::ssize(layers)) x = dropout(x, p, result_source(c).stream(index));
   }
   std::vector<Tensor> results{x};
   for (const std::vector<Tensor>& part : last) results.push_back(stack(part, 0));

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "lockstep/core/error.hpp"
+#include "lockstep/ops/indexing.hpp"
 #include "lockstep/ops/nn/padding.hpp"
 #include "lockstep/ops/pool2d.hpp"
 #include "ops/nn/taps.hpp"
@@ -152,6 +153,14 @@ Maxima fractional_max_pool(Tensor x, const Shape& window, const Shape& sizes, Te
     }
     return starts + argmax(cat(taps, dim), dim);
   });
+}
+
+Tensor max_unpool(Tensor x, Tensor indices, const Shape& sizes) {
+  check_pooled(x, sizes.size());
+  const Shape flat{x.size(0), x.size(1), -1};
+  const Tensor zeros = full(x.graph(), {x.size(0), x.size(1), element_count(sizes)}, 0);
+  const Tensor targets = reshape(indices, flat);
+  return reshape(scatter(zeros, 2, targets, reshape(x, flat)), batched(x.size(0), batched(x.size(1), sizes)));
 }
 
 Tensor avg_pool(Tensor x, const PoolWindows& windows, const AverageDivisor& divisor) {

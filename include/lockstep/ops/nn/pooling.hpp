@@ -28,6 +28,10 @@ Maxima adaptive_max_pool(Tensor x, const Shape& sizes);
 /// `draws` [n, channels, axes] are uniform in [0, 1), and place each channel's windows.
 Maxima fractional_max_pool(Tensor x, const Shape& window, const Shape& sizes, Tensor draws);
 
+/// Zeros of `sizes`, with x's elements at their `indices`. Of several with one index, the last stays, and each gets the
+/// gradient.
+Tensor max_unpool(Tensor x, Tensor indices, const Shape& sizes);
+
 struct AverageDivisor {
   bool count_include_pad = true;
   std::optional<int64_t> fixed;  ///< `divisor_override`
