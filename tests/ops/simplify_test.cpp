@@ -170,6 +170,19 @@ TEST_CASE("a mean over an image's pixels is a pool, and another quotient is not"
   CHECK(simplified([](Tensors x) { return sum(x[0], {2, 3}) / 4; }, {{2, 3, 4, 5}}) == Kinds{"reduce", "elementwise"});
 }
 
+TEST_CASE("a loop's slices of one tensor become one split, unless they overlap") {
+  const auto loop = [](int64_t width) {
+    const auto multiply_steps = [&](Tensors x) {
+      ops::Tensor product = slice(x[0], 1, 1, 1 + width);
+      for (const int64_t step : {5, 2, 5, 3}) product = product * slice(x[0], 1, step, step + width);
+      return product;
+    };
+    return simplified(multiply_steps, {{2, 7, 3}});
+  };
+  CHECK(loop(1) == Kinds{"split", "elementwise", "elementwise", "elementwise", "elementwise"});
+  CHECK(std::ranges::count(loop(2), "slice") == 5);
+}
+
 TEST_CASE("a product reads a transposed factor where it lies") {
   const auto scores = [](Tensors x) { return matmul(transpose(x[0], 1, 2), transpose(x[1], 1, 2)); };
   CHECK(simplified(scores, {{2, 3, 4}, {2, 5, 3}}) == Kinds{"matmul"});

@@ -189,6 +189,9 @@ Tensor avg_pool(Tensor x, const PoolWindows& windows, const AverageDivisor& divi
 }
 
 Tensor adaptive_avg_pool(Tensor x, const Shape& sizes) {
+  // Only an image is already in the layout that the kernel wants.
+  if (sizes == Shape{1}) return mean(x, {2}, true);
+  if (sizes == Shape{1, 1, 1}) return mean(x, {2, 3, 4}, true);
   if (const std::optional<PoolWindows> windows = even_windows(x, sizes)) return avg_pool(x, *windows);
   for (int dim = first_pooled; dim < x.dim(); ++dim) {
     const int64_t size = sizes[dim - first_pooled];

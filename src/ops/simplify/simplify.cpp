@@ -1,10 +1,12 @@
 #include "lockstep/ops/simplify.hpp"
 
 #include <array>
+#include <functional>
 #include <map>
 #include <numeric>
 
 #include "ops/simplify/rules.hpp"
+#include "ops/simplify/slices.hpp"
 
 namespace lockstep::ops {
 namespace {
@@ -27,7 +29,10 @@ constexpr auto all_rules = std::to_array<Rule>({
 /// The second finds what the first has cleared the way for, such as a linear layer that is left with one reader.
 constexpr int simplifying_passes = 2;
 
-Tensor rewritten(Tensor y, bool is_only_reader) {
+/// Gets a node, the result of its copy, and whether that is its first input's only reader.
+using Rewrite = std::function<Tensor(const Node&, Tensor, bool)>;
+
+Tensor apply_rules(const Node& /*node*/, Tensor y, bool is_only_reader) {
   for (const Rule& rule : all_rules) {
     if (rule.replaces_input && !is_only_reader) continue;
     if (const rules::Rewritten better = rule.apply(y)) return *better;
@@ -36,7 +41,7 @@ Tensor rewritten(Tensor y, bool is_only_reader) {
 }
 
 // Adds each node to the graph again, or what a rule makes of it, since a graph's ids rise in the order of its nodes.
-void rewrite_nodes(Graph& graph, std::span<ValueId> kept) {
+void rewrite_nodes(Graph& graph, std::span<ValueId> kept, const Rewrite& rewrite) {
   const std::vector<Node> nodes = graph.nodes();
   std::vector<int> readers(graph.values().size());
   for (const ValueId value : kept) ++readers[value];
@@ -54,7 +59,7 @@ void rewrite_nodes(Graph& graph, std::span<ValueId> kept) {
     std::vector<ValueId> outputs = graph.add_node(node.op, inputs);
     for (size_t i = 0; i < outputs.size(); ++i) graph.rename(outputs[i], graph.values()[node.outputs[i]].name);
     if (outputs.size() == 1 && !inputs.empty()) {
-      outputs[0] = rewritten({graph, outputs[0]}, new_readers[inputs[0]] == 1).id();
+      outputs[0] = rewrite(node, {graph, outputs[0]}, new_readers[inputs[0]] == 1).id();
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       renumbered[node.outputs[i]] = outputs[i];
@@ -62,6 +67,7 @@ void rewrite_nodes(Graph& graph, std::span<ValueId> kept) {
     }
   }
   for (ValueId& value : kept) value = renumbered[value];
+  graph.remove_dead_nodes(kept);
 }
 
 }  // namespace
@@ -69,10 +75,9 @@ void rewrite_nodes(Graph& graph, std::span<ValueId> kept) {
 std::vector<ValueId> simplify(Graph& graph, std::span<const ValueId> kept) {
   std::vector<ValueId> ids(kept.begin(), kept.end());
   graph.remove_dead_nodes(ids);
-  for (int pass = 0; pass < simplifying_passes; ++pass) {
-    rewrite_nodes(graph, ids);
-    graph.remove_dead_nodes(ids);
-  }
+  for (int pass = 0; pass < simplifying_passes; ++pass) rewrite_nodes(graph, ids, apply_rules);
+  SliceJoiner join_slices(graph);
+  rewrite_nodes(graph, ids, [&](const Node& node, Tensor y, bool /*is_only_reader*/) { return join_slices(node, y); });
   return ids;
 }
 

@@ -4,6 +4,7 @@
 #include "lockstep/ops/normalize.hpp"
 #include "lockstep/ops/pool2d.hpp"
 #include "lockstep/ops/primitives.hpp"
+#include "lockstep/ops/split.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -76,6 +77,8 @@ void add_concat(Table& table, Shape shape, size_t axis, const std::vector<int64_
   shape[axis] = joined;
   const std::string what = fmt::format("axis {} of {}", axis, to_string(shape));
   table.add(ops::Concat(axis), what, parts, {.differentiable = element_count(shape) < 2000 ? parts.size() : 0});
+  table.add(ops::Split(axis, sizes), what, {table.random.uniform(shape)},
+            {.differentiable = element_count(shape) < 2000 ? 1U : 0U});
   table.add(ops::Slice(axis, joined - sizes.back(), sizes.back()), what, {table.random.uniform(shape)});
 }
 

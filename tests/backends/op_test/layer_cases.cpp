@@ -56,7 +56,8 @@ void add_conv2d(Table& table, std::string_view what, const Layer& layer) {
   const ops::Extent positions = ops::window_positions(layer.window, layer.x);
   const HostTensor dy = table.random.uniform({layer.x[0], layer.outputs, positions[0], positions[1]});
   table.add(ops::Conv2d(convolution), what, inputs, forward_checks(layer));
-  table.add(ops::Conv2dInputGradient(convolution, layer.x), what, {dy, inputs[1]}, {sum_tolerance});
+  const bool is_tiny = layer.outputs < 10 && forward_checks(layer).differentiable > 0;
+  table.add(ops::Conv2dInputGradient(convolution, layer.x), what, {dy, inputs[1]}, {sum_tolerance, is_tiny ? 2U : 0U});
   table.add(ops::Conv2dWeightGradient(convolution), what, {dy, inputs[0]}, {sum_tolerance});
 }
 
@@ -115,6 +116,17 @@ void add_conv2d_cases(Table& table) {
   add_conv2d(table, "groups", {.x = {2, 6, 7, 5}, .outputs = 9, .window = same, .groups = 3});
   add_conv2d(table, "wide groups", {.x = {2, 32, 5, 5}, .outputs = 32, .window = same, .groups = 2});
   add_conv2d(table, "depthwise", {.x = {2, 19, 6, 5}, .outputs = 19, .window = same, .groups = 19});
+  add_conv2d(table, "depthwise with more padding than window, two filters each",
+             {.x = {2, 8, 3, 2}, .outputs = 16, .window = {.size = {2, 2}, .padding = {5, 3}}, .groups = 8});
+  add_conv2d(table, "a dilated line, depthwise",
+             {.x = {2, 16, 1, 40},
+              .outputs = 16,
+              .window = {.size = {1, 7}, .padding = {0, 24}, .dilation = {1, 4}},
+              .groups = 16});
+  add_conv2d(table, "a line with a stride above its window",
+             {.x = {2, 32, 1, 43}, .outputs = 32, .window = {.size = {1, 3}, .stride = {1, 5}, .padding = {0, 4}}});
+  add_conv2d(table, "windows in the padding alone",
+             {.x = {2, 32, 2, 2}, .outputs = 32, .window = {.stride = {7, 7}, .padding = {3, 3}}});
   add_conv2d(table, "many pixels", {.x = {5, 2, 29, 31}, .outputs = 6, .window = same});
   add_conv2d(table, "many tiles with tails", {.x = {7, 33, 7, 8}, .outputs = 35, .window = same});
   add_conv2d(table, "many tiles, padded unevenly, no bias",
