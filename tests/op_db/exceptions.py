@@ -15,4 +15,9 @@ EXCEPTIONS = [
         "logcumsumexp", r"grad\.", "beside an element of 10,000, PyTorch's own gradient keeps only three digits"
     ),
     Difference("half", r"grad\.", "a cast to float16 rounds its values, and leaves its gradient in float32"),
+    Difference(
+        "nn.functional.layer_norm",
+        r"size=\(1,\).*grad\.t1 ",
+        "over a single element, the weight's gradient is 0, and PyTorch's is its rounding error",
+    ),
 ]

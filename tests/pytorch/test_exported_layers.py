@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from op_db.compare import outcomes_of
 from op_db.export import Writer
-from safetensors.torch import save_file
 from torch import nn
 
 
