@@ -2,6 +2,7 @@
 #include "lockstep/evaluate/scoring.hpp"
 #include "lockstep/guard/guards.hpp"
 #include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/interactions.hpp"
 #include "lockstep/setup/missing_targets.hpp"
 #include "lockstep/setup/run_setup.hpp"
 #include "lockstep/setup/saved_run.hpp"
@@ -32,6 +33,7 @@ EvalEvent evaluate_on(const Environment& environment, const SavedRun& saved, con
   }
   Workload workload = saved.workload();
   workload.eval_samples = data.size();
+  warn_of_interactions(world, saved.options, saved.model, workload, world.size(), environment.terminal);
   Device device = environment.open_device(saved.options);
   Runtime runtime(world, device, saved.model, workload);
   world.together("restoring the model", [&] { runtime.set_weights(saved.weights); });

@@ -15,11 +15,6 @@ const LossRule& rule_for(const Parameter& parameter, std::span<const LossRule> r
                        [&](const LossRule& rule) { return selects(rule.params, parameter); });
 }
 
-std::string usual_loss(const ModelGraph& model) {
-  const bool has_loss = std::ranges::count(model.outputs, "loss", &NamedValue::name) > 0;
-  return has_loss ? "loss" : model.outputs.front().name;
-}
-
 void check_name(const LossRule& rule, const ModelGraph& model, const LossOptions& loss) {
   const std::string key = quote(rule.key + ".loss");
   if (loss.type != "model" || model.outputs.empty()) {
@@ -45,7 +40,7 @@ std::vector<std::string> assign_losses(std::span<Parameter> parameters, std::spa
   for (const LossRule& rule : rules) {
     if (!rule.loss.empty()) check_name(rule, model, loss);
   }
-  const std::string usual = usual_loss(model);
+  const std::string usual = usual_loss(model.graph, model.outputs).name;
   const auto name_for = [&](const Parameter& parameter) {
     const std::string& name = rule_for(parameter, rules).loss;
     return name.empty() ? usual : name;
@@ -83,7 +78,8 @@ void check_losses_reach_groups(std::span<const Parameter> parameters, const std:
     }
     if (others.empty() && rule.loss.empty()) continue;  // They are merely unused.
     refuse("{} descends the loss {}, which sends no gradient to any of its tensors, such as {}\n  {}", quote(rule.key),
-           quote(rule.loss.empty() ? usual_loss(model) : rule.loss), quote(parameters[members.front()].name),
+           quote(rule.loss.empty() ? usual_loss(model.graph, model.outputs).name : rule.loss),
+           quote(parameters[members.front()].name),
            others.empty() ? "Look for a detach() or a no_grad() on the way, or freeze them."
                           : fmt::format("Set {} to {}.", quote(rule.key + ".loss"), join_words(others, "or")));
   }

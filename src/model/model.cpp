@@ -31,13 +31,23 @@ LossInputs loss_inputs(const ModelGraph& model, const SampleSpec& sample) {
           .outputs = model.outputs};
 }
 
+// The next piece of the input that holds the whole batch's counts.
+ValueId over_whole_batch(ModelGraph& pass, ValueId counts) {
+  if (!pass.whole_counts) return counts;
+  int64_t first = 0;
+  for (const ValueId earlier : pass.counts) first += pass.graph.shape(earlier).front();
+  pass.counts.push_back(counts);
+  return slice(ops::Tensor(pass.graph, *pass.whole_counts), 0, first, first + pass.graph.shape(counts).front()).id();
+}
+
 // Returns what `Objective::add_loss` does.
 std::vector<ValueId> add_loss(ModelGraph& pass, const Model& model, size_t loss, bool with_gradient) {
   const std::string& type = model.loss().type;
   pass.graph.set_origin({.layer = "loss", .type = type});
-  std::vector<ValueId> results = blaming("loss", type, [&] {
-    return model.objective(loss).add_loss(pass.graph, loss_inputs(pass, model.sample()), with_gradient);
-  });
+  LossInputs inputs = loss_inputs(pass, model.sample());
+  inputs.over_whole_batch = [&](ValueId counts) { return over_whole_batch(pass, counts); };
+  std::vector<ValueId> results =
+      blaming("loss", type, [&] { return model.objective(loss).add_loss(pass.graph, inputs, with_gradient); });
   pass.loss_terms.push_back(results.front());
   pass.graph.rename(results.front(), model.loss_names().size() > 1 ? "loss." + model.loss_names()[loss] : "loss");
   return results;
@@ -50,7 +60,12 @@ void add_losses(ModelGraph& pass, const Model& model) {
 // Adds one loss, and returns its gradient by each of `weights`.
 std::vector<ops::Tensor> add_loss_and_backward(ModelGraph& pass, const Model& model, size_t loss,
                                                const std::vector<ops::Tensor>& weights) {
-  const ops::Tensor output_gradient(pass.graph, add_loss(pass, model, loss, true).at(1));
+  const std::vector<ops::Tensor> results = ops::tensors_of(pass.graph, add_loss(pass, model, loss, true));
+  if (results.size() == 1) {
+    const ops::Tensor summed = slice(results.front(), 1, 0, 1);
+    return ops::grad({summed}, weights, {full_like(summed, 1)});
+  }
+  const ops::Tensor output_gradient = results.at(1);
   pass.graph.rename(output_gradient.id(), "loss.grad_input");
   return ops::grad({ops::Tensor(pass.graph, pass.output)}, weights, {output_gradient});
 }
@@ -119,7 +134,8 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
     objectives_.push_back(loss_.fit({.graph = &single.model.graph,
                                      .values = loss_inputs(single.model, sample()),
                                      .class_counts = data_.class_counts,
-                                     .loss_output = name}));
+                                     .loss_output = name,
+                                     .build = forward_builder(single.parameters)}));
   }
   add_losses(single.model, *this);
   if (single.parameters.empty()) refuse("model.layers has no weights to train\n  Add a linear or a conv2d layer.");
@@ -129,6 +145,24 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
   add_short_names(parameters_, options.adapter);
   settle_roles(parameters_, rules);
   if (options.exported) freeze_unused_parameters(rules);
+}
+
+BuildForward Model::forward_builder(std::span<const Parameter> parameters) const {
+  return [this, parameters](int64_t batch, bool training) {
+    const ModelBuilder::Request request{
+        .pass = training ? Pass::train : Pass::evaluate, .batch = batch, .parameters = parameters};
+    ModelGraph pass = ModelBuilder::assemble(forward_, data_, request).model;
+    LossInputs values = loss_inputs(pass, sample());
+    std::vector<ValueId> trained;
+    for (size_t index = 0; index < parameters.size(); ++index) {
+      if (parameters[index].role == Role::trained) trained.push_back(pass.parameters[index]);
+    }
+    return ForwardPass{.graph = std::move(pass.graph),
+                       .batch = batch,
+                       .values = std::move(values),
+                       .trained_weights = std::move(trained),
+                       .keys = pass.keys};
+  };
 }
 
 // PyTorch's optimizers pass over a parameter that has no gradient. A gradient of zeros would let it decay.
@@ -158,7 +192,11 @@ void Model::freeze_unused_parameters(const TensorRules& rules) {
   }
 }
 
-ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens) const {
+ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens) const { return build(batch, pass, tokens, 0); }
+
+ModelGraph Model::build_part(int64_t samples, Pass pass) const { return build(samples, pass, 1, batch_counts(pass)); }
+
+ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens, int64_t counts) const {
   if (pass == Pass::decode &&
       (sample().inputs().size() > 1 || input().dtype != DType::i32 || output_shape_.size() != 2)) {
     refuse("the model cannot write text: it does not score each token's successor");
@@ -166,9 +204,26 @@ ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens) const {
   Assembly assembly = ModelBuilder::assemble(
       forward_, data_,
       {.pass = pass, .batch = batch, .tokens = tokens, .parameters = parameters_, .max_context = max_context_});
+  if (counts > 0) assembly.model.whole_counts = assembly.model.graph.add_input("whole_counts", {.shape = {counts}});
   if (pass == Pass::evaluate) add_losses(assembly.model, *this);
   if (pass == Pass::train) add_gradients(assembly, *this);
   return std::move(assembly.model);
+}
+
+int64_t Model::batch_counts(Pass pass) const {
+  if (pass != Pass::train && pass != Pass::evaluate) return 0;
+  int64_t counts = 0;
+  for (const auto& objective : objectives_) counts += objective->batch_counts(pass == Pass::train);
+  return counts;
+}
+
+std::optional<Interaction> Model::find_interaction(Pass pass) const {
+  const BuildForward build = forward_builder(parameters_);
+  if (pass == Pass::predict) return interaction_in_output(build, false);
+  for (const auto& objective : objectives_) {
+    if (std::optional<Interaction> found = objective->interaction(build, pass == Pass::train)) return found;
+  }
+  return std::nullopt;
 }
 
 int64_t Model::parameter_count() const {

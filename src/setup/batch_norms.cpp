@@ -5,6 +5,7 @@
 #include "lockstep/core/text.hpp"
 #include "lockstep/ops/batch_norm.hpp"
 #include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/interactions.hpp"
 #include "lockstep/setup/summaries.hpp"
 
 namespace lockstep {
@@ -80,6 +81,7 @@ void check(const RunSetup& setup, int ranks, Listener& notices) {
 
 void check_batch_norms(World& world, const RunSetup& setup, int ranks, Listener& notices) {
   on_leader(world, "checking the batch norms", [&] { check(setup, ranks, notices); });
+  warn_of_interactions(world, setup.options, setup.model, setup.workload(), ranks, notices);
 }
 
 }  // namespace lockstep

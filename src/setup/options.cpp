@@ -99,7 +99,12 @@ RunOptions read_run_options(const Config& config) {
       .run_dir = run_dir,
       .data = read_data_options(root.required_section("data", "what to train on"))};
   options.model = read_model_options(model, run_dir, options.data.names.inputs);
+  const bool has_loss = root.has("loss");
   options.loss = read_loss(root.section("loss"), options.model.required_loss);
+  options.loss.is_default = !has_loss;
+  if (options.loss.type == "model" && !options.model.exported) {
+    root.reject("loss.type", "is model, but only a \"model.type\" of exported returns a loss of its own.");
+  }
   options.optimizer = read_optimizer_options(root.required_section("optimizer", "how the weights are updated"));
   options.schedule = read_schedule_options(root.section("schedule"));
   options.train = read_train_options(root.required_section("train", "the global_batch, and the epochs or steps"));

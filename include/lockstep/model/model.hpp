@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,10 @@ struct ModelGraph {
   ValueId output = 0;               ///< The prediction, if the model has one.
   std::vector<NamedValue> outputs;  ///< All that an exported model returns.
   std::vector<ValueId> loss_terms;  ///< For each of `Model::loss_names`.
+  /// From `Model::build_part`, if the model has `batch_counts`: this pass's, in pieces, and an input for their sums
+  /// over the batch.
+  std::vector<ValueId> counts;
+  std::optional<ValueId> whole_counts;
   /// One for each parameter that is not frozen, in their order, to be summed over a step's micro-batches. A trained one
   /// has the gradient of its summed loss, a running statistic this micro-batch's value times its samples, and a batch
   /// count those samples. The last two are 0 for a micro-batch with one value per channel.
@@ -76,6 +81,12 @@ class Model {
 
   /// `tokens` is how many of each sample `Pass::decode` takes at once.
   ModelGraph build(int64_t batch, Pass pass, int64_t tokens = 1) const;
+  /// A pass that trains or evaluates on a part of a batch. It differs only if there are `batch_counts`.
+  ModelGraph build_part(int64_t samples, Pass pass) const;
+  /// How many numbers such a part must know of the whole batch, for the losses to add up.
+  int64_t batch_counts(Pass pass) const;
+  /// The first place where splitting a batch would change what the pass gives, batch norms aside.
+  std::optional<Interaction> find_interaction(Pass pass) const;
 
   const LossOptions& loss() const { return loss_; }
   /// The outputs that optimizer groups descend, or one empty name if no group names any.
@@ -116,6 +127,8 @@ class Model {
   std::vector<HostTensor> initial_weights(uint64_t seed) const;
 
  private:
+  ModelGraph build(int64_t batch, Pass pass, int64_t tokens, int64_t counts) const;
+  BuildForward forward_builder(std::span<const Parameter> parameters) const;
   void freeze_unused_parameters(const TensorRules& rules);
 
   GraphBuilder forward_;

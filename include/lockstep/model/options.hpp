@@ -42,7 +42,9 @@ struct ExportedOptions {
   std::shared_ptr<const pt2::Archive> archive;
   /// The argument of `forward` that the data's labels are passed to, with the type of one sample.
   std::optional<Field> labels_argument;
-  bool takes_bytes = false;  ///< An argument is uint8, so the model scales it itself.
+  bool computes_loss = false;  ///< It returns a loss first, or by that name, or one that it computes from its labels.
+  bool predicts = true;        ///< It returns more than losses.
+  bool takes_bytes = false;    ///< An argument is uint8, so the model scales it itself.
   std::vector<StateEntry> state_dict;
   /// The buffers to which `forward` writes what depends on the batch, but for the statistics of batch norms.
   std::vector<std::string> buffers_from_batch;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -30,11 +31,33 @@ struct LossInputs {
   std::vector<ValueId> targets;     ///< The sample's target fields,
   std::vector<ValueId> inputs;      ///< and its other ones.
   std::vector<NamedValue> outputs;  ///< All that an exported model returns.
+  /// Given the pass's `Objective::batch_counts`, as a vector, it returns their sums over all passes of the batch.
+  std::function<ValueId(ValueId)> over_whole_batch;
 };
+
+/// A model's graph up to its outputs.
+struct ForwardPass {
+  Graph graph;
+  int64_t batch = 0;
+  LossInputs values;
+  std::vector<ValueId> trained_weights;
+  ValueId keys = 0;
+};
+
+using BuildForward = std::function<ForwardPass(int64_t batch, bool training)>;
+
+/// A place where samples depend on each other, so that splitting their batch changes the result.
+struct Interaction {
+  Origin origin;
+  std::string what;  ///< It goes on from the layer's name.
+};
+
+/// The first on the way to the model's output. A batch norm does not count.
+std::optional<Interaction> interaction_in_output(const BuildForward& build, bool training);
 
 /// What the guards hold a run's losses against.
 struct ChanceLevel {
-  double loss = 0;                  ///< Of the best answer that ignores the input, on the training data.
+  std::optional<double> loss;       ///< Of the best answer that ignores the input, on the training data, if known.
   std::string name;                 ///< What that loss is: "the entropy of the classes".
   std::optional<double> eval_loss;  ///< Of the same answer, on the evaluation data.
   double least_loss = 0;            ///< Of a perfect model.
@@ -68,11 +91,19 @@ class Objective {
 
   virtual ObjectiveTraits traits() const { return {}; }
 
-  /// Returns the `ops::LossTerm`s and, if asked, the gradient of their summed loss by the output.
+  /// Returns the `ops::LossTerm`s and, if asked, the gradient of their summed loss by the output. A model's own
+  /// loss returns the terms alone, and they are differentiated.
   virtual std::vector<ValueId> add_loss(Graph& graph, const LossInputs& inputs, bool with_gradient) const = 0;
 
   /// The values of the forward pass from which gradients flow back.
   virtual std::vector<ValueId> differentiated(const LossInputs& inputs) const { return {inputs.output}; }
+
+  /// How many numbers a pass must know of the whole batch, such as its size.
+  virtual int64_t batch_counts(bool /*training*/) const { return 0; }
+  /// The first on the way to the loss.
+  virtual std::optional<Interaction> interaction(const BuildForward& build, bool training) const {
+    return interaction_in_output(build, training);
+  }
 
   virtual ChanceLevel chance(const Dataset& train, const std::optional<Dataset>& eval) const = 0;
 

@@ -155,6 +155,9 @@ void use_archive(ModelOptions& options, pt2::Archive archive, const DataOffer& d
     if (dtype == DType::i32 && !argument.input.empty()) options.id_inputs.insert(argument.input);
     if (argument.dtype == pt2::ScalarType::u8) found.takes_bytes = true;
   }
+  found.predicts = training.prediction.has_value();
+  found.computes_loss = returns_loss(program) && (found.labels_argument || training.prediction != 0 ||
+                                                  std::ranges::count(program.outputs, "loss", &pt2::Output::name) > 0);
   found.state_dict = open->module.state.state_dict;
   std::ranges::move(notices_about(*open, writes, found.output.has_value()), std::back_inserter(found.notices));
   for (const auto& [name, from_batch] : writes.written) {

@@ -61,9 +61,61 @@ bool for_each_pass(ForwardRunner& forward, const Dataset& data, StopVote vote,
 
 bool is_finite(const Batch& samples, const Model& model) {
   const std::vector<Field>& fields = model.sample().fields;
-  for (size_t field = 0; field < fields.size(); ++field) {
+  // A model's own loss may take a NaN for a missing label.
+  const size_t checked = model.loss().targets.as_given ? model.sample().target_index() : fields.size();
+  for (size_t field = 0; field < checked; ++field) {
     if (fields[field].type.dtype == DType::f32 && !all_finite(elements_of<float>(samples.field(field)))) return false;
   }
+  return true;
+}
+
+/// Hands `run` a batch of as many samples, which are these rows of `samples`.
+void with_rows(const Batch& samples, std::span<const int64_t> rows, const Model& model,
+               const std::function<void(const Batch&)>& run) {
+  SampleArrays arrays(model.sample(), std::ssize(rows));
+  std::vector<uint64_t> keys;
+  for (const int64_t row : rows) {
+    samples.slice(row, 1).copy_to(arrays, std::ssize(keys));
+    keys.push_back(samples.keys[row]);
+  }
+  Batch chosen = samples;
+  chosen.arrays = &arrays;
+  chosen.first_row = 0;
+  chosen.keys = keys;
+  run(chosen);
+}
+
+/// Adds the counts of the finite samples. As in `Evaluator`, one of them stands in for the others.
+void add_counts(ForwardRunner& forward, const Batch& samples, std::span<double> sums) {
+  const Model& model = forward.replica().model;
+  std::vector<int64_t> rows;
+  for (int64_t row = 0; row < samples.samples; ++row) {
+    if (is_finite(samples.slice(row, 1), model)) rows.push_back(row);
+  }
+  if (rows.empty()) return;
+  const auto add_times = [&](double factor) {
+    with_rows(samples, rows, model, [&](const Batch& chosen) {
+      const std::vector<float> counts = forward.count(chosen);
+      for (size_t index = 0; index < counts.size(); ++index) sums[index] += factor * counts[index];
+    });
+  };
+  const int64_t stand_ins = samples.samples - std::ssize(rows);
+  const int64_t stand_in = rows.front();
+  rows.resize(samples.samples, stand_in);
+  add_times(1);
+  std::ranges::fill(rows, stand_in);
+  if (stand_ins > 0) add_times(-static_cast<double>(stand_ins) / static_cast<double>(samples.samples));
+}
+
+/// For a loss that divides by counts of the whole batch, which here is all the data. Returns false if the vote ended
+/// it.
+bool count_whole_set(ForwardRunner& forward, const Dataset& data, const std::function<bool()>& wants_stop) {
+  std::vector<double> sums(forward.replica().model.batch_counts(Pass::evaluate));
+  if (sums.empty()) return true;
+  const auto add = [&](const Batch& samples) { add_counts(forward, samples, sums); };
+  if (!for_each_pass(forward, data, {forward.world(), wants_stop}, add)) return false;
+  forward.world().sum(sums, "the counts of the evaluation's loss");
+  forward.set_whole_counts(std::vector<float>(sums.begin(), sums.end()));
   return true;
 }
 
@@ -117,17 +169,7 @@ class Evaluator {
   const Model& model() const { return forward_.replica().model; }
 
   void queue_rows(const Batch& samples, std::span<const int64_t> rows) {
-    SampleArrays arrays(model().sample(), std::ssize(rows));
-    std::vector<uint64_t> keys;
-    for (const int64_t row : rows) {
-      samples.slice(row, 1).copy_to(arrays, std::ssize(keys));
-      keys.push_back(samples.keys[row]);
-    }
-    Batch chosen = samples;
-    chosen.arrays = &arrays;
-    chosen.first_row = 0;
-    chosen.keys = keys;
-    forward_.evaluate(chosen);
+    with_rows(samples, rows, model(), [&](const Batch& chosen) { forward_.evaluate(chosen); });
   }
 
   // A plan takes a fixed number of samples. So a finite one stands in for the others, and a second pass of that one
@@ -187,6 +229,7 @@ std::optional<Evaluation> evaluate(Runtime& runtime, const Dataset& data, const 
   ForwardRunner& forward = runtime.forward();
   expect(data.size() == forward.replica().workload.eval_samples, "the evaluation's batch sizes were compiled");
   expect(!read || runtime.model().objective().metrics_read_outputs(), "the evaluation gives the outputs that are read");
+  if (!count_whole_set(forward, data, wants_stop)) return std::nullopt;
   Evaluator evaluator(forward, read);
   const auto add = [&](const Batch& samples) { evaluator.add(samples); };
   if (for_each_pass(forward, data, {forward.world(), wants_stop}, add)) return evaluator.finish();

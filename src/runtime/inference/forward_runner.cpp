@@ -6,6 +6,17 @@
 
 namespace lockstep {
 
+std::vector<float> ForwardRunner::count(const Batch& samples) {
+  queue(passes_.counting(samples.samples, Pass::evaluate), load_with_average(samples));
+  std::vector<float> counts(replica_.model.batch_counts(Pass::evaluate));
+  queue_.download(std::as_writable_bytes(std::span(counts)), passes_.counts().get());
+  return counts;
+}
+
+void ForwardRunner::set_whole_counts(std::span<const float> counts) const {
+  queue_.upload(passes_.whole_counts().get(), std::as_bytes(counts));
+}
+
 void ForwardRunner::clear_loss_sums() const {
   queue_.stream().zero(passes_.results().get(), replica_.model.loss_names().size() * sizeof(ops::LossSums));
 }

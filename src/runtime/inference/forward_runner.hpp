@@ -21,6 +21,11 @@ class ForwardRunner {
   const Replica& replica() const { return replica_; }
   const DeviceQueue& device_queue() const { return queue_; }
 
+  /// The `Model::batch_counts` of an evaluation's pass.
+  std::vector<float> count(const Batch& samples);
+  /// Their sums over all that is evaluated.
+  void set_whole_counts(std::span<const float> counts) const;
+
   void clear_loss_sums() const;
   /// Adds to the loss sums, without waiting. It leaves outputs if the objective's metrics read them.
   void evaluate(const Batch& samples);

@@ -10,6 +10,8 @@ void* PassAddresses::of(const Binding& binding) const {
     case Binding::Role::weight: return weights.at(binding.index);
     case Binding::Role::gradient: return gradients.at(binding.index);
     case Binding::Role::loss_sums: return loss_sums + binding.index;
+    case Binding::Role::counts: return counts;
+    case Binding::Role::whole_counts: return whole_counts;
     case Binding::Role::output: return output;
     case Binding::Role::probe_table: return probe_tables.at(binding.index);
   }
@@ -31,6 +33,7 @@ PassCompiler::PassCompiler(const ModelGraph& model) : graph_(model.graph) {
   bind(Binding::Role::keys, model.keys);
   bind(Binding::Role::step_key, model.step_key);
   bind(Binding::Role::weight, model.parameters);
+  if (model.whole_counts) bind(Binding::Role::whole_counts, *model.whole_counts);
 }
 
 void PassCompiler::bind(Binding::Role role, std::span<const ValueId> values) {

@@ -10,7 +10,7 @@ namespace lockstep {
 
 /// What a value that a pass reads or writes is to the runtime.
 struct Binding {
-  enum class Role { field, keys, step_key, weight, gradient, loss_sums, output, probe_table };
+  enum class Role { field, keys, step_key, weight, gradient, loss_sums, counts, whole_counts, output, probe_table };
 
   Role role = Role::field;
   size_t index = 0;  ///< Among those of its role.
@@ -26,6 +26,8 @@ struct PassAddresses {
   std::vector<void*> weights;          ///< By parameter.
   std::vector<void*> gradients;        ///< In the order of `FlatLayout::summed`.
   ops::LossSums* loss_sums = nullptr;  ///< By loss.
+  void* counts = nullptr;
+  void* whole_counts = nullptr;
   void* output = nullptr;
   std::vector<void*> probe_tables;
 
@@ -41,7 +43,8 @@ struct CompiledPass {
   std::vector<void*> bind(const PassAddresses& addresses) const;
 };
 
-/// Gives a model's values their roles. The fields, the keys and the weights have theirs from the start.
+/// Gives a model's values their roles. The fields, the keys, the weights and the whole batch's counts have theirs from
+/// the start.
 class PassCompiler {
  public:
   explicit PassCompiler(const ModelGraph& model);

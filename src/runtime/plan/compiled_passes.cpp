@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lockstep/ops/statistics.hpp"
+#include "lockstep/ops/tensor.hpp"
 #include "runtime/plan/micro_batches.hpp"
 
 namespace lockstep {
@@ -12,6 +13,11 @@ namespace {
 // An epoch has full batches, and perhaps a short last one.
 std::set<int64_t> global_batch_sizes(int64_t samples, int64_t global_batch) {
   return {std::min(samples, global_batch), samples % global_batch};
+}
+
+Address declare_counts(const Model& model, MemoryPlan& memory) {
+  return memory.declare_floats(MemoryUse::activations,
+                               std::max(model.batch_counts(Pass::train), model.batch_counts(Pass::evaluate)));
 }
 
 std::vector<ValueId> add_loss_sums(ModelGraph& model) {
@@ -39,7 +45,9 @@ CompiledPasses::CompiledPasses(const Replica& replica, const StepOptions& step, 
       accumulates_in_place_(step.accumulates_in_place),
       scratch_(memory.declare(MemoryUse::activations, 0)),
       results_(memory.declare(MemoryUse::activations, replica.model.loss_names().size() * sizeof(ops::LossSums))),
-      outputs_(memory.declare(MemoryUse::activations, 0)) {
+      outputs_(memory.declare(MemoryUse::activations, 0)),
+      counts_(declare_counts(replica.model, memory)),
+      whole_counts_(declare_counts(replica.model, memory)) {
   const Workload& workload = replica.workload;
   input_.layout.header_bytes = step.header_bytes;
   for (const IdGroup& group : replica.flat.groups) input_.layout.group_rows.push_back(group.rows);
@@ -74,6 +82,8 @@ PassAddresses CompiledPasses::addresses(size_t slot) const {
   PassAddresses places{.keys = input + input_.layout.keys(slot),
                        .step_key = input + input_.layout.step_key(slot),
                        .loss_sums = results_.get<ops::LossSums>(),
+                       .counts = counts_.get(),
+                       .whole_counts = whole_counts_.get(),
                        .output = outputs_.get()};
   for (size_t field = 0; field < input_.layout.field_bytes.size(); ++field) {
     places.fields.push_back(input + input_.layout.field(slot, field));
@@ -91,7 +101,12 @@ void CompiledPasses::cover_training(Backend& backend) {
     steps.push_back(training_parts(workload, shard_of(global, replica_.sharding()).count));
     input_.layout.slots = std::max(input_.layout.slots, steps.back().size());
   }
+  const bool splits = workload.reproducible || replica_.topology.ranks > 1 || input_.layout.slots > 1;
+  counts_in_training_ = splits && replica_.model.batch_counts(Pass::train) > 0;
   for (const std::span<const Shard> parts : steps) {
+    if (counts_in_training_) {
+      cover(parts, training_counts_, [&](int64_t size) { return compile_counting(size, Pass::train, backend); });
+    }
     const size_t overwriting = accumulates_in_place_ ? std::min<size_t>(parts.size(), 1) : parts.size();
     cover(parts.first(overwriting), overwriting_, [&](int64_t size) { return compile_training(size, false, backend); });
     cover(parts.subspan(overwriting), accumulating_,
@@ -101,15 +116,18 @@ void CompiledPasses::cover_training(Backend& backend) {
 
 void CompiledPasses::cover_forward(int64_t samples, BySize& by_size, Pass pass, Backend& backend) {
   for (const int64_t global : global_batch_sizes(samples, replica_.workload.global_batch)) {
-    cover(forward_parts(replica_.workload, shard_of(global, replica_.sharding()).count), by_size,
-          [&](int64_t size) { return compile_forward(size, pass, backend); });
+    const std::vector<Shard> parts = forward_parts(replica_.workload, shard_of(global, replica_.sharding()).count);
+    cover(parts, by_size, [&](int64_t size) { return compile_forward(size, pass, backend); });
+    if (replica_.model.batch_counts(pass) == 0) continue;
+    cover(parts, evaluation_counts_, [&](int64_t size) { return compile_counting(size, pass, backend); });
   }
 }
 
 CompiledPass CompiledPasses::compile_training(int64_t size, bool accumulates, Backend& backend) const {
-  ModelGraph model = replica_.model.build(size, Pass::train);
+  const Model& fitted = replica_.model;
+  ModelGraph model = counts_in_training_ ? fitted.build_part(size, Pass::train) : fitted.build(size, Pass::train);
   use_gathered_rows(model, replica_.flat.groups);
-  const std::vector<ValueId> gradients = summed_values(replica_.model, model, replica_.flat);
+  const std::vector<ValueId> gradients = summed_values(fitted, model, replica_.flat);
   PassCompiler compiler(model);
   compiler.bind(Binding::Role::loss_sums, add_loss_sums(model));
   compiler.bind(Binding::Role::gradient, gradients);
@@ -120,8 +138,17 @@ CompiledPass CompiledPasses::compile_training(int64_t size, bool accumulates, Ba
   return compiler.compile(backend, options);
 }
 
+CompiledPass CompiledPasses::compile_counting(int64_t size, Pass pass, Backend& backend) const {
+  ModelGraph model = replica_.model.build_part(size, pass);
+  if (pass == Pass::train) use_gathered_rows(model, replica_.flat.groups);
+  const ops::Tensor counts = cat(ops::tensors_of(model.graph, model.counts), 0);
+  PassCompiler compiler(model);
+  compiler.bind(Binding::Role::counts, counts.id());
+  return compiler.compile(backend);
+}
+
 CompiledPass CompiledPasses::compile_forward(int64_t size, Pass pass, Backend& backend) const {
-  ModelGraph model = replica_.model.build(size, pass);
+  ModelGraph model = replica_.model.build_part(size, pass);
   PassCompiler compiler(model);
   if (pass == Pass::evaluate) compiler.bind(Binding::Role::loss_sums, add_loss_sums(model));
   if (pass == Pass::predict || replica_.model.objective().metrics_read_outputs()) {

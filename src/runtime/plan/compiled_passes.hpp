@@ -23,6 +23,12 @@ class CompiledPasses {
 
   /// For a step's micro-batch with the index `micro_batch`. It writes the loss sums and the gradients.
   const CompiledPass& training(int64_t samples, size_t micro_batch) const;
+  /// Whether the micro-batches of a step need the whole batch's counts. Not if a step is one pass.
+  bool counts_in_training() const { return counts_in_training_; }
+  /// It writes the `Model::batch_counts` of a pass that trains or evaluates.
+  const CompiledPass& counting(int64_t samples, Pass pass) const {
+    return (pass == Pass::train ? training_counts_ : evaluation_counts_).at(samples);
+  }
   /// It adds to the loss sums, and may write the outputs.
   const CompiledPass& evaluation(int64_t samples) const { return evaluation_.at(samples); }
   const CompiledPass& prediction(int64_t samples) const { return prediction_.at(samples); }
@@ -37,6 +43,9 @@ class CompiledPasses {
   /// An evaluation's loss sums, or a probe's tables.
   Address results() const { return results_; }
   Address outputs() const { return outputs_; }
+  /// Those of the last pass that counted.
+  Address counts() const { return counts_; }
+  Address whole_counts() const { return whole_counts_; }
   /// All but the gradients, for the micro-batch in `slot` of the input.
   PassAddresses addresses(size_t slot) const;
 
@@ -48,6 +57,7 @@ class CompiledPasses {
   void cover_training(Backend& backend);
   void cover_forward(int64_t samples, BySize& by_size, Pass pass, Backend& backend);
   CompiledPass compile_training(int64_t size, bool accumulates, Backend& backend) const;
+  CompiledPass compile_counting(int64_t size, Pass pass, Backend& backend) const;
   CompiledPass compile_forward(int64_t size, Pass pass, Backend& backend) const;
 
   const Replica& replica_;
@@ -55,11 +65,16 @@ class CompiledPasses {
   Address scratch_;
   Address results_;
   Address outputs_;
+  Address counts_;
+  Address whole_counts_;
+  bool counts_in_training_ = false;
   InputMemory input_;
   ProbeLayout probe_;
   BySize overwriting_;
   BySize accumulating_;  ///< They add to the gradients of the step's earlier micro-batches.
+  BySize training_counts_;
   BySize evaluation_;
+  BySize evaluation_counts_;
   BySize prediction_;
   BySize probing_;
 };

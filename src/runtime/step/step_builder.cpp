@@ -41,6 +41,15 @@ void StepBuilder::add_separate_passes(const Routine& after_each) {
   }
 }
 
+void StepBuilder::add_counting_passes(Address rows, size_t row_bytes) {
+  const CompiledPasses& passes = sources_.passes;
+  for (size_t micro_batch = 0; micro_batch < shape_.micro_batches.size(); ++micro_batch) {
+    const CompiledPass& pass = passes.counting(shape_.micro_batches[micro_batch].count, Pass::train);
+    program_.add(pass.plan, pass.bind(addresses_of(micro_batch)), passes.scratch().get());
+    add_copy(rows.get() + (micro_batch * row_bytes), passes.counts().get(), row_bytes);
+  }
+}
+
 void StepBuilder::add_copy(void* to, const void* from, size_t bytes) {
   program_.add("starting the step", [=](Stream& stream) { stream.copy(to, from, bytes); });
 }
@@ -100,7 +109,7 @@ std::span<const Launch> StepBuilder::launches_of(size_t micro_batch) const {
   return std::span(plan.launches).subspan(skips ? plan.prologue : 0);
 }
 
-std::vector<void*> StepBuilder::bind(size_t micro_batch) const {
+PassAddresses StepBuilder::addresses_of(size_t micro_batch) const {
   PassAddresses addresses = sources_.passes.addresses(micro_batch);
   for (const SparseTable& table : sources_.replica.flat.tables) {
     addresses.weights[table.parameter] = sources_.replica.weights.after(table.rows_offset).get();
@@ -109,7 +118,7 @@ std::vector<void*> StepBuilder::bind(size_t micro_batch) const {
     addresses.gradients.push_back(sources_.exchange.gradients().after(tensor.offset).get());
   }
   addresses.loss_sums = loss_sums_of(micro_batch);
-  return pass_of(micro_batch).bind(addresses);
+  return addresses;
 }
 
 ops::LossSums* StepBuilder::loss_sums_of(size_t micro_batch) const {

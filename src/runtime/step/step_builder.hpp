@@ -41,6 +41,8 @@ class StepBuilder {
   void add_accumulating_passes(const std::function<void(size_t bucket)>& on_finished);
   /// The micro-batches, each of which writes the gradients anew, and is followed by `after_each`.
   void add_separate_passes(const Routine& after_each);
+  /// For each micro-batch, the pass that only counts. Their results are laid one after another from `rows` on.
+  void add_counting_passes(Address rows, size_t row_bytes);
 
   void add(const Routine& routine) { routine.append_to(program_); }
   void add_copy(void* to, const void* from, size_t bytes);
@@ -62,7 +64,8 @@ class StepBuilder {
 
   const CompiledPass& pass_of(size_t micro_batch) const;
   std::span<const Launch> launches_of(size_t micro_batch) const;
-  std::vector<void*> bind(size_t micro_batch) const;
+  PassAddresses addresses_of(size_t micro_batch) const;
+  std::vector<void*> bind(size_t micro_batch) const { return pass_of(micro_batch).bind(addresses_of(micro_batch)); }
   ops::LossSums* loss_sums_of(size_t micro_batch) const;
   std::vector<size_t> last_launch_of_each_bucket(size_t micro_batch) const;
   void add_pass(size_t micro_batch);

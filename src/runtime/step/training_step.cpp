@@ -22,6 +22,7 @@ Program TrainingStep::build(int64_t global_samples, const float* poison, Communi
       communicator, waited);
   step.add_copy(exchange_->records().get(), passes_->input().buffer.get(), exchange_->record_layout().fresh_bytes());
   step.add(gathers_);
+  counts_.add_to(step, global_samples);
   exchange_->add_gradients(step);
   step.add(update_);
   exchange_->add_after_update(step);
@@ -45,6 +46,7 @@ void TrainingStep::compile(const CompiledPasses& passes, Backend& backend, Memor
 
   gathers_ = Routine(backend, passes.scratch());
   plan_gathers();
+  if (passes.counts_in_training()) counts_ = BatchCounts(replica_, passes, backend, memory);
 
   update_ = Routine(backend, passes.scratch());
   plan_decision();

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "runtime/optimizer/optimizer_state.hpp"
+#include "runtime/step/batch_counts.hpp"
 #include "runtime/step/step_builder.hpp"
 
 namespace lockstep {
@@ -35,7 +36,8 @@ class TrainingStep {
   const CompiledPasses* passes_ = nullptr;
   FiniteChecks checks_;
   Routine gathers_;  ///< Of the rows that sparse embeddings need.
-  Routine update_;   ///< With the decision on it.
+  BatchCounts counts_;
+  Routine update_;  ///< With the decision on it.
   Routine averaging_;
 };
 

@@ -1,5 +1,7 @@
 #include "lockstep/setup/archive.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <array>
 #include <functional>
@@ -103,9 +105,27 @@ FileContent share_archive(World& world, std::optional<FileContent> file, const f
   return file ? *file : FileContent(name, bytes);
 }
 
+/// What the loss is, and what it asks of the labels, may depend on the model's forward.
+void settle_loss(RunOptions& options) {
+  const ExportedOptions& model = options.model.exported.value();
+  if (options.loss.is_default && model.computes_loss) {
+    Json config = *options.config;
+    config["loss"] = {{"type", "model"}};
+    options.record(std::move(config));
+  } else if (options.loss.type != "model") {
+    if (model.predicts) return;
+    refuse(
+        "{}: the model returns only its own loss, so there is no prediction for {} to score.\n  Set \"loss\" to "
+        "{{\"type\": \"model\"}}.",
+        options.origin, options.loss.type);
+  }
+  options.loss = own_loss(model.labels_argument ? std::optional(model.labels_argument->type.dtype) : std::nullopt);
+}
+
 void take_archive(RunOptions& options, const FileContent& file) {
   use_archive(options.model, pt2::Archive(file),
               {.inputs = options.data.names.inputs, .holds_tokens = options.data.format->holds_tokens});
+  settle_loss(options);
   if (options.model.exported.value().takes_bytes && options.data.normalize) {
     refuse("{}: the model takes uint8, so its inputs cannot be normalised.\n  Remove \"data.normalize\".",
            options.origin);

@@ -1,4 +1,4 @@
-#include "lockstep/ops/sample_strides.hpp"
+#include "objective/batch/sample_strides.hpp"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/primitives.hpp"
 
-namespace lockstep::ops {
+namespace lockstep::batch {
 namespace {
 
 template <typename... Ops>
@@ -17,12 +17,26 @@ bool is_one_of(const Op& op) {
   return ((op.kind() == Ops::name) || ...);
 }
 
+struct BatchAxis {
+  size_t axis = 0;
+  int64_t step = 1;  ///< How many positions of that axis go from one sample to the next.
+};
+
+/// None if a reshape has cut the batch across two axes.
+std::optional<BatchAxis> batch_axis(const Shape& shape, int64_t stride, int64_t batch) {
+  int64_t inner = 1;
+  for (size_t axis = shape.size(); axis-- > 0 && inner > 0; inner *= shape[axis]) {
+    if (stride % inner == 0 && (inner * shape[axis]) % (stride * batch) == 0) return BatchAxis{axis, stride / inner};
+  }
+  return std::nullopt;
+}
+
 /// The axis of a node's first output that `axis` of an input becomes. None if the node works along that axis.
 using OutputAxis = std::optional<size_t>;
 
 OutputAxis unless(bool works_along_it, size_t axis) { return works_along_it ? std::nullopt : OutputAxis(axis); }
 
-OutputAxis through_matmul(const Matmul& op, size_t input, size_t axis, size_t rank) {
+OutputAxis through_matmul(const ops::Matmul& op, size_t input, size_t axis, size_t rank) {
   if (axis + 2 < rank) return axis;
   const bool is_last = (axis + 1 == rank) != (input == 0 ? op.transpose_a : op.transpose_b);
   return input == 0 ? unless(is_last, rank - 2) : unless(!is_last, rank - 1);
@@ -39,33 +53,35 @@ OutputAxis output_axis(const Graph& graph, const Node& node, size_t input, size_
   const Op* op = node.op.get();
   const Shape from = graph.shape(node.inputs[input]);
   const Shape to = graph.shape(node.outputs.front());
-  if (is_one_of<Elementwise>(*op)) return axis + to.size() - from.size();
-  if (const auto* reduce = dynamic_cast<const Reduce*>(op)) {
+  if (is_one_of<ops::Elementwise>(*op)) return axis + to.size() - from.size();
+  if (const auto* reduce = dynamic_cast<const ops::Reduce*>(op)) {
     return unless(axis >= reduce->axis && axis < reduce->axis + reduce->count, axis);
   }
-  if (const auto* matmul = dynamic_cast<const Matmul*>(op)) return through_matmul(*matmul, input, axis, from.size());
-  if (const auto* permute = dynamic_cast<const Permute*>(op)) {
+  if (const auto* matmul = dynamic_cast<const ops::Matmul*>(op))
+    return through_matmul(*matmul, input, axis, from.size());
+  if (const auto* permute = dynamic_cast<const ops::Permute*>(op)) {
     return std::ranges::find(permute->axes, axis) - permute->axes.begin();
   }
-  if (const auto* slice = dynamic_cast<const Slice*>(op)) {
+  if (const auto* slice = dynamic_cast<const ops::Slice*>(op)) {
     return unless(axis == slice->axis && !moves_whole_batches(*slice, period), axis);
   }
-  if (const auto* pad = dynamic_cast<const Pad*>(op)) {
+  if (const auto* pad = dynamic_cast<const ops::Pad*>(op)) {
     return unless(axis == pad->axis && !moves_whole_batches(*pad, period), axis);
   }
-  if (const auto* gather = dynamic_cast<const Gather*>(op)) return unless(input == 0 && axis == gather->axis, axis);
-  if (const auto* scatter = dynamic_cast<const ScatterAdd*>(op)) return unless(axis == scatter->axis, axis);
-  if (const auto* softmax = dynamic_cast<const Softmax*>(op)) return unless(axis == softmax->axis, axis);
-  if (const auto* cumsum = dynamic_cast<const Cumsum*>(op)) return unless(axis == cumsum->axis, axis);
-  if (const auto* argsort = dynamic_cast<const Argsort*>(op)) return unless(axis == argsort->axis, axis);
+  if (const auto* gather = dynamic_cast<const ops::Gather*>(op))
+    return unless(input == 0 && axis == gather->axis, axis);
+  if (const auto* scatter = dynamic_cast<const ops::ScatterAdd*>(op)) return unless(axis == scatter->axis, axis);
+  if (const auto* softmax = dynamic_cast<const ops::Softmax*>(op)) return unless(axis == softmax->axis, axis);
+  if (const auto* cumsum = dynamic_cast<const ops::Cumsum*>(op)) return unless(axis == cumsum->axis, axis);
+  if (const auto* argsort = dynamic_cast<const ops::Argsort*>(op)) return unless(axis == argsort->axis, axis);
   return unless(axis != 0 || to.empty() || to.front() != from.front(), 0);
 }
 
-SampleStride through_cross_entropy(const CrossEntropy& op, const Shape& logits, size_t input, int64_t stride,
+SampleStride through_cross_entropy(const ops::CrossEntropy& op, const Shape& logits, size_t input, int64_t stride,
                                    int64_t batch) {
-  constexpr int64_t columns = sizeof(LossTerm) / sizeof(float);
+  constexpr int64_t columns = sizeof(ops::LossTerm) / sizeof(float);
   if (input == 1) return stride * columns;
-  const AxisSplit split = split_at(logits, op.options.channels_are_classes ? 1 : logits.size() - 1);
+  const ops::AxisSplit split = ops::split_at(logits, op.options.channels_are_classes ? 1 : logits.size() - 1);
   if (split.inner % (stride * batch) == 0) return stride * columns;
   return stride % (split.size * split.inner) == 0 ? SampleStride(stride / split.size * columns) : std::nullopt;
 }
@@ -75,42 +91,42 @@ SampleStride stride_through(const Graph& graph, const Node& node, size_t input, 
   const Shape from = graph.shape(node.inputs[input]);
   const Shape to = graph.shape(node.outputs.front());
   const bool keeps_places =
-      node.op->is_view() || is_one_of<Elementwise, Pointwise, Dropout, BatchNorm, BatchNormInference>(*node.op);
+      node.op->is_view() ||
+      is_one_of<ops::Elementwise, ops::Pointwise, ops::Dropout, ops::BatchNorm, ops::BatchNormInference>(*node.op);
   if (keeps_places && element_count(from) == element_count(to)) return stride;
-  if (const auto* loss = dynamic_cast<const CrossEntropy*>(node.op.get())) {
+  if (const auto* loss = dynamic_cast<const ops::CrossEntropy*>(node.op.get())) {
     return through_cross_entropy(*loss, graph.shape(node.inputs.front()), input, stride, batch);
   }
   const std::optional<BatchAxis> place = batch_axis(from, stride, batch);
   const OutputAxis axis = place ? output_axis(graph, node, input, place->axis, place->step * batch) : std::nullopt;
-  return place && axis ? SampleStride(place->step * split_at(to, *axis).inner) : std::nullopt;
+  return place && axis ? SampleStride(place->step * ops::split_at(to, *axis).inner) : std::nullopt;
 }
 
 std::optional<SampleFlow> through_decomposition(const Graph& graph, const Node& node,
                                                 std::span<const SampleStride> inputs, int64_t batch) {
-  if (is_one_of<Pointwise>(*node.op)) return std::nullopt;
+  if (is_one_of<ops::Pointwise>(*node.op)) return std::nullopt;
   Graph parts;
-  SampleStrides strides(parts, batch);
   std::vector<ValueId> ids;
-  for (const TensorType& type : graph.types(node.inputs)) {
-    const SampleStride stride = inputs[ids.size()];
-    ids.push_back(parts.add_input({}, type));
-    if (stride) strides.add_input(ids.back(), stride);
-  }
+  for (const TensorType& type : graph.types(node.inputs)) ids.push_back(parts.add_input({}, type));
+  const std::vector<ValueId> results = node.op->decompose(parts, ids);
+  if (results.empty()) return std::nullopt;
+
+  std::vector<SampleStride> strides(inputs.begin(), inputs.end());
+  strides.resize(parts.values().size());
   SampleFlow flow;
-  for (const ValueId output : node.op->decompose(parts, ids)) flow.strides.push_back(strides.of(output));
-  flow.mixes = strides.mixes();
-  return flow.strides.empty() ? std::nullopt : std::optional(flow);
+  for (const Node& part : live_nodes(parts.nodes(), results)) {
+    std::vector<SampleStride> given(part.inputs.size());
+    std::ranges::transform(part.inputs, given.begin(), [&](ValueId input) { return strides[input]; });
+    const SampleFlow step = follow_samples(parts, part, given, batch);
+    for (size_t output = 0; output < part.outputs.size(); ++output)
+      strides[part.outputs[output]] = step.strides[output];
+    flow.mixes = flow.mixes || step.mixes;
+  }
+  for (const ValueId result : results) flow.strides.push_back(strides[result]);
+  return flow;
 }
 
 }  // namespace
-
-std::optional<BatchAxis> batch_axis(const Shape& shape, int64_t stride, int64_t batch) {
-  int64_t inner = 1;
-  for (size_t axis = shape.size(); axis-- > 0 && inner > 0; inner *= shape[axis]) {
-    if (stride % inner == 0 && (inner * shape[axis]) % (stride * batch) == 0) return BatchAxis{axis, stride / inner};
-  }
-  return std::nullopt;
-}
 
 SampleFlow follow_samples(const Graph& graph, const Node& node, std::span<const SampleStride> inputs, int64_t batch) {
   SampleFlow flow{.strides = std::vector<SampleStride>(node.outputs.size())};
@@ -127,34 +143,7 @@ SampleFlow follow_samples(const Graph& graph, const Node& node, std::span<const 
     flow.mixes = flow.mixes || !stride || (result && result != stride);
     if (!result) result = stride;
   }
-  const SampleStride first = inputs.front();
-  if (!result && first && graph.shape(node.inputs.front()) == graph.shape(node.outputs.front())) result = first;
   return flow;
 }
 
-void SampleStrides::add_input(ValueId input, SampleStride stride) {
-  const int64_t elements = graph_->values().at(input).type.elements();
-  if (batch_ > 1 && elements > 0) strides_[input] = stride.value_or(elements / batch_);
-}
-
-SampleStride SampleStrides::known(ValueId value) const {
-  const auto found = strides_.find(value);
-  return found == strides_.end() ? std::nullopt : SampleStride(found->second);
-}
-
-SampleStride SampleStrides::of(ValueId value) {
-  const std::vector<Node>& nodes = graph_->nodes();
-  for (; followed_ < nodes.size() && nodes[followed_].outputs.front() <= value; ++followed_) {
-    const Node& node = nodes[followed_];
-    std::vector<SampleStride> inputs(node.inputs.size());
-    std::ranges::transform(node.inputs, inputs.begin(), [&](ValueId input) { return known(input); });
-    const SampleFlow flow = follow_samples(*graph_, node, inputs, batch_);
-    mixes_ = mixes_ || flow.mixes;
-    for (size_t output = 0; output < node.outputs.size(); ++output) {
-      if (const SampleStride stride = flow.strides[output]) strides_[node.outputs[output]] = *stride;
-    }
-  }
-  return known(value);
-}
-
-}  // namespace lockstep::ops
+}  // namespace lockstep::batch
