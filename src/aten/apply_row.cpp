@@ -1,10 +1,12 @@
 #include "aten/apply_row.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "aten/dtypes.hpp"
 #include "aten/op_name.hpp"
 #include "lockstep/core/error.hpp"
+#include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/shapes.hpp"
 
 namespace lockstep::aten {
@@ -36,6 +38,8 @@ class RowApplication {
         results_(flattened(node.outputs)) {}
 
   void run() {
+    // The nodes that bring a view up to date are not the row's.
+    if (row_.aliasing == Aliasing::view_if_only_moved) variables_.read(scope_.variable(source_of(0)));
     const size_t first_node = call_.graph().nodes().size();
     const std::vector<Tensor> values = compute();
     for (size_t index = 0; index < results_.size(); ++index) {
@@ -68,7 +72,24 @@ class RowApplication {
     for (const char* name : {"self", "input"}) {
       if (const pt2::Argument* argument = call_.find(name)) return *argument;
     }
-    return *flattened_inputs(call_.node()).at(result);
+    return *tensor_arguments().at(result);
+  }
+
+  Arguments tensor_arguments() const {
+    Arguments all = flattened_inputs(call_.node());
+    std::erase_if(all, [](const pt2::Argument* each) { return each->as<pt2::Argument::TensorName>() == nullptr; });
+    return all;
+  }
+
+  bool is_view(size_t result, size_t first_node) {
+    if (row_.aliasing == Aliasing::view_if_possible) return keeps_addresses(result);
+    if (row_.aliasing != Aliasing::view_if_only_moved) return row_.aliasing == Aliasing::view;
+    const auto moves = [](const Node& node) {
+      const std::string_view kind = node.op->kind();
+      return node.op->is_view() || kind == ops::Permute::name || kind == ops::Slice::name;
+    };
+    return tensor_arguments().size() == 1 &&
+           std::ranges::all_of(std::span(call_.graph().nodes()).subspan(first_node), moves);
   }
 
   /// Whether the result has its source's elements, in the same order and at the same addresses. At a batch of 1 more
@@ -88,7 +109,7 @@ class RowApplication {
     warn_of_other_dtype(call_, meta.dtype);
     if (value.numel() == 0) return variables_.add(cast(value, graph_dtype(meta.dtype)));
 
-    if (row_.aliasing == Aliasing::view || (row_.aliasing == Aliasing::view_if_possible && keeps_addresses(result))) {
+    if (is_view(result, first_node)) {
       return variables_.add_view(scope_.variable(source_of(result)), in_grad_mode(value), first_node);
     }
     if (row_.aliasing == Aliasing::self_if_unchanged && keeps_addresses(result) && !call_.flag("copy", false)) {

@@ -92,10 +92,11 @@ std::optional<Number> compute_number(Scope& scope, const pt2::Node& node) {
   if (!op.library.empty()) return std::nullopt;
 
   const std::string_view function = op.name.substr(op.name.rfind('.') + 1);
+  const auto found = size_arithmetic().find(function);
+  if (found == size_arithmetic().end() && function != "sym_ite") return std::nullopt;
   std::vector<Number> operands;
   for (const pt2::Argument* argument : flattened_inputs(node)) operands.push_back(scope.number(*argument));
   if (function == "sym_ite" && operands.size() == 3) return operands[to_double(operands[0]) != 0 ? 1 : 2];
-  const auto found = size_arithmetic().find(function);
   if (found == size_arithmetic().end() || found->second.operands != operands.size()) return std::nullopt;
 
   const ResultKind kind = found->second.result;

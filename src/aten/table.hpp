@@ -29,8 +29,9 @@ struct Results {
 enum class Aliasing {
   none,
   view,
-  view_if_possible,   ///< As `reshape`: the strides decide.
-  self_if_unchanged,  ///< As `contiguous`, or `dropout` in evaluation: where the row returns `self`, PyTorch may too.
+  view_if_possible,    ///< As `reshape`: the strides decide.
+  view_if_only_moved,  ///< As `einsum`: a view of its lone tensor, if the row computes nothing.
+  self_if_unchanged,   ///< As `contiguous`, or `dropout` in evaluation: where the row returns `self`, PyTorch may too.
 };
 
 struct Row {

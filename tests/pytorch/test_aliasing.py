@@ -101,6 +101,15 @@ def diagonals_and_windows_are_views(x, w):
 
 
 @followed
+def einsum_is_a_view_unless_it_sums(x, w):
+    y = x.clone()
+    torch.einsum("ij->ji", y)[1].add_(w[0])
+    torch.einsum("ii->i", y[:, 1:]).add_(w[1:])
+    torch.einsum("ij->j", y).add_(w)
+    return y
+
+
+@followed
 def reshape_is_a_view_only_where_the_strides_allow(x, w):
     y, z = x.clone(), x.clone()
     y.reshape(12)[:4].add_(w)

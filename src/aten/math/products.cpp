@@ -172,7 +172,7 @@ Family product_rows() {
           {"linalg_vecdot", vecdot},
           {"tensordot",
            [](Call& c) { return tensordot(c.tensor(), c.tensor("other"), c.dims("dims_self"), c.dims("dims_other")); }},
-          {"einsum", einsum_row},
+          {"einsum", einsum_row, Aliasing::view_if_only_moved},
           {"bilinear", bilinear},
           {"kron", kron},
           {"cross", cross},
