@@ -28,6 +28,7 @@ class Console:
     def __init__(self, *, quiet: bool) -> None:
         self.error = ""
         self._quiet = quiet
+        self._in_warning = False
         self._unfinished = {"stdout": "", "stderr": ""}
         self._bar_columns = 0
         self._next_frame = 0.0
@@ -40,8 +41,11 @@ class Console:
                 self._draw_bar(plain.rstrip())
             elif stream == "stderr" and (self.error or plain.startswith("error: ")):
                 self.error += plain
-            elif stream == "stderr" or not self._quiet:
-                self.print(plain, getattr(sys, stream))
+            elif plain.strip("\r"):
+                # A message goes on in indented lines.
+                self._in_warning = plain.startswith("warning: ") or (self._in_warning and plain.startswith(" "))
+                if self._in_warning or not self._quiet:
+                    self._print(plain, getattr(sys, stream))
 
     def finish(self) -> None:
         for stream, text in self._unfinished.items():
@@ -49,7 +53,7 @@ class Console:
                 self.receive(stream, "\n")
         self._erase_bar()
 
-    def print(self, text: str, stream: TextIO | None) -> None:
+    def _print(self, text: str, stream: TextIO | None) -> None:
         self._erase_bar()
         # On a terminal the executable draws the bar itself, and leaves the cursor at its start.
         _write(stream, ERASE + text if is_terminal(stream) else text)

@@ -81,10 +81,10 @@ class Run:
         arrays = to_arrays(inputs)
         trained_on = json.loads((self.path / "config.json").read_bytes())["data"]["train"].get("inputs")
         names = list(trained_on) if isinstance(trained_on, dict) else []
+        if len(arrays) == 1 and not names:
+            np.save(folder / "inputs.npy", arrays[0] if isinstance(arrays, list) else next(iter(arrays.values())))
+            return folder / "inputs.npy"
         if isinstance(arrays, list):
-            if len(arrays) == 1 and len(names) <= 1:
-                np.save(folder / "inputs.npy", arrays[0])
-                return folder / "inputs.npy"
             if len(arrays) > len(names):
                 raise Error(f"predict got {len(arrays)} inputs, but the run has {max(len(names), 1)}")
             arrays = dict(zip(names, arrays, strict=False))

@@ -6,7 +6,6 @@
 #include "lockstep/planning/plan.hpp"
 #include "lockstep/setup/batch_norms.hpp"
 #include "lockstep/setup/preprocessing.hpp"
-#include "lockstep/setup/self_check.hpp"
 #include "lockstep/setup/summaries.hpp"
 #include "lockstep/setup/warnings.hpp"
 #include "lockstep/system/machine.hpp"
@@ -194,7 +193,6 @@ PlanReport plan_run(const Environment& environment, const RunOptions& options, c
   const RunSetup setup = open_training_setup(environment, options, request.fresh || beside_a_job);
   if (world.is_leader()) tell_of(setup, environment.terminal);
   check_batch_norms(world, setup, ranks, environment.terminal);
-  check_export(environment, setup.options);
   const Device device = environment.open_device(as_planned(options, host_ranks));
 
   PlanReport plan{.ranks = ranks,

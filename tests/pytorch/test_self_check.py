@@ -175,6 +175,14 @@ def test_a_graph_that_differs_from_the_sample_is_refused_despite_randomness(lock
     assert message in lockstep.train(config_for(lockstep), ranks=2, exit_code=2).stderr
 
 
+def test_equal_ids_before_batch_norms_give_a_warning_and_no_refusal(lockstep):
+    module = nn.Sequential(nn.Embedding(4, 6), deep())
+    with pytest.warns(UserWarning, match="rounding decides"):
+        package.save_model(module, torch.zeros(4, dtype=torch.long), lockstep.folder / "net.pt2")
+    run = config_for(lockstep, {"data.train": lockstep.npy(np.arange(16) % 4, np.arange(16) % 3, name="ids")})
+    assert "not checked against PyTorch" in lockstep.train(run).stderr
+
+
 def estimating(_, x):
     return StraightThrough.apply(x)
 

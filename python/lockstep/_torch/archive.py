@@ -107,6 +107,13 @@ def _describe(sample: Sample, program: ExportedProgram, constants: dict[str, Any
             for name, one in expected.items()
         ]
 
+    if sample.is_chaotic():
+        warnings.warn(
+            "on this example, rounding decides the outputs, as when all its samples are equal. So lockstep cannot "
+            "check itself against PyTorch. Pass real data.",
+            stacklevel=4,
+        )
+        sample = replace(sample, outputs={}, gradients={})
     draws = zip(draws_in(program.graph_module), sample.result.draws, strict=False)
     return {
         "draws": [{"node": node, "tensor": _store(tensor, constants)} for node, tensor in draws],

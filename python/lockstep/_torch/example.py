@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from lockstep._error import Error
+from lockstep._torch.sketch import pattern
 
 SAMPLES = 4
 
@@ -78,7 +79,10 @@ def _few_samples(tensor: Tensor) -> Tensor:
     """Each input gets a tensor of its own: export takes one that is passed twice, as ids and labels, for one input."""
     dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
     few = tensor.detach()[:SAMPLES].to("cpu", dtype).clone(memory_format=torch.contiguous_format)
-    if len(few) > 1:
+    if len(few) == 1:  # Export would fix the batch at 1.
+        few = torch.cat([few] * 3)
+    if not few.is_floating_point() or not (few == few[0]).all():
         return few
-    # Export would fix the batch at 1. The copies differ where they can, or a batch norm would cancel them.
-    return torch.cat([few * scale if few.is_floating_point() else few for scale in (1, 0.75, 0.25)])
+    # Zeros would hide the first layer, and a batch norm would cancel equal samples.
+    fractions = pattern(few.numel(), 0).abs().view(few.shape) - 0.5
+    return torch.cat([few[:1], few[1:] * fractions[1:]]) if few.any() else fractions

@@ -17,6 +17,8 @@ from lockstep._torch.randomness import Draws, NoAlphaDropout
 from lockstep._torch.sketch import cotangent, filling, pattern, sketch
 from lockstep._torch.working_copy import python_random_state, seed_python, tensors_of, working_copy
 
+JITTER_PERIOD = 4099  # A pattern that repeats is much quicker to make, and as good.
+
 Attributes = dict[tuple[str, str], Any]  # By the module's path and the attribute's name.
 
 
@@ -100,10 +102,24 @@ def _prepare(plan: Pass) -> None:
         if name in plan.filled:
             parameter.data.copy_(filling(parameter))
         if plan.jitter and parameter.is_floating_point():
-            # A pattern that repeats is much quicker to make, and as good.
-            period = pattern(min(parameter.numel(), 4099), seed)
-            factors = (1 + plan.jitter * period).repeat(parameter.numel() // max(len(period), 1) + 1)
-            parameter.data.mul_(factors[: parameter.numel()].view(parameter.shape))
+            parameter.data.copy_(_jittered(parameter.data, plan.jitter, seed))
+
+    # Values that are equal in PyTorch may differ by rounding elsewhere, and a norm magnifies that.
+    def jitter_input(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(
+            _jittered(one, plan.jitter, 0) if isinstance(one, Tensor) and one.is_floating_point() else one
+            for one in inputs
+        )
+
+    for part in plan.module.modules():
+        if plan.jitter and "Norm" in type(part).__name__:
+            part.register_forward_pre_hook(jitter_input)
+
+
+def _jittered(tensor: Tensor, jitter: float, seed: int) -> Tensor:
+    period = 1 + jitter * pattern(JITTER_PERIOD, seed)
+    factors = period.repeat(tensor.numel() // JITTER_PERIOD + 1)[: tensor.numel()]
+    return tensor * factors.view(tensor.shape).to(tensor.dtype)
 
 
 def _backward(module: nn.Module, outputs: dict[int, Tensor], originals: dict[int, str], result: Result) -> None:

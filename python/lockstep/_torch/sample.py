@@ -10,6 +10,7 @@ from lockstep._torch.passes import Pass, Result, Sketch, run
 JITTER = 1e-5
 SAFETY = 4
 RELATIVE = 1e-3
+CHAOTIC = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Sample:
     outputs: dict[str, Expected]
     gradients: dict[str, Expected]
     buffers: dict[str, Expected]
+
+    def is_chaotic(self) -> bool:
+        """Whether rounding decides the results, so that two correct programs need not agree at all."""
+        outputs = self.outputs.values()
+        return sum(one.jitter for one in outputs) > CHAOTIC * sum(one.sketch.norm() for one in outputs)
 
 
 def take_sample(plan: Pass, result: Result) -> Sample:

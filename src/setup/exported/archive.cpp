@@ -11,6 +11,7 @@
 #include "lockstep/data/format.hpp"
 #include "lockstep/model/exported.hpp"
 #include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/self_check.hpp"
 
 namespace lockstep {
 namespace {
@@ -144,7 +145,9 @@ void open_archive(World& world, RunOptions& options, const std::function<FileCon
 uint64_t fingerprint_of(const pt2::Archive& archive) { return fingerprint_of(archive.file().bytes()); }
 
 RunOptions with_archive(World& world, RunOptions options, bool fresh) {
-  if (lacks_archive(options)) open_archive(world, options, [&] { return archive_to_train(options, fresh); });
+  if (!lacks_archive(options)) return options;
+  open_archive(world, options, [&] { return archive_to_train(options, fresh); });
+  on_leader(world, "checking the export", [&] { check_export(options.model.exported.value()); });
   return options;
 }
 

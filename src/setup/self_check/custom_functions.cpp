@@ -44,7 +44,7 @@ void find_traces(const pt2::Graph& graph, std::map<Evidence, const pt2::Node*>& 
 
 }  // namespace
 
-void check_for_custom_functions(const pt2::Archive& archive, Listener& notices) {
+void check_for_custom_functions(const pt2::Archive& archive, std::vector<Notice>& notices) {
   constexpr std::string_view advice =
       "torch.export has dropped its backward, so the gradients may be wrong, even in sign.\n"
       "  Save the model with lockstep.save_model, and lockstep checks them against PyTorch's.";
@@ -57,9 +57,9 @@ void check_for_custom_functions(const pt2::Archive& archive, Listener& notices) 
         archive.file().name(), found->second->where(), advice);
   }
   if (const auto found = first.find(Evidence::likely); found != first.end()) {
-    notices.publish(Notice{.text = fmt::format("{} seems to have a custom autograd.Function {}\n  {}",
-                                               archive.file().name(), found->second->where(), advice),
-                           .warning = true});
+    notices.push_back({.text = fmt::format("{} seems to have a custom autograd.Function {}\n  {}",
+                                           archive.file().name(), found->second->where(), advice),
+                       .warning = true});
   }
 }
 

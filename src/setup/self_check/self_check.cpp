@@ -33,6 +33,7 @@ std::string name_of_output(const pt2::Program& program, const Expected& output) 
 /// Returns false if it does not fit in memory.
 bool check_pass(World& world, Device& device, const pt2::Archive& archive, const pt2::Program& program,
                 const Sample& sample, const SamplePass& pass) {
+  if (pass.outputs.empty()) return true;
   const SampleGraph graph(archive, program, sample, pass);
   std::vector<std::string> outputs;
   std::vector<std::string> gradients;
@@ -71,6 +72,12 @@ Notice check_sample(World& world, Device& device, const pt2::Archive& archive) {
                 "  Give lockstep.save_model an example of two samples.",
             .warning = true};
   }
+  if (sample.training.outputs.empty()) {
+    return {.text =
+                "the sample batch has no usable results, so the model is not checked against PyTorch.\n"
+                "  Give lockstep.save_model real data as its example.",
+            .warning = true};
+  }
   return {.text = fmt::format("On the sample batch, the outputs and {} match PyTorch's.",
                               count_of(std::ssize(sample.training.gradients), "gradient"))};
 }
@@ -85,18 +92,14 @@ DeviceChoice choice_of(const Backend& backend) {
 
 namespace lockstep {
 
-void check_export(const Environment& environment, const RunOptions& options) {
-  if (!options.model.exported) return;
-  const pt2::Archive& archive = *options.model.exported->archive;
-  on_leader(environment.world, "checking the export", [&] {
-    const std::optional<self_check::Sample> sample = self_check::read_sample(archive);
-    if (!sample) self_check::check_for_custom_functions(archive, environment.terminal);
-    if (sample && sample->refusal) refuse("{}: {}", archive.file().name(), *sample->refusal);
-  });
+void check_export(ExportedOptions& exported) {
+  const pt2::Archive& archive = *exported.archive;
+  const std::optional<self_check::Sample> sample = self_check::read_sample(archive);
+  if (!sample) self_check::check_for_custom_functions(archive, exported.notices);
+  if (sample && sample->refusal) refuse("{}: {}", archive.file().name(), *sample->refusal);
 }
 
 Device open_checked_device(const Environment& environment, const RunOptions& options) {
-  check_export(environment, options);
   const pt2::Archive* archive = options.model.exported ? options.model.exported->archive.get() : nullptr;
   if (archive == nullptr || !self_check::has_sample(*archive)) return environment.open_device(options);
   World& world = environment.world;
