@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 #include <functional>
 
 #include "aten/nn/arguments.hpp"
@@ -25,7 +26,7 @@ std::vector<ops::Resampling> read_resamplings(Call& c, Tensor x) {
     const double factor = axis < factors.size() ? factors[axis] : c.number(name, 0);
     resamplings.push_back({.size = result[axis + 2]});
     if (factor <= 0) continue;
-    if (!(factor >= 1.0 / max_extent && factor <= max_extent)) refuse("cannot scale by {}", factor);
+    if (std::isnan(factor) || factor < 1.0 / max_extent || factor > max_extent) refuse("cannot scale by {}", factor);
     resamplings.back().scale_factor = factor;
   }
   return resamplings;

@@ -18,8 +18,9 @@ bool are_even(const Bags& bags, int64_t ids) {
   ConstantFolder folder;
   const FoldedTensor* offsets = folder.fold(bags.offsets);
   if (offsets == nullptr || ids % bags.count != 0) return false;
+  const int64_t length = ids / bags.count;
   for (int64_t bag = 0; bag < bags.offsets.numel(); ++bag) {
-    if (offsets->at(std::array{bag}) != static_cast<float>(bag * (ids / bags.count))) return false;
+    if (offsets->at(std::array{bag}) != static_cast<float>(bag * length)) return false;
   }
   return true;
 }

@@ -148,6 +148,7 @@ Maxima fractional_max_pool(Tensor x, const Shape& window, const Shape& sizes, Te
     shape[dim] = sizes[dim - first_pooled];
     const Tensor starts = expand(starts_along(dim), shape);
     std::vector<Tensor> taps;
+    taps.reserve(window[dim - first_pooled]);
     for (int64_t tap = 0; tap < window[dim - first_pooled]; ++tap) {
       taps.push_back(unsqueeze(gather(values, dim, starts + tap), dim));
     }
