@@ -126,6 +126,37 @@ TEST_CASE("the heads of one projection reach the fused attention without a copy"
   CHECK(simplified(as_in_multihead_attention, shapes) == fused);
 }
 
+TEST_CASE("attention that is written out is fused, unless it has another mask or its weights are needed") {
+  const auto [batch, heads] = GENERATE(std::pair<int64_t, int64_t>{1, 1}, std::pair<int64_t, int64_t>{3, 2});
+  using Mask = std::function<ops::Tensor(ops::Tensor scores, ops::Tensor distances)>;
+  const auto kinds = [batch = batch, heads = heads](const Mask& mask, int dim = -1, bool reads_weights = false) {
+    const auto attend = [&](Tensors x) {
+      std::vector<ops::Tensor> parts = ops::split(x[0], 2, Shape(3, heads * 4));
+      for (ops::Tensor& part : parts) part = transpose(reshape(part, {batch, 5, heads, 4}), 1, 2);
+      const ops::Tensor positions = ops::arange(x[0].graph(), 5);
+      const ops::Tensor scores = matmul(parts[0] * 0.25, transpose(parts[1], -2, -1)) * 2;
+      const ops::Tensor weights = softmax(mask(scores, positions - unsqueeze(positions, 1)), dim);
+      const ops::Tensor y = transpose(matmul(weights, parts[2]), 1, 2);
+      return reads_weights ? y * amax(weights) : y;
+    };
+    return simplified(attend, {{batch, 5, 3 * heads * 4}});
+  };
+  const Kinds fused{"attention"};
+  const Mask none = [](ops::Tensor scores, ops::Tensor /*distances*/) { return scores; };
+  CHECK(kinds(none) == fused);
+  CHECK(kinds([](ops::Tensor scores, ops::Tensor ahead) { return where(ahead > 0, -infinity, scores); }) == fused);
+  CHECK(kinds([](ops::Tensor scores, ops::Tensor ahead) { return where(ahead <= 0, scores, -1e9); }) == fused);
+  CHECK(kinds([](ops::Tensor scores, ops::Tensor ahead) { return where(ahead > 0, -infinity, 0) + scores; }) == fused);
+  CHECK(kinds([](ops::Tensor scores, ops::Tensor /*ahead*/) { return scores / 3; }).back() == "attention");
+
+  const auto is_written_out = [](const Kinds& left) { return std::ranges::count(left, "softmax") == 1; };
+  CHECK(is_written_out(kinds([](ops::Tensor scores, ops::Tensor ahead) { return where(ahead > 1, -1e9, scores); })));
+  CHECK(is_written_out(kinds([](ops::Tensor scores, ops::Tensor ahead) { return where(ahead < 0, -1e9, scores); })));
+  CHECK(is_written_out(kinds([](ops::Tensor scores, ops::Tensor ahead) { return where(ahead > 0, 0, scores); })));
+  CHECK(is_written_out(kinds(none, -2)));
+  CHECK(std::ranges::count(kinds(none, -1, true), "attention") == 0);
+}
+
 TEST_CASE("a linear layer that two ops read is computed once") {
   const auto twice = [](Tensors x) {
     const ops::Tensor y = ops::linear(x[0], x[1]);

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "lockstep/ops/constant_folder.hpp"
 #include "lockstep/ops/random.hpp"
 #include "lockstep/ops/tensor.hpp"
 
@@ -36,6 +37,12 @@ struct SdpaOptions {
   bool enable_gqa = false;
   std::optional<AttentionDropout> dropout;
 };
+
+/// A score this low hides its key: its exponential is 0 beside any score that training could survive.
+inline constexpr float hidden_score = -1e9F;
+
+/// Removes a constant mask that hides nothing, or has `is_causal` stand for it.
+void drop_plain_mask(SdpaOptions& options, ConstantFolder& constants, int64_t queries, int64_t keys);
 
 /// A query that sees no key gives zeros. Without a mask, and with three inputs of one shape, it is an `Attention`.
 Tensor scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, const SdpaOptions& options);

@@ -8,7 +8,6 @@
 #include "aten/random/source.hpp"
 #include "aten/table.hpp"
 #include "lockstep/core/error.hpp"
-#include "lockstep/ops/constant_folder.hpp"
 #include "lockstep/ops/functional.hpp"
 
 namespace lockstep::aten {
@@ -30,40 +29,6 @@ Results gelu_row(Call& c) {
   return activate(c, approximate == "tanh" ? ops::activations::gelu_tanh() : ops::activations::gelu());
 }
 
-// Whether the mask lets each query see just the keys for which `sees(query, key)` holds.
-template <typename Sees>
-bool mask_is(const ops::FoldedTensor& mask, bool is_additive, int64_t queries, int64_t keys, const Sees& sees) {
-  // Its exponential is 0 beside any score that training could survive.
-  constexpr float hidden = -1e9F;
-  const Shape& shape = mask.shape;
-  if (shape.size() < 2 || std::ssize(mask.values) != shape.back() * shape[shape.size() - 2]) return false;
-  Shape index(shape.size());
-  int64_t& query = index[shape.size() - 2];
-  int64_t& key = index.back();
-  for (query = 0; query < queries; ++query) {
-    for (key = 0; key < keys; ++key) {
-      const float value = mask.at(index);
-      const bool fits = sees(query, key) ? value == (is_additive ? 0 : 1) : value <= (is_additive ? hidden : 0);
-      if (!fits) return false;
-    }
-  }
-  return true;
-}
-
-// When it is exported, transformers spells out the mask that it would else leave to `is_causal`.
-void drop_plain_mask(ops::SdpaOptions& options, ops::ConstantFolder& constants, int64_t queries, int64_t keys) {
-  if (!options.mask) return;
-  const ops::FoldedTensor* mask = constants.fold(*options.mask);
-  if (mask == nullptr) return;
-  const bool is_additive = options.mask->dtype() != DType::boolean;
-  if (mask_is(*mask, is_additive, queries, keys, [](int64_t query, int64_t key) { return key <= query; })) {
-    options.is_causal = true;
-    options.mask.reset();
-  } else if (mask->values == std::vector{is_additive ? 0.0F : 1.0F}) {
-    options.mask.reset();
-  }
-}
-
 Results attention_row(Call& c) {
   const Tensor query = c.tensor("query");
   const Tensor key = c.tensor("key");
@@ -71,7 +36,8 @@ Results attention_row(Call& c) {
                            .is_causal = c.flag("is_causal", false),
                            .scale = c.optional_number("scale"),
                            .enable_gqa = c.flag("enable_gqa", false)};
-  drop_plain_mask(options, c.constants(), query.size(-2), key.size(-2));
+  // When it is exported, transformers spells out the mask that it would else leave to `is_causal`.
+  ops::drop_plain_mask(options, c.constants(), query.size(-2), key.size(-2));
   const double p = c.number("dropout_p", 0);
   if (!(p >= 0 && p <= 1)) refuse("has a dropout_p of {}, which is no probability", p);
   if (p > 0 && c.in_training_pass()) {

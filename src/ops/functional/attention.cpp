@@ -48,8 +48,9 @@ Tensor fused_attention(Tensor query, Tensor key, Tensor value, const SdpaOptions
     return reshape(transpose(reshape(x, {samples, heads, tokens, width}), 1, 2), {samples, tokens, heads * width});
   };
   // The kernel has the default scale built in.
-  const auto factor = static_cast<float>(options.scale ? *options.scale * std::sqrt(static_cast<double>(width)) : 1);
-  const Tensor queries = factor == 1 ? by_token(query) : by_token(query) * factor;
+  const double factor = options.scale ? *options.scale * std::sqrt(static_cast<double>(width)) : 1;
+  const bool is_default = std::abs(factor - 1) <= 2 * std::numeric_limits<float>::epsilon();
+  const Tensor queries = is_default ? by_token(query) : by_token(query) * factor;
   std::vector inputs{cat({queries, by_token(key), by_token(value)}, 2)};
   AttentionOptions attention{.heads = heads, .causal = options.is_causal};
   if (options.dropout) {
@@ -90,7 +91,38 @@ Tensor attention_in_primitives(Tensor query, Tensor key, Tensor value, const Sdp
   return where(sees_a_key, attend(masked), 0);
 }
 
+// Whether the mask lets each query see just the keys for which `sees(query, key)` holds.
+template <typename Sees>
+bool mask_is(const FoldedTensor& mask, bool is_additive, int64_t queries, int64_t keys, const Sees& sees) {
+  const Shape& shape = mask.shape;
+  if (shape.size() < 2 || std::ssize(mask.values) != shape.back() * shape[shape.size() - 2]) return false;
+  Shape index(shape.size());
+  int64_t& query = index[shape.size() - 2];
+  int64_t& key = index.back();
+  for (query = 0; query < queries; ++query) {
+    for (key = 0; key < keys; ++key) {
+      const float value = mask.at(index);
+      const bool fits = sees(query, key) ? value == (is_additive ? 0 : 1) : value <= (is_additive ? hidden_score : 0);
+      if (!fits) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
+
+void drop_plain_mask(SdpaOptions& options, ConstantFolder& constants, int64_t queries, int64_t keys) {
+  if (!options.mask) return;
+  const FoldedTensor* mask = constants.fold(*options.mask);
+  if (mask == nullptr) return;
+  const bool is_additive = options.mask->dtype() != DType::boolean;
+  if (mask_is(*mask, is_additive, queries, keys, [](int64_t query, int64_t key) { return key <= query; })) {
+    options.is_causal = true;
+    options.mask.reset();
+  } else if (mask->values == std::vector{is_additive ? 0.0F : 1.0F}) {
+    options.mask.reset();
+  }
+}
 
 Tensor scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, const SdpaOptions& options) {
   if (options.enable_gqa) {

@@ -5,59 +5,14 @@
 #include <cmath>
 #include <numbers>
 
-#include "lockstep/ops/constant_folder.hpp"
 #include "lockstep/ops/embedding.hpp"
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/pool2d.hpp"
 #include "lockstep/ops/primitives.hpp"
-#include "lockstep/ops/reshape.hpp"
 #include "ops/simplify/rules.hpp"
 
 namespace lockstep::ops::rules {
 namespace {
-
-/// No formula that is looked for is nested more deeply.
-constexpr int deepest_formula = 8;
-
-/// The operands of `x` if it is the function `op` of floats, and else none.
-std::vector<Operand> operands_of(const Operand& x, ScalarOp op) {
-  if (!x.tensor || x.dtype != DType::f32) return {};
-  if (const auto tuned = produced_by<Pointwise>(*x.tensor)) {
-    const auto is = [&](PointwiseFunction function) { return tuned->op.chain == std::vector{function}; };
-    const bool matches =
-        (op == ScalarOp::add && is(PointwiseFunction::add)) || (op == ScalarOp::tanh && is(PointwiseFunction::tanh));
-    return matches ? std::vector<Operand>(tuned->inputs.begin(), tuned->inputs.end()) : std::vector<Operand>();
-  }
-  const auto function = produced_by<Elementwise>(*x.tensor);
-  if (!function) return {};
-  const std::vector<Instruction>& instructions = function->op.program.instructions;
-  if (instructions.size() != arity(op) + 1 || instructions.back().op != op) return {};
-  std::vector<Operand> operands;
-  for (const uint8_t index : std::span(instructions.back().operands).first(arity(op))) {
-    const Instruction& leaf = instructions[index];
-    operands.push_back(leaf.op == ScalarOp::input ? Operand(function->inputs[leaf.operands[0]]) : leaf.immediate);
-  }
-  return operands;
-}
-
-struct Product {
-  double coefficient = 1;
-  std::vector<Tensor> factors;
-
-  void multiply_by(const Operand& x, int depth = 0) {
-    const std::vector<Operand> terms = depth < deepest_formula ? operands_of(x, ScalarOp::mul) : std::vector<Operand>();
-    const std::vector<Operand> quotient = operands_of(x, ScalarOp::div);
-    if (!x.tensor) {
-      coefficient *= x.number;
-    } else if (depth < deepest_formula && !quotient.empty() && !quotient[1].tensor) {
-      coefficient /= quotient[1].number;
-      multiply_by(quotient[0], depth + 1);
-    } else if (terms.empty()) {
-      factors.push_back(*x.tensor);
-    }
-    for (const Operand& term : terms) multiply_by(term, depth + 1);
-  }
-};
 
 /// The coefficients of 1, x, x² and x³.
 using Cubic = std::array<double, 4>;
@@ -107,22 +62,16 @@ std::optional<PointwiseFunction> gelu_with_gate(Tensor x, Tensor gate) {
   return std::nullopt;
 }
 
-Tensor behind_reshape(Tensor x) {
-  const auto reshaped = produced_by<Reshape>(x);
-  return reshaped ? reshaped->inputs[0] : x;
-}
-
-bool counts_from_zero(Tensor ids) {
-  ConstantFolder folder;
-  const FoldedTensor* known = folder.fold(ids);
+bool counts_from_zero(Tensor ids, ConstantFolder& constants) {
+  const FoldedTensor* known = constants.fold(ids);
   float next = 0;
   return known != nullptr && std::ssize(known->values) == ids.numel() &&
          std::ranges::all_of(known->values, [&](float id) { return id == next++; });
 }
 
-std::optional<Tensor> table_that_starts_with(Tensor rows) {
+std::optional<Tensor> table_that_starts_with(Tensor rows, ConstantFolder& constants) {
   if (const auto lookup = produced_by<Embedding>(rows)) {
-    return counts_from_zero(lookup->inputs[0]) ? std::optional(lookup->inputs[1]) : std::nullopt;
+    return counts_from_zero(lookup->inputs[0], constants) ? std::optional(lookup->inputs[1]) : std::nullopt;
   }
   if (const auto part = produced_by<Slice>(rows)) {
     const bool is_start = part->op.axis == 0 && part->op.begin == 0 && part->op.step == 1;
@@ -133,9 +82,8 @@ std::optional<Tensor> table_that_starts_with(Tensor rows) {
 
 }  // namespace
 
-Rewritten fuse_gelu(Tensor y) {
-  Product product;
-  product.multiply_by(y);
+Rewritten fuse_gelu(Tensor y, Knowledge& /*known*/) {
+  const Product product(y);
   if (product.factors.size() != 2 || !is_close(product.coefficient, 0.5)) return std::nullopt;
   for (const size_t i : {0, 1}) {
     const Tensor x = product.factors[i];
@@ -144,7 +92,7 @@ Rewritten fuse_gelu(Tensor y) {
   return std::nullopt;
 }
 
-Rewritten fuse_position_embedding(Tensor y) {
+Rewritten fuse_position_embedding(Tensor y, Knowledge& known) {
   const std::vector<Operand> terms = operands_of(y, ScalarOp::add);
   if (terms.empty() || y.dim() != 3) return std::nullopt;
   const Shape one_sample{1, y.size(1), y.size(2)};
@@ -154,7 +102,7 @@ Rewritten fuse_position_embedding(Tensor y) {
     if (!x || !rows || x->shape() != y.shape()) continue;
     if (rows->shape() != one_sample && batched(1, rows->shape()) != one_sample) continue;
     const Tensor source = behind_reshape(*rows);
-    const std::optional<Tensor> table = table_that_starts_with(source);
+    const std::optional<Tensor> table = table_that_starts_with(source, known.constants);
     if (!table || table->dim() != 2 || table->size(1) != y.size(2) || table->size(0) < y.size(1)) continue;
     if (const auto lookup = produced_by<Embedding>(source)) y.graph().set_origin(lookup->origin);
     return call(PositionEmbedding(), {*x, *table});
@@ -162,7 +110,7 @@ Rewritten fuse_position_embedding(Tensor y) {
   return std::nullopt;
 }
 
-Rewritten fuse_global_average(Tensor y) {
+Rewritten fuse_global_average(Tensor y, Knowledge& /*known*/) {
   const std::vector<Operand> quotient = operands_of(y, ScalarOp::div);
   const std::optional<Tensor> dividend = quotient.empty() || quotient[1].tensor ? std::nullopt : quotient[0].tensor;
   const auto total = dividend ? produced_by<Reduce>(behind_reshape(*dividend)) : std::nullopt;

@@ -97,30 +97,33 @@ std::vector<View> views_behind(const Produced<Concat>& cat) {
   return views;
 }
 
-Tensor merged(Tensor y) { return merge_views(y).value_or(y); }
-
-}  // namespace
-
-Rewritten merge_views(Tensor y) {
+Rewritten with_fewer_moves(Tensor y) {
   if (y.numel() == 0) return std::nullopt;
   const auto cat = produced_by<Concat>(y);
-  const bool is_copy = !produced_by<Reshape>(y);
+  const auto reshaped = produced_by<Reshape>(y);
   for (const View& view : cat ? views_behind(*cat) : views_behind(y)) {
+    if (reshaped && view.base == reshaped->inputs[0].id()) break;
     const Tensor base(y.graph(), view.base);
     const std::optional<int> copies = view.order.copies(base.numel());
     // Others may still read what lies between, so only a copy is replaced by one.
-    if (copies == 0 || (copies == 1 && is_copy && view.copies > 1)) return view.order.taken_from(base, y.shape());
+    if (copies == 0 || (copies == 1 && !reshaped && view.copies > 1)) return view.order.taken_from(base, y.shape());
   }
   return std::nullopt;
 }
 
-Rewritten hoist_view_over_linear(Tensor y) {
+Tensor merged(Tensor y) { return with_fewer_moves(y).value_or(y); }
+
+}  // namespace
+
+Rewritten merge_views(Tensor y, Knowledge& /*known*/) { return with_fewer_moves(y); }
+
+Rewritten hoist_view_over_linear(Tensor y, Knowledge& known) {
   const auto reshaped = produced_by<Reshape>(y);
   const auto permuted = produced_by<Permute>(y);
   if (!reshaped && !permuted) return std::nullopt;
   const Tensor rows = reshaped ? reshaped->inputs[0] : permuted->inputs[0];
   auto linear = produced_by<Linear>(rows);
-  if (!linear || y.dim() < 2 || y.size(-1) != rows.size(-1)) return std::nullopt;
+  if (!linear || !known.is_read_once(rows) || y.dim() < 2 || y.size(-1) != rows.size(-1)) return std::nullopt;
 
   Tensor& x = linear->inputs[0];
   if (permuted) {
@@ -137,7 +140,7 @@ Rewritten hoist_view_over_linear(Tensor y) {
   return call(linear->op, linear->inputs);
 }
 
-Rewritten hoist_pointwise_over_reshapes(Tensor y) {
+Rewritten hoist_pointwise_over_reshapes(Tensor y, Knowledge& /*known*/) {
   auto function = produced_by<Pointwise>(y);
   if (!function) return std::nullopt;
   for (Tensor& input : function->inputs) {
@@ -149,7 +152,7 @@ Rewritten hoist_pointwise_over_reshapes(Tensor y) {
   return reshape(call(function->op, function->inputs), y.shape());
 }
 
-Rewritten transpose_within_matmul(Tensor y) {
+Rewritten transpose_within_matmul(Tensor y, Knowledge& /*known*/) {
   auto product = produced_by<Matmul>(y);
   if (!product) return std::nullopt;
   std::vector<size_t> last_two_swapped(y.dim());
