@@ -7,6 +7,7 @@
 #include "model/builder.hpp"
 #include "model/losses.hpp"
 #include "model/roles.hpp"
+#include "model/simplify.hpp"
 #include "model/structure.hpp"
 
 namespace lockstep {
@@ -40,37 +41,35 @@ ValueId over_whole_batch(ModelGraph& pass, ValueId counts) {
   return slice(ops::Tensor(pass.graph, *pass.whole_counts), 0, first, first + pass.graph.shape(counts).front()).id();
 }
 
-// Returns what `Objective::add_loss` does.
-std::vector<ValueId> add_loss(ModelGraph& pass, const Model& model, size_t loss, bool with_gradient) {
+// Returns the gradient by the model's output of each loss that gives its own. The others are differentiated.
+std::vector<std::optional<ValueId>> add_losses(ModelGraph& pass, const Model& model, bool with_gradient) {
   const std::string& type = model.loss().type;
-  pass.graph.set_origin({.layer = "loss", .type = type});
-  LossInputs inputs = loss_inputs(pass, model.sample());
-  inputs.over_whole_batch = [&](ValueId counts) { return over_whole_batch(pass, counts); };
-  std::vector<ValueId> results =
-      blaming("loss", type, [&] { return model.objective(loss).add_loss(pass.graph, inputs, with_gradient); });
-  pass.loss_terms.push_back(results.front());
-  pass.graph.rename(results.front(), model.loss_names().size() > 1 ? "loss." + model.loss_names()[loss] : "loss");
-  return results;
+  std::vector<std::optional<ValueId>> output_gradients;
+  for (size_t loss = 0; loss < model.loss_names().size(); ++loss) {
+    pass.graph.set_origin({.layer = "loss", .type = type});
+    LossInputs inputs = loss_inputs(pass, model.sample());
+    inputs.over_whole_batch = [&](ValueId counts) { return over_whole_batch(pass, counts); };
+    const std::vector<ValueId> results =
+        blaming("loss", type, [&] { return model.objective(loss).add_loss(pass.graph, inputs, with_gradient); });
+    pass.loss_terms.push_back(results.front());
+    pass.graph.rename(results.front(), model.loss_names().size() > 1 ? "loss." + model.loss_names()[loss] : "loss");
+    output_gradients.push_back(results.size() > 1 ? std::optional(results[1]) : std::nullopt);
+  }
+  return output_gradients;
 }
 
-void add_losses(ModelGraph& pass, const Model& model) {
-  for (size_t loss = 0; loss < model.loss_names().size(); ++loss) add_loss(pass, model, loss, false);
-}
-
-// Adds one loss, and returns its gradient by each of `weights`.
-std::vector<ops::Tensor> add_loss_and_backward(ModelGraph& pass, const Model& model, size_t loss,
-                                               const std::vector<ops::Tensor>& weights) {
-  const std::vector<ops::Tensor> results = ops::tensors_of(pass.graph, add_loss(pass, model, loss, true));
-  if (results.size() == 1) {
-    const ops::Tensor summed = slice(results.front(), 1, 0, 1);
+// Returns one loss's gradient by each of `weights`.
+std::vector<ops::Tensor> add_loss_backward(ModelGraph& pass, size_t loss, std::optional<ValueId> output_gradient,
+                                           const std::vector<ops::Tensor>& weights) {
+  if (!output_gradient) {
+    const ops::Tensor summed = slice(ops::Tensor(pass.graph, pass.loss_terms[loss]), 1, 0, 1);
     return ops::grad({summed}, weights, {full_like(summed, 1)});
   }
-  const ops::Tensor output_gradient = results.at(1);
-  pass.graph.rename(output_gradient.id(), "loss.grad_input");
-  return ops::grad({ops::Tensor(pass.graph, pass.output)}, weights, {output_gradient});
+  pass.graph.rename(*output_gradient, "loss.grad_input");
+  return ops::grad({ops::Tensor(pass.graph, pass.output)}, weights, {ops::Tensor(pass.graph, *output_gradient)});
 }
 
-void add_gradients(Assembly& assembly, const Model& fitted) {
+void add_gradients(Assembly& assembly, const Model& fitted, std::span<const std::optional<ValueId>> output_gradients) {
   ModelGraph& model = assembly.model;
   const std::vector<Parameter>& parameters = fitted.parameters();
   std::vector<ValueId> gradients(parameters.size());
@@ -82,7 +81,8 @@ void add_gradients(Assembly& assembly, const Model& fitted) {
       members.push_back(index);
       weights.emplace_back(model.graph, model.parameters[index]);
     }
-    const std::vector<ops::Tensor> own = add_loss_and_backward(model, fitted, loss, weights);
+    model.graph.set_origin({.layer = "loss", .type = fitted.loss().type});
+    const std::vector<ops::Tensor> own = add_loss_backward(model, loss, output_gradients[loss], weights);
     for (size_t i = 0; i < members.size(); ++i) gradients[members[i]] = own[i].id();
   }
 
@@ -114,7 +114,11 @@ SampleSpec DataFacts::layer_sample() const {
 }
 
 Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, const TensorRules& rules)
-    : forward_(options.forward), initial_value_(options.initial_value), loss_(std::move(loss)), data_(std::move(data)) {
+    : forward_(options.forward),
+      initial_value_(options.initial_value),
+      is_exported_(options.exported.has_value()),
+      loss_(std::move(loss)),
+      data_(std::move(data)) {
   Assembly single = ModelBuilder::assemble(forward_, data_, {});
   has_prediction_ = single.has_prediction;
   for (auto& [input, limits] : find_id_limits(single.model, sample())) {
@@ -137,14 +141,14 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
                                      .loss_output = name,
                                      .build = forward_builder(single.parameters)}));
   }
-  add_losses(single.model, *this);
+  add_losses(single.model, *this, false);
   if (single.parameters.empty()) refuse("model.layers has no weights to train\n  Add a linear or a conv2d layer.");
   if (!output_shape_.empty()) output_shape_.erase(output_shape_.begin());
   max_context_ = single.max_context > 0 || input().shape.empty() ? single.max_context : input().shape.front();
   parameters_ = std::move(single.parameters);
   add_short_names(parameters_, options.adapter);
   settle_roles(parameters_, rules);
-  if (options.exported) freeze_unused_parameters(rules);
+  if (is_exported_) freeze_unused_parameters(rules);
 }
 
 BuildForward Model::forward_builder(std::span<const Parameter> parameters) const {
@@ -205,8 +209,12 @@ ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens, int64_t counts
       forward_, data_,
       {.pass = pass, .batch = batch, .tokens = tokens, .parameters = parameters_, .max_context = max_context_});
   if (counts > 0) assembly.model.whole_counts = assembly.model.graph.add_input("whole_counts", {.shape = {counts}});
-  if (pass == Pass::evaluate) add_losses(assembly.model, *this);
-  if (pass == Pass::train) add_gradients(assembly, *this);
+  std::vector<std::optional<ValueId>> output_gradients;
+  if (pass == Pass::train || pass == Pass::evaluate)
+    output_gradients = add_losses(assembly.model, *this, pass == Pass::train);
+  // Only now, since a model's own loss is read from the graph as it was translated.
+  if (is_exported_) simplify(assembly, output_gradients);
+  if (pass == Pass::train) add_gradients(assembly, *this, output_gradients);
   return std::move(assembly.model);
 }
 

@@ -133,6 +133,7 @@ class Model {
 
   GraphBuilder forward_;
   decltype(ModelOptions::initial_value) initial_value_;
+  bool is_exported_;
   LossOptions loss_;
   std::vector<std::string> loss_names_;
   std::vector<std::shared_ptr<const Objective>> objectives_;

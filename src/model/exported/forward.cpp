@@ -60,6 +60,7 @@ class ForwardBuilder final : public aten::FrontEnd {
     }
     const size_t place = tensor_of(index);
     const Parameter& tensor = module_.state.tensors[place];
+    if (tensor.is_built_in) return add_constant_tensor(graph(), module_.state.constants.at(tensor.name));
     if (tensor.learnable) last_layer_with_weights_ = tensor.layer;
     Tensor value(graph(), model_.value_of(place));
     if (tensor.stored_as == StoredAs::integer) value = reshape(value, {});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
@@ -49,6 +50,19 @@ std::vector<const pt2::Input*> in_state_dict_order(const pt2::Program& program) 
   return order;
 }
 
+/// Whether a square has one value above its diagonal, and one other everywhere else.
+bool is_causal_mask(const HostTensor& square) {
+  const int64_t side = square.type.shape.back();
+  const size_t bytes = size_of(square.type.dtype);
+  const auto equal = [&](int64_t a, int64_t b) {
+    return std::memcmp(&square.bytes[a * bytes], &square.bytes[b * bytes], bytes) == 0;
+  };
+  for (int64_t index = 0; index < side * side; ++index) {
+    if (!equal(index, index % side > index / side ? 1 : 0)) return false;
+  }
+  return !equal(0, 1);
+}
+
 class StateReader {
  public:
   StateReader(const pt2::Archive& archive, const ModuleNames& names) : archive_(archive), names_(names) {}
@@ -62,6 +76,7 @@ class StateReader {
     for (const auto& [mean, norm] : writes.norms) follow_norm(mean, norm, written);
     for (const auto& [name, from_batch] : written) follow(name, 1, add_count(name));
     refuse_overlaps();
+    build_in_causal_masks();
     return std::move(state_);
   }
 
@@ -176,6 +191,20 @@ class StateReader {
     const double momentum = norm.momenta.size() == 1 ? norm.momenta.front() : 1 - kept;
     follow(mean, momentum, count);
     follow(norm.running_var, momentum, count);
+  }
+
+  // Attention is fused only if its mask is known to be causal, and nanoGPT keeps that in a buffer.
+  void build_in_causal_masks() {
+    for (Parameter& tensor : state_.tensors) {
+      const Shape& shape = tensor.shape;
+      if (!tensor.is_constant() || shape.size() < 2 || shape.back() < 2 ||
+          element_count(shape) != shape.back() * shape.back() || shape.back() != shape[shape.size() - 2]) {
+        continue;
+      }
+      HostTensor values = archive_.read(tensor.name);
+      tensor.is_built_in = is_causal_mask(values);
+      if (tensor.is_built_in) state_.constants[tensor.name] = std::move(values);
+    }
   }
 
   void refuse_overlaps() const {

@@ -18,7 +18,7 @@ struct ModuleState {
   std::vector<Parameter> tensors;
   std::map<std::string, size_t> index_of;  ///< By each of their names.
   std::vector<StateEntry> state_dict;
-  std::map<std::string, HostTensor> constants;  ///< All others, which never change.
+  std::map<std::string, HostTensor> constants;  ///< All others, which never change, and those that are built in.
 };
 
 /// `programs` are the archive's own, and then any that shares its tensors. Refuses writes that cannot be followed, and

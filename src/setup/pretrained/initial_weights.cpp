@@ -33,8 +33,17 @@ Notice load_pretrained(const RunSetup& setup, const std::filesystem::path& sourc
   }
   const InitReport report = init_from(source, weights, rules);
   for (size_t index = 0; index < parameters.size(); ++index) {
-    if (std::ranges::count(report.loaded, parameters[index].name) > 0) continue;
-    weights[index] = setup.options.model.initial_value(parameters[index], setup.options.seed);
+    const Parameter& parameter = parameters[index];
+    const bool is_loaded = std::ranges::count(report.loaded, parameter.name) > 0;
+    if (is_loaded && !parameter.is_built_in) continue;
+    HostTensor own = setup.options.model.initial_value(parameter, setup.options.seed);
+    if (is_loaded && own.bytes != weights[index].bytes) {
+      refuse(
+          "\"model.init_from\" has another {} than the archive, whose causal mask is built into the model.\n  Load the "
+          "weights in PyTorch, and export the model again.",
+          parameter.name);
+    }
+    weights[index] = std::move(own);
   }
 
   Notice notice = describe(report, source);
