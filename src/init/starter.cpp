@@ -17,7 +17,7 @@ Starter tried_starter(World& world, const DataOutline& outline, const StarterReq
   RunOptions options;
   world.together("reading the config", [&] {
     const std::filesystem::path folder = std::filesystem::absolute(request.out).lexically_normal().parent_path();
-    starter = make_starter(outline, request.data, folder, holds_out);
+    starter = make_starter(outline, request, folder, holds_out);
     options = read_run_options(Config::parse(starter.config, request.out));
   });
   try {

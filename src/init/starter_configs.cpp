@@ -10,6 +10,8 @@
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/tensor_type.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/io/file_names.hpp"
+#include "lockstep/model/exported.hpp"
 
 namespace lockstep {
 namespace {
@@ -223,12 +225,87 @@ Starter starter_for(const EdgesOutline& graph, const Setting& setting) {
           .use = "export RUN embeddings"};
 }
 
+/// The parts of a config for an exported model that depend on its data.
+struct ExportedStarter {
+  std::string data;
+  std::string loss;  ///< Empty for the default.
+  int64_t samples = 0;
+};
+
+ExportedStarter fit_to(const ForwardSignature& model, const TableOutline& table, const Setting& setting) {
+  const bool has_one_score = table.class_counts.size() == 2 && element_count(model.prediction.value_or(Shape())) == 1;
+  const std::string loss = has_one_score ? R"("loss": {"type": "bce_with_logits"},)" : loss_line(table.class_counts);
+  return {.data = fmt::format("{{\n      \"format\": \"csv\",\n      {}{}\n    }}{}", setting.text_file("\n      "),
+                              table_keys(table, setting.data), holdout_line(table.rows, setting)),
+          .loss = model.returns_loss ? "" : "\n  " + loss,
+          .samples = table.rows};
+}
+
+ExportedStarter fit_to(const ForwardSignature& model, const ImagesOutline& images, const Setting& setting) {
+  if (model.input.size() != 3) {
+    refuse("{} holds images, but the model takes {}.", setting.data.path.string(),
+           to_batch_string(batched(1, model.input)));
+  }
+  const auto source = [&](const fs::path& path) {
+    return fmt::format(R"({{"format": "images", "path": {}, "size": [{}, {}]}})", setting.written(path), model.input[1],
+                       model.input[2]);
+  };
+  const std::string_view normalize = R"(,
+    // ImageNet's values. Give those that the model was trained with, if it was.
+    "normalize": {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]})";
+  return {.data = source(images.train) + std::string(model.takes_bytes ? "" : normalize) +
+                  (images.eval ? ",\n    \"eval\": " + source(*images.eval) : holdout_line(images.images, setting)),
+          .samples = images.images};
+}
+
+ExportedStarter fit_to(const ForwardSignature& model, const TextOutline& text, const Setting& setting) {
+  const int64_t context = std::max<int64_t>(element_count(model.input), 1);
+  return {.data = fmt::format(R"({{
+      // Each byte is a token. For the model's own tokens, add "tokenizer": its Hugging Face folder.
+      "format": "text", {}, {}"context": {}
+    }}{})",
+                              setting.text_file(),
+                              text.field ? fmt::format("\"field\": {}, ", Json(*text.field).dump()) : "", context,
+                              setting.holdout(text.bytes < 5'000'000 ? 0.1 : 0.01)),
+          .samples = std::max<int64_t>(text.bytes / context, 1)};
+}
+
+ExportedStarter fit_to(const ForwardSignature& /*model*/, const EdgesOutline& /*graph*/, const Setting& setting) {
+  refuse("{} is a list of edges, which only the model node_embedding learns from.\n  Leave out --from.",
+         setting.data.path.string());
+}
+
+std::string exported_config(const DataOutline& outline, const fs::path& path, const Setting& setting) {
+  if (extension_of(path.string()) != ".pt2") {
+    refuse("--from is {}, but only a .pt2 file is supported, from lockstep.save_model or torch.export.save.",
+           quote(path.string()));
+  }
+  const pt2::Archive archive{FileContent(path)};
+  const ForwardSignature model =
+      signature_of(archive.program(), {.holds_tokens = std::holds_alternative<TextOutline>(outline)});
+  const ExportedStarter parts = std::visit([&](const auto& found) { return fit_to(model, found, setting); }, outline);
+  constexpr int64_t batch = 32;
+  return fmt::format(R"({{
+  "data": {{
+    "train": {}
+  }},
+  "model": {{"type": "exported", "path": {}}},{}
+  "optimizer": {{"type": "adamw", "lr": 0.001}},  // For a model that is trained already, take 0.0001 or less.
+  "schedule": {{"type": "cosine", "warmup_steps": 20}},
+  "train": {{"global_batch": {}, "epochs": {}}}
+}}
+)",
+                     parts.data, setting.written(path), parts.loss, batch, epochs_for(500, parts.samples, batch));
+}
+
 }  // namespace
 
-Starter make_starter(const DataOutline& outline, const OutlineRequest& data, const fs::path& folder, bool holds_out) {
-  return std::visit(
-      [&](const auto& found) { return starter_for(found, {.data = data, .folder = folder, .holds_out = holds_out}); },
-      outline);
+Starter make_starter(const DataOutline& outline, const StarterRequest& request, const fs::path& folder,
+                     bool holds_out) {
+  const Setting setting{.data = request.data, .folder = folder, .holds_out = holds_out};
+  Starter starter = std::visit([&](const auto& found) { return starter_for(found, setting); }, outline);
+  if (request.from) starter.config = exported_config(outline, *request.from, setting);
+  return starter;
 }
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/data/outline.hpp"
+#include "lockstep/init/starter.hpp"
 
 namespace lockstep {
 
@@ -16,7 +16,7 @@ struct Starter {
 };
 
 /// `folder` is the config's, which its paths are relative to.
-Starter make_starter(const DataOutline& outline, const OutlineRequest& data, const std::filesystem::path& folder,
+Starter make_starter(const DataOutline& outline, const StarterRequest& request, const std::filesystem::path& folder,
                      bool holds_out);
 
 }  // namespace lockstep

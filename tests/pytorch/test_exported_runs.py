@@ -1,5 +1,6 @@
 """An exported model through the commands: its data, its run folder, and what the guards say of it."""
 
+import json
 import shutil
 
 import numpy as np
@@ -185,3 +186,32 @@ def test_a_language_model_learns_each_tokens_successor_from_text(lockstep, shift
     lockstep.train(run)
     job = lockstep.run("generate", run.dir, "--prompt", "bc", "--max-tokens", "12", "--temperature", "0")
     assert job.stdout == "bcdefgabcdefga\n"
+
+
+def test_scores_that_are_square_have_their_classes_on_axis_1(lockstep):
+    task = Task(nn.Conv1d(2, 3, 1), (torch.randn(SAMPLES, 2, 3),), torch.randint(3, (SAMPLES, 3)))
+    assert_follows_pytorch(lockstep, task)
+
+
+def test_a_pass_of_a_size_that_export_ruled_out_is_refused(lockstep):
+    class Branching(nn.Linear):
+        def forward(self, input):
+            return super().forward(input * 2 if input.shape[0] > 3 else input)
+
+    task = Task(Branching(4, 3), (torch.randn(SAMPLES, 4),), LABELS)
+    program = torch.export.export(task.module, (torch.randn(5, 4),), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    torch.export.save(program, lockstep.folder / "net.pt2")
+    run = configure(lockstep, task, "net.pt2")
+    assert "and this run needs one of 3" in lockstep.train(run, exit_code=2).stderr
+    lockstep.train(run, "--set", "train.global_batch=13")
+
+
+def test_init_writes_a_config_that_trains_it(lockstep):
+    rows = [f"{a},{b},{c},{d},{'yes' if a + b > 0 else 'no'}" for a, b, c, d in torch.randn(200, 4).tolist()]
+    (lockstep.folder / "table.csv").write_text("\n".join(["a,b,c,d,answer", *rows]))
+    export(
+        nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1)), (torch.randn(5, 4),), lockstep.folder / "net.pt2"
+    )
+    lockstep.run("init", "table.csv", "--from", "net.pt2", "--label", "answer", "--out", "net.json")
+    lockstep.run("train", "net.json", "--set", "device=cpu")
+    assert json.loads(lockstep.run("eval", "runs/net").stdout)["accuracy"] > 0.85

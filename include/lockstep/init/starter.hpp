@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "lockstep/comm/world.hpp"
@@ -11,6 +12,7 @@ namespace lockstep {
 struct StarterRequest {
   OutlineRequest data;
   std::filesystem::path out;
+  std::optional<std::filesystem::path> from;  ///< An exported model to train, in place of a small new one.
   bool overwrite = false;
 };
 

@@ -2,8 +2,7 @@
 
 // `"type": "exported"`: a PyTorch module, from the archive that `torch.export.save` wrote.
 
-#include <cstdint>
-#include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +20,16 @@ struct DataOffer {
 /// Completes `options`, whose type is "exported". Refuses a model that cannot be trained as PyTorch would train it, and
 /// inputs whose names do not fit it.
 void use_archive(ModelOptions& options, pt2::Archive archive, const DataOffer& data);
+
+/// What `init` must know to write a config for a model of one input. The shapes are one sample's.
+struct ForwardSignature {
+  Shape input;
+  bool takes_bytes = false;
+  std::optional<Shape> prediction;
+  bool returns_loss = false;
+};
+
+ForwardSignature signature_of(const pt2::Program& program, const DataOffer& data);
 
 /// Whether two exports compute the same function of their tensors, whose values may differ.
 bool have_same_graph(const pt2::Archive& one, const pt2::Archive& other);

@@ -122,6 +122,21 @@ FrontEnd exported_front_end() {
   return {.name = "exported", .misnomers = {"pt2", "pytorch", "torch", "export"}, .read = exported::read_exported};
 }
 
+ForwardSignature signature_of(const pt2::Program& program, const DataOffer& data) {
+  ForwardSignature signature{.returns_loss = exported::returns_loss(program)};
+  for (const auto& [name, argument] : exported::match_arguments(program, data)) {
+    if (argument.input.empty()) continue;
+    signature.input = argument.shape;
+    signature.takes_bytes = argument.dtype == pt2::ScalarType::u8;
+  }
+  if (const std::optional<size_t> index = exported::pick_prediction(program, std::nullopt)) {
+    const auto& output = std::get<pt2::Argument::TensorName>(program.outputs[*index].value.value);
+    const Shape shape = sizes_at(program.graph.meta(output.name).sizes, 1);
+    signature.prediction.emplace(shape.begin() + 1, shape.end());
+  }
+  return signature;
+}
+
 void use_archive(ModelOptions& options, pt2::Archive archive, const DataOffer& data) {
   using namespace exported;  // NOLINT(google-build-using-namespace)
   ExportedOptions& found = options.exported.value();
