@@ -4,6 +4,7 @@
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/ops/tensor.hpp"
+#include "lockstep/pt2/archive.hpp"
 #include "model/builder.hpp"
 #include "model/losses.hpp"
 #include "model/roles.hpp"
@@ -116,6 +117,7 @@ SampleSpec DataFacts::layer_sample() const {
 Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, const TensorRules& rules)
     : forward_(options.forward),
       initial_value_(options.initial_value),
+      archive_(options.exported ? options.exported->archive : nullptr),
       is_exported_(options.exported.has_value()),
       loss_(std::move(loss)),
       data_(std::move(data)) {
@@ -142,7 +144,8 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
                                      .build = forward_builder(single.parameters)}));
   }
   add_losses(single.model, *this, false);
-  if (single.parameters.empty()) refuse("model.layers has no weights to train\n  Add a linear or a conv2d layer.");
+  if (single.parameters.empty())
+    refuse("{} has no weights to train\n  Add a linear or a conv2d layer.", archive_ ? "the model" : "model.layers");
   if (!output_shape_.empty()) output_shape_.erase(output_shape_.begin());
   max_context_ = single.max_context > 0 || input().shape.empty() ? single.max_context : input().shape.front();
   parameters_ = std::move(single.parameters);
@@ -232,6 +235,12 @@ std::optional<Interaction> Model::find_interaction(Pass pass) const {
     if (std::optional<Interaction> found = objective->interaction(build, pass == Pass::train)) return found;
   }
   return std::nullopt;
+}
+
+void Model::check_batch(int64_t batch) const try {
+  if (archive_) archive_->program().check_batch(batch);
+} catch (const Error& error) {
+  fail(error.code(), "{} {}", archive_->file().name(), error.what());
 }
 
 int64_t Model::parameter_count() const {

@@ -43,7 +43,8 @@ def test_a_run_goes_on_exactly_whatever_becomes_of_its_archive(lockstep):
     lockstep.train(whole, ranks=2)
 
     def train_to(steps, *args, **options):
-        return lockstep.train(run, "--set", f"train.steps={steps}", *args, ranks=2, **options).stderr
+        job = lockstep.train(run, "--set", f"train.steps={steps}", *args, ranks=2, **options)
+        return job.stdout + job.stderr
 
     train_to(2)
     archive.rename(lockstep.folder / "moved.pt2")

@@ -88,6 +88,9 @@ class Model {
   /// The first place where splitting a batch would change what the pass gives, batch norms aside.
   std::optional<Interaction> find_interaction(Pass pass) const;
 
+  /// Refuses a size for a pass that an exported model's graph does not hold for.
+  void check_batch(int64_t batch) const;
+
   const LossOptions& loss() const { return loss_; }
   /// The outputs that optimizer groups descend, or one empty name if no group names any.
   const std::vector<std::string>& loss_names() const { return loss_names_; }
@@ -134,6 +137,7 @@ class Model {
   GraphBuilder forward_;
   decltype(ModelOptions::initial_value) initial_value_;
   bool is_exported_;
+  std::shared_ptr<const pt2::Archive> archive_;  ///< Of an exported model.
   LossOptions loss_;
   std::vector<std::string> loss_names_;
   std::vector<std::shared_ptr<const Objective>> objectives_;

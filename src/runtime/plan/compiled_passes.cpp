@@ -125,6 +125,7 @@ void CompiledPasses::cover_forward(int64_t samples, BySize& by_size, Pass pass, 
 
 CompiledPass CompiledPasses::compile_training(int64_t size, bool accumulates, Backend& backend) const {
   const Model& fitted = replica_.model;
+  fitted.check_batch(size);
   ModelGraph model = counts_in_training_ ? fitted.build_part(size, Pass::train) : fitted.build(size, Pass::train);
   use_gathered_rows(model, replica_.flat.groups);
   const std::vector<ValueId> gradients = summed_values(fitted, model, replica_.flat);
@@ -148,6 +149,7 @@ CompiledPass CompiledPasses::compile_counting(int64_t size, Pass pass, Backend& 
 }
 
 CompiledPass CompiledPasses::compile_forward(int64_t size, Pass pass, Backend& backend) const {
+  replica_.model.check_batch(size);
   ModelGraph model = replica_.model.build_part(size, pass);
   PassCompiler compiler(model);
   if (pass == Pass::evaluate) compiler.bind(Binding::Role::loss_sums, add_loss_sums(model));
