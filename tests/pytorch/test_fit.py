@@ -107,6 +107,26 @@ def test_a_module_that_returns_its_loss_needs_no_labels_and_gets_bytes_scaled():
     assert_same_state(module, expected)
 
 
+class Smoothed(nn.Linear):
+    def forward(self, x, targets=None):
+        scores = super().forward(x)
+        return scores, None if targets is None else F.cross_entropy(scores, targets, label_smoothing=0.3)
+
+
+class Wrapper(nn.Sequential):
+    def forward(self, **batch):
+        return self[0](**batch)
+
+
+def test_a_module_that_takes_labels_trains_on_its_own_loss():
+    module, x, y = Smoothed(4, 3), torch.randn(SAMPLES, 4), torch.arange(SAMPLES) % 3
+    expected = trained_by_pytorch(module, lambda net: net(x, y)[1], steps=6)
+    with torch.inference_mode():
+        fit(module, x, y)
+    fit(Wrapper(module), {"x": x, "targets": y})
+    assert_same_state(module, expected)
+
+
 def test_a_language_model_of_transformers_gets_its_labels_and_shifts_them():
     from transformers import BatchEncoding, LlamaConfig, LlamaForCausalLM
 

@@ -57,6 +57,7 @@ class Example:
     def map(self, function: Callable[[Tensor], Tensor]) -> "Example":
         return Example(*pytree.tree_map_only(Tensor, function, (self.args, self.kwargs)))
 
+    @torch.inference_mode(False)
     def first(self, samples: int) -> "Example":
         """A copy, since `forward` may write to its inputs."""
         return self.map(lambda tensor: tensor[:samples].clone())

@@ -1,6 +1,7 @@
 """`torch.export.export`, with failures that say what to change."""
 
 import contextlib
+import inspect
 import io
 import re
 import traceback
@@ -14,7 +15,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from lockstep._error import Error
-from lockstep._torch.example import Example
+from lockstep._torch.example import Example, arguments_of
 from lockstep._torch.working_copy import working_copy
 
 # What a failure's text or its line of code holds, its cause, and the fix. The first match wins.
@@ -72,14 +73,29 @@ def export(module: nn.Module, example: Example, *, training: bool) -> ExportedPr
     with working_copy(module, training=training), contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
+            if example.kwargs.keys() - arguments_of(module).keys():
+                _name_keywords(module, example)
             return torch.export.export(module, example.args, example.kwargs, dynamic_shapes=shapes, strict=False)
         except Exception as error:
             raise _explained(error, module, training=training) from error
 
 
+def _name_keywords(module: nn.Module, example: Example) -> None:
+    """Export cannot give a batch axis to what arrives in `**kwargs`."""
+    own = module.forward
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        return own(*args, **kwargs)
+
+    names = [*list(arguments_of(module))[: len(example.args)], *example.kwargs]
+    arguments = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+    vars(forward)["__signature__"] = inspect.Signature(arguments)
+    vars(module)["forward"] = forward
+
+
 def user_line(error: BaseException) -> str:
     """The innermost line outside PyTorch and this package, as `\\n  at FILE:LINE: CODE`."""
-    ours = (*(str(Path(file).parent) + "/" for file in (torch.__file__, __file__)), contextlib.__file__)
+    ours = (*(str(Path(file).parent) + "/" for file in (torch.__file__, __file__)), contextlib.__file__, "<string>")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
     return f"\n  at {frames[-1].filename}:{frames[-1].lineno}: {frames[-1].line}" if frames else ""
 

@@ -47,7 +47,11 @@ def find_task(module: nn.Module, given: Any, given_labels: Any, loss: str | None
 
     arguments = named | ({labels_argument: labels} if labels_argument and labels is not None else {})
     example, output = _call(module, arguments, positional=0 if isinstance(inputs, dict) else len(inputs))
-    return Task(named, labels, example, loss or _choose_loss(output, labels, example.batch))
+    tensors = [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, Tensor)]
+    if loss is None and (labels is None or labels_argument) and any(tensor.dim() == 0 for tensor in tensors):
+        loss = "model"
+    logits = [output["logits"]] if isinstance(output, Mapping) and "logits" in output else []
+    return Task(named, labels, example, loss or _choose_loss([*logits, *tensors], labels, example.batch))
 
 
 def _positional_names(module: nn.Module, count: int) -> list[str]:
@@ -70,8 +74,9 @@ def _labels_argument(module: nn.Module, inputs: Any, labels: Array, loss: str | 
         return optional or (
             "labels" if isinstance(inputs, dict) and not taken & arguments.keys() else next(iter(left), None)
         )
-    # A language model shifts its labels. For one label a sample, lockstep's own loss is the same, and has metrics.
-    return optional if loss is None and labels.ndim > 1 else None
+    # The loss of transformers' classifiers is also lockstep's, which has metrics.
+    is_classifier = labels.ndim == 1 and type(module).__module__.startswith("transformers.")
+    return optional if loss is None and not is_classifier else None
 
 
 def _call(module: nn.Module, arrays: dict[str, Array], *, positional: int) -> tuple[Example, Any]:
@@ -110,17 +115,16 @@ def _forms_of(array: Array) -> list[Array]:
     return [floats] if array.dtype.kind == "f" else [array.astype(np.int64), floats]
 
 
-def _choose_loss(output: Any, labels: Array | None, batch: int) -> str:
-    tensors = [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, Tensor)]
-    if not tensors:
-        raise Error("forward returns no tensor")
-    named = output if isinstance(output, Mapping) else {}
-    if named.get("loss") is not None or tensors[0].dim() == 0:
-        return "model"
+def _choose_loss(outputs: list[Tensor], labels: Array | None, batch: int) -> str:
+    shapes = [list(output.shape) for output in outputs]
     if labels is None:
-        raise Error(f"fit needs labels, since forward returns no loss, but a tensor of {list(tensors[0].shape)}")
-
-    scores = named.get("logits", tensors[0])
+        raise Error(f"fit needs labels, since forward returns no loss: its outputs' shapes are {shapes}")
+    scores = next((output for output in outputs if output.shape[:1] == (batch,)), None)
+    if scores is None:
+        raise Error(
+            f"forward neither takes the labels nor returns a row for each sample: for {batch}, it gives {shapes}\n"
+            "  If that is its loss, pass no labels."
+        )
     if scores.numel() != batch * labels[0].size:
         return "cross_entropy"
     is_binary = labels.min() == 0 and labels.max() == 1 and bool(((labels == 0) | (labels == 1)).all())
