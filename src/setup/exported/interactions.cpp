@@ -39,8 +39,7 @@ std::optional<std::string> describe_interaction(const Model& model, const Worklo
   if (!interaction) return std::nullopt;
   return fmt::format(
       "the samples of a batch interact, but each batch of {} is split into passes of at most {}: {} {}\n"
-      "  Each pass runs the model on its own samples alone, as under DDP. So {} will "
-      "differ from the whole "
+      "  Each pass runs the model on its own samples alone, as under DDP. So {} will differ from the whole "
       "batch's, and change with the split.\n  {}",
       batch, in_a_pass, place_of(interaction->origin), interaction->what, sweep.differing, advice_for(workload, ranks));
 }
