@@ -11,6 +11,7 @@
 #include "lockstep/predict/destination.hpp"
 #include "lockstep/runtime/inspection.hpp"
 #include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/interactions.hpp"
 #include "lockstep/setup/run_setup.hpp"
 #include "predict/prediction_files.hpp"
 
@@ -51,6 +52,7 @@ std::vector<float> run_model(const Environment& environment, const SavedRun& sav
   World& world = environment.world;
   Workload workload = saved.workload();
   workload.predict_samples = data.size();
+  warn_of_interactions(world, saved.options, saved.model, workload, world.size(), environment.terminal);
   Device device = environment.open_device(saved.options);
   Runtime runtime(world, device, saved.model, workload);
 

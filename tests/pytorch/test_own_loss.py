@@ -89,6 +89,18 @@ def count_of_confident_tokens(model, x, scores, labels):
     return (token_loss(2 * scores, guesses, reduction="none") * mask.flatten()).sum() / (mask.sum() + 1e-6)
 
 
+def weights_of_mean_one(model, x, scores, labels):
+    weights = (labels >= 0).float()
+    weights = weights / weights.mean()
+    return (errors(x, scores) * torch.where(weights.isnan(), 0, weights)).mean()
+
+
+def margin_by_arange(model, x, scores, labels):
+    scores, labels = scores[:, 0].clone(), labels[:, 0].clamp(min=0)
+    scores[torch.arange(x.shape[0]), labels] -= 0.3
+    return F.cross_entropy(scores, labels)
+
+
 def picks_by_arange(model, x, scores, labels):
     by_time = scores.transpose(0, 1).reshape(-1, CLASSES).log_softmax(-1).view(TOKENS, -1, CLASSES)
     return -by_time[0][torch.arange(x.shape[0]), labels[:, 0].clamp(min=0)].mean()
@@ -151,6 +163,8 @@ def train_in_pytorch(model, training):
         (several_counts_with_learned_weights, [WHOLE, MICRO, REPRODUCIBLE]),
         (penalty_per_sample, [SINGLES]),
         (count_of_confident_tokens, [SINGLES]),
+        (weights_of_mean_one, [SINGLES]),
+        (margin_by_arange, [SINGLES]),
         (picks_by_arange, [SINGLES]),
         (joins_two_batches, [SINGLES]),
     ],

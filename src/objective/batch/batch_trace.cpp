@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lockstep/ops/elementwise.hpp"
+#include "lockstep/ops/overwrite.hpp"
 #include "lockstep/ops/primitives.hpp"
 
 namespace lockstep::batch {
@@ -31,6 +32,7 @@ bool are_alike(const Node& node, const Node& twin) {
 std::optional<size_t> axis_of_index(const Node& node) {
   if (const auto* gather = dynamic_cast<const ops::Gather*>(node.op.get())) return gather->axis;
   if (const auto* scatter = dynamic_cast<const ops::ScatterAdd*>(node.op.get())) return scatter->axis;
+  if (const auto* write = dynamic_cast<const ops::Overwrite*>(node.op.get())) return write->axis;
   return std::nullopt;
 }
 
@@ -57,14 +59,18 @@ BatchTrace::BatchTrace(const BuildForward& build, bool training, const Pick& pic
   }
   trace_inputs();
   for (const Node& node : nodes_) {
-    if (const Problem problem = trace(node)) interaction_ = {.origin = node.origin, .what = *problem};
-    if (!interaction_) trace_whole_batch(node);
-    if (interaction_) return;
+    if (const Problem problem = trace(node)) {
+      if (!interaction_) interaction_ = {.origin = node.origin, .what = *problem};
+      return;
+    }
+    trace_whole_batch(node);
   }
+  trace_gradients();
+  is_complete_ = true;
 }
 
 std::optional<int> BatchTrace::power_of_batch(double small, double large) const {
-  if (small == large) return 0;
+  if (small == large || (std::isnan(small) && std::isnan(large))) return 0;
   const double power =
       std::log(large / small) / std::log(static_cast<double>(large_.batch) / static_cast<double>(small_.batch));
   // That lets an epsilon pass, as in `batch + 1e-8`.
@@ -83,7 +89,6 @@ bool BatchTrace::build_twins(const BuildForward& build, bool training, const Pic
 }
 
 void BatchTrace::trace_inputs() {
-  for (const ValueId weight : small_.trained_weights) values_[weight].trained = true;
   for (const std::vector<ValueId>* fields : {&small_.values.inputs, &small_.values.targets}) {
     for (const ValueId field : *fields) {
       values_[field] = {.stride = element_count(graph().shape(field)) / batch(), .grows = true, .of_samples = true};
@@ -92,16 +97,29 @@ void BatchTrace::trace_inputs() {
   values_[small_.keys] = {.grows = true, .of_samples = true};
 }
 
+void BatchTrace::trace_gradients() {
+  for (const ValueId weight : small_.trained_weights) values_[weight].trained = true;
+  for (const Node& node : nodes_) {
+    const bool passes = any_input(node, &ValueTrace::trained) && !node.op->stops_gradient();
+    for (const ValueId output : node.outputs)
+      values_[output].trained = passes && graph().values()[output].type.dtype == DType::f32;
+  }
+  std::vector<bool> reached(values_.size());
+  reached[result_] = true;
+  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+    for (const ValueId output : node->outputs) {
+      values_[output].trained = values_[output].trained && reached[output];
+      for (const ValueId input : node->inputs) reached[input] = reached[input] || values_[output].trained;
+    }
+  }
+}
+
 bool BatchTrace::any_input(const Node& node, bool ValueTrace::* property) const {
   return std::ranges::any_of(node.inputs, [&](ValueId input) { return values_[input].*property; });
 }
 
 BatchTrace::Problem BatchTrace::trace(const Node& node) {
-  for (const ValueId output : node.outputs) {
-    values_[output].of_samples = any_input(node, &ValueTrace::of_samples);
-    values_[output].trained = any_input(node, &ValueTrace::trained) && !node.op->stops_gradient() &&
-                              graph().values()[output].type.dtype == DType::f32;
-  }
+  for (const ValueId output : node.outputs) values_[output].of_samples = any_input(node, &ValueTrace::of_samples);
   if (const Problem problem = trace_sizes(node)) return problem;
   if (values_[node.outputs.front()].is_sum) return std::nullopt;
   const Problem problem = trace_strides(node);
@@ -162,9 +180,9 @@ BatchTrace::Problem BatchTrace::trace_positions(const Node& node) {
   std::optional<Position> position = given.front();
   if (const std::optional<size_t> axis = axis_of_index(node)) {
     const Position index = given.back();
-    const ValueId indexed = is_a<ops::Gather>(node) ? node.inputs.front() : node.outputs.front();
+    const ValueId indexed = is_a<ops::ScatterAdd>(node) ? node.outputs.front() : node.inputs.front();
     const int64_t stride = index.slope * ops::split_at(graph().shape(indexed), *axis).inner;
-    if (is_a<ops::ScatterAdd>(node)) result.stride = stride;
+    if (!is_a<ops::Gather>(node)) result.stride = stride;
     if (!index.finds_own_sample(batch()) || !of(indexed).grows || of(indexed).stride.value_or(stride) != stride)
       return works_across;
   } else if (const auto* function = dynamic_cast<const ops::Elementwise*>(node.op.get())) {
@@ -187,32 +205,31 @@ bool BatchTrace::has_batch_sized_number(const Node& node) const {
     return !of(node.outputs.front()).grows && constant->bytes != dynamic_cast<const ops::Constant&>(*twin).bytes;
   }
   const auto* function = dynamic_cast<const ops::Elementwise*>(node.op.get());
-  if (function == nullptr) return false;
-  // Beside a sample's values, such an integer is for an index.
-  const bool may_index = of(node.outputs.front()).grows;
   const auto is_same = [&](const ops::Instruction& a, const ops::Instruction& b) {
-    return a.immediate == b.immediate || (std::isnan(a.immediate) && std::isnan(b.immediate)) ||
-           (may_index && a.dtype == DType::i32);
+    return power_of_batch(a.immediate, b.immediate) == 0;
   };
-  return !std::ranges::equal(function->program.instructions,
+  return function != nullptr &&
+         !std::ranges::equal(function->program.instructions,
                              dynamic_cast<const ops::Elementwise&>(*twin).program.instructions, is_same);
 }
 
 void BatchTrace::trace_whole_batch(const Node& node) {
-  const ValueTrace& result = of(node.outputs.front());
-  const bool indexes = result.grows && graph().values()[node.outputs.front()].type.dtype == DType::i32;
-  const Node* source = result.is_sum || has_batch_sized_number(node) ? &node : nullptr;
-  for (const ValueId input : node.inputs) {
+  const auto is_sum = [&](const Node* source) { return source != nullptr && of(source->outputs.front()).is_sum; };
+  const Node* source = has_batch_sized_number(node) ? &node : nullptr;
+  for (const ValueId& input : node.inputs) {
     const Node* earlier = of(input).whole_batch;
-    if (earlier == nullptr || (indexes && !of(input).of_samples)) continue;
-    if (source == nullptr || (of(input).of_samples && !of(source->outputs.front()).is_sum)) source = earlier;
+    // An index into the batch is checked against its size, and may count from its end.
+    const bool is_index = axis_of_index(node) && &input == &node.inputs.back() && reads_positions(node);
+    if (is_sum(earlier) ? !is_sum(source) : source == nullptr && !is_index) source = earlier;
   }
-  for (const ValueId output : node.outputs) values_[output].whole_batch = source;
-  if (source == nullptr || !result.grows) return;
-  interaction_ = {.origin = source->origin,
-                  .what = of(source->outputs.front()).is_sum
-                              ? "sums over the batch, and each sample's values then depend on that sum"
-                              : "makes each sample's values depend on the size of the batch"};
+  const ValueTrace& result = of(node.outputs.front());
+  const bool may_be_index = !is_sum(source) && graph().values()[node.outputs.front()].type.dtype != DType::f32;
+  if (source != nullptr && !interaction_ && (result.is_sum || (result.grows && !may_be_index))) {
+    interaction_ = {.origin = source->origin,
+                    .what = is_sum(source) ? "sums over the batch, and each sample's values then depend on that sum"
+                                           : "makes each sample's values depend on the size of the batch"};
+  }
+  for (const ValueId output : node.outputs) values_[output].whole_batch = result.is_sum ? &node : source;
 }
 
 }  // namespace lockstep::batch

@@ -21,7 +21,7 @@ struct ValueTrace {
   Position position;        ///< For integers such as `arange(batch)`.
   bool grows = false;       ///< Its size is in proportion to the batch's.
   bool of_samples = false;  ///< It is computed from the samples, or from their random numbers.
-  bool trained = false;     ///< A gradient flows through it to a weight.
+  bool trained = false;     ///< A gradient flows through it, from the result to a weight.
   bool is_sum = false;      ///< A node has summed it over the batch.
   /// The node that made it a property of the whole batch: a sum over the samples, or a number made from their count.
   const Node* whole_batch = nullptr;
@@ -37,8 +37,10 @@ class BatchTrace {
   BatchTrace& operator=(const BatchTrace&) = delete;
   ~BatchTrace() = default;
 
-  /// The first place where a sample's values depend on the others. The trace ends there.
+  /// The first place where a sample's values depend on the others.
   const std::optional<Interaction>& interaction() const { return interaction_; }
+  /// Whether they do so through nothing but sums over the batch, and its size. Otherwise the trace is cut short.
+  bool is_complete() const { return is_complete_; }
 
   // Of the smaller pass.
   const Graph& graph() const { return small_.graph; }
@@ -57,6 +59,7 @@ class BatchTrace {
 
   bool build_twins(const BuildForward& build, bool training, const Pick& pick, int64_t small, int64_t large);
   void trace_inputs();
+  void trace_gradients();
   Problem trace(const Node& node);
   Problem trace_sizes(const Node& node);
   Problem trace_strides(const Node& node);
@@ -73,6 +76,7 @@ class BatchTrace {
   std::vector<Node> twins_;
   std::vector<ValueTrace> values_;
   std::optional<Interaction> interaction_;
+  bool is_complete_ = false;
 };
 
 /// The values that no node computes, in their order.

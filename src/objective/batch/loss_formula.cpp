@@ -11,6 +11,7 @@
 #include "lockstep/ops/elementwise.hpp"
 #include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/reshape.hpp"
+#include "objective/batch/scaled_samples.hpp"
 #include "objective/batch/terms.hpp"
 
 namespace lockstep::batch {
@@ -24,15 +25,16 @@ std::vector<ValueId> reductions_of(const Graph& graph, const Origin& origin) {
   return results;
 }
 
-/// The nodes between the sums and the loss, with the sums, in their order.
+/// The nodes between the sums and the loss, in their order.
 std::vector<const Node*> nodes_after_sums(const BatchTrace& trace) {
   std::set<ValueId> needed{trace.result()};
   std::vector<const Node*> nodes;
   for (size_t index = trace.nodes().size(); index-- > 0;) {
     const Node& node = trace.nodes()[index];
+    if (trace.of(node.outputs.front()).is_sum) continue;
     if (std::ranges::none_of(node.outputs, [&](ValueId output) { return needed.contains(output); })) continue;
     nodes.push_back(&node);
-    if (!trace.of(node.outputs.front()).is_sum) needed.insert(node.inputs.begin(), node.inputs.end());
+    needed.insert(node.inputs.begin(), node.inputs.end());
   }
   std::ranges::reverse(nodes);
   return nodes;
@@ -67,18 +69,17 @@ class LossFormula::Reader {
     terms_[formula.samples_] = {.all = {{.samples = 1}}};
   }
 
-  void read() {
+  void read(const std::map<ValueId, int>& powers) {
+    for (const Node& node : trace_.nodes()) {
+      if (trace_.of(node.outputs.front()).is_sum) add_sum(node, powers.at(node.outputs.front()));
+    }
     for (const Node* node : nodes_after_sums(trace_)) {
-      if (trace_.of(node->outputs.front()).is_sum) {
-        add_sum(*node);
-      } else {
-        copy(*node);
-      }
+      copy(*node);
       if (formula_.interaction_) return;
     }
     formula_.loss_ = copy_of(trace_.result()).id();
     const Terms& loss = terms_[formula_.loss_];
-    formula_.weighting_ = weighting_for(loss, formula_.count_elements_);
+    formula_.weighting_ = trace_.interaction() ? Weighting::whole_batch : weighting_for(loss, formula_.count_elements_);
     formula_.has_offset_ = loss.all.contains(Term{});
     // In a batch of 1, such a product is no node that could be found again.
     if (product_ != nullptr && formula_.weighting_ != Weighting::samples) {
@@ -95,13 +96,14 @@ class LossFormula::Reader {
     return {graph_, argument};
   }
 
-  void add_sum(const Node& node) {
+  void add_sum(const Node& node, int power) {
     const ValueId value = node.outputs.front();
     if (node.op->kind() != ops::Reduce::name) product_ = &node;
     const std::vector<ValueId> candidates = reductions_of(trace_.graph(), node.origin);
     const Sum sum{.origin = node.origin,
                   .index = static_cast<size_t>(std::ranges::find(candidates, value) - candidates.begin()),
-                  .argument = add_argument(value).id()};
+                  .argument = add_argument(value).id(),
+                  .power = power};
     const bool is_count = !trace_.of(value).trained;
     (is_count ? formula_.counts_ : formula_.sums_).push_back(sum);
     terms_[sum.argument] = {.all = {is_count ? Term{.count = 1} : Term{.sum = 1}}};
@@ -135,7 +137,7 @@ class LossFormula::Reader {
     for (size_t index = 0; index < function.program.instructions.size(); ++index) {
       ops::Instruction& leaf = function.program.instructions[index];
       const double in_twin = twin.program.instructions.at(index).immediate;
-      if (leaf.immediate == in_twin || std::isnan(in_twin)) continue;
+      if (trace_.power_of_batch(leaf.immediate, in_twin) == 0) continue;
       const std::optional<ops::Tensor> number = batch_sized(leaf.immediate, in_twin, leaf.dtype);
       if (!number) return nullptr;
       leaf = {.op = ops::ScalarOp::input, .dtype = leaf.dtype, .operands = {static_cast<uint8_t>(inputs.size())}};
@@ -197,8 +199,13 @@ class LossFormula::Reader {
   const Node* product_ = nullptr;
 };
 
-LossFormula::LossFormula(const BatchTrace& trace) : interaction_(trace.interaction()) {
-  if (!interaction_) Reader(trace, *this).read();
+LossFormula::LossFormula(const BatchTrace& trace) {
+  if (const auto powers = trace.is_complete() ? powers_within_sums(trace) : std::nullopt) {
+    Reader(trace, *this).read(*powers);
+  } else {
+    interaction_ = trace.interaction();
+    expect(interaction_.has_value(), "a loss that cannot be split has a reason");
+  }
 }
 
 LossFormula::Arguments LossFormula::arguments_in(Graph& pass, int64_t batch) const {
@@ -207,7 +214,7 @@ LossFormula::Arguments LossFormula::arguments_in(Graph& pass, int64_t batch) con
     expect(sum.index < candidates.size() &&
                pass.values()[candidates[sum.index]].type == graph_.values()[sum.argument].type,
            "a loss has the same sums at every batch size");
-    return cast(ops::Tensor(pass, candidates[sum.index]), DType::f32);
+    return ops::Tensor(pass, candidates[sum.index]);
   };
   Arguments arguments{.samples = ops::full(pass, {}, static_cast<double>(batch))};
   for (const Sum& sum : sums_) arguments.sums.push_back(find(sum));
@@ -215,14 +222,29 @@ LossFormula::Arguments LossFormula::arguments_in(Graph& pass, int64_t batch) con
   return arguments;
 }
 
+LossFormula::Arguments LossFormula::extrapolated(const Arguments& of_pass, std::vector<ops::Tensor> counts,
+                                                 ops::Tensor samples) const {
+  std::map<ValueId, ValueId> replacements;
+  for (size_t index = 0; index < counts.size(); ++index) {
+    const ops::Tensor own = of_pass.counts.at(index);
+    counts[index] = cast(counts[index], own.dtype());
+    replacements[own.id()] = counts[index].id();
+  }
+  std::vector<ops::Tensor> sums = with_replaced(of_pass.sums, std::move(replacements));
+  for (size_t index = 0; index < sums.size(); ++index) {
+    const int power = 1 + sums_[index].power;
+    const ops::Tensor ratio = samples / of_pass.samples;
+    if (power != 0) sums[index] = sums[index] * (power == 1 ? ratio : pow(ratio, power));
+  }
+  return {.sums = std::move(sums), .counts = std::move(counts), .samples = samples};
+}
+
 ops::Tensor LossFormula::operator()(const Arguments& arguments) const {
   Graph& pass = arguments.samples.graph();
   std::map<ValueId, ValueId> ids{{samples_, arguments.samples.id()}};
   for (size_t index = 0; index < sums_.size(); ++index) ids[sums_[index].argument] = arguments.sums.at(index).id();
-  for (size_t index = 0; index < counts_.size(); ++index) {
-    const ValueId argument = counts_[index].argument;
-    ids[argument] = cast(arguments.counts.at(index), graph_.values()[argument].type.dtype).id();
-  }
+  for (size_t index = 0; index < counts_.size(); ++index)
+    ids[counts_[index].argument] = arguments.counts.at(index).id();
   const std::vector<ValueId> inputs = inputs_of(pass);
   for (const Weight& weight : weights_) ids[weight.argument] = inputs.at(weight.index);
   pass.append(graph_, std::vector{loss_}, ids);

@@ -37,11 +37,13 @@ class LossFormula {
 
   struct Arguments {
     std::vector<ops::Tensor> sums;
-    std::vector<ops::Tensor> counts;  ///< As floats.
+    std::vector<ops::Tensor> counts;
     ops::Tensor samples;
   };
   /// Finds them in the forward pass, built for `batch` samples.
   Arguments arguments_in(Graph& pass, int64_t batch) const;
+  /// What the sums would be in a batch of `samples` that has these `counts`, and is otherwise like the pass.
+  Arguments extrapolated(const Arguments& of_pass, std::vector<ops::Tensor> counts, ops::Tensor samples) const;
   /// Adds the loss for these arguments to their graph.
   ops::Tensor operator()(const Arguments& arguments) const;
 
@@ -51,6 +53,7 @@ class LossFormula {
     Origin origin;
     size_t index = 0;
     ValueId argument = 0;  ///< In `graph_`.
+    int power = 0;         ///< As in `powers_within_sums`.
   };
   struct Weight {
     size_t index = 0;  ///< Among the inputs of the forward pass.

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "lockstep/ops/batch_norm.hpp"
+#include "lockstep/ops/concat.hpp"
 #include "lockstep/ops/dropout.hpp"
 #include "lockstep/ops/elementwise.hpp"
 #include "lockstep/ops/loss.hpp"
+#include "lockstep/ops/overwrite.hpp"
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/primitives.hpp"
 
@@ -71,6 +73,7 @@ OutputAxis output_axis(const Graph& graph, const Node& node, size_t input, size_
   if (const auto* gather = dynamic_cast<const ops::Gather*>(op))
     return unless(input == 0 && axis == gather->axis, axis);
   if (const auto* scatter = dynamic_cast<const ops::ScatterAdd*>(op)) return unless(axis == scatter->axis, axis);
+  if (const auto* write = dynamic_cast<const ops::Overwrite*>(op)) return unless(axis == write->axis, axis);
   if (const auto* softmax = dynamic_cast<const ops::Softmax*>(op)) return unless(axis == softmax->axis, axis);
   if (const auto* cumsum = dynamic_cast<const ops::Cumsum*>(op)) return unless(axis == cumsum->axis, axis);
   if (const auto* argsort = dynamic_cast<const ops::Argsort*>(op)) return unless(axis == argsort->axis, axis);
@@ -104,7 +107,7 @@ SampleStride stride_through(const Graph& graph, const Node& node, size_t input, 
 
 std::optional<SampleFlow> through_decomposition(const Graph& graph, const Node& node,
                                                 std::span<const SampleStride> inputs, int64_t batch) {
-  if (is_one_of<ops::Pointwise>(*node.op)) return std::nullopt;
+  if (is_one_of<ops::Pointwise, ops::Overwrite>(*node.op)) return std::nullopt;
   Graph parts;
   std::vector<ValueId> ids;
   for (const TensorType& type : graph.types(node.inputs)) ids.push_back(parts.add_input({}, type));
@@ -126,13 +129,33 @@ std::optional<SampleFlow> through_decomposition(const Graph& graph, const Node& 
   return flow;
 }
 
+// As in `cat([a.flatten(), b.flatten()]).mean()`. No stride says where the samples then lie. Taking them to be in order
+// lets later ops along that axis be noticed.
+SampleStride after_joining_unlike_batches(const Graph& graph, const Node& node, std::span<const SampleStride> inputs,
+                                          int64_t batch) {
+  const auto* concat = dynamic_cast<const ops::Concat*>(node.op.get());
+  if (concat == nullptr) return std::nullopt;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const SampleStride stride = inputs[input];
+    const std::optional<BatchAxis> place =
+        stride ? batch_axis(graph.shape(node.inputs[input]), *stride, batch) : std::nullopt;
+    if (!place || place->axis != concat->axis) return std::nullopt;
+  }
+  const ops::AxisSplit split = ops::split_at(graph.shape(node.outputs.front()), concat->axis);
+  return split.size / batch * split.inner;
+}
+
 }  // namespace
 
 SampleFlow follow_samples(const Graph& graph, const Node& node, std::span<const SampleStride> inputs, int64_t batch) {
   SampleFlow flow{.strides = std::vector<SampleStride>(node.outputs.size())};
   if (std::ranges::none_of(inputs, &SampleStride::has_value)) return flow;
   if (graph.values()[node.outputs.front()].type.elements() == 0) return flow;
-  if (const std::optional<SampleFlow> of_parts = through_decomposition(graph, node, inputs, batch)) return *of_parts;
+  if (const std::optional<SampleFlow> of_parts = through_decomposition(graph, node, inputs, batch)) {
+    const SampleStride joined =
+        of_parts->mixes ? after_joining_unlike_batches(graph, node, inputs, batch) : std::nullopt;
+    return joined ? SampleFlow{.strides = {joined}} : *of_parts;
+  }
 
   // Such an op's later outputs are for its backward pass.
   SampleStride& result = flow.strides.front();

@@ -81,6 +81,8 @@ std::optional<Terms> of_function(const ops::ScalarProgram& function, std::span<c
   }
 }
 
+}  // namespace
+
 bool only_adds_and_moves(const Op& op) {
   if (const auto* reduce = dynamic_cast<const ops::Reduce*>(&op)) return reduce->op == ops::ReduceOp::sum;
   if (const auto* pointwise = dynamic_cast<const ops::Pointwise*>(&op)) {
@@ -89,8 +91,6 @@ bool only_adds_and_moves(const Op& op) {
   const std::set moves{ops::Permute::name, ops::Slice::name, ops::Pad::name, ops::Concat::name, ops::Split::name};
   return op.is_view() || op.stops_gradient() || moves.contains(op.kind());
 }
-
-}  // namespace
 
 bool Terms::has_sum() const { return std::ranges::any_of(all, &Term::sum); }
 

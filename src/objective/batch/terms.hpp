@@ -29,6 +29,9 @@ struct Terms {
   bool has_sum() const;
 };
 
+/// For an op other than `Elementwise`.
+bool only_adds_and_moves(const Op& op);
+
 /// Those of a node's results, given its inputs'. None if it is not linear in the sums.
 std::optional<Terms> terms_after(const Node& node, std::span<const Terms> inputs);
 

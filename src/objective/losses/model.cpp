@@ -25,7 +25,7 @@ Tensor lone_term(Tensor loss, Tensor targets, Tensor count) {
 
 // With a count of 1 the formula gives the plain sums, which a pass without targets has too.
 Tensor term_over_count(const LossFormula& formula, LossFormula::Arguments arguments) {
-  const Tensor count = reshape(arguments.counts.front(), {});
+  const Tensor count = reshape(cast(arguments.counts.front(), DType::f32), {});
   arguments.counts = {full_like(arguments.counts.front(), 1)};
   Tensor loss = formula(arguments);
   if (formula.has_offset()) {
@@ -37,22 +37,21 @@ Tensor term_over_count(const LossFormula& formula, LossFormula::Arguments argume
 
 // The formula is linear in the sums. So the whole batch's loss is the mean of the losses that it would have if all of
 // it were like one pass or another, weighted by their samples.
-Tensor term_of_whole_batch(const LossFormula& formula, LossFormula::Arguments arguments, const LossInputs& inputs) {
-  const Tensor samples = arguments.samples;
+Tensor term_of_whole_batch(const LossFormula& formula, const LossFormula::Arguments& of_pass,
+                           const LossInputs& inputs) {
+  const Tensor samples = of_pass.samples;
   std::vector counted{reshape(samples, {1})};
-  for (const Tensor& count : arguments.counts) counted.push_back(reshape(count, {-1}));
-  const Tensor own = cat(counted, 0);
-  const Tensor whole(samples.graph(), inputs.over_whole_batch(own.id()));
+  for (const Tensor& count : of_pass.counts) counted.push_back(reshape(cast(count, DType::f32), {-1}));
+  const Tensor whole(samples.graph(), inputs.over_whole_batch(cat(counted, 0).id()));
 
-  int64_t taken = 0;
-  const auto take = [&](Tensor& like) {
-    like = reshape(slice(whole, 0, taken, taken + like.numel()), like.shape());
-    taken += like.numel();
-  };
-  take(arguments.samples);
-  std::ranges::for_each(arguments.counts, take);
-  for (Tensor& sum : arguments.sums) sum = sum * (arguments.samples / samples);
-  return lone_term(formula(arguments) * samples, samples, samples);
+  std::vector<Tensor> counts;
+  int64_t taken = 1;
+  for (const Tensor& count : of_pass.counts) {
+    counts.push_back(reshape(slice(whole, 0, taken, taken + count.numel()), count.shape()));
+    taken += count.numel();
+  }
+  const Tensor loss = formula(formula.extrapolated(of_pass, std::move(counts), reshape(slice(whole, 0, 0, 1), {})));
+  return lone_term(loss * samples, samples, samples);
 }
 
 const NamedValue& output_named(const std::vector<NamedValue>& outputs, const std::string& name) {
@@ -103,7 +102,7 @@ class OwnLoss final : public Regression {
     }
     LossFormula::Arguments arguments = formula.arguments_in(graph, size);
     if (formula.weighting() == batch::Weighting::count) return {term_over_count(formula, std::move(arguments)).id()};
-    return {term_of_whole_batch(formula, std::move(arguments), inputs).id()};
+    return {term_of_whole_batch(formula, arguments, inputs).id()};
   }
 
   std::vector<ValueId> differentiated(const LossInputs& inputs) const override { return {training_.in(inputs)}; }

@@ -3,6 +3,7 @@
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/indexing.hpp"
 #include "lockstep/ops/math/sorting.hpp"
+#include "lockstep/ops/overwrite.hpp"
 #include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/shapes.hpp"
 
@@ -17,9 +18,15 @@ class ScatterWriter {
   }
 
   Tensor overwrite(const Operand& source) const {
+    return call(Overwrite(dim_),
+                {x_, source.tensor ? *source.tensor : full(x_.graph(), {}, source.number, source.dtype), index_});
+  }
+
+  /// What `Overwrite` is made of.
+  Tensor overwritten(Tensor source) const {
     const Tensor is_written = counts() > 0;
-    if (!source.tensor || source.tensor->dim() == 0) return checked(where(is_written, source, x_));
-    const Tensor values = fitted(*source.tensor);
+    if (source.dim() == 0) return checked(where(is_written, source, x_));
+    const Tensor values = fitted(source);
     const Tensor result = where(is_written, last_written(values, index_), x_);
     if (result.dtype() != DType::f32) return result;
     // PyTorch gives a gradient also to what is overwritten.
@@ -132,6 +139,10 @@ ScatterWriter writer_of_slices(Tensor x, int dim, Tensor index) {
 }
 
 }  // namespace
+
+std::vector<Tensor> Overwrite::forward(std::span<const Tensor> inputs) const {
+  return {ScatterWriter(inputs[0], axis, inputs[2]).overwritten(inputs[1])};
+}
 
 Tensor scatter(Tensor x, int dim, Tensor index, Operand source) {
   return scatter_into_start(x, x.axis(dim), index, [&](const ScatterWriter& writer) {
