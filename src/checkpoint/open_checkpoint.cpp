@@ -60,7 +60,7 @@ Checkpoint open_checkpoint(const fs::path& run, Listener& notices, Pick pick) {
   if (!found.checkpoint && pick == Pick::best && !saved_steps(catalog).empty()) {
     fail(found.damaged.empty() ? ExitCode::bad_input : ExitCode::storage,
          "--best needs a good checkpoint that was evaluated, and {} has none.\n  Drop --best, or train with data.eval "
-         "or data.holdout.",
+         "or data.holdout. With several losses, it also takes train.patience.",
          catalog.string());
   }
   require_survivor(found, catalog);

@@ -63,10 +63,11 @@ std::vector<GroupSummary> summarise_groups(const RunSetup& setup) {
   const OptimizerOptions& optimizer = setup.options.optimizer;
   std::vector<GroupSummary> groups;
   for (const ParameterGroup& group : optimizer.groups) {
-    groups.push_back({.key = group.key, .type = group.type, .lr = group.lr});
+    groups.push_back({.key = group.key, .type = group.type, .lr = group.lr, .every = group.every});
     for (const Parameter& parameter : setup.model.parameters()) {
-      if (parameter.role == Role::trained && &optimizer.group_of(parameter) == &group)
-        groups.back().tensors.push_back(parameter.name);
+      if (parameter.role != Role::trained || &optimizer.group_of(parameter) != &group) continue;
+      groups.back().tensors.push_back(parameter.name);
+      groups.back().loss = setup.model.loss_names()[parameter.loss];
     }
   }
   return groups;

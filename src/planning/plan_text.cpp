@@ -70,7 +70,9 @@ std::string groups_of(const PlanReport& plan) {
   if (plan.groups.size() < 2) return "";
   std::string text = "\nOptimizer groups, whose rates all follow the schedule\n";
   for (const GroupSummary& group : plan.groups) {
-    text += fmt::format("  {}: {} at a rate of {:g}, for {}\n", group.key, group.type, group.lr,
+    text += fmt::format("  {}: {} at a rate of {:g}{}{}, for {}\n", group.key, group.type, group.lr,
+                        group.loss.empty() ? "" : " on the loss " + quote(group.loss),
+                        group.every > 1 ? fmt::format(" every {} steps", group.every) : "",
                         count_of(std::ssize(group.tensors), "tensor"));
     std::string line;
     for (const std::string& name : group.tensors) {

@@ -93,6 +93,12 @@ RangeTest find_rate(const Environment& environment, const RunOptions& options, s
   shuffled.data.shuffle = true;  // In a sorted file, the order would move the loss more than the rate does.
   const RunSetup setup = open_setup(world, shuffled);
   if (world.is_leader()) tell_of(setup, environment.terminal);
+  if (world.is_leader() && setup.model.loss_names().size() > 1) {
+    environment.terminal.publish(
+        Notice{.text = "this follows the total size of the model's losses\n  If they pull against each other, as in a "
+                       "GAN, it shows only where the rate is too high.",
+               .warning = true});
+  }
   check_batch_norms(world, setup, world.size(), environment.terminal);
   Workload workload = setup.workload();
   workload.eval_samples = workload.probe_samples = 0;

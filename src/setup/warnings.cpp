@@ -71,6 +71,22 @@ std::optional<std::string> min_lr_of_unused_rate(const RunSetup& setup) {
       optimizer.lr(), fastest->key, fastest->lr, min_lr * optimizer.lr_scale(*fastest), min_lr, fastest->lr);
 }
 
+// A GAN that returns its critic's loss first would train its generator on that too.
+std::optional<std::string> loss_that_all_descend(const RunSetup& setup) {
+  const OptimizerOptions& optimizer = setup.options.optimizer;
+  const std::vector<std::string>& losses = setup.model.loss_names();
+  if (losses.size() > 1 || losses.front().empty() || losses.front() == "loss") return std::nullopt;
+  for (const Parameter& parameter : setup.model.parameters()) {
+    const ParameterGroup& group = optimizer.group_of(parameter);
+    if (parameter.role != Role::trained || !group.loss.empty()) continue;
+    return fmt::format(
+        "every tensor descends the loss {}, also {}, since that is the model's first output\n  Unless that is meant, "
+        "set {}.",
+        quote(losses.front()), quote(parameter.name), quote(group.key + ".loss"));
+  }
+  return std::nullopt;
+}
+
 std::vector<std::string> warnings_about(const RunSetup& setup) {
   std::vector<std::string> warnings;
   if (const std::vector<std::string>& unused = setup.model.unused_parameters(); !unused.empty()) {
@@ -107,6 +123,7 @@ std::vector<std::string> warnings_about(const RunSetup& setup) {
     warnings.push_back(fmt::format("the run ends after {}, within its warm-up of {}, and never reaches optimizer.lr",
                                    count_of(setup.total_steps(), "step"), setup.options.schedule.warmup_steps));
   }
+  if (const std::optional<std::string> warning = loss_that_all_descend(setup)) warnings.push_back(*warning);
   if (const std::optional<std::string> warning = min_lr_of_unused_rate(setup)) warnings.push_back(*warning);
   const double initial_weights_fraction =
       std::pow(setup.options.optimizer.ema_decay.value_or(0), static_cast<double>(setup.total_steps() - 1));

@@ -170,7 +170,9 @@ std::optional<double> Trainer::evaluate() {
   }
   logger_.publish(*evaluation);
   supervisor_.review(*evaluation);
-  return evaluation->loss;
+  // Of several losses, a low one may only mean that its opponent is weak. So no checkpoint is the best by it.
+  const bool ranks_checkpoints = evaluation->losses.empty() || setup_.options.train.patience;
+  return ranks_checkpoints ? std::optional(evaluation->loss) : std::nullopt;
 }
 
 bool Trainer::evaluation_due(int64_t step) const {

@@ -24,6 +24,8 @@ struct GroupSummary {
   std::string type;
   double lr = 0;
   std::vector<std::string> tensors;  ///< Those that are trained.
+  std::string loss;                  ///< Empty unless the config names losses.
+  int64_t every = 1;
 };
 
 /// What training on a config would do.
