@@ -21,7 +21,11 @@ class Expected:
 
     def tolerance(self) -> float:
         """For other kernels than PyTorch's."""
-        return RELATIVE * self.sketch.norm() + SAFETY * self.jitter + self.floor
+        norm, margin = self.sketch.norm(), SAFETY * self.jitter
+        if self.jitter < norm / 2:
+            # Short of pure noise, a large effect comes from ReLUs that flip, and rounding flips far fewer of them.
+            margin = min(margin, 1.5 * self.jitter + norm / 50)
+        return RELATIVE * norm + margin + self.floor
 
     def strict_tolerance(self) -> float:
         """For a gradient, after a forward pass that gave the same bits."""
