@@ -62,9 +62,12 @@ class RowApplication {
       for (size_t i = 0; i < results_.size(); ++i) values.push_back(ops::full(call_.graph(), call_.result_shape(i), 0));
       return values;
     }
-    Results results = row_.translate(call_);
+    const bool gives_integers =
+        results_.front()->as<pt2::Argument::TensorName>() != nullptr && call_.result_dtype() != DType::f32;
+    std::vector<Tensor> values =
+        gives_integers ? scope_.context().integers.translate(call_, row_) : row_.translate(call_).tensors;
     call_.check_all_read();
-    return std::move(results.tensors);
+    return values;
   }
 
   /// The argument whose memory a result may share.

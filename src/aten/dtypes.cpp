@@ -3,7 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "aten/op_name.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/shapes.hpp"
 
@@ -53,17 +52,6 @@ void warn_of_other_dtype(Call& call, pt2::ScalarType type) {
     call.warn(
         fmt::format("The model has tensors of {}, whose arithmetic lockstep does in torch.float32.", name_of(type)));
   }
-  if (type != pt2::ScalarType::i64) return;
-  const std::string op = OpName(call.node().target).out_of_place();
-  const bool shifts = op == "__lshift__" || op == "bitwise_left_shift";
-  const pt2::Argument* other = call.find("other");
-  if ((!shifts && op != "mul" && op != "multiply") || other == nullptr || other->as<int64_t>() == nullptr) return;
-  const double factor = shifts ? std::exp2(call.number("other")) : std::abs(call.number("other"));
-  // As in a hash. Smaller factors are strides and the like, which keep a position within a tensor.
-  constexpr double large_factor = 4096;
-  if (factor <= large_factor) return;
-  call.warn(fmt::format("Integers have 32 bits in lockstep, so a product by {} overflows for values above {} ({}).",
-                        factor, std::floor(std::numeric_limits<int32_t>::max() / factor), call.node().where()));
 }
 
 }  // namespace lockstep::aten

@@ -14,7 +14,7 @@ Tensor converted_to(Tensor x, pt2::ScalarType type);
 /// i32, and so stay beyond any other value.
 Operand fill_value(Operand value, DType dtype);
 
-/// For a call with a result of that dtype: tells of floats other than f32, and of i64 products that may pass 32 bits.
+/// For a call with a result of that dtype: tells of floats other than f32.
 void warn_of_other_dtype(Call& call, pt2::ScalarType type);
 
 }  // namespace lockstep::aten

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "aten/integers/integers.hpp"
 #include "aten/variables.hpp"
 #include "lockstep/aten/translate.hpp"
 #include "lockstep/ops/constant_folder.hpp"
@@ -20,6 +21,7 @@ struct Context {
   FrontEnd& front_end;
   const TranslateOptions& options;
   Variables variables;
+  Integers integers{graph};
   std::vector<std::string> warnings{};
   ops::ConstantFolder constants{};
 

@@ -6,6 +6,7 @@
 
 #include "aten/call.hpp"
 #include "lockstep/core/error.hpp"
+#include "lockstep/ops/math/functions.hpp"
 
 namespace lockstep::aten {
 namespace {
@@ -68,6 +69,33 @@ const std::map<std::string_view, Arithmetic>& size_arithmetic() {
   return table;
 }
 
+using OnItems = Tensor (*)(Operand, Operand);
+
+/// The same on tensors, for the results of `item`. One of a single operand gets it twice.
+OnItems find_on_items(const pt2::Node& node) {
+  static const std::map<std::string_view, OnItems> table{
+      {"add", ops::operator+ },
+       {"sub", ops::operator- },
+        {"mul", ops::operator* },
+         {
+             "truediv",
+             ops::operator/ },
+             {"floordiv", ops::exact_floor_divide},
+             {"mod", ops::remainder},
+             {"pow", ops::pow},
+             {"sym_max", ops::maximum},
+             {"sym_min", ops::minimum},
+             {"neg", [](Operand a, Operand) { return 0 - a; }},
+             {"abs", [](Operand a, Operand) { return maximum(a, 0 - a); }},
+             {"sym_float", [](Operand a, Operand) { return a * 1.0; }},
+             {"trunc", [](Operand a, Operand) { return cast(a * 1, DType::i32); }},
+             {"_sym_sqrt", [](Operand a, Operand) { return pow(a, 0.5); }},
+        };
+  const OpName op(node.target);
+  const auto found = table.find(op.name.substr(op.name.rfind('.') + 1));
+  return op.library.empty() && found != table.end() ? found->second : nullptr;
+}
+
 int64_t query_size(Scope& scope, const pt2::Node& node, std::string_view query) {
   Call call(scope, node);
   const pt2::TensorMeta& meta = call.meta("self");
@@ -84,6 +112,22 @@ int64_t query_size(Scope& scope, const pt2::Node& node, std::string_view query) 
 bool is_size_query(const OpName& op) {
   return op.is_aten() && (op.name == "sym_size" || op.name == "sym_numel" || op.name == "sym_stride" ||
                           op.name == "sym_storage_offset");
+}
+
+bool computes_on_items(const Scope& scope, const pt2::Node& node) {
+  return find_on_items(node) != nullptr && std::ranges::any_of(node.inputs, [&](const pt2::NamedArgument& input) {
+           return std::holds_alternative<Variable>(scope.known(input.argument));
+         });
+}
+
+Tensor compute_on_items(Scope& scope, const pt2::Node& node) {
+  Call call(scope, node);
+  const Operand first = call.operand(node.inputs.front().name);
+  const Operand last = call.operand(node.inputs.back().name);
+  const size_t first_node = call.graph().nodes().size();
+  const Tensor result = find_on_items(node)(first, last);
+  scope.context().integers.check_nodes(first_node);
+  return result;
 }
 
 std::optional<Number> compute_number(Scope& scope, const pt2::Node& node) {

@@ -5,6 +5,7 @@
 
 #include "aten/apply_row.hpp"
 #include "aten/liveness.hpp"
+#include "aten/masked_updates.hpp"
 #include "aten/random/evaluation.hpp"
 #include "aten/refusals.hpp"
 #include "aten/sizes.hpp"
@@ -60,6 +61,7 @@ class Translator {
   Translation run(const pt2::Program& program) {
     std::optional<pt2::Graph> changed;
     if (context_.options.mode == Mode::evaluation) changed = without_dropout_masks(program.graph);
+    if (auto updated = with_static_masked_updates(changed ? *changed : program.graph)) changed = std::move(updated);
     Scope scope(context_, changed ? *changed : program.graph, {});
     for (size_t index = 0; index < program.inputs.size(); ++index) {
       const pt2::TensorMeta& meta = program.graph.meta(program.inputs[index].tensor);
@@ -79,6 +81,12 @@ class Translator {
     }
     refusals_.report();
     translation.mutated = context_.variables.written_inputs();
+    std::vector<Tensor> results;
+    for (const std::optional<Tensor>& output : translation.outputs) {
+      if (output) results.push_back(*output);
+    }
+    for (const auto& [index, value] : translation.mutated) results.push_back(value);
+    translation.fault = context_.integers.finish(results);
     translation.warnings = std::move(context_.warnings);
     return translation;
   }
@@ -131,6 +139,9 @@ class Translator {
     if (!op.is_higher_order()) refuse_unknown_shapes(scope, node);
     if (op.is_higher_order()) {
       run_higher_order(scope, node, op.name);
+    } else if (computes_on_items(scope, node)) {
+      enter(node);
+      bind_all(scope, flattened(node.outputs), {context_.variables.add(compute_on_items(scope, node))});
     } else if (const std::optional<Number> number = compute_number(scope, node)) {
       bind_all(scope, flattened(node.outputs), {*number});
     } else if (op.is_aten() && (op.name == "item" || op.name == "_local_scalar_dense")) {
@@ -213,8 +224,11 @@ class Translator {
         const Tensor value = variables.read(std::get<Variable>(operand));
         operand = variables.add(where(is_taken, value, detach(value)));
       }
+      context_.integers.push_condition(is_taken);
+      const std::vector<Binding> outputs = run_subgraph(body, guarded, options);
+      context_.integers.pop_condition();
       std::vector<Tensor> results;
-      for (const Binding& result : run_subgraph(body, guarded, options)) {
+      for (const Binding& result : outputs) {
         if (std::holds_alternative<Unknown>(result)) throw Unknown();
         if (!std::holds_alternative<Variable>(result)) refuse("is supported only where its branches return tensors");
         results.push_back(variables.read(std::get<Variable>(result)));

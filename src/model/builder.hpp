@@ -18,6 +18,7 @@ struct Assembly {
   std::vector<Parameter> parameters;
   std::vector<LayerInfo> layers;
   std::map<size_t, ValueId> statistics;  ///< What the micro-batch adds to each tensor that is a running statistic.
+  std::optional<ValueId> fault;          ///< See `ModelBuilder::set_fault`.
   int64_t max_context = 0;               ///< 0 if no layer limits it.
   bool multiplies_branches = false;
   bool has_prediction = true;
@@ -58,6 +59,8 @@ class ModelBuilder {
   void begin_layer(LayerInfo layer);
   /// For a front end that names the origins of its ops, tensors and refusals itself. It comes after all of those.
   void set_layers(std::vector<LayerInfo> layers) { assembly_.layers = std::move(layers); }
+  /// A float that is NaN where PyTorch would raise an error, or would need wider integers.
+  void set_fault(ValueId fault) { assembly_.fault = fault; }
   void add_output(NamedValue output) { assembly_.model.outputs.push_back(std::move(output)); }
   /// Says that the model's output is a loss, and has no row for each sample.
   void mark_no_prediction() { assembly_.has_prediction = false; }

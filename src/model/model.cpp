@@ -6,6 +6,7 @@
 #include "lockstep/ops/tensor.hpp"
 #include "lockstep/pt2/archive.hpp"
 #include "model/builder.hpp"
+#include "model/fault.hpp"
 #include "model/losses.hpp"
 #include "model/roles.hpp"
 #include "model/simplify.hpp"
@@ -215,6 +216,7 @@ ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens, int64_t counts
   std::vector<std::optional<ValueId>> output_gradients;
   if (pass == Pass::train || pass == Pass::evaluate)
     output_gradients = add_losses(assembly.model, *this, pass == Pass::train);
+  report_fault(assembly);
   // Only now, since a model's own loss is read from the graph as it was translated.
   if (is_exported_) simplify(assembly, output_gradients);
   if (pass == Pass::train) add_gradients(assembly, *this, output_gradients);

@@ -118,13 +118,11 @@ TEST_CASE("statistics that a batch norm has updated cannot be read in the same p
 TEST_CASE("the user is told where the graph's dtypes are narrower than the program's") {
   HandMade model;
   model.add("ones.default", {}, "ids", {2}, pt2::ScalarType::i64);
-  model.add("mul.Tensor", {{"self", tensor("ids")}, {"other", whole(1000003)}}, "hash", {2}, pt2::ScalarType::i64);
-  model.add("to.dtype", {{"self", tensor("hash")}}, "y", {2}, pt2::ScalarType::f64);
+  model.add("to.dtype", {{"self", tensor("ids")}}, "y", {2}, pt2::ScalarType::f64);
 
   const std::vector<std::string> warnings = model.translate().warnings;
-  REQUIRE(warnings.size() == 2);
-  CHECK_THAT(warnings[0], ContainsSubstring("above 2147"));
-  CHECK_THAT(warnings[1], ContainsSubstring("torch.float64"));
+  REQUIRE(warnings.size() == 1);
+  CHECK_THAT(warnings[0], ContainsSubstring("torch.float64"));
 }
 
 TEST_CASE("a damaged program is refused as bad input, with each fault") {

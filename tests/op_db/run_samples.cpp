@@ -44,7 +44,9 @@ class SampleGraph : public aten::FrontEnd {
     for (size_t index = 0; index < translation.outputs.size(); ++index) {
       const std::optional<Tensor>& output = translation.outputs[index];
       if (!output || output->numel() == 0) continue;
-      add_result(fmt::format("output.{}", index), *output);
+      // PyTorch has a result, so a fault is a false alarm, and must show.
+      const Tensor shown = translation.fault ? where(isnan(*translation.fault), *output == 0, *output) : *output;
+      add_result(fmt::format("output.{}", index), shown);
       if (output->dtype() != DType::f32) continue;
       outputs.push_back(*output);
       output_weights.push_back(weights_like(*output, index));

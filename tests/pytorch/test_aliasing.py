@@ -253,6 +253,32 @@ def cond_passes_no_gradient_through_the_other_branch(x, w):
     return torch.cond(w.abs().sum() > 0, lambda y: y * 2, lambda y: (y - y).sqrt(), (x,))
 
 
+def large_ids(x):
+    return torch.cat([(x.detach().flatten() * 5e8).long(), torch.tensor([0, -1, 2**31 - 1, -(2**31)])])
+
+
+@followed
+def hashes_are_exact_in_64_bits(x, w):
+    a, b = large_ids(x), large_ids(x).flip(0)
+    mixed = (a * 73856093) ^ (b * 19349663)
+    mixed ^= mixed >> 21
+    mixed *= 6364136223846793005
+    moduli = 7, 1 << 20, 1_000_003, 100_000_007, 2**31 - 1
+    return (
+        *[(a * 2654435761 + b) % modulus for modulus in moduli],
+        *[mixed % modulus for modulus in moduli],
+        (a * b - (b << 33)) % 2**32 % 1001,
+        (5 - a * b | 12) & 0xFFFFFF,
+        torch.sub(a * a, b, alpha=3) >> 47,
+        a * 5000 - a * 4999,
+    )
+
+
+@followed
+def an_overflow_in_the_other_branch_is_no_fault(x, w):
+    return torch.cond(w.sum() > 100, lambda y: y * y, lambda y: y // 3, (large_ids(x),))
+
+
 @followed
 def dead_code_is_not_refused(x, w):
     torch.linalg.svdvals(x)

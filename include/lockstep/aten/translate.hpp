@@ -28,6 +28,8 @@ struct Translation {
   std::vector<std::optional<ops::Tensor>> outputs;
   /// The last value of each input that the program writes to, by its index. Batch statistics are not among them.
   std::map<size_t, ops::Tensor> mutated;
+  /// NaN if an integer has overflowed or an index is out of range, and else 0. None if neither can happen.
+  std::optional<ops::Tensor> fault;
   /// Sentences on where the graph differs from PyTorch, such as in its precision.
   std::vector<std::string> warnings;
 };

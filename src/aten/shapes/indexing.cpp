@@ -4,6 +4,7 @@
 #include <map>
 
 #include "aten/dtypes.hpp"
+#include "aten/masked_updates.hpp"
 #include "aten/shapes/common.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
@@ -31,8 +32,25 @@ ops::Indices indices_of(Call& c) {
   return indices;
 }
 
+/// The lone mask, with its tensor's rank.
+Tensor covering_mask(Call& c) {
+  const Tensor mask = c.tensors("indices").at(0);
+  Shape shape = mask.shape();
+  shape.resize(c.tensor().dim(), 1);
+  return reshape(mask, shape);
+}
+
+Results indexed(Call& c) {
+  // Most functions and their slopes are finite at 1.
+  return c.overload() == in_full_shape ? where(covering_mask(c), c.tensor(), 1) : index(c.tensor(), indices_of(c));
+}
+
 Results put_at_indices(Call& c) {
   c.ignore("unsafe");
+  if (c.overload() == in_full_shape) {
+    const Tensor values = c.tensor("values");
+    return where(covering_mask(c), c.flag("accumulate", false) ? c.tensor() + values : values, c.tensor());
+  }
   return index_put(c.tensor(), indices_of(c), c.tensor("values"), c.flag("accumulate", false));
 }
 
@@ -147,7 +165,7 @@ Results filled_diagonal(Call& c) {
 Family indexing_rows() {
   return {"Indexing",
           {
-              {"index _unsafe_index", [](Call& c) { return index(c.tensor(), indices_of(c)); }},
+              {"index _unsafe_index", indexed},
               {"index_put _unsafe_index_put _index_put_impl", put_at_indices},
               {"index_select",
                [](Call& c) { return as_result(c, index_select(tensor_with_an_axis(c), c.dim(), c.tensor("index"))); }},

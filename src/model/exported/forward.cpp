@@ -41,6 +41,7 @@ class ForwardBuilder final : public aten::FrontEnd {
                                                            .sample_keys = Tensor(graph(), model_.sample_keys()),
                                                            .step_key = Tensor(graph(), model_.step_key())});
     const ValueId output = add_outputs(translation);
+    if (translation.fault) model_.set_fault(translation.fault->id());
     if (trains_) {
       for (const auto& [mean, calls] : norm_calls_) add_statistics(calls);
       for (const auto& [index, value] : translation.mutated) add_write(program_.inputs[index], value);

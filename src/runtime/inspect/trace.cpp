@@ -8,6 +8,7 @@
 
 #include "lockstep/compile/nonfinite.hpp"
 #include "lockstep/ops/embedding.hpp"
+#include "lockstep/ops/faults.hpp"
 #include "lockstep/ops/loss.hpp"
 #include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/reshape.hpp"
@@ -149,6 +150,14 @@ std::string TensorRange::blame_op() const {
   if (op == ops::Embedding::name)
     return fmt::format("Its op, {}, found that an id is outside its table.", op_and_source());
   if (op == ops::Gather::name) return fmt::format("Its op, {}, found an index out of range.", op_and_source());
+  const std::string line = source.empty() ? name : source;
+  if (op.ends_with(ops::index_fault)) return fmt::format("The op at {} found an index out of range.", line);
+  if (op.ends_with(ops::overflow_fault)) {
+    return fmt::format(
+        "The op at {} made an integer that needs more than 32 bits. Only +, -, *, bitwise ops, and % by a number below "
+        "2^31 can take one.",
+        line);
+  }
   return fmt::format("Its op, {}, overflowed on finite values.", op_and_source());
 }
 
