@@ -119,7 +119,6 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
     : forward_(options.forward),
       initial_value_(options.initial_value),
       archive_(options.exported ? options.exported->archive : nullptr),
-      is_exported_(options.exported.has_value()),
       loss_(std::move(loss)),
       data_(std::move(data)) {
   Assembly single = ModelBuilder::assemble(forward_, data_, {});
@@ -152,7 +151,7 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
   parameters_ = std::move(single.parameters);
   add_short_names(parameters_, options.adapter);
   settle_roles(parameters_, rules);
-  if (is_exported_) freeze_unused_parameters(rules);
+  if (archive_) freeze_unused_parameters(rules);
 }
 
 BuildForward Model::forward_builder(std::span<const Parameter> parameters) const {
@@ -218,7 +217,7 @@ ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens, int64_t counts
     output_gradients = add_losses(assembly.model, *this, pass == Pass::train);
   report_fault(assembly);
   // Only now, since a model's own loss is read from the graph as it was translated.
-  if (is_exported_) simplify(assembly, output_gradients);
+  if (archive_) simplify(assembly, output_gradients);
   if (pass == Pass::train) add_gradients(assembly, *this, output_gradients);
   return std::move(assembly.model);
 }

@@ -136,7 +136,6 @@ class Model {
 
   GraphBuilder forward_;
   decltype(ModelOptions::initial_value) initial_value_;
-  bool is_exported_;
   std::shared_ptr<const pt2::Archive> archive_;  ///< Of an exported model.
   LossOptions loss_;
   std::vector<std::string> loss_names_;
