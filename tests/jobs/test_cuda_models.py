@@ -28,6 +28,8 @@ def fused(report):
         ("resnet", "bf16", {"batch_norm", "batch_norm_gradient"}),
         ("gated", "fp32", set()),
         ("gated", "bf16", set()),
+        ("imported", "fp32", set()),
+        ("imported", "bf16", set()),
         ("gpt2", "fp32", {"layer_norm"}),
         ("gpt2", "bf16", {"layer_norm", "attention", "attention_gradient"}),
         ("gpt2 with dropout", "bf16", {"layer_norm", "attention"}),  # Evaluation drops nothing.

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 STEPS = 12
+ARCHIVE = Path(__file__).resolve().with_name("imported.pt2")  # See peer/imported.py.
 
 Json = dict[str, Any]
 
@@ -81,6 +82,7 @@ MODELS: dict[str, Json] = {
     "cnn": IMAGES | {"model": {"layers": CNN}},
     "resnet": IMAGES | {"model": {"layers": RESNET}},
     "gated": IMAGES | {"model": {"layers": GATED}},
+    "imported": IMAGES | {"model": {"type": "exported", "path": str(ARCHIVE)}},
     "gpt2": gpt2(dropout=0),
     "gpt2 with dropout": gpt2(dropout=0.1),
     "node_embedding": {

@@ -55,6 +55,8 @@ int64_t samples_at_a_time(const AttentionProblem& problem) {
 std::string why_not_fused(const AttentionProblem& problem, Precision precision) {
   if (precision != Precision::bf16) return "cuDNN's fused attention needs \"precision\": \"bf16\"";
   if (problem.drops) return "cuDNN's fused attention cannot draw its dropout by sample";
+  // cuDNN builds a plan for wider ones too, but does not document them.
+  if (problem.head_width > 256) return "its heads are wider than 256";
   return problem.head_width % 8 != 0 ? "its heads' width is no multiple of 8" : "";
 }
 
