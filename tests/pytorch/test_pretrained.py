@@ -1,5 +1,6 @@
 """Folders of transformers and timm come in unchanged, and exports go back."""
 
+import copy
 import json
 import os
 import shutil
@@ -13,10 +14,13 @@ import torch
 import torchvision
 import transformers
 from downloads import not_downloaded
+from exported import assert_moved_alike
 from harness import ROOT
 from PIL import Image
 from safetensors.torch import load_file
 from twins import cross_entropy
+
+from bench.archives import export as export_archive
 
 NO_LEARNING = {"optimizer": {"type": "sgd", "lr": 0}, "train.steps": 1}
 TEXT = "Naïve cafés   serve crème brûlée 🙂 to all who ask.\n\n  It's 42 o'clock, isn't it?\n" * 8
@@ -220,3 +224,33 @@ def test_timms_resnet18_gets_photos_as_in_timm_though_the_config_is_silent(locks
     run = lockstep.config({"data.train": write_photos(lockstep.folder / "photos"), "model": model} | HEAD_ALONE)
     lockstep.train(run)
     assert_timm_agrees(lockstep, run, resnet18)
+
+
+@pytest.mark.parametrize("name", ["google/vit-base-patch16-224", "microsoft/resnet-50"])
+def test_an_exported_classifier_has_the_logits_of_transformers_and_takes_its_step(lockstep, tmp_path_factory, name):
+    model = transformers.AutoModelForImageClassification.from_pretrained(fetched(name, tmp_path_factory))
+    torch.manual_seed(0)
+    images = torch.nn.functional.interpolate(torch.randn(2, 3, 14, 14), size=224, mode="bicubic")
+    labels = torch.tensor([3, 999])
+    export_archive(model.train(), images, lockstep.folder / "net.pt2")
+    source = lockstep.npy(images, labels)
+    task = {"data.train": source, "model": {"type": "exported", "path": "net.pt2"}, "train.global_batch": 2}
+
+    unchanged = lockstep.config(task | NO_LEARNING | {"optimizer.freeze": ["*", "!classifier.*"]}, name="unchanged")
+    lockstep.train(unchanged, timeout=300)
+    lockstep.run("predict", unchanged.dir, source["inputs"], "--out", "logits.npy", timeout=300)
+    logits = model.eval()(images).logits.detach()
+    np.testing.assert_allclose(np.load(lockstep.folder / "logits.npy"), logits, rtol=0, atol=1e-3)
+
+    tuned = lockstep.config(task | {"optimizer": {"type": "sgd", "lr": 0.01}, "train.steps": 1}, name="tuned")
+    lockstep.train(tuned, timeout=300)
+    before = copy.deepcopy(model.state_dict())
+    loss = model.train()(images, labels=labels).loss
+    loss.backward()
+    torch.optim.SGD(model.parameters(), lr=0.01).step()
+    assert tuned.losses()[1] == pytest.approx(loss.item(), abs=1e-3)
+    ours, theirs = load_file(tuned.checkpoint() / "model.safetensors"), model.state_dict()
+    # A softmax ignores the keys' bias, so its gradient is only rounding noise.
+    for key_bias in [key for key in theirs if key.endswith(("key.bias", "k_proj.bias"))]:
+        torch.testing.assert_close(ours.pop(key_bias), theirs.pop(key_bias), rtol=0, atol=1e-6)
+    assert_moved_alike(ours, theirs, before)
