@@ -53,8 +53,10 @@ void update_outlook(Run& run) {
   if (close_block(run) && state.stall.blocks.back().loss.count > 0) {
     const WindowLoss loss = window_loss(state.stall);
     const double latest = state.stall.blocks.back().loss.mean();
-    outlook.learning = run.well_below_chance(latest) || (loss.falling() && latest < run.chance_loss());
-    outlook.starved = !starved_parameters(std::span(state.stall.blocks).last(1)).empty();
+    const std::span newest = std::span(state.stall.blocks).last(1);
+    outlook.learning = (run.well_below_chance(latest) || (loss.falling() && latest < run.chance_loss())) &&
+                       !may_be_cut_off(run, newest);
+    outlook.starved = !starved_parameters(newest).empty();
   }
   if (std::ssize(state.outlooks) > report_lag) state.outlooks.erase(state.outlooks.begin());
   state.outlooks.push_back(outlook);
@@ -72,8 +74,10 @@ void record_update(Run& run, const StepReport& report, double rate_fraction) {
   for (size_t index = 0; index < report.losses.size(); ++index) {
     const std::optional<double>& loss = report.losses[index];
     if (!loss) continue;
-    if (state.losses[index].curve.bins.empty()) state.losses[index].first = *loss;
-    state.losses[index].curve.add(report.step, *loss);
+    LossHistory& history = state.losses[index];
+    if (history.curve.bins.empty()) history = {.first = *loss, .recent_size = std::abs(*loss)};
+    history.recent_size = std::lerp(history.recent_size, std::abs(*loss), 0.05);
+    history.curve.add(report.step, *loss);
   }
   record_step(run, report, rate_fraction);
 }

@@ -40,7 +40,7 @@ void read_field(const nlohmann::json& json, Field& field) {
 
 LOCKSTEP_SAVED_FIELDS(Moments, count, sum, squares)
 LOCKSTEP_SAVED_FIELDS(LossCurve, width, bins)
-LOCKSTEP_SAVED_FIELDS(LossHistory, first, curve)
+LOCKSTEP_SAVED_FIELDS(LossHistory, first, recent_size, curve)
 LOCKSTEP_SAVED_FIELDS(Level, loss, grad_norm)
 LOCKSTEP_SAVED_FIELDS(Recurrence, period, in_period, most)
 LOCKSTEP_SAVED_FIELDS(SpikeState, opening, recent, highest_usual_grad_norm, calm_steps, clipped_steps, recurrence,

@@ -110,6 +110,7 @@ struct MissedClasses {
 /// One of several losses.
 struct LossHistory {
   double first = 0;
+  double recent_size = 0;  ///< Its magnitude, over about twenty steps.
   LossCurve curve;
 };
 

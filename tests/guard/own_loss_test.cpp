@@ -9,9 +9,10 @@
 namespace lockstep::test {
 namespace {
 
-ScriptedRun run_of_own_loss(double opening) {
+ScriptedRun run_of_own_loss(double opening, int64_t global_batch = 128) {
   RunFacts facts = classifier();
   facts.classes = 0;
+  facts.global_batch = global_batch;
   facts.guess_loss.reset();
   return ScriptedRun({}, facts, {.loss = opening});
 }
@@ -58,8 +59,9 @@ TEST_CASE("a model's own loss that is 0 from the start has not converged") {
 }
 
 TEST_CASE("a dead layer is a collapse, however far the biases have taken a model's own loss") {
-  ScriptedRun run = run_of_own_loss(100);
-  run.run_to(1000, {.loss = 1, .starved = true, .dead_units = 32});
+  ScriptedRun run = run_of_own_loss(100, /*global_batch=*/4);  // With a small batch, probes are rare while it learns.
+  run.run_to(400, {.loss = 1, .starved = true, .dead_units = 32});
+  CHECK(run.conclude().verdict == Verdict::stalled);
   REQUIRE(!run.events.empty());
   CHECK(run.events.back().action == GuardAction::rollback);
   CHECK(run.events.back().cause == "dead_units");

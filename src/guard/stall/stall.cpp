@@ -146,8 +146,11 @@ std::optional<size_t> loss_without_gradient(const Run& run) {
 bool has_vanished(const Run& run, size_t loss) {
   if (loss >= run.state.losses.size()) return false;
   const LossHistory& history = run.state.losses[loss];
-  const Moments recent = history.curve.between(run.state.step - run.options.stall_window + 1, run.state.step);
-  return recent.count > 0 && std::abs(recent.mean()) + recent.deviation() < 0.01 * history.first;
+  return history.recent_size < 0.01 * history.first;
+}
+
+bool may_be_cut_off(const Run& run, std::span<const Block> blocks) {
+  return !run.knows_chance() && 2 * starved_parameters(blocks).size() >= run.facts.parameters.size();
 }
 
 }  // namespace lockstep::guard

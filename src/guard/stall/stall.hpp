@@ -42,8 +42,11 @@ std::vector<size_t> starved_parameters(std::span<const Block> blocks);
 
 /// One of several losses, if in most steps of the window it gave most of its weights no gradient at all.
 std::optional<size_t> loss_without_gradient(const Run& run);
-/// Whether one of several losses has fallen to next to nothing, and stayed there through the window.
+/// Whether one of several losses has fallen to next to nothing, and stays there.
 bool has_vanished(const Run& run, size_t loss);
+/// Whether half of them are starved, under a loss with no level of chance. Biases alone can take such a loss far below
+/// where it began, so a low one then proves nothing.
+bool may_be_cut_off(const Run& run, std::span<const Block> blocks);
 
 /// After every step that was recorded.
 GuardEvents judge_updates(Run& run);

@@ -86,9 +86,7 @@ std::optional<GuardEvent> find_collapse(const Run& run) {
   const WindowLoss loss = window_loss(state);
   const std::vector<size_t> starved = starved_parameters(state.blocks);
   const std::optional<LayerHealth> sickest = sickest_over(state.probes);
-  // Biases alone can take a loss far below where it began, so with no level of chance that proves nothing.
-  const bool cut_off = !run.knows_chance() && sickest && sickest->dead == sickest->units &&
-                       2 * starved.size() >= run.facts.parameters.size();
+  const bool cut_off = may_be_cut_off(run, state.blocks) && sickest && sickest->dead == sickest->units;
   if (!cut_off && run.well_below_chance(loss.later.lowest_mean())) return std::nullopt;
   const auto constant_probes = std::ranges::count_if(state.probes, &ProbeSummary::constant_output);
   const bool constant = !starved.empty() && 2 * constant_probes > std::ssize(state.probes);

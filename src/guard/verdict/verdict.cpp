@@ -83,8 +83,8 @@ Verdict verdict_on(const Run& run, const Ending& ending, Rise rise, std::optiona
   if (never_moved(state)) return Verdict::stalled;
   if (run.has_several_losses()) return verdict_on_several_losses(run, ending);
 
-  const bool crippled =
-      ending.sick_layer && !run.thriving(ending.last.lowest_mean()) && !run.does_without_dead_layers(ending.last);
+  const bool is_unharmed = run.thriving(ending.last.lowest_mean()) || run.does_without_dead_layers(ending.last);
+  const bool crippled = ending.sick_layer && (!is_unharmed || may_be_cut_off(run, state.stall.blocks));
   if (crippled && ending.sick_layer->dead_fraction() >= collapsed_fraction) return Verdict::stalled;
   if (run.blown_up(ending.last.mean()) && rise != Rise::none) return Verdict::diverged;
   if (overfits(run, ending, rise)) return Verdict::overfitting;
