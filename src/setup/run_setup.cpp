@@ -84,8 +84,9 @@ DataOptions data_options_on(const World& world, const RunOptions& options) {
 }
 
 Dataset checked_against(const Model& model, const Dataset& data) {
+  const ObjectiveTraits traits = model.objective().traits();
   const IdLimits limits{.inputs = model.id_limits(),
-                        .targets = model.objective().traits().classes,
+                        .targets = std::max(traits.classes, traits.label_limit),
                         .elements = model.element_id_limits()};
   data.check_labels(*limits.targets);
   return data.within(limits);

@@ -109,7 +109,7 @@ std::string ClosingSummary::next_command(const EndEvent& end, const fs::path& ru
   const bool has_better = (had_better_step() && setup_.model.loss_names().size() == 1) ||
                           (is_resumed_ && end.verdict == Verdict::overfitting);
   const std::string run = as_argument(run_dir) + (has_better ? " --best" : "");
-  switch (setup_.options.data.format->model_use) {
+  switch (setup_.model.has_prediction() ? setup_.options.data.format->model_use : ModelUse::export_weights) {
     case ModelUse::generate: return fmt::format("lockstep generate {} --prompt 'The '", run);
     case ModelUse::export_weights: return fmt::format("lockstep export {} exported", run);
     case ModelUse::predict: break;

@@ -261,6 +261,13 @@ def test_attention_across_the_batch_is_named_under_a_built_in_loss(lockstep):
     assert "attention (MultiheadAttention" in said
 
 
+def test_a_label_that_the_models_cross_entropy_lacks_is_refused(lockstep):
+    _, (x, labels), _, config = prepare(lockstep, weighted_with_penalty)
+    labels[7, 1] = CLASSES
+    run = lockstep.config(config | {"data.train": lockstep.npy(x, labels)})
+    assert "sample 7 has the label 5" in lockstep.train(run, exit_code=2).stderr
+
+
 class Autoencoder(nn.Module):
     def __init__(self, reduction="mean"):
         super().__init__()

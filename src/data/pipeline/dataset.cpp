@@ -169,7 +169,7 @@ void Dataset::check_has_two_classes() const {
 }
 
 void Dataset::check_labels(int64_t model_classes) const {
-  if (!request_.wants_classes() || request_.as_given) return;
+  if (!request_.wants_classes() || (request_.as_given && model_classes == 0)) return;
   if (const std::vector<std::string>& names = encoding().class_names; std::ssize(names) > model_classes) {
     refuse(
         "{} has {} classes, but the model has {}. The classes: {}.\n  Give the last layer {} outputs, or correct the "

@@ -76,6 +76,24 @@ std::string find_loss(const ModelOutline& model, bool training) {
       is_batched ? to_batch_string(type.shape) : to_string(type.shape), training ? "" : " after eval()");
 }
 
+/// The fewest classes of a cross-entropy that gets the labels as they are, or 0.
+int64_t classes_of_labels(const ModelOutline& model) {
+  const Graph& graph = *model.graph;
+  int64_t fewest = 0;
+  for (const Node& node : graph.nodes()) {
+    const auto* loss = dynamic_cast<const ops::CrossEntropy*>(node.op.get());
+    if (loss == nullptr || loss->options.ignore_index != TargetRequest::default_ignore_index) continue;
+    // `ops::cross_entropy` gives its kernel `where(is_class, labels, ignore_index)`.
+    const Node* source = graph.producer(node.inputs[1]);
+    ValueId labels = source != nullptr && source->inputs.size() == 2 ? source->inputs[1] : node.inputs[1];
+    while ((source = graph.producer(labels)) != nullptr && source->op->is_view()) labels = source->inputs.front();
+    if (std::ranges::count(model.values.targets, labels) == 0) continue;
+    const int64_t classes = element_count(graph.shape(node.inputs[0])) / element_count(graph.shape(labels));
+    fewest = fewest == 0 ? classes : std::min(fewest, classes);
+  }
+  return fewest;
+}
+
 /// In training, or in evaluation.
 struct LossOfMode {
   LossOfMode(const ModelOutline& model, bool training)
@@ -90,7 +108,10 @@ struct LossOfMode {
 
 class OwnLoss final : public Regression {
  public:
-  explicit OwnLoss(const ModelOutline& model) : Regression(model), training_(model, true), evaluation_(model, false) {}
+  explicit OwnLoss(const ModelOutline& model)
+      : Regression(model), training_(model, true), evaluation_(model, false), label_limit_(classes_of_labels(model)) {}
+
+  ObjectiveTraits traits() const override { return {.label_limit = label_limit_}; }
 
   std::vector<ValueId> add_loss(Graph& graph, const LossInputs& inputs, bool with_gradient) const override {
     const LossOfMode& loss = of_mode(with_gradient);
@@ -123,6 +144,7 @@ class OwnLoss final : public Regression {
 
   LossOfMode training_;
   LossOfMode evaluation_;
+  int64_t label_limit_;
 };
 
 }  // namespace
