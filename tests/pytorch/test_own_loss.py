@@ -262,7 +262,7 @@ def test_attention_across_the_batch_is_named_under_a_built_in_loss(lockstep):
 
 
 def test_a_label_that_the_models_cross_entropy_lacks_is_refused(lockstep):
-    _, (x, labels), _, config = prepare(lockstep, weighted_with_penalty)
+    _, (x, labels), _, config = prepare(lockstep, several_counts_with_learned_weights)
     labels[7, 1] = CLASSES
     run = lockstep.config(config | {"data.train": lockstep.npy(x, labels)})
     assert "sample 7 has the label 5" in lockstep.train(run, exit_code=2).stderr
