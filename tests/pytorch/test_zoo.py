@@ -68,5 +68,5 @@ def test_after_training_with_dropout_it_evaluates_as_eval_does(lockstep, name):
     task = task_for(name)
     archive = cached(lockstep, task, ".pt2", lambda path: export(copy.deepcopy(task.module), task.inputs, path))
     run = configure(lockstep, task, archive, {"train.steps": 2})
-    lockstep.train(run, timeout=900)
+    assert "seems to" not in lockstep.train(run, timeout=900).stderr  # Nothing in the archive raises a doubt.
     assert_evaluates_as_pytorch(lockstep, task, run, copy.deepcopy(task.module))

@@ -18,6 +18,13 @@ bool views_as_itself(const pt2::Node& node) {
   return self != nullptr && other != nullptr && self->name == other->name;
 }
 
+/// Such as an `nn.CrossEntropyLoss()` that is made within `forward`, and so is no part of the model.
+bool ends_in_unlisted_module(const pt2::Node& node) {
+  const std::string& file = node.stack.back().file;
+  return file.find("/torch/nn/modules/") != std::string::npos && !file.ends_with("_functions.py") &&
+         !node.modules.back().type.starts_with("torch.nn.");
+}
+
 /// A stack has the frames that are called `forward`. One that belongs to no module is a Function's, unless its caller
 /// named it, as in `super().forward(x)`.
 Evidence evidence_in(const pt2::Node& node) {
@@ -29,7 +36,8 @@ Evidence evidence_in(const pt2::Node& node) {
         [&](const pt2::SourceLine& line) { return line.code.empty() || line.code.find(text) != std::string::npos; }));
   };
   const auto frames = static_cast<size_t>(std::ranges::count(node.stack, "forward", &pt2::SourceLine::function));
-  if (frames <= node.modules.size() + count("forward(")) return Evidence::none;
+  if (frames <= node.modules.size() + count("forward(") + (ends_in_unlisted_module(node) ? 1 : 0))
+    return Evidence::none;
   return count(".apply(") > 0 || node.target == "torch.ops.aten.clone.default" ? Evidence::certain : Evidence::likely;
 }
 
