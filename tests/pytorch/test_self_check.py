@@ -101,6 +101,10 @@ LOST = {
         Net(lambda _, x: Reverse.apply(x, 1), lambda net: nn.init.zeros_(net.head.weight)),
         REVERSAL,
     ),
+    "reversal that the example does not reach": (
+        Net(lambda net, x: x + net.inner(Reverse.apply(x, 1)) * (x > 9)),
+        "only zeros or NaN back through the autograd.Function Reverse",
+    ),
     "straight-through": (Net(lambda _, x: StraightThrough.apply(x)), "features.bias is 0", "StraightThrough"),
     "hook on a tensor": (Net(with_hook), "a hook on a tensor"),
     "hook on a weight": (
@@ -135,7 +139,6 @@ def deep():
 
 
 SOUND = {
-    "a Function with its true gradient": (Net(lambda net, x: Swish.apply(net.norm(x))), examples()),
     "reversal by detach": (Net(lambda _, x: x.detach() * 1.5 - x * 0.5), examples()),
     "randomness": (Net(noisy), examples()),
     "constants of each mode": (Net(lambda net, x: x * torch.tensor([2.0] if net.training else [3.0] * 8)), examples()),
@@ -152,6 +155,25 @@ def test_a_sound_model_raises_no_alarm_even_in_bf16(lockstep, name):
         warnings.simplefilter("error", UserWarning)
         package.save_model(*SOUND[name], lockstep.folder / "net.pt2")
     assert "match PyTorch's" in lockstep.train(config_for(lockstep, {"precision": "bf16"})).stdout
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        (Net(lambda net, x: Swish.apply(net.norm(x))), "the autograd.Function Swish"),
+        (Net(lambda _, x: x, lambda net: net.head.bias.register_hook(lambda grad: grad.clamp(-9, 9))), "head.bias"),
+    ],
+)
+def test_a_custom_backward_that_agrees_on_the_sample_trains_with_a_warning(lockstep, module, name):
+    with pytest.warns(UserWarning, match=f"trains without the backward of .*{name}"):
+        package.save_model(module, examples(), lockstep.folder / "net.pt2")
+    assert "match PyTorch's" in lockstep.train(config_for(lockstep)).stdout
+
+
+def test_a_nan_in_the_example_does_not_hide_a_gradient_reversal(tmp_path):
+    with pytest.warns(UserWarning) as said:
+        package.save_model(LOST["reversal"][0], examples() * torch.nan, tmp_path / "net.pt2")
+    assert any("will refuse" in str(one.message) for one in said)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from torch.export import ExportedProgram
 from lockstep._error import Error
 from lockstep._torch.example import Example
 from lockstep._torch.export import export, user_line
-from lockstep._torch.fidelity import find_loss
+from lockstep._torch.fidelity import find_refusal
 from lockstep._torch.passes import Pass, Result, run
 from lockstep._torch.randomness import draws_in
 from lockstep._torch.sample import Expected, Sample, take_sample
@@ -33,7 +33,7 @@ def write_archive(module: nn.Module, example: Example, path: Path, *, warn_of_re
     training, evaluation = export(module, example, training=True), export(module, example, training=False)
     in_evaluation = replace(plan, training=False, backward=False)
     samples = take_sample(plan, result), take_sample(in_evaluation, run(in_evaluation))
-    refusal = find_loss(samples[0], training) or find_loss(samples[1], evaluation)
+    refusal = find_refusal(samples[0], training) or find_refusal(samples[1], evaluation)
     if refusal and warn_of_refusal:
         warnings.warn(f"lockstep will refuse to train {path}: {refusal}", stacklevel=3)
 

@@ -25,17 +25,16 @@ HOOK = "torch.export drops backward hooks. Remove it, or scale the gradient by s
 # By the start of what `Result.custom_backward` calls it: the name for users, and the fix.
 KNOWN_CAUSES = {
     "CheckpointFunction": ("reentrant checkpointing", "Pass use_reentrant=False, or turn checkpointing off."),
-    "BackwardHookFunction": ("a module's backward hook", HOOK),
     "a hook on": (None, HOOK),
 }
 
 
-def find_loss(sample: Sample, graph: ExportedProgram) -> str | None:
+def find_refusal(sample: Sample, graph: ExportedProgram) -> str | None:
     """Why the graph is not the module, with the fix; or none."""
-    return next(_losses(sample, graph), None)
+    return next(_differences(sample, graph), None)
 
 
-def _losses(sample: Sample, graph: ExportedProgram) -> Iterator[str]:
+def _differences(sample: Sample, graph: ExportedProgram) -> Iterator[str]:
     for name in sample.result.stray_parameters:
         yield (
             f"forward reads {name} through a plain list, a closure or a global, which torch.export makes a constant\n"
@@ -47,6 +46,7 @@ def _losses(sample: Sample, graph: ExportedProgram) -> Iterator[str]:
     with contextlib.suppress(RuntimeError):
         yield from _in_graph(sample, run(replace(sample.plan, graph=graph)))
     yield from _at_one_sample(sample, graph)
+    yield from _in_custom_backward(sample.result)
 
 
 def _in_python_random(sample: Sample) -> Iterator[str]:
@@ -80,7 +80,7 @@ def _in_graph(sample: Sample, graph: Result) -> Iterator[str]:
             "  Does forward depend on something that is no tensor, such as a global or torch.compiler.is_compiling()?"
         )
 
-    custom = list(dict.fromkeys(sample.result.custom_backward))
+    custom = sample.result.custom_backward
     same_bits = all(torch.equal(one.sketch.values, graph.outputs[name].values) for name, one in sample.outputs.items())
     if names := _differing(sample.gradients, graph.gradients, strict=same_bits and bool(custom)):
         # The last is nearest to the cause, since the error flows back from there.
@@ -92,6 +92,22 @@ def _in_graph(sample: Sample, graph: Result) -> Iterator[str]:
         yield (
             f"forward changes {name}, but the exported graph does not\n"
             "  Update it in place under torch.no_grad(), as with copy_(), and not through .data."
+        )
+
+
+def _in_custom_backward(result: Result) -> Iterator[str]:
+    """One that made no difference to the sample may still make one to other data."""
+    causes, fixes = _explain(result.idle_functions or result.custom_backward)
+    if causes and (result.idle_functions or not result.is_finite()):
+        yield (
+            f"the example sends only zeros or NaN back through {causes}, so its gradient cannot be checked\n"
+            f"  Put other samples first, or do without it.\n  {fixes}"
+        )
+    elif causes:
+        warnings.warn(
+            f"lockstep trains without the backward of {causes}, on the true gradient of forward. On the example that "
+            "is the same, but what acts only on other values, such as clipping, is lost.",
+            stacklevel=1,
         )
 
 
@@ -137,10 +153,16 @@ def _describe(right: Sketch, wrong: Sketch) -> str:
 def _blame(custom: list[str]) -> str:
     if not custom:
         return "Does forward read or write a tensor's .data? Use detach() instead."
+    causes, fixes = _explain(custom)
+    return f"The likely cause is {causes}.\n  {fixes}"
+
+
+def _explain(custom: list[str]) -> tuple[str, str]:
+    """Their names for users, and the fixes."""
     causes, fixes = [], []
-    for one in custom:
+    for one in dict.fromkeys(custom):
         known = (cause for start, cause in KNOWN_CAUSES.items() if one.startswith(start))
         name, fix = next(known, (f"the autograd.Function {one}", CUSTOM_FUNCTION))
         causes.append(name or one)
         fixes.append(fix)
-    return "\n  ".join([f"The likely cause is {', or '.join(causes[:3])}.", *dict.fromkeys(fixes)])
+    return ", or ".join(causes[:3]), "\n  ".join(dict.fromkeys(fixes))

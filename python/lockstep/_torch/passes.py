@@ -60,6 +60,7 @@ class Result:
     attributes: Attributes = field(default_factory=dict)  # Those that the pass changed.
     uses_python_random: bool = False
     custom_backward: list[str] = field(default_factory=list)  # What takes part in it, but not in an exported graph.
+    idle_functions: list[str] = field(default_factory=list)  # Custom ones that got no gradient but 0.
     stray_parameters: list[str] = field(default_factory=list)  # Read by `forward`, but not from their module.
 
     def is_finite(self) -> bool:
@@ -69,6 +70,7 @@ class Result:
 def run(plan: Pass) -> Result:
     module, result = plan.module, Result()
     originals = {id(parameter): name for name, parameter in module.named_parameters()}
+    registered_hooks = list(_backward_hooks(module))
     with working_copy(module, training=plan.training):
         _prepare(plan)
         example = plan.example.first(plan.example.batch)
@@ -85,7 +87,7 @@ def run(plan: Pass) -> Result:
         result.uses_python_random = python_random_state() != random_state
         result.attributes = {key: new for key, new in _attributes(module).items() if _differs(new, before.get(key))}
         if plan.backward:
-            result.custom_backward = hooks.seen
+            result.custom_backward = hooks.seen + registered_hooks
             _backward(module, outputs, originals, result)
             state = tensors_of(module).items()
             result.buffers = {name: Sketch.of(tensor) for name, tensor in state if name not in result.gradients}
@@ -125,11 +127,21 @@ def _jittered(tensor: Tensor, jitter: float, seed: int) -> Tensor:
 def _backward(module: nn.Module, outputs: dict[int, Tensor], originals: dict[int, str], result: Result) -> None:
     roots = {index: output for index, output in outputs.items() if output.requires_grad}
     own = {id(parameter) for parameter in module.parameters()}
-    result.custom_backward += [f"a hook on {name}" for name, one in module.named_parameters() if one._backward_hooks]
+
+    def watch(node: Any, name: str) -> None:
+        def note(gradients: tuple[Tensor | None, ...]) -> None:
+            if any(one is not None and one.any() for one in gradients):
+                result.idle_functions.remove(name)
+
+        result.idle_functions.append(name)
+        node.register_prehook(note)
+
     with contextlib.ExitStack() as stack, Draws():
         for node in _autograd_nodes(root.grad_fn for root in roots.values()):
-            if function := getattr(node, "_forward_cls", None):
+            # The Function that runs a module's backward hook is named as that hook.
+            if (function := getattr(node, "_forward_cls", None)) and function.__name__ != "BackwardHookFunction":
                 result.custom_backward.append(function.__name__)
+                watch(node, function.__name__)
             if (leaf := getattr(node, "variable", None)) is not None and id(leaf) not in own:
                 stack.callback(setattr, leaf, "grad", leaf.grad)
                 leaf.grad = None
@@ -140,6 +152,15 @@ def _backward(module: nn.Module, outputs: dict[int, Tensor], originals: dict[int
         if parameter.requires_grad:
             gradient = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
             result.gradients[name] = Sketch.of(gradient)
+
+
+def _backward_hooks(module: nn.Module) -> Iterator[str]:
+    for name, part in module.named_modules():
+        if part._backward_hooks or part._backward_pre_hooks:
+            yield f"a hook on {name or type(part).__name__}"
+    for name, parameter in module.named_parameters():
+        if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
+            yield f"a hook on {name}"
 
 
 def _autograd_nodes(roots: Iterable[Any]) -> Iterator[Any]:
