@@ -42,7 +42,8 @@ def fit(
 ) -> Run:
     """Trains a module from its current weights, and puts the new ones into it. So it does after Ctrl-C.
 
-    inputs: an array or a tensor, or a dict or a tuple of them, for the arguments of `forward`.
+    inputs: an array or a tensor, or a dict or a tuple of them, for the arguments of `forward`. If the module
+        takes floats, uint8 is divided by 255.
     labels: none if the module returns its own loss.
     ranks, set: as for `train`.
     run_dir: by default a new folder under runs/. A run that is there already is moved aside, and never resumed.

@@ -59,7 +59,8 @@ class Run:
     def predict(self, inputs: Any, *, best: bool = False) -> Any:
         """The model's raw outputs in evaluation mode: a tensor for tensors, and otherwise a NumPy array.
 
-        `inputs` is an array or a tensor, a dict or a tuple of them, or a path as `lockstep predict` takes it.
+        `inputs` is an array or a tensor, a dict or a tuple of them, or a path as `lockstep predict` takes it. A tuple
+        is in the order of the config's inputs, which after `fit` is that of forward's arguments.
         """
         import numpy as np
 

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import stat
 
 import lockstep as package
 import numpy as np
@@ -65,6 +66,73 @@ def test_a_run_in_the_given_folder_is_moved_aside_and_not_resumed(tmp_path):
     assert (tmp_path / "mine/previous/run-1/metrics.jsonl").exists()
 
 
+def test_a_users_own_checkpoints_are_not_moved_and_the_copy_of_the_data_is_private(tmp_path):
+    module, x, y = nn.Linear(4, 1), torch.randn(SAMPLES, 4), torch.randn(SAMPLES)
+    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "checkpoints/best.pt").touch()
+    with pytest.raises(package.Error, match="checkpoints is not from a run"):
+        fit(module, x, y, run_dir=".")
+    assert stat.S_IMODE((fit(module, x, y).path / "fit-1").stat().st_mode) == 0o700
+
+
+def test_one_hot_labels_are_classes_and_a_table_may_mix_dtypes():
+    module, x, y = nn.Linear(4, 3), torch.randn(SAMPLES, 4), torch.arange(SAMPLES) % 3
+    expected = trained_by_pytorch(module, lambda net: F.cross_entropy(net(x), y))
+    fit(module, x.numpy().astype(object), F.one_hot(y))
+    assert_same_state(module, expected)
+
+
+def test_bytes_that_are_also_the_labels_are_both_scaled_and_fit_says_so(capsys):
+    module, x = nn.Linear(4, 4), torch.randint(256, (SAMPLES, 4), dtype=torch.uint8)
+    expected = trained_by_pytorch(module, lambda net: F.mse_loss(net(x / 255), x / 255))
+    fit(module, x, x)
+    assert_same_state(module, expected)
+    assert capsys.readouterr().out.count("divided by 255") == 2
+
+
+class Returning(nn.Linear):
+    def __init__(self, finish, outputs=3):
+        super().__init__(4, outputs)
+        self.finish = finish
+
+    def forward(self, x):
+        return self.finish(super().forward(x))
+
+
+ROWS, CLASSES = torch.linspace(-1, 1, 4 * SAMPLES).view(-1, 4), torch.arange(SAMPLES) % 3
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    ("module", "labels", "message"),
+    [
+        (Returning(lambda x: x.softmax(1)), CLASSES, "ends in a softmax"),
+        (Returning(lambda x: x.sigmoid()[:, 0], 1), CLASSES % 2, "ends in a sigmoid"),
+        (Returning(lambda x: (x, x.square().mean())), CLASSES, "does not add to the loss"),
+        (Returning(lambda x: {"generator": x.mean(), "critic": -x.mean()}), None, "all weights descend the first"),
+    ],
+)
+def test_a_doubtful_loss_gets_a_warning(module, labels, message):
+    with pytest.raises(UserWarning, match=message):
+        fit(module, ROWS, labels)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "labels", "options", "message"),
+    [
+        (ROWS, np.array(["cat", "dog"] * 6), {}, "np.unique"),
+        (ROWS, ROWS[:, 0], {}, "needs class numbers"),
+        (ROWS, ROWS[:, :3].softmax(1), {}, "ends in a log_softmax"),
+        ((ROWS > 0).byte(), CLASSES, {}, "only 0 and 1, but is uint8"),
+        (torch.utils.data.TensorDataset(ROWS, CLASSES), None, {}, "Stack all samples"),
+        (ROWS, CLASSES, {"data": {"eval": (ROWS, CLASSES)}}, "data.eval names files"),
+    ],
+)
+def test_data_that_does_not_suit_is_refused_with_the_fix(inputs, labels, options, message):
+    with pytest.raises(package.Error, match=message):
+        fit(Returning(lambda x: x.log_softmax(1)), inputs, labels, **options)
+
+
 class Recommender(nn.Module):
     def __init__(self):
         super().__init__()
@@ -92,7 +160,8 @@ def test_named_inputs_ties_dtypes_and_frozen_parts_are_kept_on_two_ranks():
     assert_same_state(module, expected)
     assert module.items.weight is module.users.weight and module.users.weight.dtype == torch.float64
     assert torch.equal(module.context.weight, frozen)
-    torch.testing.assert_close(run.predict(inputs), expected(user, item, counts.float()), atol=1e-5, rtol=1e-4)
+    for given in inputs, (user, item, counts):
+        torch.testing.assert_close(run.predict(given), expected(user, item, counts.float()), atol=1e-5, rtol=1e-4)
 
 
 class Autoencoder(nn.Sequential):

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import re
 import shutil
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -36,9 +37,20 @@ def fit_module(
     for key in ("model", "type"), ("model", "path"), ("data", "train"):
         if key[1] in config[key[0]]:
             raise Error(f"fit sets {'.'.join(key)} itself\n  For a config of your own, use save_model and train.")
+    held_out = config["data"].get("eval", {})
+    if not isinstance(held_out, Mapping) or any(hasattr(value, "shape") for value in held_out.values()):
+        raise Error(
+            'data.eval names files, as in {"format": "npy", "inputs": "x.npy", "labels": "y.npy"}\n'
+            '  To hold out a part of the inputs instead, pass data={"holdout": 0.1}.'
+        )
     task = find_task(module, inputs, labels, config["loss"].get("type"))
-    if "type" not in config["loss"] and task.loss != "model":
-        print(f'The loss is {task.loss}. For another, pass loss={{"type": ...}}.', flush=True)
+    names_a_loss = re.search(r'[".]loss"', to_json([config["optimizer"], changes]))
+    if len(task.scalars) > 1 and "loss" not in task.scalars and not names_a_loss:
+        warnings.warn(
+            f"forward returns the scalars {task.scalars}, and all weights descend the first. For a GAN, pass "
+            'optimizer={"loss": NAME, "groups": [{"params": "critic.*", "loss": NAME}]}.',
+            stacklevel=3,
+        )
 
     with contextlib.ExitStack() as stack:
         run_dir = run_dir or config.pop("run_dir", None)
@@ -55,11 +67,9 @@ def fit_module(
         except Error as error:
             if error.run is not None:
                 unused.pop_all()
-            if error.run is not None and error.exit_code == PREEMPTED:
+            if error.run is not None and error.exit_code in (0, PREEMPTED):
                 put_back(module, error.run.state_dict())
                 print("The module has the weights that were saved. Call fit again to train on from them.", flush=True)
-            elif error.run is not None and error.exit_code == 0:
-                put_back(module, error.run.state_dict())
             raise
         unused.pop_all()
     put_back(module, run.state_dict())
@@ -87,10 +97,15 @@ def _merged(sections: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, A
 
 
 def _new_subfolder(run_dir: Path) -> Path:
-    """A run that was moved aside still needs its own."""
+    """A run that was moved aside still needs its own. Only its owner may read it, since it holds a copy of the data."""
+    for name in "checkpoints", "tensorboard":
+        if any((run_dir / name).glob("*")) and not (run_dir / "metrics.jsonl").exists():
+            raise Error(
+                f"{run_dir / name} is not from a run, and the next fit would move it aside\n  Give another run_dir."
+            )
     for number in itertools.count(1):
         try:
-            (run_dir / f"fit-{number}").mkdir(parents=True)
+            (run_dir / f"fit-{number}").mkdir(mode=0o700, parents=True)
             break
         except OSError as error:
             if not (run_dir / f"fit-{number}").exists():

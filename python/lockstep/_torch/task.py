@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch.utils import _pytree as pytree
 from lockstep._arrays import to_array, to_arrays
 from lockstep._error import Error
 from lockstep._torch.archive import failure_on
+from lockstep._torch.default_loss import choose_loss, is_one_hot
 from lockstep._torch.example import SAMPLES, Example, arguments_of
 from lockstep._torch.working_copy import working_copy
 
@@ -28,6 +29,7 @@ class Task:
     labels: Array | None
     example: Example
     loss: str
+    scalars: list[str]  # The keys of those that forward returns in a dict.
 
 
 def find_task(module: nn.Module, given: Any, given_labels: Any, loss: str | None) -> Task:
@@ -39,26 +41,52 @@ def find_task(module: nn.Module, given: Any, given_labels: Any, loss: str | None
     else:
         labels_argument = None if labels is None else _labels_argument(module, inputs, labels, loss)
 
-    names = list(inputs) if isinstance(inputs, dict) else _positional_names(module, len(inputs))
-    named = dict(zip(names, inputs.values() if isinstance(inputs, dict) else inputs, strict=True))
+    named = _by_name(module, inputs)
     lengths = {name: len(array) for name, array in named.items()} | ({} if labels is None else {"labels": len(labels)})
     if len(set(lengths.values())) != 1:
         raise Error(f"the inputs and the labels must have as many samples each, but have {lengths}")
 
     arguments = named | ({labels_argument: labels} if labels_argument and labels is not None else {})
     example, output = _call(module, arguments, positional=0 if isinstance(inputs, dict) else len(inputs))
+    forms = zip(named.items(), example.tensors(), strict=False)
+    pixels = {name: array for (name, array), form in forms if array.dtype == np.uint8 and form.is_floating_point()}
+    for name, array in pixels.items():
+        _tell_of_scaling(name, array)
+
     tensors = [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, Tensor)]
-    if loss is None and (labels is None or labels_argument) and any(tensor.dim() == 0 for tensor in tensors):
-        loss = "model"
-    logits = [output["logits"]] if isinstance(output, Mapping) and "logits" in output else []
-    return Task(named, labels, example, loss or _choose_loss([*logits, *tensors], labels, example.batch))
+    has_scalar = any(map(_is_scalar, tensors))
+    if loss == "model" or (loss is None and has_scalar and (labels is None or labels_argument)):
+        scalars = [key for key, one in output.items() if _is_scalar(one)] if isinstance(output, Mapping) else []
+        return Task(named, labels, example, "model", scalars)
+
+    if labels is None:
+        raise Error(f"fit needs labels, since forward returns no loss: its outputs' shapes are {_shapes(tensors)}")
+    if loss is None and has_scalar:
+        warnings.warn(
+            "forward returns a scalar, which fit does not add to the loss. If it belongs there, let forward take the "
+            "labels and return the whole loss.",
+            stacklevel=1,
+        )
+    scores = _scores(output, tensors, example.batch)
+    if labels_argument:
+        print(f"forward gets the labels as its argument {labels_argument}.", flush=True)
+    elif _are_pixels(labels, scores, pixels.values()):
+        print("The labels are uint8 images too, so they are divided by 255.", flush=True)
+        labels = labels / np.float32(255)
+    loss = loss or choose_loss(scores, labels)
+    if loss == "cross_entropy" and not labels_argument and is_one_hot(labels, scores):
+        labels = labels.argmax(axis=1)
+    return Task(named, labels, example, loss, [])
 
 
-def _positional_names(module: nn.Module, count: int) -> list[str]:
-    names = list(arguments_of(module))[:count]
-    if len(names) < count and count > 1:
-        raise Error(f"fit got {count} inputs, but forward names only the arguments {names}")
-    return names or ["input"]
+def _by_name(module: nn.Module, inputs: dict[str, Array] | list[Array]) -> dict[str, Array]:
+    """In the order of forward's arguments, which is how `Run.predict` takes a tuple."""
+    names = list(arguments_of(module))
+    if isinstance(inputs, dict):
+        return {name: inputs[name] for name in names if name in inputs} | inputs
+    if len(inputs) > max(len(names), 1):
+        raise Error(f"fit got {len(inputs)} inputs, but forward names only the arguments {names}")
+    return dict(zip(names or ["input"], inputs, strict=False))
 
 
 def _labels_argument(module: nn.Module, inputs: Any, labels: Array, loss: str | None) -> str | None:
@@ -115,24 +143,40 @@ def _forms_of(array: Array) -> list[Array]:
     return [floats] if array.dtype.kind == "f" else [array.astype(np.int64), floats]
 
 
-def _choose_loss(outputs: list[Tensor], labels: Array | None, batch: int) -> str:
-    shapes = [list(output.shape) for output in outputs]
-    if labels is None:
-        raise Error(f"fit needs labels, since forward returns no loss: its outputs' shapes are {shapes}")
-    scores = next((output for output in outputs if output.shape[:1] == (batch,)), None)
+def _tell_of_scaling(name: str, array: Array) -> None:
+    if array.max() == 1:
+        raise Error(
+            f"{name} holds only 0 and 1, but is uint8, which is divided by 255 as pixels are\n"
+            "  Pass it as bool or float32."
+        )
+    print(
+        f"{name} is uint8 and the module takes floats, so it is divided by 255, as ToTensor does. Do the same when "
+        "you call the module. To keep its values, pass it as float32.",
+        flush=True,
+    )
+
+
+def _are_pixels(labels: Array, scores: Tensor, scaled_inputs: Iterable[Array]) -> bool:
+    """As for an autoencoder, or a mask of 0 and 255."""
+    is_image = any(labels.ndim > 2 or labels.shape == one.shape for one in scaled_inputs)
+    return is_image and labels.dtype == np.uint8 and labels[0].size == scores[0].numel() and labels.max() > 1
+
+
+def _is_scalar(value: object) -> bool:
+    return isinstance(value, Tensor) and value.dim() == 0
+
+
+def _scores(output: Any, tensors: list[Tensor], batch: int) -> Tensor:
+    """The output that lockstep compares with the labels."""
+    logits: list[Tensor] = [output["logits"]] if isinstance(output, Mapping) and "logits" in output else []
+    scores = next((one for one in (*logits, *tensors) if one.shape[:1] == (batch,)), None)
     if scores is None:
         raise Error(
-            f"forward neither takes the labels nor returns a row for each sample: for {batch}, it gives {shapes}\n"
-            "  If that is its loss, pass no labels."
+            f"forward neither takes the labels nor returns a row for each sample: for {batch}, it gives "
+            f"{_shapes(tensors)}\n  If that is its loss, pass no labels."
         )
-    if scores.numel() != batch * labels[0].size:
-        return "cross_entropy"
-    is_binary = labels.min() == 0 and labels.max() == 1 and bool(((labels == 0) | (labels == 1)).all())
-    return "bce_with_logits" if is_binary and not _is_probability(scores) else "mse"
+    return scores
 
 
-def _is_probability(scores: Tensor) -> bool:
-    node = scores.grad_fn
-    while node is not None and node.name().startswith(("Squeeze", "View", "Reshape", "Select")):
-        node = node.next_functions[0][0]
-    return node is not None and node.name().startswith(("Sigmoid", "Softmax"))
+def _shapes(tensors: list[Tensor]) -> list[list[int]]:
+    return [list(tensor.shape) for tensor in tensors]

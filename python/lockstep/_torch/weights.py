@@ -6,6 +6,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from lockstep._torch.working_copy import tensors_of
+
 DTYPES = {
     "F64": torch.float64,
     "F32": torch.float32,
@@ -35,9 +37,8 @@ def read_safetensors(path: Path) -> dict[str, Tensor]:
 
 def put_back(module: nn.Module, trained: dict[str, Tensor]) -> None:
     """In place, so that ties, dtypes, devices and an optimizer's references all stay."""
-    own = [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
     with torch.no_grad():
-        for name, tensor in own:
+        for name, tensor in tensors_of(module).items():
             new = trained.get(name)
             # A frozen float64 must not be rounded by its trip through float32.
             if new is not None and not torch.equal(tensor.to(new), new):
