@@ -19,12 +19,11 @@ def library_model(model: Config) -> nn.Module:
         from transformers import GPT2Config, GPT2LMHeadModel
 
         dropout = dict.fromkeys(["embd_pdrop", "attn_pdrop", "resid_pdrop"], keys.pop("dropout", 0))
-        gpt2: nn.Module = GPT2LMHeadModel(
-            GPT2Config(**keys, **dropout, use_cache=False, bos_token_id=None, eos_token_id=None)
-        )
+        config = GPT2Config(**keys, **dropout, use_cache=False, bos_token_id=None, eos_token_id=None)
+        gpt2: nn.Module = GPT2LMHeadModel(config)  # type: ignore[no-untyped-call]
         return gpt2
 
-    from torchvision.models import get_model
+    from torchvision.models import get_model  # type: ignore[import-untyped]
 
     resnet: nn.Module = get_model(f"resnet{keys['depth']}", num_classes=keys["num_classes"])
     if keys.get("stem") == "small":

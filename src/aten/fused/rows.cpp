@@ -1,3 +1,4 @@
+#include <cmath>
 #include <optional>
 #include <string>
 #include <utility>
@@ -39,7 +40,7 @@ Results attention_row(Call& c) {
   // When it is exported, transformers spells out the mask that it would else leave to `is_causal`.
   ops::drop_plain_mask(options, c.constants(), query.size(-2), key.size(-2));
   const double p = c.number("dropout_p", 0);
-  if (!(p >= 0 && p <= 1)) refuse("has a dropout_p of {}, which is no probability", p);
+  if (std::isnan(p) || p < 0 || p > 1) refuse("has a dropout_p of {}, which is no probability", p);
   if (p > 0 && c.in_training_pass()) {
     Shape weights = c.result_shape();
     weights.back() = key.size(-2);

@@ -34,7 +34,10 @@ Folded tabulate(const Shape& shape, const Element& element) {
     const double exact = element(copy);
     value = static_cast<float>(exact);
     if (value != exact) return std::nullopt;
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++index[axis] < shape[axis]) break;
+      index[axis] = 0;
+    }
   }
   return table;
 }
@@ -64,7 +67,8 @@ double exact_result(const Instruction& instruction, const double* earlier) {
     case ScalarOp::constant: return instruction.immediate;
     case ScalarOp::cast:
       if (instruction.dtype == DType::boolean) return a != 0 ? 1 : 0;
-      return instruction.dtype == DType::f32 ? a : std::isfinite(a) ? std::trunc(a) : not_known;
+      if (instruction.dtype == DType::f32) return a;
+      return std::abs(a) <= std::numeric_limits<int32_t>::max() ? std::trunc(a) : not_known;
     case ScalarOp::neg: return -a;
     case ScalarOp::add: return a + b;
     case ScalarOp::sub: return a - b;
