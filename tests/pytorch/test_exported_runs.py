@@ -79,6 +79,15 @@ def test_ranks_with_different_archives_are_refused_and_one_with_none_gets_the_le
     on_two_hosts("absent.pt2")
 
 
+def test_reproducible_mode_gives_the_same_bits_on_any_ranks(lockstep):
+    changes = {"train.reproducible": True, "train.micro_batch": 2, "optimizer.ema_decay": 0.5}
+    _, run = prepare(lockstep, Net(), changes=changes)
+    lockstep.train(run)
+    alone = (run.checkpoint() / "ema.safetensors").read_bytes()
+    lockstep.train(run, "--fresh", ranks=3)
+    assert (run.checkpoint() / "ema.safetensors").read_bytes() == alone
+
+
 def test_plan_and_find_lr_take_it(lockstep):
     _, run = prepare(lockstep, Net())
     rows = [line.split() for line in lockstep.run("plan", run.config).stdout.splitlines()]
