@@ -106,10 +106,10 @@ void BatchTrace::trace_gradients() {
   }
   std::vector<bool> reached(values_.size());
   reached[result_] = true;
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    for (const ValueId output : node->outputs) {
+  for (size_t index = nodes_.size(); index-- > 0;) {
+    for (const ValueId output : nodes_[index].outputs) {
       values_[output].trained = values_[output].trained && reached[output];
-      for (const ValueId input : node->inputs) reached[input] = reached[input] || values_[output].trained;
+      for (const ValueId input : nodes_[index].inputs) reached[input] = reached[input] || values_[output].trained;
     }
   }
 }
@@ -120,7 +120,7 @@ bool BatchTrace::any_input(const Node& node, bool ValueTrace::* property) const 
 
 BatchTrace::Problem BatchTrace::trace(const Node& node) {
   for (const ValueId output : node.outputs) values_[output].of_samples = any_input(node, &ValueTrace::of_samples);
-  if (const Problem problem = trace_sizes(node)) return problem;
+  if (Problem problem = trace_sizes(node)) return problem;
   if (values_[node.outputs.front()].is_sum) return std::nullopt;
   const Problem problem = trace_strides(node);
   if (!reads_positions(node) && !is_a<ops::Constant>(node)) return problem;
