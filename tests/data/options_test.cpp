@@ -14,7 +14,7 @@ TEST_CASE("a mistake in the data section is named by its full key") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", R"(missing key "data.train")"},
       {R"("train": {"format": "npy", "inputs": "absent.npy", "labels": "."})", R"("data.train.inputs" names)"},
-      {R"("train": {"format": "idx", "inputs": "."})", R"(missing key "data.train.labels")"},
+      {R"("train": {"format": "idx", "labels": "."})", R"(missing key "data.train.inputs")"},
       {R"("train": {"format": "synthetic", "samples": 0})", R"("data.train.samples" must be)"},
       {R"("train": {"format": "synthetic", "task": "line", "shape": [2]})", R"("data.train.shape" must be [1])"},
       {R"("train": {"format": "synthetic", "task": "line", "classes": 2})", R"(unknown key "data.train.classes")"},
@@ -24,6 +24,11 @@ TEST_CASE("a mistake in the data section is named by its full key") {
       {synthetic + R"(, "normalize": {"mean": 0})", R"(missing key "data.normalize.std")"},
   };
   for (const auto& [keys, mistake] : cases) CHECK_THAT(refusal(keys), ContainsSubstring("net.json: " + mistake));
+}
+
+TEST_CASE("a loss that needs labels refuses data without them") {
+  CHECK_THAT(refusal(R"("train": {"format": "idx", "inputs": "."})"),
+             ContainsSubstring(R"("data.train.labels" is missing)"));
 }
 
 TEST_CASE("there is evaluation data only if it is asked for") {
