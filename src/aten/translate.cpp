@@ -26,6 +26,17 @@ Origin origin_of(const pt2::Node& node) {
   return {.layer = module.path, .type = module.type.substr(module.type.rfind('.') + 1), .source = node.source()};
 }
 
+/// For ops that well-known models use. It is empty, or a line of its own.
+std::string_view way_around(const OpName& op) {
+  if (op.name.find("grouped_mm") != std::string_view::npos) {
+    return "\n  Give a mixture of experts from transformers experts_implementation=\"batched_mm\".";
+  }
+  if (op.name == "view_as_complex" || op.name == "polar" || op.name == "complex") {
+    return "\n  There are no complex numbers. Keep the two parts as two tensors, as in x * cos + rotate_half(x) * sin.";
+  }
+  return op.name == "stft" ? "\n  Compute the spectrograms before training, and give them as the data." : "";
+}
+
 bool is_subgraph(const pt2::Argument* argument) { return argument->as<pt2::Argument::Subgraph>() != nullptr; }
 
 void bind_all(Scope& scope, const Arguments& names, const std::vector<Binding>& values) {
@@ -152,7 +163,7 @@ class Translator {
       enter(node);
       apply_row(scope, node, *row);
     } else {
-      refuse("is not supported");
+      refuse("is not supported{}", way_around(op));
     }
   }
 

@@ -1,10 +1,12 @@
 """Models from outside the zoo, written as people write them. Each splits exactly, or is refused with its fix."""
 
+import lockstep as package
 import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
 from exported import Task, assert_follows_pytorch, configure, export
+from safetensors.torch import load_file
 from torch import nn
 
 SAMPLES = 13
@@ -66,7 +68,41 @@ class Crf(nn.Module):
         return ((torch.logsumexp(total + self.ends, 1) - score).sum() / mask.sum(),)
 
 
+class GraphAttention(nn.Module):
+    """Joins the samples' graphs into one, as graph libraries do."""
+
+    def __init__(self):
+        super().__init__()
+        self.nodes, self.scores, self.head = nn.Linear(4, 6), nn.Linear(12, 1, bias=False), nn.Linear(6, 3)
+
+    def forward(self, x, edges):
+        batch, count = x.shape[:2]
+        source, target = (edges + torch.arange(batch).view(-1, 1, 1) * count).transpose(0, 1).reshape(2, -1)
+        h = self.nodes(x.flatten(0, 1))
+        z = F.leaky_relu(self.scores(torch.cat([h[source], h[target]], 1)), 0.2).squeeze(1)
+        largest = z.new_zeros(batch * count).scatter_reduce(0, target, z.detach(), "amax", include_self=False)
+        weights = (z - largest[target]).exp()
+        weights = weights / z.new_zeros(batch * count).scatter_add(0, target, weights)[target]
+        h = torch.zeros_like(h).index_add(0, target, h[source] * weights[:, None])
+        return self.head(F.elu(h).view(batch, count, -1).mean(1))
+
+
+class FullCovariance(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Linear(4, 12)
+
+    def forward(self, x, y):
+        mean, factor = self.body(x * 0.3).split([3, 9], 1)
+        factor = factor.view(-1, 3, 3)
+        factor = factor.tril(-1) + torch.diag_embed(factor.diagonal(dim1=1, dim2=2).exp())
+        normal = torch.distributions.MultivariateNormal(mean, scale_tril=factor, validate_args=False)
+        return (-normal.log_prob(y).mean(),)
+
+
 MODELS = {
+    "graph_attention": lambda: Task(GraphAttention(), (floats(5, 4), integers(5, 2, 8)), integers(3)),
+    "full_covariance": lambda: Task(FullCovariance(), (floats(4), floats(3))),
     "masked_updates": lambda: Task(MaskedUpdates(), (floats(4), floats(4))),
     "items": lambda: Task(Items(), (floats(4),), integers(3)),
     "crf": lambda: Task(Crf(), (floats(3, 5), integers(3, 3), torch.arange(3) <= integers(3, 1))),
@@ -78,6 +114,27 @@ def test_it_follows_pytorch_on_three_uneven_ranks(lockstep, name):
     torch.manual_seed(0)
     _, job = assert_follows_pytorch(lockstep, MODELS[name](), ranks=3)
     assert "interact" not in job.stderr
+
+
+class Distilled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.student, self.teacher = nn.Linear(4, 3), nn.Linear(4, 3)
+
+    def forward(self, x):
+        with torch.inference_mode():
+            target = self.teacher(x)
+        return (F.mse_loss(self.student(x), target.clone()),)
+
+
+def test_save_model_keeps_a_teacher_under_inference_mode_from_learning(lockstep):
+    task = Task(Distilled(), (floats(4),))
+    package.save_model(task.module, task.inputs, lockstep.folder / "net.pt2")
+    run = configure(lockstep, task, lockstep.folder / "net.pt2")
+    lockstep.train(run)
+    weights = load_file(run.checkpoint() / "model.safetensors")
+    assert torch.equal(weights["teacher.weight"], task.module.teacher.weight)
+    assert not torch.equal(weights["student.weight"], task.module.student.weight)
 
 
 def refusal_of(lockstep, task):

@@ -1,5 +1,7 @@
 """An exported model's random numbers have PyTorch's distributions, and depend on the sample and never on the split."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -157,6 +159,7 @@ def test_an_evaluation_turns_dropout_off_and_keeps_other_draws(lockstep):
     job = lockstep.train(run)
     assert "turn off, as dropout, the random mask" in job.stderr
     assert "still draw the random mask" in job.stderr
+    assert re.search(r"still draw the random numbers .*randn_like\(x\)\], 1\)\.\n", job.stderr)
 
     for name in "first", "again":
         lockstep.run("predict", run.dir, "inputs.npz", "--out", f"{name}.npy")

@@ -10,6 +10,7 @@ import random
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -47,6 +48,7 @@ def working_copy(module: nn.Module, *, training: bool) -> Iterator[None]:
     """Within it, the module holds float32 copies of its tensors on the CPU, and all random numbers start from 0."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(_inference_mode_as_no_grad())
         stack.enter_context(torch.enable_grad())
         stack.enter_context(torch.autocast("cpu", enabled=False))
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
@@ -75,6 +77,22 @@ def seed_python(seed: int) -> None:
 
 def python_random_state() -> object:
     return random.getstate(), [np.asarray(part).tolist() for part in np.random.get_state()]
+
+
+@contextlib.contextmanager
+def _inference_mode_as_no_grad() -> Iterator[None]:
+    """Export records `no_grad`, but loses `inference_mode`, so that a teacher under it would get gradients."""
+    enter, leave = torch.inference_mode.__enter__, torch.inference_mode.__exit__
+
+    def enter_instead(self: Any) -> None:
+        self.had_grad = torch.is_grad_enabled()
+        torch.set_grad_enabled(False) if self.mode else enter(self)
+
+    def leave_instead(self: Any, *error: Any) -> None:
+        torch.set_grad_enabled(self.had_grad) if self.mode else leave(self, *error)
+
+    with mock.patch.multiple(torch.inference_mode, __enter__=enter_instead, __exit__=leave_instead):
+        yield
 
 
 @contextlib.contextmanager
@@ -160,7 +178,12 @@ def _adapt_transformers(module: nn.Module, stack: contextlib.ExitStack) -> None:
     if type(module).__module__.startswith("transformers.") and vars(module).get("layerdrop") == 0:
         vars(module)["layerdrop"] = _Never()
     config: Any = getattr(module, "config", None)
-    if getattr(config, "use_cache", None) is True and hasattr(config, "to_diff_dict"):
+    if not hasattr(config, "to_diff_dict"):
+        return
+    if vars(config).get("layerdrop") == 0:
+        stack.callback(vars(config).update, layerdrop=config.layerdrop)
+        vars(config)["layerdrop"] = _Never()
+    if getattr(config, "use_cache", None) is True:
         stack.callback(setattr, config, "use_cache", True)
         config.use_cache = False
 

@@ -146,7 +146,7 @@ std::vector<Tensor> Integers::translate(Call& call, const Row& row) {
   if (is_i64 && (op == "pow" || wide_op(op) == WideOp::shift_left)) {
     const Operand self = call.operand("self");
     const Tensor estimate =
-        op == "pow" ? pow(self, call.operand("exponent")) : self * ops::pow(2, call.tensor("other"));
+        op == "pow" ? pow(self, relu(call.tensor("exponent"))) : self * ops::pow(2, call.tensor("other"));
     faults_.push_back(fault(abs(estimate) > 0x1p31, ops::overflow_fault));
   }
   check_indices(call, op);

@@ -135,6 +135,14 @@ Results solve(Call& c) {
   return are_vectors ? squeeze(matrix_product(a, unsqueeze(b, -1)), -1) : matrix_product(a, b);
 }
 
+Results solve_triangular(Call& c) {
+  const Tensor given = c.tensor();
+  const int64_t skipped = c.flag("unitriangular", false) ? 1 : 0;
+  Tensor a = c.flag("upper") ? triu(given, skipped) : tril(given, -skipped);
+  if (skipped > 0) a = a + (positions_along(a, -1) == positions_along(a, -2));
+  return c.flag("left", true) ? matrix_product(inverse(a), c.tensor("B")) : matrix_product(c.tensor("B"), inverse(a));
+}
+
 Results slogdet_row(Call& c) {
   const auto [sign, logarithm] = slogdet(matrix_of(c));
   return {sign, logarithm};
@@ -182,6 +190,7 @@ Family product_rows() {
           {"matrix_power linalg_matrix_power", matrix_power},
           {"linalg_inv inverse", [](Call& c) { return inverse(matrix_of(c)); }},
           {"linalg_solve", solve},
+          {"linalg_solve_triangular", solve_triangular},
           {"linalg_det det", determinant},
           {"linalg_slogdet slogdet", slogdet_row},
           {"logdet", logdet},

@@ -23,6 +23,10 @@ using nodes::tensor_of;
 constexpr std::string_view value_keeping_ops =
     "to _to_copy type_as view reshape expand expand_as unsqueeze repeat contiguous clone detach";
 
+constexpr std::string_view draws_of_noise =
+    "rand rand_like uniform randn randn_like normal log_normal randint randint_like random exponential cauchy "
+    "geometric randperm multinomial";
+
 // Random zeros and ones.
 struct Mask {
   const pt2::Node* scale = nullptr;  ///< What divides by its mean, if anything does.
@@ -47,6 +51,15 @@ class MaskFinder {
   std::optional<Mask> find(const pt2::Node& node) const {
     const std::optional<double> keep = keep_rate(node);
     return keep ? std::optional(Mask{.scale = scale_of(node, *keep)}) : std::nullopt;
+  }
+
+  /// Whether it draws numbers that are used, and not for a mask.
+  bool is_noise(const pt2::Node& node) const {
+    if (!calls(node, draws_of_noise) || users(node).empty()) return false;
+    const auto is_mask = [&](const pt2::Node* user) { return keep_rate(*user).has_value(); };
+    return std::ranges::none_of(users(node), [&](const pt2::Node* user) {
+      return is_mask(user) || std::ranges::any_of(users(*user), is_mask);
+    });
   }
 
  private:
@@ -139,6 +152,7 @@ void fill_with_ones(pt2::Node& node) {
 struct Guesses {
   std::vector<const pt2::Node*> turned_off;
   std::vector<const pt2::Node*> kept;
+  std::vector<const pt2::Node*> noise;
 };
 
 std::optional<pt2::Graph> turn_masks_off(const pt2::Graph& graph, Guesses& guesses) {
@@ -154,7 +168,8 @@ std::optional<pt2::Graph> turn_masks_off(const pt2::Graph& graph, Guesses& guess
       std::optional<pt2::Graph> inner = body != nullptr ? turn_masks_off(**body, guesses) : std::nullopt;
       if (inner) edit(&node).inputs[index].argument = {std::make_shared<const pt2::Graph>(std::move(*inner))};
     }
-    if (!finder && calls(node, "bernoulli rand rand_like uniform")) finder.emplace(graph);
+    if (!finder && (calls(node, "bernoulli") || calls(node, draws_of_noise))) finder.emplace(graph);
+    if (finder && finder->is_noise(node)) guesses.noise.push_back(&node);
     const std::optional<Mask> mask = finder ? finder->find(node) : std::nullopt;
     if (!mask || (mask->scale == nullptr && !is_in_stochastic_depth(node))) {
       if (mask || calls(node, "bernoulli")) guesses.kept.push_back(&node);
@@ -174,7 +189,7 @@ void warn_of(const std::vector<const pt2::Node*>& draws, std::string_view what, 
              std::vector<std::string>& warnings) {
   if (draws.empty()) return;
   warnings.push_back(fmt::format(
-      "evaluation and predict {} {}{}.\n  If the model {} it after eval(), save it with lockstep.save_model, which "
+      "evaluation and predict {} {}{}.\n  If the model {} that after eval(), save it with lockstep.save_model, which "
       "exports both modes.",
       what, draws.front()->where(), draws.size() > 1 ? fmt::format(" (and {} more)", draws.size() - 1) : "",
       otherwise));
@@ -193,6 +208,7 @@ std::vector<std::string> evaluation_warnings(const pt2::Program& training) {
   std::vector<std::string> warnings;
   warn_of(guesses.turned_off, "turn off, as dropout, the random mask", "still draws", warnings);
   warn_of(guesses.kept, "still draw the random mask", "skips", warnings);
+  warn_of(guesses.noise, "still draw the random numbers", "skips", warnings);
   return warnings;
 }
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "lockstep/ops/elementwise.hpp"
-#include "lockstep/ops/overwrite.hpp"
 #include "lockstep/ops/primitives.hpp"
+#include "lockstep/ops/scatter.hpp"
 
 namespace lockstep::batch {
 namespace {
@@ -32,7 +32,7 @@ bool are_alike(const Node& node, const Node& twin) {
 std::optional<size_t> axis_of_index(const Node& node) {
   if (const auto* gather = dynamic_cast<const ops::Gather*>(node.op.get())) return gather->axis;
   if (const auto* scatter = dynamic_cast<const ops::ScatterAdd*>(node.op.get())) return scatter->axis;
-  if (const auto* write = dynamic_cast<const ops::Overwrite*>(node.op.get())) return write->axis;
+  if (const auto* write = dynamic_cast<const ops::Scatter*>(node.op.get())) return write->axis;
   return std::nullopt;
 }
 

@@ -7,9 +7,9 @@
 #include "lockstep/ops/dropout.hpp"
 #include "lockstep/ops/elementwise.hpp"
 #include "lockstep/ops/loss.hpp"
-#include "lockstep/ops/overwrite.hpp"
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/primitives.hpp"
+#include "lockstep/ops/scatter.hpp"
 
 namespace lockstep::batch {
 namespace {
@@ -73,7 +73,7 @@ OutputAxis output_axis(const Graph& graph, const Node& node, size_t input, size_
   if (const auto* gather = dynamic_cast<const ops::Gather*>(op))
     return unless(input == 0 && axis == gather->axis, axis);
   if (const auto* scatter = dynamic_cast<const ops::ScatterAdd*>(op)) return unless(axis == scatter->axis, axis);
-  if (const auto* write = dynamic_cast<const ops::Overwrite*>(op)) return unless(axis == write->axis, axis);
+  if (const auto* write = dynamic_cast<const ops::Scatter*>(op)) return unless(axis == write->axis, axis);
   if (const auto* softmax = dynamic_cast<const ops::Softmax*>(op)) return unless(axis == softmax->axis, axis);
   if (const auto* cumsum = dynamic_cast<const ops::Cumsum*>(op)) return unless(axis == cumsum->axis, axis);
   if (const auto* argsort = dynamic_cast<const ops::Argsort*>(op)) return unless(axis == argsort->axis, axis);
@@ -107,7 +107,7 @@ SampleStride stride_through(const Graph& graph, const Node& node, size_t input, 
 
 std::optional<SampleFlow> through_decomposition(const Graph& graph, const Node& node,
                                                 std::span<const SampleStride> inputs, int64_t batch) {
-  if (is_one_of<ops::Pointwise, ops::Overwrite>(*node.op)) return std::nullopt;
+  if (is_one_of<ops::Pointwise, ops::Scatter>(*node.op)) return std::nullopt;
   Graph parts;
   std::vector<ValueId> ids;
   for (const TensorType& type : graph.types(node.inputs)) ids.push_back(parts.add_input({}, type));

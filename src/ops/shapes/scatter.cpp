@@ -3,8 +3,8 @@
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/indexing.hpp"
 #include "lockstep/ops/math/sorting.hpp"
-#include "lockstep/ops/overwrite.hpp"
 #include "lockstep/ops/primitives.hpp"
+#include "lockstep/ops/scatter.hpp"
 #include "lockstep/ops/shapes.hpp"
 
 namespace lockstep::ops {
@@ -18,11 +18,15 @@ class ScatterWriter {
   }
 
   Tensor overwrite(const Operand& source) const {
-    return call(Overwrite(dim_),
+    return call(Scatter(dim_),
                 {x_, source.tensor ? *source.tensor : full(x_.graph(), {}, source.number, source.dtype), index_});
   }
 
-  /// What `Overwrite` is made of.
+  Tensor reduce(Tensor source, ScatterReduction reduction) const {
+    return call(Scatter(dim_, reduction), {x_, source, index_});
+  }
+
+  // What `Scatter` is made of.
   Tensor overwritten(Tensor source) const {
     const Tensor is_written = counts() > 0;
     if (source.dim() == 0) return checked(where(is_written, source, x_));
@@ -33,7 +37,7 @@ class ScatterWriter {
     return checked(with_gradient_of(result, where(is_written, sums(values, index_), x_)));
   }
 
-  Tensor reduce(Tensor source, ScatterReduction reduction) const {
+  Tensor reduced(Tensor source, ScatterReduction reduction) const {
     using Kind = ScatterReduction::Kind;
     source = fitted(source);
     if (reduction.kind == Kind::prod) {
@@ -140,8 +144,9 @@ ScatterWriter writer_of_slices(Tensor x, int dim, Tensor index) {
 
 }  // namespace
 
-std::vector<Tensor> Overwrite::forward(std::span<const Tensor> inputs) const {
-  return {ScatterWriter(inputs[0], axis, inputs[2]).overwritten(inputs[1])};
+std::vector<Tensor> Scatter::forward(std::span<const Tensor> inputs) const {
+  const ScatterWriter writer(inputs[0], axis, inputs[2]);
+  return {reduction ? writer.reduced(inputs[1], *reduction) : writer.overwritten(inputs[1])};
 }
 
 Tensor scatter(Tensor x, int dim, Tensor index, Operand source) {
