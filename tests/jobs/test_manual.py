@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere."""
+"""The manual's links lead somewhere, and its lists are whole."""
 
 import re
 
@@ -25,3 +25,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
     assert listed == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+def test_the_page_of_ops_is_up_to_date(lockstep):
+    assert lockstep.run("ops").stdout in (ROOT / "docs/ops.md").read_text(), "paste the output of `lockstep ops` there"

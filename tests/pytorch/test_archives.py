@@ -26,7 +26,9 @@ class Net(nn.Module):
 def train(lockstep, inputs=X, exit_code=0, **changes):
     source = lockstep.npy(inputs.numpy(), np.arange(len(inputs)) % 3)
     model = {"type": "exported", "path": "net.pt2"}
-    run = lockstep.config({"data": {"train": source}, "model": model, "train": {"global_batch": 4, "steps": 2}} | changes)
+    run = lockstep.config(
+        {"data": {"train": source}, "model": model, "train": {"global_batch": 4, "steps": 2}} | changes
+    )
     return run, lockstep.train(run, exit_code=exit_code)
 
 
@@ -134,8 +136,13 @@ def test_an_archive_that_was_unpacked_and_compressed_again_still_trains(lockstep
 
 
 def test_other_dynamic_axes_keep_the_examples_sizes(lockstep):
-    model, sequences = Net(lambda x: x[:, 1:].reshape(-1, 4).view(x.shape[0], -1, 4).sum(1) / x.shape[1]), torch.randn(6, 5, 4)
-    torch.export.save(export(model, (sequences,), dynamic_shapes=({0: Dim.AUTO, 1: Dim.AUTO},)), lockstep.folder / "net.pt2")
+    model, sequences = (
+        Net(lambda x: x[:, 1:].reshape(-1, 4).view(x.shape[0], -1, 4).sum(1) / x.shape[1]),
+        torch.randn(6, 5, 4),
+    )
+    torch.export.save(
+        export(model, (sequences,), dynamic_shapes=({0: Dim.AUTO, 1: Dim.AUTO},)), lockstep.folder / "net.pt2"
+    )
     assert first_loss(lockstep, sequences[:4]) == expected_loss(model(sequences[:4]))
 
 
