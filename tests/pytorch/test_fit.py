@@ -3,6 +3,7 @@
 import copy
 import os
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import lockstep as package
 import numpy as np
@@ -64,6 +65,15 @@ def test_a_run_in_the_given_folder_is_moved_aside_and_not_resumed(tmp_path):
         fit(module, x, y, run_dir="mine")
     assert_same_state(module, expected)
     assert (tmp_path / "mine/previous/run-1/metrics.jsonl").exists()
+
+
+def test_fits_in_several_threads_keep_apart():
+    modules, x, y = [nn.Linear(4, 3) for _ in range(3)], torch.randn(SAMPLES, 4), torch.arange(SAMPLES) % 3
+    expected = [trained_by_pytorch(module, lambda net: F.cross_entropy(net(x), y)) for module in modules]
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda module: fit(module, x, y), modules))
+    for module, twin in zip(modules, expected, strict=True):
+        assert_same_state(module, twin)
 
 
 def test_a_users_own_checkpoints_are_not_moved_and_the_copy_of_the_data_is_private(tmp_path):

@@ -23,6 +23,7 @@ from lockstep._torch.fidelity import find_refusal
 from lockstep._torch.passes import Pass, Result, run
 from lockstep._torch.randomness import draws_in
 from lockstep._torch.sample import Expected, Sample, take_sample
+from lockstep._torch.working_copy import ONE_AT_A_TIME
 
 SAMPLE_FORMAT = 1
 
@@ -135,7 +136,8 @@ def _graph_text(evaluation: ExportedProgram, training: ExportedProgram) -> str:
         evaluation.state_dict[name] = nn.Parameter(placeholder) if isinstance(tensor, nn.Parameter) else placeholder
     evaluation.constants.clear()
     evaluation.constants.update(dict.fromkeys(training.constants, placeholder))
-    torch.export.save(evaluation, buffer)
+    with ONE_AT_A_TIME:
+        torch.export.save(evaluation, buffer)
     with zipfile.ZipFile(buffer) as archive:
         return archive.read("archive/models/model.json").decode()
 
@@ -145,7 +147,7 @@ def _save_atomically(program: ExportedProgram, extra: dict[str, str], path: Path
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
+        with ONE_AT_A_TIME, partial.open("wb") as file:
             try:
                 torch.export.save(program, file, extra_files=extra)
                 file.flush()

@@ -8,6 +8,7 @@ import copy
 import dataclasses
 import random
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 from unittest import mock
@@ -18,6 +19,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from lockstep._error import Error
+
+# The generators and the default dtype belong to the process, and torch.export is not thread-safe.
+ONE_AT_A_TIME = threading.RLock()
 
 
 def unwrap(module: nn.Module) -> nn.Module:
@@ -46,7 +50,7 @@ def tensors_of(module: nn.Module) -> dict[str, Tensor]:
 @contextlib.contextmanager
 def working_copy(module: nn.Module, *, training: bool) -> Iterator[None]:
     """Within it, the module holds float32 copies of its tensors on the CPU, and all random numbers start from 0."""
-    with contextlib.ExitStack() as stack:
+    with ONE_AT_A_TIME, contextlib.ExitStack() as stack:
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(_inference_mode_as_no_grad())
         stack.enter_context(torch.enable_grad())
