@@ -100,7 +100,23 @@ class FullCovariance(nn.Module):
         return (-normal.log_prob(y).mean(),)
 
 
+class ModulatedConvolution(nn.Module):
+    """StyleGAN's: the batch becomes the groups. Then it picks each sample's last valid pixel."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight, self.style = nn.Parameter(torch.randn(1, 3, 2, 3, 3) / 4), nn.Linear(2, 2)
+
+    def forward(self, x, lengths):
+        batch = x.shape[0]
+        weight = self.weight * (1 + self.style(x.mean((2, 3)))).view(batch, 1, 2, 1, 1)
+        y = F.conv2d(x.reshape(1, batch * 2, 4, 4), weight.view(batch * 3, 2, 3, 3), padding=1, groups=batch)
+        pixels = y.view(batch, 3, 16).transpose(1, 2).reshape(batch * 16, 3)
+        return pixels[torch.arange(batch) * 16 + lengths - 1]
+
+
 MODELS = {
+    "modulated": lambda: Task(ModulatedConvolution(), (floats(2, 4, 4), integers(16) + 1), integers(3)),
     "graph_attention": lambda: Task(GraphAttention(), (floats(5, 4), integers(5, 2, 8)), integers(3)),
     "full_covariance": lambda: Task(FullCovariance(), (floats(4), floats(3))),
     "masked_updates": lambda: Task(MaskedUpdates(), (floats(4), floats(4))),

@@ -32,6 +32,8 @@ std::optional<int64_t> slope_at(const ops::Constant& constant, int64_t stride, i
 
 bool Position::finds_own_sample(int64_t batch) const {
   const int64_t period = slope * batch;
+  // As in `arange(batch) * tokens + lengths - 1`.
+  if (has_more && first < 0 && -first < slope) return true;
   return slope > 0 && ((first % period) + period) % period < slope;
 }
 
@@ -61,11 +63,12 @@ std::optional<Position> position_after(const ops::ScalarProgram& function, std::
   // No valid index is beyond such a number.
   const bool is_bound = number && (*number <= 0 || *number >= batch - 1);
   const auto only_if = [](bool holds, Position position) { return holds ? std::optional(position) : std::nullopt; };
+  const bool has_more = x[0].has_more || x[1].has_more || (!number && (x[0].slope == 0 || x[1].slope == 0));
+  const int64_t factor = number.value_or(0);
   switch (last.op) {
-    case ScalarOp::add: return Position{x[0].first + x[1].first, x[0].slope + x[1].slope};
-    case ScalarOp::sub: return Position{x[0].first - x[1].first, x[0].slope - x[1].slope};
-    case ScalarOp::mul:
-      return only_if(number.has_value(), {varying.first * number.value_or(0), varying.slope * number.value_or(0)});
+    case ScalarOp::add: return Position{x[0].first + x[1].first, x[0].slope + x[1].slope, has_more};
+    case ScalarOp::sub: return Position{x[0].first - x[1].first, x[0].slope - x[1].slope, has_more};
+    case ScalarOp::mul: return only_if(number.has_value(), {varying.first * factor, varying.slope * factor, has_more});
     case ScalarOp::minimum:
     case ScalarOp::maximum: return only_if(is_bound, varying);
     case ScalarOp::less:

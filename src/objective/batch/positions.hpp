@@ -17,6 +17,7 @@ namespace lockstep::batch {
 struct Position {
   int64_t first = 0;
   int64_t slope = 0;  ///< 0 for anything but a position.
+  bool has_more = false;
 
   /// As an index into an axis on which each sample has `slope` places, once or in each of several batches.
   bool finds_own_sample(int64_t batch) const;

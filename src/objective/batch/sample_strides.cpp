@@ -4,6 +4,7 @@
 
 #include "lockstep/ops/batch_norm.hpp"
 #include "lockstep/ops/concat.hpp"
+#include "lockstep/ops/conv2d.hpp"
 #include "lockstep/ops/dropout.hpp"
 #include "lockstep/ops/elementwise.hpp"
 #include "lockstep/ops/loss.hpp"
@@ -89,6 +90,16 @@ SampleStride through_cross_entropy(const ops::CrossEntropy& op, const Shape& log
   return stride % (split.size * split.inner) == 0 ? SampleStride(stride / split.size * columns) : std::nullopt;
 }
 
+/// Whether each sample has groups of its own in a convolution, as in one whose filters come from the sample.
+bool has_own_groups(const Op& op, const Shape& from, size_t input, int64_t stride, int64_t batch) {
+  const auto* plain = op.as<ops::Conv2d>();
+  const auto* transposed = op.as<ops::Conv2dInputGradient>();
+  if (plain == nullptr && transposed == nullptr) return false;
+  const ops::AxisSplit channels = ops::split_at(from, input == 0 ? 1 : 0);
+  return (plain != nullptr ? plain->convolution : transposed->convolution).groups % batch == 0 &&
+         stride * batch == channels.size * channels.inner;
+}
+
 /// The stride that one input's samples have in the first output. None if the node mixes them.
 SampleStride stride_through(const Graph& graph, const Node& node, size_t input, int64_t stride, int64_t batch) {
   const Shape from = graph.shape(node.inputs[input]);
@@ -100,6 +111,7 @@ SampleStride stride_through(const Graph& graph, const Node& node, size_t input, 
   if (const auto* loss = dynamic_cast<const ops::CrossEntropy*>(node.op.get())) {
     return through_cross_entropy(*loss, graph.shape(node.inputs.front()), input, stride, batch);
   }
+  if (has_own_groups(*node.op, from, input, stride, batch)) return element_count(to) / to.front() / batch;
   const std::optional<BatchAxis> place = batch_axis(from, stride, batch);
   const OutputAxis axis = place ? output_axis(graph, node, input, place->axis, place->step * batch) : std::nullopt;
   return place && axis ? SampleStride(place->step * ops::split_at(to, *axis).inner) : std::nullopt;
