@@ -96,7 +96,10 @@ class Translator {
     for (const std::optional<Tensor>& output : translation.outputs) {
       if (output) results.push_back(*output);
     }
-    for (const auto& [index, value] : translation.mutated) results.push_back(value);
+    for (const auto& [index, value] : translation.mutated) {
+      // The front end counts a norm's batches itself.
+      if (!program.inputs[index].name.ends_with("num_batches_tracked")) results.push_back(value);
+    }
     translation.fault = context_.integers.finish(results);
     translation.warnings = std::move(context_.warnings);
     return translation;
