@@ -44,7 +44,7 @@ class Integers {
     Fault if_narrowed;
   };
 
-  std::optional<ops::Tensor> arithmetic(Call& call, const Row& row, std::string_view op);
+  std::optional<ops::Tensor> arithmetic(Call& call, const Row& row, std::string_view name);
   WideInteger widened(Call& call, std::string_view name);
   void check_indices(Call& call, std::string_view op);
   Fault fault(ops::Tensor flags, std::string_view kind) const;
