@@ -40,6 +40,17 @@ TEST_CASE("a loss that still falls below 0 is improving") {
   CHECK(run.conclude().verdict == Verdict::improving);
 }
 
+TEST_CASE("a loss that falls without bound has diverged, and one that settles far below 0 has not") {
+  ScriptedRun runaway = run_of_own_loss(-1);
+  runaway.run_to(1000, [](int64_t step) { return Step{.loss = -std::pow(static_cast<double>(step), 2)}; });
+  CHECK(runaway.conclude().verdict == Verdict::diverged);
+  CHECK(runaway.conclude().summary.find("the right sign") != std::string::npos);
+
+  ScriptedRun settled = run_of_own_loss(1);
+  settled.run_to(1000, settling(1, -5000, 0.05, 200));
+  CHECK(settled.conclude().verdict == Verdict::improving);
+}
+
 TEST_CASE("a model's own loss that never leaves its first value has stalled") {
   for (const double level : {3.0, -3.0}) {
     CAPTURE(level);

@@ -29,6 +29,8 @@ std::string figures_of_loss(const Run& run, const Ending& ending, const Climb& c
         fmt::format(", after {:.4g} over the {} before", ending.before.mean(), count_of(ending.before.count, "step"));
   if (state.updates < state.step) text += ", leaving out spikes and skips";
   text += run.facts.guess_loss ? fmt::format("; guessing gives {:.4g}.", *run.facts.guess_loss) : ".";
+  if (falls_without_bound(run, ending))
+    text += " It falls without bound: see that the model's loss has the right sign.";
   if (climb.rise != Rise::none && state.updates >= steps_to_judge) {
     text += fmt::format(" It rose from {:.4g} to {:.4g}{}.", climb.from, climb.to,
                         climb.rise == Rise::certain ? "" : ", which may be noise");
@@ -58,6 +60,11 @@ Ending ending_of(const LossCurve& curve, const std::optional<ProbeSummary>& prob
 bool falls_slowly(const Ending& ending) {
   const double last_fall = ending.before.mean() - ending.last.mean();
   return has_fallen(ending.earlier, ending.last) && last_fall > 0.1 * (ending.earlier.mean() - ending.last.mean());
+}
+
+bool falls_without_bound(const Run& run, const Ending& ending) {
+  return !run.knows_chance() && ending.before.count > 0 &&
+         ending.last.mean() < std::min(-1000 * run.loss_scale(), 1.25 * ending.before.mean());
 }
 
 Climb climb_of(const Run& run, const Ending& ending) {

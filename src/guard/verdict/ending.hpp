@@ -34,6 +34,8 @@ struct Climb {
 
 Ending ending_of(const LossCurve& curve, const std::optional<ProbeSummary>& probe = std::nullopt);
 bool falls_slowly(const Ending& ending);
+/// A model's own loss that is far below 0 and still gathers pace. A log-density falls only with the log of a weight.
+bool falls_without_bound(const Run& run, const Ending& ending);
 /// How the loss ends against the lowest that it has been.
 Climb climb_of(const Run& run, const Ending& ending);
 /// The fraction of the way from guessing to perfection that the last evaluation had still to go, if that can be told.

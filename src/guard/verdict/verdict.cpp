@@ -87,6 +87,7 @@ Verdict verdict_on(const Run& run, const Ending& ending, Rise rise, std::optiona
   const bool crippled = ending.sick_layer && (!is_unharmed || may_be_cut_off(run, state.stall.blocks));
   if (crippled && ending.sick_layer->dead_fraction() >= collapsed_fraction) return Verdict::stalled;
   if (run.blown_up(ending.last.mean()) && rise != Rise::none) return Verdict::diverged;
+  if (falls_without_bound(run, ending)) return Verdict::diverged;
   if (overfits(run, ending, rise)) return Verdict::overfitting;
   return verdict_on_trend(run, ending, rise, crippled);
 }
