@@ -23,10 +23,12 @@ constexpr size_t most_means = 32;
 
 double seconds_in(std::chrono::duration<double> span) { return span.count(); }
 
-// On a log scale, or the first steps' fall would flatten all that follows.
+// On a log scale, or the first steps' fall would flatten all that follows. A model's own loss may be negative.
 std::string trend_of(std::vector<double> losses) {
   if (losses.empty()) return "";
-  for (double& loss : losses) loss = std::log(std::max(loss, 1e-12));
+  if (std::ranges::min(losses) >= 0) {
+    for (double& loss : losses) loss = std::log(std::max(loss, 1e-12));
+  }
   const auto [lowest, highest] = std::ranges::minmax(losses);
   std::string digits;
   for (const double loss : losses) {

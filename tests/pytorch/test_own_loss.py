@@ -192,6 +192,13 @@ def test_several_counts_give_the_same_bits_on_any_number_of_ranks_in_reproducibl
     assert first == second
 
 
+def test_the_report_charts_a_negative_loss(lockstep):
+    *_, config = prepare(lockstep, lambda *args: means(*args) - 100)
+    run = lockstep.config(config)
+    lockstep.train(run)
+    assert "off the chart" not in (run.dir / "report.html").read_text()
+
+
 # These are modules, since an archive has the lines of `forward` methods alone.
 
 
@@ -259,6 +266,15 @@ def test_attention_across_the_batch_is_named_under_a_built_in_loss(lockstep):
     said = lockstep.run("plan", lockstep.config(config).config, "--ranks", "2").stderr
     assert WARNING in said
     assert "attention (MultiheadAttention" in said
+
+
+def test_a_split_batch_norm_is_mentioned_but_no_cause_for_a_warning(lockstep):
+    x = torch.randn(2 * BATCH, FEATURES)
+    config = export(lockstep, nn.BatchNorm1d(FEATURES), (x,)) | {"loss.type": "mse", "data.train": lockstep.npy(x, x)}
+    job = lockstep.train(lockstep.config(config | {"train.micro_batch": 4}, name="split"))
+    assert "Batch norm normalises over each pass of at most 4 samples" in job.stdout
+    assert WARNING not in job.stderr
+    assert "Batch norm" not in lockstep.train(lockstep.config(config)).stdout
 
 
 def test_a_label_that_the_models_cross_entropy_lacks_is_refused(lockstep):

@@ -58,7 +58,7 @@ Frame frame_around(std::span<const Curve> curves, std::vector<double> steps, Sca
 }
 
 std::string note_on(const Frame& frame, std::span<const Curve> curves) {
-  double peak = 0;
+  double peak = std::numeric_limits<double>::lowest();
   for (const Curve& curve : curves) {
     for (const Point& point : curve) peak = std::max(peak, point.y);
   }

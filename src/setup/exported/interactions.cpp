@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/core/text.hpp"
+#include "lockstep/ops/batch_norm.hpp"
 #include "lockstep/setup/broadcast.hpp"
 
 namespace lockstep {
@@ -29,19 +30,33 @@ std::string advice_for(const Workload& workload, int ranks) {
   return advice + ".";
 }
 
-std::optional<std::string> describe_interaction(const Model& model, const Workload& workload, int ranks,
-                                                const Sweep& sweep) {
+bool trains_batch_norm(const Model& model) {
+  const Graph graph = model.build(2, Pass::train).graph;
+  return std::ranges::any_of(graph.nodes(), [](const Node& node) { return node.op->kind() == ops::BatchNorm::name; });
+}
+
+std::optional<Notice> describe_interaction(const Model& model, const Workload& workload, int ranks,
+                                           const Sweep& sweep) {
   const int64_t batch = std::min(workload.global_batch, sweep.samples);
   const int64_t shard = shard_of(batch, workload.sharding(0, ranks)).count;
   const int64_t in_a_pass = std::min(shard, workload.micro_batch.value_or(shard));
   if (in_a_pass == batch) return std::nullopt;
   const std::optional<Interaction> interaction = model.find_interaction(sweep.pass);
-  if (!interaction) return std::nullopt;
-  return fmt::format(
-      "the samples of a batch interact, but each batch of {} is split into passes of at most {}: {} {}\n"
-      "  Each pass runs the model on its own samples alone, as under DDP. So {} will differ from the whole "
-      "batch's, and change with the split.\n  {}",
-      batch, in_a_pass, place_of(interaction->origin), interaction->what, sweep.differing, advice_for(workload, ranks));
+  if (interaction) {
+    return Notice{
+        .text = fmt::format(
+            "the samples of a batch interact, but each batch of {} is split into passes of at most {}: {} {}\n"
+            "  Each pass runs the model on its own samples alone, as under DDP. So {} will differ from the whole "
+            "batch's, and change with the split.\n  {}",
+            batch, in_a_pass, place_of(interaction->origin), interaction->what, sweep.differing,
+            advice_for(workload, ranks)),
+        .warning = true};
+  }
+  if (sweep.pass != Pass::train || !trains_batch_norm(model)) return std::nullopt;
+  // That is how such models are usually trained, so it is no warning.
+  return Notice{.text = fmt::format("Batch norm normalises over each pass of at most {}, as under DDP, and not over "
+                                    "the batch of {}. So the results change with the split.",
+                                    count_of(in_a_pass, "sample"), batch)};
 }
 
 }  // namespace
@@ -53,8 +68,9 @@ void warn_of_interactions(World& world, const RunOptions& options, const Model& 
     for (const Sweep& sweep : {Sweep{Pass::train, workload.train_samples, "the losses and the gradients"},
                                Sweep{Pass::evaluate, workload.eval_samples, "the evaluation's scores"},
                                Sweep{Pass::predict, workload.predict_samples, "the predictions"}}) {
-      const std::optional<std::string> text = describe_interaction(model, workload, ranks, sweep);
-      if (text) return notices.publish(Notice{.text = *text, .warning = true});
+      const std::optional<Notice> notice = describe_interaction(model, workload, ranks, sweep);
+      if (notice) notices.publish(*notice);
+      if (notice && notice->warning) return;
     }
   });
 }
