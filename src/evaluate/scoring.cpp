@@ -1,5 +1,6 @@
 #include "lockstep/evaluate/scoring.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -39,14 +40,16 @@ std::optional<EvalEvent> Scorer::score(const Dataset& data, int64_t step, const 
   if (!evaluation) return std::nullopt;
 
   const ops::LossSums& sums = evaluation->sums.front();
+  const bool has_targets = std::ranges::any_of(evaluation->sums, [](const auto& own) { return own.count > 0; });
   EvalEvent event{.step = step,
-                  .samples = sums.count > 0 ? data.size() - evaluation->left_out : 0,
+                  .samples = has_targets ? data.size() - evaluation->left_out : 0,
                   .loss = sums.loss / sums.targets,
                   .metrics = objective.metrics(sums, data.encoding())};
-  bool is_finite = std::isfinite(event.loss);
+  bool is_finite = sums.count == 0 || std::isfinite(event.loss);
   const std::vector<std::string>& names = runtime_.model().loss_names();
   for (size_t loss = 0; names.size() > 1 && loss < names.size(); ++loss) {
     const ops::LossSums& own = evaluation->sums[loss];
+    if (own.count == 0) continue;
     event.losses.push_back({.name = names[loss], .value = own.loss / own.targets});
     is_finite = is_finite && std::isfinite(own.loss);
   }

@@ -76,6 +76,8 @@ void Terminal::show(const StepEvent& step) {
 }
 
 void Terminal::show(const EvalEvent& evaluation) {
+  last_evaluation_ = evaluation;
+  if (evaluation.samples == 0) return out_.print(fmt::format("eval at step {}: nothing to score\n", evaluation.step));
   std::string line =
       fmt::format("eval at step {}: {}", evaluation.step, describe_losses(evaluation.loss, evaluation.losses));
   for (const Metric& metric : evaluation.metrics) {
@@ -83,7 +85,6 @@ void Terminal::show(const EvalEvent& evaluation) {
     line += fmt::format(", {} {}", style.label, style.format(metric.value));
   }
   out_.print(fmt::format("{} on {}\n", line, count_of(evaluation.samples, "sample")));
-  last_evaluation_ = evaluation;
 }
 
 void Terminal::show(const GuardEvent& guard) {

@@ -22,10 +22,10 @@ void StepLog::add(const StepReport& report, Clock::time_point finish) {
                   .step_ms = elapsed.count() / static_cast<double>(std::exchange(steps_since_line_, 0))};
   for (const RankReport& rank : report.ranks) event.rank_loss.push_back(rank.loss);
   for (size_t loss = 0; loss < report.losses.size(); ++loss) {
-    event.losses.push_back({.name = setup_.model.loss_names()[loss],
-                            .value = report.losses[loss].value_or(std::numeric_limits<double>::quiet_NaN())});
+    // One without targets is left out, so that it is not taken for a NaN.
+    if (const auto value = report.losses[loss]) event.losses.push_back({setup_.model.loss_names()[loss], *value});
   }
-  if (!event.losses.empty()) event.loss = event.losses.front().value;
+  if (!report.losses.empty()) event.loss = report.losses.front().value_or(std::numeric_limits<double>::quiet_NaN());
   logger_.publish(event);
 }
 

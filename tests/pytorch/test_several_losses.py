@@ -1,6 +1,8 @@
 """Optimizer groups that descend different losses train as separate PyTorch optimizers do."""
 
 import copy
+import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -22,11 +24,12 @@ class Gan(nn.Module):
 
     def __init__(self, width):
         super().__init__()
-        self.generator, self.critic = mlp(4, width, 2), mlp(2, width, 1)
+        self.generator, self.critic = mlp(2, width, 2), mlp(2, width, 1)
 
     def forward(self, real):
-        fake = self.generator(torch.randn(real.shape[0], 4))
-        real_scores, fake_scores = self.critic(real), self.critic(fake)
+        fake = self.generator(torch.randn(real.shape[0], 2))
+        # Instance noise keeps the generator from dropping modes.
+        real_scores, fake_scores = (self.critic(x + 0.2 * torch.randn_like(x)) for x in (real, fake))
         critic = F.softplus(-real_scores).mean() + F.softplus(fake_scores).mean()
         return {"generator": F.softplus(-fake_scores).mean(), "critic": critic, "fake": fake}
 
@@ -50,7 +53,7 @@ GROUPS = [
 ]
 TASK = Task(
     GivenNoise(12),
-    (torch.randn(13, 2), torch.randn(13, 4), LABELS),
+    (torch.randn(13, 2), torch.randn(13, 2), LABELS),
     optimizer={"type": "adamw", **ADAM, "every": 3, "ema_decay": 0.5, "groups": GROUPS},
 )
 CLIP = 0.05
@@ -73,7 +76,7 @@ def train_in_pytorch():
     history = []
     for step in range(1, STEPS + 1):
         losses = net(*(x[batches[(step - 1) % len(batches)]] for x in TASK.inputs))
-        history.append({name: None if loss.isnan() else loss.item() for name, loss in losses.items()})
+        history.append({name: loss.item() for name, loss in losses.items() if not loss.isnan()})
         net.zero_grad()
         for name, loss in losses.items():
             due = [optimizer for own, every, optimizer in players if own == name and step % every == 0]
@@ -110,6 +113,14 @@ def test_groups_follow_separate_optimizers_across_a_resume(lockstep, archive, ch
     assert f"critic {evaluation['critic']:.3f}"[:-1] in job.stdout
     assert "Loss: critic" in (run.dir / "report.html").read_text()
     assert b"train/losses/critic" in next((run.dir / "tensorboard").iterdir()).read_bytes()
+
+
+def test_a_loss_without_targets_is_left_out_and_not_called_nan(lockstep, archive):
+    task = dataclasses.replace(TASK, inputs=(*TASK.inputs[:2], torch.full_like(LABELS, -100)))
+    run = configure(lockstep, task, archive, {"train.steps": 1})
+    job = lockstep.train(run)
+    assert [list(line["losses"]) for line in (run.steps()[1], *run.events("eval"))] == [["generator"]] * 2
+    assert not re.search(r"\bnan\b|finite", job.stdout + job.stderr)
 
 
 MISTAKES = {
@@ -166,15 +177,18 @@ def test_a_gan_covers_every_mode_of_a_mixture_with_no_false_alarm(lockstep):
     changes = {
         "data.shuffle": True,
         "train.global_batch": 128,
-        "train.steps": 2000,
+        "train.steps": 3000,
         "train.log_every": 100,
     }
     run = configure(lockstep, task, export(task.module, task.inputs, lockstep.folder / "net.pt2"), changes)
-    assert "warning" not in lockstep.train(run).stderr
+    # A plain archive does not say whether eval() keeps the noise.
+    [warning] = re.findall("warning: .*", lockstep.train(run).stderr)
+    assert "still draw the random numbers" in warning
     assert run.events("guard") == []
     assert run.events("end")[0]["verdict"] == "undecided"
+    assert "A longer run" not in (run.dir / "report.html").read_text()
 
-    assert "warning" not in lockstep.run("predict", run.dir, "inputs.npz", "--out", "fake.npy").stderr
+    lockstep.run("predict", run.dir, "inputs.npz", "--out", "fake.npy")
     is_near = torch.cdist(torch.from_numpy(np.load(lockstep.folder / "fake.npy")), modes) < 0.35
-    assert is_near.float().mean(0).min() > 0.01  # In PyTorch too, the rarest gets a few percent.
-    assert is_near.any(1).float().mean() > 0.65  # An even ring would have 0.45.
+    assert is_near.float().mean(0).min() > 0.04
+    assert is_near.any(1).float().mean() > 0.7  # An even ring would have 0.45.

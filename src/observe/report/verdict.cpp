@@ -28,9 +28,9 @@ constexpr std::array judgements{
         "The model's progress on its training data does not carry over to the evaluation data. Try more data, dropout "
         "or weight decay. --best takes the checkpoint with the lowest evaluation loss."},
     Judgement{"stalled", "bad", "The model is not learning as it should. lockstep find-lr suggests a rate to try."},
-    Judgement{
-        "diverged", "bad",
-        "The loss rose, or steps blew up. If the data is sound, try a lower rate, a warm-up, or train.clip_grad_norm."},
+    Judgement{"diverged", "bad",
+              "The loss ran away, or steps blew up. If the data is sound, try a lower rate, a warm-up, or "
+              "train.clip_grad_norm."},
 };
 
 Judgement judge(const History& run) {
@@ -41,6 +41,8 @@ Judgement judge(const History& run) {
             "there is one."};
   }
   Judgement judgement = judgements.at(static_cast<size_t>(run.end->verdict));
+  if (run.end->verdict == Verdict::undecided && !run.losses.empty())
+    judgement.meaning = "Of several losses, only a breakdown can be told, however long the run.";
   if (run.end->status == RunStatus::stopped)
     return {judgement.word, "bad", "A guard stopped the run, for this reason."};
   if (run.end->status == RunStatus::preempted)
