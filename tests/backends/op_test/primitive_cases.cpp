@@ -5,6 +5,7 @@
 #include "backends/op_test/table.hpp"
 #include "lockstep/ops/elementwise.hpp"
 #include "lockstep/ops/primitives.hpp"
+#include "lockstep/ops/scatter.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -324,6 +325,11 @@ void add_indexing_cases(Table& table) {
   add_both("indices out of range", {3, 5}, 1, stray, 0);
   table.add(ops::Gather(1), "integers, out of range", {random.classes({3, 5}, most_int), stray});
   table.add(ops::Gather(1), "bools, out of range", {bools(random, {3, 5}), stray});
+  // No place is written twice, since what is overwritten gets a gradient too.
+  table.add(ops::Scatter(1), "two in each row",
+            {random.uniform({2, 5}), random.uniform({2, 2}), labels({2, 2}, {4, 0, 1, 3})}, {0, 2});
+  table.add(ops::Scatter(0), "rows, the last of which wins",
+            {random.uniform({5, 7}), random.uniform({9, 7}), random.classes({9, 1}, 5)});
 }
 
 }  // namespace
