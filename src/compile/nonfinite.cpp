@@ -28,14 +28,17 @@ bool only_chooses(const Launch& launch) {
          launch.kind == ops::Gather::name;
 }
 
-std::vector<NonfiniteTensor> follow_nonfinite(const Plan& plan, const std::set<LaunchOutput>& nonfinite) {
+std::vector<NonfiniteTensor> follow_nonfinite(const Plan& plan, const std::set<LaunchOutput>& nonfinite,
+                                              const std::set<size_t>& masks) {
   const auto key = [](const Location& location) { return std::pair(location.binding, location.offset); };
   std::vector<NonfiniteTensor> tensors;
   std::map<std::pair<size_t, size_t>, size_t> in_memory;  // Indices into `tensors`.
   for (size_t index = 0; index < plan.launches.size(); ++index) {
     const Launch& launch = plan.launches[index];
     std::optional<NonfiniteSource> inherited;
+    bool is_chosen = only_chooses(launch);
     for (const Location& input : launch.inputs) {
+      is_chosen = is_chosen || masks.contains(input.binding);
       const auto found = in_memory.find(key(input));
       if (found == in_memory.end()) continue;
       NonfiniteTensor& tensor = tensors[found->second];
@@ -48,7 +51,7 @@ std::vector<NonfiniteTensor> follow_nonfinite(const Plan& plan, const std::set<L
       const LaunchOutput result{index, is_bf16_copy ? 0 : output};
       if (launch.kind == ops::Reorder::name ? !inherited : !nonfinite.contains(result)) continue;
       in_memory[key(launch.outputs[output])] = tensors.size();
-      tensors.push_back({inherited.value_or(NonfiniteSource{only_chooses(launch), result})});
+      tensors.push_back({inherited.value_or(NonfiniteSource{is_chosen, result})});
     }
   }
   return tensors;
@@ -56,8 +59,9 @@ std::vector<NonfiniteTensor> follow_nonfinite(const Plan& plan, const std::set<L
 
 }  // namespace
 
-std::optional<LaunchOutput> source_of_nonfinite(const Plan& plan, const std::set<LaunchOutput>& nonfinite) {
-  const std::vector<NonfiniteTensor> tensors = follow_nonfinite(plan, nonfinite);
+std::optional<LaunchOutput> source_of_nonfinite(const Plan& plan, const std::set<LaunchOutput>& nonfinite,
+                                                const std::set<size_t>& masks) {
+  const std::vector<NonfiniteTensor> tensors = follow_nonfinite(plan, nonfinite, masks);
   auto found = std::ranges::find(tensors, false, &NonfiniteTensor::is_read);
   if (found == tensors.end()) {
     found = std::ranges::find_if(tensors, [](const NonfiniteTensor& tensor) { return !tensor.source.is_chosen; });

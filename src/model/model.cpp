@@ -1,6 +1,8 @@
 #include "lockstep/model/model.hpp"
+#include "lockstep/core/finite.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/ops/tensor.hpp"
@@ -105,6 +107,13 @@ void add_short_names(std::span<Parameter> parameters, const Adapter& adapter) {
   }
 }
 
+ExpectedNonfinite expected_in(const Field& field, const ModelOptions& options) {
+  if (!options.exported) return {};
+  const auto& by_name = options.exported->expected_nonfinite;
+  const auto found = by_name.find(field.is_target ? "" : field.name);
+  return found == by_name.end() ? ExpectedNonfinite{} : found->second;
+}
+
 }  // namespace
 
 SampleSpec DataFacts::layer_sample() const {
@@ -130,6 +139,7 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
       element_id_limits_[input] = std::move(limits);
     }
   }
+  for (const Field& field : sample().fields) expected_nonfinite_.push_back(expected_in(field, options));
   head_ = find_head(single.model, single.parameters);
   has_branches_ = !single.multiplies_branches && feeds_two_layers(single.model);
   layers_ = std::move(single.layers);
@@ -236,6 +246,12 @@ std::optional<Interaction> Model::find_interaction(Pass pass) const {
     if (std::optional<Interaction> found = objective->interaction(build, pass == Pass::train)) return found;
   }
   return std::nullopt;
+}
+
+bool Model::accepts(size_t field, std::span<const float> values) const {
+  const ExpectedNonfinite expected = expected_nonfinite(field);
+  return all_finite(values) ||
+         std::ranges::all_of(values, [&](float value) { return std::isfinite(value) || expected.contains(value); });
 }
 
 void Model::check_batch(int64_t batch) const try {

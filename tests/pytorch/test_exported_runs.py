@@ -100,6 +100,14 @@ def test_an_archive_from_eval_mode_is_pointed_out(lockstep):
     assert "seems to be exported in eval mode" in lockstep.train(run).stderr
 
 
+def test_probabilities_that_the_loss_would_take_for_logits_are_pointed_out(lockstep):
+    module = nn.Sequential(nn.Linear(4, 1), nn.Sigmoid(), nn.Flatten(0))
+    _, run = prepare(lockstep, module, labels=(LABELS == 0).float())
+    assert "probabilities" not in lockstep.train(run).stderr
+    job = lockstep.train(run, "--fresh", "--set", "loss.type=bce_with_logits")
+    assert "is probabilities already: see sigmoid in 1 (Sigmoid)" in job.stderr
+
+
 def test_dead_units_are_named_after_their_layer(lockstep):
     module = Net()
     nn.init.constant_(module.hidden.bias, -100)
@@ -114,6 +122,37 @@ def test_the_first_nan_is_traced_to_its_line_also_without_the_run(lockstep):
     shutil.rmtree(run.dir)
     (lockstep.folder / "net.pt2").unlink()
     assert "Its op, log at test_exported_runs.py:" in lockstep.run("replay", incident).stdout
+
+
+class Padded(nn.Module):
+    """Takes NaN for a missing value, and an additive mask."""
+
+    def __init__(self, need_weights):
+        super().__init__()
+        self.attention, self.head = nn.MultiheadAttention(4, 2, batch_first=True), nn.Linear(4, 3)
+        self.need_weights = need_weights
+
+    def forward(self, x, mask):
+        x = x.masked_fill(x.isnan(), 0)
+        return self.head(self.attention(x, x, x, key_padding_mask=mask, need_weights=self.need_weights)[0].mean(1))
+
+
+@pytest.mark.parametrize("need_weights", [False, True])
+def test_nan_and_infinity_are_no_fault_in_an_input_where_the_model_expects_them(lockstep, need_weights):
+    x, mask = torch.randn(SAMPLES, 6, 4), torch.zeros(SAMPLES, 6)
+    x[::3, 1, 2], mask[1:, 4:] = torch.nan, -torch.inf
+    run, job = assert_follows_pytorch(lockstep, Task(Padded(need_weights), (x, mask), LABELS))
+    assert run.events("eval")[-1]["samples"] == SAMPLES
+    assert need_weights or "Slow path for attention in attention" in job.stdout
+
+    lockstep.train(run, "--fresh", "--drill", "nan_grad@3")
+    assert [event["cause"] == "bad_input" for event in run.events("guard")] == [False]
+    assert "The replay is clean" in lockstep.run("replay", min(run.dir.glob("incidents/step-*"))).stdout
+
+    mask[6, 0] = torch.nan
+    np.savez(lockstep.folder / "inputs.npz", x=x, mask=mask)
+    assert "the mask of sample 6" in lockstep.train(run, "--fresh", "--set", "train.steps=3").stderr
+    assert run.events("eval")[-1]["samples"] == SAMPLES - 1
 
 
 class Columns(nn.Module):

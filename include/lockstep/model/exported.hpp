@@ -40,4 +40,7 @@ void check_can_predict(const Model& model);
 /// A model's `weights` as `load_state_dict` wants them: in the module's order, with tied ones under each name.
 std::vector<HostTensor> as_state_dict(const ExportedOptions& exported, std::vector<HostTensor> weights);
 
+/// The sigmoid or softmax that gives the prediction, and where it is, if one does. Call it after `use_archive`.
+std::optional<std::string> final_probabilities(const ExportedOptions& options);
+
 }  // namespace lockstep

@@ -107,6 +107,10 @@ class Model {
   const std::map<std::string, int64_t>& id_limits() const { return id_limits_; }
   /// The same for each element of an input whose parts go to different tables. 0 where there is no limit.
   const std::map<std::string, std::vector<int64_t>>& element_id_limits() const { return element_id_limits_; }
+  /// For one of the sample's fields.
+  ExpectedNonfinite expected_nonfinite(size_t field) const { return expected_nonfinite_[field]; }
+  /// Whether each of a field's values is finite, or else expected.
+  bool accepts(size_t field, std::span<const float> values) const;
   /// How many tokens the caches of `Pass::decode` hold: the rows of the position table, or else the data's context.
   int64_t max_context() const { return max_context_; }
 
@@ -145,6 +149,7 @@ class Model {
   bool has_prediction_ = true;
   std::map<std::string, int64_t> id_limits_;
   std::map<std::string, std::vector<int64_t>> element_id_limits_;
+  std::vector<ExpectedNonfinite> expected_nonfinite_;
   int64_t max_context_ = 0;
   std::vector<LayerInfo> layers_;
   std::vector<Activation> activations_;

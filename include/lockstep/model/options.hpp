@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cmath>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -34,6 +36,16 @@ struct StateEntry {
   std::string dtype;   ///< The module's, as safetensors names it.
 };
 
+/// The values that are not finite, and yet no fault in one of the data's fields.
+struct ExpectedNonfinite {
+  bool nan = false;             ///< For a missing value.
+  bool minus_infinity = false;  ///< In an additive mask.
+
+  bool contains(float value) const {
+    return std::isnan(value) ? nan : minus_infinity && std::isinf(value) && value < 0;
+  }
+};
+
 /// The keys of `"type": "exported"`, and what `use_archive` finds.
 struct ExportedOptions {
   std::filesystem::path path;
@@ -45,6 +57,8 @@ struct ExportedOptions {
   bool computes_loss = false;  ///< It returns a loss first, or by that name, or one that it computes from its labels.
   bool predicts = true;        ///< It returns more than losses.
   bool takes_bytes = false;    ///< An argument is uint8, so the model scales it itself.
+  /// By the data's name for an input. The labels have the empty one.
+  std::map<std::string, ExpectedNonfinite> expected_nonfinite;
   std::vector<StateEntry> state_dict;
   /// The buffers to which `forward` writes what depends on the batch, but for the statistics of batch norms.
   std::vector<std::string> buffers_from_batch;

@@ -75,13 +75,27 @@ Shape without_ones(Shape shape) {
   return shape;
 }
 
-void check_argument_shape(const ForwardArgument& argument, const Shape& given, const std::string& what) {
+std::string advice_on_shape(const Shape& wanted, const TensorType& data) {
+  const Shape& given = data.shape;
+  if (given.size() == 3 && Shape{given[2], given[0], given[1]} == wanted) {
+    return "If the channels are the last axis, save images.transpose(0, 3, 1, 2) instead.";
+  }
+  std::string advice = "Shape the data like the example that the model was exported with, or export it again.";
+  if (given.size() == 3 && wanted.size() == 3 && given[0] == wanted[0]) {
+    advice += fmt::format(" For a folder of images, set \"size\" to [{}, {}].", wanted[1], wanted[2]);
+  } else if (given.size() == 1 && wanted.size() == 1) {
+    advice += data.dtype == DType::i32 ? fmt::format(" For text, set \"context\" to {}.", wanted[0])
+                                       : " In a table, each category of a column is an input of its own.";
+  }
+  return advice;
+}
+
+void check_argument_shape(const ForwardArgument& argument, const TensorType& data, const std::string& what) {
+  const Shape& given = data.shape;
   if (without_ones(given) == without_ones(argument.shape)) return;
-  const bool is_channels_last = given.size() == 3 && Shape{given[2], given[0], given[1]} == argument.shape;
   refuse("the model's argument {} is {}, but {} is {}\n  {}", quote(argument.name),
          to_batch_string(batched(1, argument.shape)), what, to_batch_string(batched(1, given)),
-         is_channels_last ? "If the channels are the last axis, save images.transpose(0, 3, 1, 2) instead."
-                          : "Shape the data like the example that the model was exported with, or export it again.");
+         advice_on_shape(argument.shape, data));
 }
 
 /// As the argument's `graph_dtype`.
@@ -155,7 +169,7 @@ ops::Tensor pass_argument(ModelBuilder& model, const ForwardArgument& argument) 
   const std::string what = is_labels                          ? "the data's label"
                            : field.name == default_input_name ? "the data's input"
                                                               : "the data's input " + quote(field.name);
-  check_argument_shape(argument, field.type.shape, what);
+  check_argument_shape(argument, field.type, what);
   const ops::Tensor typed = with_argument_dtype(argument, field, given, what);
   return typed.shape() == shape ? typed : reshape(typed, shape);
 }

@@ -5,6 +5,7 @@
 #include "lockstep/aten/evaluation_warnings.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/model/exported.hpp"
+#include "model/exported/expected_nonfinite.hpp"
 #include "model/exported/forward.hpp"
 #include "model/exported/outputs.hpp"
 #include "model/front_ends.hpp"
@@ -168,6 +169,9 @@ void use_archive(ModelOptions& options, pt2::Archive archive, const DataOffer& d
       found.labels_argument = {.name = name, .type = {.shape = argument.shape, .dtype = dtype}, .is_target = true};
     }
     if (dtype == DType::i32 && !argument.input.empty()) options.id_inputs.insert(argument.input);
+    if (dtype == DType::f32 && argument.source != ForwardArgument::Source::ones) {
+      found.expected_nonfinite[argument.input] = expected_nonfinite(program, name);
+    }
     if (argument.dtype == pt2::ScalarType::u8) found.takes_bytes = true;
   }
   found.predicts = training.prediction.has_value();

@@ -5,6 +5,7 @@
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/functional.hpp"
+#include "lockstep/ops/unfused_attention.hpp"
 
 namespace lockstep::ops {
 namespace {
@@ -129,8 +130,16 @@ Tensor scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, cons
     key = repeat_heads(key, query.size(-3));
     value = repeat_heads(value, query.size(-3));
   }
-  return fits_fused_attention(query, key, value, options) ? fused_attention(query, key, value, options)
-                                                          : attention_in_primitives(query, key, value, options);
+  if (fits_fused_attention(query, key, value, options)) return fused_attention(query, key, value, options);
+
+  Graph& graph = query.graph();
+  const Origin origin = graph.origin();
+  Origin marked = origin;
+  marked.type = unfused_attention;
+  graph.set_origin(marked);
+  const Tensor result = attention_in_primitives(query, key, value, options);
+  graph.set_origin(origin);
+  return result;
 }
 
 }  // namespace lockstep::ops

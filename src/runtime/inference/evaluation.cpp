@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "lockstep/core/finite.hpp"
 #include "lockstep/data/loader.hpp"
 #include "lockstep/runtime/inspection.hpp"
 #include "lockstep/system/clock.hpp"
@@ -64,7 +63,8 @@ bool is_finite(const Batch& samples, const Model& model) {
   // A model's own loss may take a NaN for a missing label.
   const size_t checked = model.loss().targets.as_given ? model.sample().target_index() : fields.size();
   for (size_t field = 0; field < checked; ++field) {
-    if (fields[field].type.dtype == DType::f32 && !all_finite(elements_of<float>(samples.field(field)))) return false;
+    if (fields[field].type.dtype != DType::f32) continue;
+    if (!model.accepts(field, elements_of<float>(samples.field(field)))) return false;
   }
   return true;
 }

@@ -41,9 +41,15 @@ class Tracer {
     const std::vector<void*> bound = pass.bind(forward_.load(samples));
 
     next_ = 0;
+    std::set<size_t> masks;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Observation seen = observe(model.graph.values()[inputs[i]], "", bound[i]);
       if (seen.nonfinite == 0 || is_constant(model, inputs[i])) continue;
+      // The fields are bound first.
+      if (i < model.fields.size() && forward_.replica().model.accepts(i, elements_of<float>(samples.field(i)))) {
+        masks.insert(i);
+        continue;
+      }
       end_at(seen);
       return false;
     }
@@ -69,7 +75,7 @@ class Tracer {
       }
     }
     queue_.finish();
-    const std::optional<LaunchOutput> source = source_of_nonfinite(plan, nonfinite);
+    const std::optional<LaunchOutput> source = source_of_nonfinite(plan, nonfinite, masks);
     if (source) end_at(seen.at(*source));
     return !source;
   }

@@ -3,8 +3,15 @@
 #include <algorithm>
 #include <sstream>
 
+#include "lockstep/ops/primitives.hpp"
+#include "lockstep/ops/unfused_attention.hpp"
+
 namespace lockstep {
 namespace {
+
+constexpr const char* attention_reason =
+    "all its scores are kept in memory, since the fused kernel takes no mask but a causal one, and needs queries, keys "
+    "and values of one shape";
 
 void note(std::vector<SlowPath>& paths, const std::string& op, const std::string& reason, const std::string& layer) {
   auto path =
@@ -20,6 +27,9 @@ std::vector<SlowPath> slow_paths_of(const CompiledPasses& passes) {
   for (const Plan* plan : passes.frequent_plans()) {
     for (const Launch& launch : plan->launches) {
       if (!launch.kernel.slow_path.empty()) note(paths, launch.kind, launch.kernel.slow_path, launch.origin.layer);
+      if (launch.kind == ops::Matmul::name && launch.origin.type == ops::unfused_attention) {
+        note(paths, "attention", attention_reason, launch.origin.layer);
+      }
     }
   }
   return paths;

@@ -34,10 +34,15 @@ std::optional<FileContent> open_if_same(const fs::path& path, uint64_t fingerpri
   return fingerprint_of(file.bytes()) == fingerprint ? std::optional(file) : std::nullopt;
 }
 
+pt2::Archive open_copy(const FileContent& copy) try { return pt2::Archive(copy); } catch (const Error& error) {
+  fail(error.code(), "{}\n  It is the run's own copy. Delete it, and the run takes \"model.path\" again.",
+       error.what());
+}
+
 /// A run that goes on has its own weights, so a new export of the same graph makes no difference to it.
 void compare_with_copy(const fs::path& original, const FileContent& copy, RunOptions& options) {
   if (open_if_same(original, fingerprint_of(copy.bytes()))) return;
-  if (!have_same_graph(pt2::Archive(FileContent(original)), pt2::Archive(copy))) {
+  if (!have_same_graph(pt2::Archive(FileContent(original)), open_copy(copy))) {
     refuse(
         "{} holds another run: {} is not the model that it has trained.\n  To train the new model, choose another "
         "--run-dir, or add --fresh to move the old run aside.\n  To resume the old one, add --set model.path={}.",
@@ -55,8 +60,8 @@ FileContent archive_to_train(RunOptions& options, bool fresh) {
   const fs::path copy = options.run_dir / archive_copy_name;
   if (fresh || !is_on_disk(copy) || (is_on_disk(original) && !options.data.reading.resumes)) {
     if (!is_on_disk(original)) {
-      refuse("{}: \"model.path\" names {}, which does not exist.\n  Write it with lockstep.save_model.", options.origin,
-             original.string());
+      refuse("{}: \"model.path\" names {}, which does not exist.\n  Write it with lockstep.save_model{}.",
+             options.origin, original.string(), is_on_disk(copy) ? ", or copy " + copy.string() + " there" : "");
     }
     // A mapping would show a later export to the same path, and a rollback to step 0 reads the weights again.
     const FileContent mapped(original);
@@ -123,10 +128,24 @@ void settle_loss(RunOptions& options) {
   options.loss = own_loss(model.labels_argument ? std::optional(model.labels_argument->type.dtype) : std::nullopt);
 }
 
+// With a second sigmoid, every answer is yes.
+void warn_of_probabilities_as_logits(RunOptions& options) {
+  ExportedOptions& model = options.model.exported.value();
+  if (options.loss.type != "cross_entropy" && options.loss.type != "bce_with_logits") return;
+  if (const std::optional<std::string> op = final_probabilities(model)) {
+    model.notices.push_back(
+        {.text = fmt::format("{} takes logits, but the model's prediction is probabilities already: see {}\n"
+                             "  Export the model without that last step, or have it return its own loss.",
+                             options.loss.type, *op),
+         .warning = true});
+  }
+}
+
 void take_archive(RunOptions& options, const FileContent& file) {
   use_archive(options.model, pt2::Archive(file),
               {.inputs = options.data.names.inputs, .holds_tokens = options.data.format->holds_tokens});
   settle_loss(options);
+  warn_of_probabilities_as_logits(options);
   if (options.model.exported.value().takes_bytes && options.data.normalize) {
     refuse("{}: the model takes uint8, so its inputs cannot be normalised.\n  Remove \"data.normalize\".",
            options.origin);

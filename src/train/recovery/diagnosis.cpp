@@ -26,22 +26,24 @@ struct Extreme {
   int64_t element = 0;
 };
 
-// The sample's value that is farthest from 0, or a NaN if it has one. A label or an id counts as 0.
-Extreme extreme_of(const HostTensor& field, int64_t sample) {
+// The sample's value that is farthest from 0, or a NaN if it has one. A label, an id and what is `expected`
+// count as 0.
+Extreme extreme_of(const HostTensor& field, int64_t sample, ExpectedNonfinite expected) {
   Extreme extreme;
   if (field.type.dtype != DType::f32) return extreme;
   const int64_t elements = field.type.elements() / field.type.shape.front();
   const std::span values = field.values<float>().subspan(sample * elements, elements);
   for (int64_t i = 0; i < std::ssize(values) && !std::isnan(extreme.value); ++i) {
+    if (expected.contains(values[i])) continue;
     if (std::isnan(values[i]) || std::abs(values[i]) > std::abs(extreme.value)) extreme = {values[i], i};
   }
   return extreme;
 }
 
-double sane_magnitude(const HostTensor& field) {
+double sane_magnitude(const HostTensor& field, ExpectedNonfinite expected) {
   std::vector<double> magnitudes;
   for (int64_t sample = 0; sample < field.type.shape.front(); ++sample) {
-    const float extreme = extreme_of(field, sample).value;
+    const float extreme = extreme_of(field, sample, expected).value;
     if (std::isfinite(extreme)) magnitudes.push_back(std::abs(extreme));
   }
   if (magnitudes.empty()) return anything_finite;
@@ -109,7 +111,10 @@ Diagnosis from_text(const std::string& text, int rank) {
 
 SaneRange sane_range(const Batch& typical, const Model& model) {
   SaneRange sane;
-  for (const HostTensor& field : layer_fields(typical, model)) sane.limits.push_back(sane_magnitude(field));
+  const std::vector<HostTensor> fields = layer_fields(typical, model);
+  for (size_t field = 0; field < fields.size(); ++field) {
+    sane.limits.push_back(sane_magnitude(fields[field], model.expected_nonfinite(field)));
+  }
   return sane;
 }
 
@@ -118,7 +123,7 @@ Diagnosis find_bad_samples(const Batch& batch, const Model& model, const SaneRan
   Diagnosis found;
   for (int64_t sample = 0; sample < batch.samples; ++sample) {
     for (size_t field = 0; field < fields.size(); ++field) {
-      const Extreme extreme = extreme_of(fields[field], sample);
+      const Extreme extreme = extreme_of(fields[field], sample, model.expected_nonfinite(field));
       if (std::abs(extreme.value) <= (sane.limits.empty() ? anything_finite : sane.limits[field])) continue;
       if (found.sample_ids.empty()) {
         found.tensor = fields[field].name;
