@@ -41,6 +41,7 @@ FAULTS = {
     "cast": (lambda ids: (ids * 1e6).long(), 5000, OVERFLOW),
     "power": (lambda ids: ids**3, 2000, OVERFLOW),
     "view": (written_through_a_view, 2**30, OVERFLOW),
+    "division": (lambda ids: ids[:, 0] // (ids[:, 1] - 5), 5, "divided an integer by 0"),
     "one_hot": (lambda ids: F.one_hot(ids, 4), 4, INDEX),
     "lookup": (lambda ids: torch.tensor([5, 6, 7])[ids], -4, INDEX),
     "scatter": (lambda ids: torch.zeros_like(ids).scatter(1, ids, 1), 2, INDEX),
@@ -66,6 +67,11 @@ def test_a_prediction_after_a_fault_is_no_number(lockstep):
     np.save(lockstep.folder / "new.npy", np.array([[0, 4]]))
     lockstep.run("predict", run.dir, "new.npy", "--out", "outputs.npy", exit_code=None)
     assert np.isnan(np.load(lockstep.folder / "outputs.npy")).all()
+
+
+def test_scattered_sums_of_integers_are_exact(lockstep):
+    task = task_with(lambda ids: ids.scatter_add(1, torch.zeros_like(ids), -3 * ids) % 7, 100_000_001)
+    assert_follows_pytorch(lockstep, task)
 
 
 def test_hashed_ids_follow_pytorch_on_three_ranks(lockstep):

@@ -11,6 +11,7 @@ namespace lockstep::ops {
 
 // Each is the type in the origin of the nodes that report it.
 inline constexpr std::string_view index_fault = "index check";
+inline constexpr std::string_view division_fault = "divisor check";
 inline constexpr std::string_view overflow_fault = "overflow check";
 
 /// NaN if any of the bools is true, and else 0. It has no axes.

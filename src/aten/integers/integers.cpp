@@ -44,9 +44,10 @@ std::optional<WideOp> wide_op(std::string_view name) {
 
 /// The other ops that can outgrow their operands. Their rows never wrap on purpose.
 bool may_outgrow(std::string_view op) {
-  static const std::set<std::string_view> names{"sum",    "nansum", "cumsum", "prod", "cumprod",  "square",  "addcmul",
-                                                "matmul", "mm",     "bmm",    "mv",   "dot",      "outer",   "inner",
-                                                "einsum", "kron",   "to",     "copy", "_to_copy", "type_as", "diff"};
+  static const std::set<std::string_view> names{"sum",      "nansum",  "cumsum", "prod",        "cumprod",  "square",
+                                                "addcmul",  "matmul",  "mm",     "bmm",         "mv",       "dot",
+                                                "outer",    "inner",   "einsum", "kron",        "to",       "copy",
+                                                "_to_copy", "type_as", "diff",   "scatter_add", "index_add"};
   return names.contains(op);
 }
 
@@ -148,6 +149,10 @@ std::vector<Tensor> Integers::translate(Call& call, const Row& row) {
     const Tensor estimate =
         op == "pow" ? pow(self, relu(call.tensor("exponent"))) : self * ops::pow(2, call.tensor("other"));
     faults_.push_back(fault(abs(estimate) > 0x1p31, ops::overflow_fault));
+  }
+  if (op == "div" || op == "divide" || op == "floor_divide" || op == "remainder" || op == "fmod") {
+    const Operand divisor = call.operand("other");
+    if (divisor.tensor || divisor.number == 0) faults_.push_back(fault(call.tensor("other") == 0, ops::division_fault));
   }
   check_indices(call, op);
   return results;

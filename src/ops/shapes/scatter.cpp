@@ -2,6 +2,7 @@
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/indexing.hpp"
+#include "lockstep/ops/math/functions.hpp"
 #include "lockstep/ops/math/sorting.hpp"
 #include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/scatter.hpp"
@@ -45,8 +46,7 @@ class ScatterWriter {
     }
     if (reduction.kind == Kind::amax) return checked(largest(x_, source, reduction.include_self));
     if (reduction.kind == Kind::amin) return checked(-largest(-x_, -source, reduction.include_self));
-    const Tensor total =
-        (reduction.include_self ? x_ : where(counts() > 0, 0, x_)) + cast(sums(source, index_), x_.dtype());
+    const Tensor total = (reduction.include_self ? x_ : where(counts() > 0, 0, x_)) + exact_sums(source);
     if (reduction.kind == Kind::sum) return checked(total);
     const Tensor terms = reduction.include_self ? counts() + 1 : maximum(counts(), 1);
     return checked(x_.dtype() == DType::f32 ? total / terms : floor_divide(total, cast(terms, DType::i32)));
@@ -65,10 +65,23 @@ class ScatterWriter {
     return call(ScatterAdd(dim_, x_.size(dim_)), {cast(terms, DType::f32), index});
   }
 
+  /// The primitive adds floats, which hold only 24 bits, so integers are added byte by byte.
+  Tensor exact_sums(Tensor terms) const {
+    if (terms.dtype() != DType::i32) return cast(sums(terms, index_), terms.dtype());
+    Tensor total = full_like(x_, 0);
+    for (const int32_t unit : {1 << 24, 1 << 16, 1 << 8, 1}) {
+      const Tensor digits = trunc_divide(terms, unit);
+      terms = terms - (digits * unit);
+      total = total + (cast(sums(digits, index_), DType::i32) * unit);
+    }
+    return total;
+  }
+
   Tensor counts() const { return sums(full_like(index_, 1), index_); }
 
   /// By logarithms. A lone zero stays a factor, since it has a gradient.
   Tensor products(Tensor factors) const {
+    if (factors.dtype() == DType::i32) refuse("cannot multiply integers exactly\n  Convert them with .float().");
     const Tensor is_zero = factors == 0;
     const Tensor zeros = sums(is_zero, index_);
     const Tensor negatives = sums(factors < 0, index_);

@@ -158,6 +158,7 @@ std::string TensorRange::blame_op() const {
   if (op == ops::Gather::name) return fmt::format("Its op, {}, found an index out of range.", op_and_source());
   const std::string line = source.empty() ? name : source;
   if (op.ends_with(ops::index_fault)) return fmt::format("The op at {} found an index out of range.", line);
+  if (op.ends_with(ops::division_fault)) return fmt::format("The op at {} divided an integer by 0.", line);
   if (op.ends_with(ops::overflow_fault)) {
     return fmt::format(
         "The op at {} made an integer that needs more than 32 bits. Only +, -, *, bitwise ops, and % by a number below "
