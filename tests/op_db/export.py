@@ -140,6 +140,14 @@ def exported(samples):
     return program
 
 
+def is_exportable(samples):
+    try:
+        exported(samples)
+    except LeftOut:
+        return False
+    return True
+
+
 class Writer:
     def __init__(self, folder):
         self.folder, self.archives, self.samples, self.expected = folder, 0, {}, {}
@@ -181,6 +189,11 @@ class Writer:
 
     def finish(self, modules):
         names = list(modules)
+        # To find that each of a thousand samples fails would take minutes.
+        if len(names) > 20 and not any(is_exportable({name: modules[name]}) for name in names[:: len(names) // 10]):
+            for name in names:
+                self.samples[name]["left_out"] = "none of ten samples of its entry can be exported"
+            names = []
         for start in range(0, len(names), SAMPLES_IN_AN_ARCHIVE):
             self.write({each: modules[each] for each in names[start : start + SAMPLES_IN_AN_ARCHIVE]})
         save_file(self.expected, self.folder / "expected.safetensors")
