@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "aten/nn/arguments.hpp"
 #include "aten/table.hpp"
+#include "lockstep/core/error.hpp"
 #include "lockstep/ops/nn/pooling.hpp"
 
 namespace lockstep::aten {
@@ -35,23 +38,33 @@ Results avg_pool_row(Call& c) {
   return input.restore(avg_pool(input.batch(), windows, divisor));
 }
 
+// A table is built for each axis, so a damaged size must be found before the result is.
+Shape read_output_size(Call& c, size_t axes) {
+  Shape sizes = read_extents(c, "output_size", axes, 1);
+  const Shape result = c.result_shape();
+  if (result.size() < axes || !std::equal(sizes.rbegin(), sizes.rend(), result.rbegin())) {
+    refuse("has an output_size of {}, but gives {} in the archive", to_string(sizes), to_string(result));
+  }
+  return sizes;
+}
+
 template <size_t Axes>
 Results adaptive_max_pool_row(Call& c) {
   const MaybeBatched input(c.tensor(), Axes);
-  return restored(input, adaptive_max_pool(input.batch(), read_extents(c, "output_size", Axes, 1)));
+  return restored(input, adaptive_max_pool(input.batch(), read_output_size(c, Axes)));
 }
 
 template <size_t Axes>
 Results adaptive_avg_pool_row(Call& c) {
   const MaybeBatched input(c.tensor(), Axes);
-  return input.restore(adaptive_avg_pool(input.batch(), read_extents(c, "output_size", Axes, 1)));
+  return input.restore(adaptive_avg_pool(input.batch(), read_output_size(c, Axes)));
 }
 
 template <size_t Axes>
 Results fractional_max_pool_row(Call& c) {
   const MaybeBatched input(c.tensor(), Axes);
   const Shape window = read_extents(c, "kernel_size", Axes, 1);
-  const Shape sizes = read_extents(c, "output_size", Axes, 1);
+  const Shape sizes = read_output_size(c, Axes);
   const Tensor draws = c.tensor("random_samples");
   return restored(input, fractional_max_pool(input.batch(), window, sizes, draws));
 }
@@ -63,7 +76,7 @@ Results max_unpool_row(Call& c) {
   // PyTorch only checks them.
   c.ignore("stride");
   c.ignore("padding");
-  return input.restore(max_unpool(input.batch(), indices, read_extents(c, "output_size", Axes, 1)));
+  return input.restore(max_unpool(input.batch(), indices, read_output_size(c, Axes)));
 }
 
 }  // namespace
