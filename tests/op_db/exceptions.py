@@ -10,6 +10,7 @@ class Difference(NamedTuple):
 
 
 EXCEPTIONS = [
+    Difference(".*empty.*", " differs in ", "PyTorch gives whatever was in memory"),
     Difference("topk|kthvalue", r"^int64.*output\.1 ", "PyTorch does not say which of equal elements it picks"),
     Difference(
         "logcumsumexp", r"grad\.", "beside an element of 10,000, PyTorch's own gradient keeps only three digits"
