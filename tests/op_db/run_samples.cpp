@@ -36,8 +36,8 @@ class SampleGraph : public aten::FrontEnd {
  public:
   SampleGraph(const pt2::Archive& archive, const std::string& sample) : archive_(archive) {
     const Tensor keys(program_.graph, program_.add_input(HostTensor::zeros("keys", {{1}, DType::i64})));
-    const aten::Translation translation =
-        aten::translate(program_of(archive.program(), sample), program_.graph, *this, {.sample_keys = keys});
+    const aten::Translation translation = aten::translate(program_of(archive.program(), sample), program_.graph, *this,
+                                                          {.sample_keys = keys, .step_key = keys});
 
     std::vector<Tensor> outputs;
     std::vector<Tensor> output_weights;

@@ -116,7 +116,6 @@ ROWS, CLASSES = torch.linspace(-1, 1, 4 * SAMPLES).view(-1, 4), torch.arange(SAM
 @pytest.mark.parametrize(
     ("module", "labels", "message"),
     [
-        (Returning(lambda x: x.softmax(1)), CLASSES, "ends in a softmax"),
         (Returning(lambda x: x.sigmoid()[:, 0], 1), CLASSES % 2, "ends in a sigmoid"),
         (Returning(lambda x: (x, x.square().mean())), CLASSES, "does not add to the loss"),
         (Returning(lambda x: {"generator": x.mean(), "critic": -x.mean()}), None, "all weights descend the first"),

@@ -26,17 +26,10 @@ def choose_loss(scores: Tensor, labels: NDArray[Any]) -> str:
 
 def _suitable_loss(scores: Tensor, labels: NDArray[Any]) -> tuple[str, str]:
     last = _last_op(scores)
-    is_probability = last in ("sigmoid", "softmax")
     one_hot = is_one_hot(labels, scores) and last != "sigmoid"
     if one_hot or scores[0].numel() > labels[0].size:
         if labels.dtype.kind == "f" and (np.modf(labels)[0] > 0).any():
             raise _mismatch(scores, labels)
-        if is_probability:
-            warnings.warn(
-                f"the module ends in a {last}, but cross_entropy takes logits, as in PyTorch, so it will learn "
-                f"slowly. Remove the {last}.",
-                stacklevel=1,
-            )
         return "cross_entropy", "the labels are one-hot" if one_hot else "the module gives several scores for a label"
     if scores[0].numel() < labels[0].size:
         raise _mismatch(scores, labels)
@@ -47,7 +40,7 @@ def _suitable_loss(scores: Tensor, labels: NDArray[Any]) -> tuple[str, str]:
         )
     if not _is_binary(labels):
         return "mse", "the module gives one number for each label, and those are not just 0 and 1"
-    if not is_probability:
+    if last not in ("sigmoid", "softmax"):
         return "bce_with_logits", "the labels are 0 and 1"
     warnings.warn(
         f"the module ends in a {last}, so fit trains it with mse. For binary cross-entropy, remove the {last}, or "
