@@ -85,18 +85,26 @@ def as_compared(tensor):
     return tensor.detach().to(torch.float32 if tensor.is_floating_point() else torch.int64).contiguous().clone()
 
 
+def is_random(sample, outputs):
+    """A single coin may fall the same way many times."""
+    for _ in range(24 if outputs[0].numel() < 100 else 1):
+        torch.rand(1)
+        pairs = zip(outputs, copy.deepcopy(sample)(), strict=True)
+        if any(not a.detach().nan_to_num().equal(b.detach().nan_to_num()) for a, b in pairs):
+            return True
+    return False
+
+
 def results_of(sample):
     """By the names that run_samples.cpp gives its own."""
-    sample, again = copy.deepcopy(sample), copy.deepcopy(sample)
+    original, sample = sample, copy.deepcopy(sample)
     try:
         outputs = sample()
-        torch.rand(1)
-        repeated = again()
     except Exception as error:
         raise LeftOut("PyTorch cannot run it on copies of its tensors") from error
     if not outputs or any(output.is_complex() or output.layout != torch.strided for output in outputs):
         raise LeftOut("it gives no dense, real tensor")
-    if any(not a.detach().nan_to_num().equal(b.detach().nan_to_num()) for a, b in zip(outputs, repeated, strict=True)):
+    if is_random(original, outputs):
         raise LeftOut("it is random")
 
     results = {f"output.{index}": as_compared(output) for index, output in enumerate(outputs)}
