@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "lockstep/ops/conv2d.hpp"
@@ -76,10 +77,10 @@ std::vector<bool> reached_by_gradients(const Graph& graph, std::span<const Value
   std::vector<bool> reached(graph.values().size());
   const auto reach = [&](ValueId value) { reached[value] = graph.values()[value].type.dtype == DType::f32; };
   std::ranges::for_each(results, reach);
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    if (node->op->stops_gradient()) continue;
-    if (std::ranges::any_of(node->outputs, [&](ValueId output) { return reached[output]; })) {
-      std::ranges::for_each(node->inputs, reach);
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    if (node.op->stops_gradient()) continue;
+    if (std::ranges::any_of(node.outputs, [&](ValueId output) { return reached[output]; })) {
+      std::ranges::for_each(node.inputs, reach);
     }
   }
   return reached;

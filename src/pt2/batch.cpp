@@ -91,7 +91,7 @@ Size BatchSymbols::size(const Document& value) const {
            origin_, one_line(expression_of(value).substr(0, 200)));
   }
   const bool varies = known->depends_on_batch();
-  const Size size(std::make_shared<const Formula>(*std::move(known)));
+  Size size(std::make_shared<const Formula>(*std::move(known)));
   if (varies) return size;
   try {
     return Size(size.at(example_batch_));

@@ -236,7 +236,7 @@ int64_t Size::at(int64_t batch) const {
   }
   if (!formula_) return number_;
   const double value = formula_->at(batch);
-  if (!(value >= 0 && value <= 0x1p53) || value != std::floor(value)) {
+  if (value != std::floor(value) || value < 0 || value > 0x1p53) {
     refuse("has a size of {} for a batch of {}", value, batch);
   }
   return static_cast<int64_t>(value);

@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view a_pickle =
     "a pickle, as torch.save writes it. That is Python code, which lockstep never runs";
 
-const FileContent& checked_zip(const FileContent& file) {
+FileContent checked_zip(const FileContent& file) {
   if (is_zip(file)) return file;
   const std::string_view text = as_text(file.bytes());
   if (text.starts_with("version https://git-lfs")) {

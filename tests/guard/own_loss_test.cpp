@@ -28,7 +28,7 @@ TEST_CASE("a model's own loss that falls raises no alarm, wherever 0 lies") {
     CAPTURE(from, to);
     ScriptedRun settled = run_of_own_loss(from);
     settled.run_to(1000, settling(from, to, 0.05));
-    CHECK(settled.log() == Log{});
+    CHECK(settled.log().empty());
     CHECK(settled.conclude().verdict == Verdict::converged);
     CHECK(settled.conclude().summary.find("guessing") == std::string::npos);
   }

@@ -29,7 +29,7 @@ TEST_CASE("losses that balance, rise or fall raise no alarm, and get no verdict"
     run.run_to(1000, [&](int64_t step) {
       return step_with(0.7 + (slope * static_cast<double>(step)) + (0.05 * noise(step)), 1.4);
     });
-    CHECK(run.log() == Log{});
+    CHECK(run.log().empty());
     CHECK(run.conclude().verdict == Verdict::undecided);
     CHECK_THAT(run.conclude().summary, ContainsSubstring(R"(The loss "critic" began at 1.4 and averaged 1.4)"));
   }
@@ -48,7 +48,7 @@ TEST_CASE("one of several losses that gives its weights no gradient has stalled"
 TEST_CASE("a loss without targets has not stalled") {
   ScriptedRun run = gan_run();
   run.run_to(1000, {.loss = 1.4, .starved = true, .losses = {std::nullopt, 1.4}});
-  CHECK(run.log() == Log{});
+  CHECK(run.log().empty());
 }
 
 TEST_CASE("a hinge loss that rests at 0 gets a warning, and no rollback") {

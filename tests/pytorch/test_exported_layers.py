@@ -88,7 +88,36 @@ def bags():
         yield module_case(bag, ids.flatten(), torch.tensor([0, 0, 5, 8, 9]))
 
 
-@pytest.mark.parametrize("cases", [recurrent_layers, convolutions, pools, resampling, bags])
+def other_ops():
+    aten, image = torch.ops.aten, floats(2, 4, 5, 6)
+    for corners in False, True:
+        yield partial(F.affine_grid, size=(2, 1, 3, 4), align_corners=corners), floats(2, 2, 3)
+        yield partial(F.affine_grid, size=(2, 1, 2, 3, 4), align_corners=corners), floats(2, 3, 4)
+    yield nn.Fold((5, 6), (2, 3), dilation=(2, 1), padding=1, stride=(1, 2)), floats(2, 12, 15)
+    for dim in 0, 1, -1:
+        yield lambda v, dim=dim: torch._weight_norm(v, torch.norm_except_dim(v.exp(), 2, dim), dim), image
+    for window in torch.hann_window, torch.hamming_window:
+        yield lambda x, window=window: x * window(6) + window(6, periodic=False), image
+    yield lambda x: x.clone().fill_diagonal_(3, wrap=True), floats(7, 3)
+    yield lambda x: torch.empty_like(x).copy_(x[0]), image
+    yield lambda x: (x.matrix_power(3), x.inverse(), x.det(), *x.slogdet()), (floats(3, 3) + 3 * torch.eye(3))
+    yield lambda x: (aten.norm(x, 3, [1]), aten.frobenius_norm(x, [1, 2]), x.adjoint()), image
+    yield lambda x: (aten._softmax(x, 1, False), aten._log_softmax(x, 2, False)), image
+    yield lambda x: (aten._adaptive_avg_pool2d(x, [2, 4]), aten._adaptive_avg_pool3d(x, [3, 2, 4])), image
+    yield lambda x: torch.native_channel_shuffle(x, 2), image
+    for transposed in False, True:
+        settings = [2, 1], [1, 0], [1, 2], transposed, [int(transposed), 0], 2
+        yield lambda x, w, settings=settings: aten.convolution(x, w, None, *settings), image, floats(4, 2, 2, 2)
+    for axes in 1, 2, 3:
+        for mode in "reflection", "replication":
+            pad = partial(getattr(aten, f"{mode}_pad{axes}d"), padding=[1, 2] * axes)
+            yield pad, floats(2, 2, *[4] * axes)
+    yield aten.nll_loss, floats(3, 4), torch.tensor([1, -100, 3])
+    yield aten.nll_loss2d, image, torch.randint(4, (2, 5, 6))
+    yield lambda a, b: (a & b, a | b, a ^ b, a << b, a >> b), torch.tensor([5, -9, 70]), torch.tensor([1, 3, 0])
+
+
+@pytest.mark.parametrize("cases", [recurrent_layers, convolutions, pools, resampling, bags, other_ops])
 def test_an_exported_layer_gives_the_outputs_and_gradients_of_pytorch(tmp_path, cases):
     torch.manual_seed(0)
     writer, modules = Writer(tmp_path), {}

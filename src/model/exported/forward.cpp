@@ -1,6 +1,7 @@
 #include "model/exported/forward.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "lockstep/ops/embedding.hpp"
@@ -171,9 +172,9 @@ class ForwardBuilder final : public aten::FrontEnd {
     const auto is_among = [](const std::vector<ValueId>& values, const std::set<ValueId>& set) {
       return std::ranges::any_of(values, [&](ValueId value) { return set.contains(value); });
     };
-    for (auto node = graph().nodes().rbegin(); node != graph().nodes().rend(); ++node) {
-      if (is_among(node->inputs, weights) || is_among(node->outputs, needed)) {
-        needed.insert(node->inputs.begin(), node->inputs.end());
+    for (const Node& node : std::views::reverse(graph().nodes())) {
+      if (is_among(node.inputs, weights) || is_among(node.outputs, needed)) {
+        needed.insert(node.inputs.begin(), node.inputs.end());
       }
     }
     for (const Activation& activation : activations_) {

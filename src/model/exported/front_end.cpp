@@ -75,6 +75,7 @@ std::vector<Notice> notices_about(const OpenModule& open, const BufferWrites& wr
   const std::string& file = open.archive->file().name();
   const Forward& training = open.module.training;
   std::vector<Notice> notices;
+  notices.reserve(writes.warnings.size());
   for (const std::string& warning : writes.warnings) notices.push_back({.text = warning, .warning = true});
   if (!open.evaluation) {
     for (const std::string& warning : aten::evaluation_warnings(*training.program))

@@ -27,7 +27,7 @@ bool ModuleNames::is_in_container(const pt2::Node& node) const {
 }
 
 std::string ModuleNames::layer_of(const std::string& tensor) const {
-  const std::string owner = owner_of(tensor);
+  std::string owner = owner_of(tensor);
   if (running_.contains(owner) && !owner.empty()) return owner;
   // Attention reads the weights of its `out_proj`, and never calls it.
   for (std::string outer = owner; !outer.empty(); outer = owner_of(outer)) {

@@ -122,7 +122,7 @@ BatchTrace::Problem BatchTrace::trace(const Node& node) {
   for (const ValueId output : node.outputs) values_[output].of_samples = any_input(node, &ValueTrace::of_samples);
   if (Problem problem = trace_sizes(node)) return problem;
   if (values_[node.outputs.front()].is_sum) return std::nullopt;
-  const Problem problem = trace_strides(node);
+  Problem problem = trace_strides(node);
   if (!reads_positions(node) && !is_a<ops::Constant>(node)) return problem;
   const Problem of_positions = trace_positions(node);
   return of_positions || axis_of_index(node) ? of_positions : problem;

@@ -29,7 +29,7 @@ Tensor from_rows(Tensor rows, const Shape& around, const Shape& shape) {
 }
 
 void check_probability(double p) {
-  if (!(p >= 0 && p <= 1)) refuse("needs a probability from 0 to 1, but gets {}", p);
+  if (std::isnan(p) || p < 0 || p > 1) refuse("needs a probability from 0 to 1, but gets {}", p);
 }
 
 }  // namespace

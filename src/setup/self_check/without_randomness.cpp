@@ -31,7 +31,7 @@ void set_argument(pt2::Node& node, const std::string& name, Argument value) {
 
 /// Makes it `op(self, name=value)`.
 void replace_call(pt2::Node& node, std::string_view op, const std::string& name, Argument value) {
-  node.target = fmt::format("torch.ops.aten.{}", op);
+  node.target = "torch.ops.aten." + std::string(op);
   std::erase_if(node.inputs, [](const pt2::NamedArgument& input) { return input.name != "self"; });
   set_argument(node, name, std::move(value));
 }
