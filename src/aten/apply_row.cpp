@@ -4,7 +4,7 @@
 #include <span>
 
 #include "aten/dtypes.hpp"
-#include "aten/op_name.hpp"
+#include "lockstep/aten/op_name.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/primitives.hpp"
 #include "lockstep/ops/shapes.hpp"

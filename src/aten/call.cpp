@@ -5,8 +5,8 @@
 #include <limits>
 #include <set>
 
-#include "aten/op_name.hpp"
 #include "aten/scope.hpp"
+#include "lockstep/aten/op_name.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
 

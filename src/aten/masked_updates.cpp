@@ -6,7 +6,7 @@
 #include <string>
 
 #include "aten/liveness.hpp"
-#include "aten/op_name.hpp"
+#include "lockstep/aten/op_name.hpp"
 
 namespace lockstep::aten {
 namespace {

@@ -1,4 +1,4 @@
-#include "aten/op_name.hpp"
+#include "lockstep/aten/op_name.hpp"
 
 #include <algorithm>
 #include <array>

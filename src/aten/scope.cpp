@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "aten/op_name.hpp"
+#include "lockstep/aten/op_name.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
 

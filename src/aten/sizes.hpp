@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "aten/op_name.hpp"
 #include "aten/scope.hpp"
+#include "lockstep/aten/op_name.hpp"
 
 namespace lockstep::aten {
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "aten/op_name.hpp"
+#include "lockstep/aten/op_name.hpp"
 #include "lockstep/aten/supported_ops.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/extern_function.hpp"

@@ -175,7 +175,7 @@ class Translator {
     constexpr size_t most = size_t{1} << 30;
     const std::vector<Node>& nodes = context_.graph.nodes();
     for (; counted_nodes_ < nodes.size(); ++counted_nodes_) {
-      const auto* constant = dynamic_cast<const ops::Constant*>(nodes[counted_nodes_].op.get());
+      const auto* constant = nodes[counted_nodes_].op->as<ops::Constant>();
       if (constant != nullptr) constant_bytes_ += constant->bytes.size();
     }
     if (constant_bytes_ > most) refuse("comes after more than {} of constants", format_bytes(most));

@@ -24,15 +24,15 @@ ops::Tensor put_back(const Node& step, ops::Tensor whole, ops::Tensor part) {
   const Op* op = step.op.get();
   if (op->stops_gradient()) return with_gradient_of(part, whole);
   if (op->is_view()) return reshape(part, whole.shape());
-  if (const auto* slice = dynamic_cast<const ops::Slice*>(op)) {
+  if (const auto* slice = op->as<ops::Slice>()) {
     return slice_scatter(whole, part, static_cast<int>(slice->axis), slice->begin, slice->step);
   }
-  if (const auto* permutation = dynamic_cast<const ops::Permute*>(op)) {
+  if (const auto* permutation = op->as<ops::Permute>()) {
     std::vector<int> inverse(whole.dim());
     for (int dim = 0; dim < whole.dim(); ++dim) inverse[permutation->axes[dim]] = dim;
     return permute(part, inverse);
   }
-  if (const auto* picks = dynamic_cast<const ops::Gather*>(op)) {
+  if (const auto* picks = op->as<ops::Gather>()) {
     const ops::Tensor index = reshape(ops::Tensor(whole.graph(), step.inputs[1]), {-1});
     return index_copy(whole, static_cast<int>(picks->axis), index, part);
   }
@@ -88,7 +88,7 @@ void Variables::load(Variable variable) {
 
 Node Variables::node_of(Step step) const {
   const Node& node = graph_.nodes()[step.node];
-  const auto* split = dynamic_cast<const ops::Split*>(node.op.get());
+  const auto* split = node.op->as<ops::Split>();
   if (split == nullptr) return node;
   const auto size = split->sizes.begin() + static_cast<ptrdiff_t>(step.output - node.outputs.front());
   const int64_t begin = std::accumulate(split->sizes.begin(), size, int64_t{0});

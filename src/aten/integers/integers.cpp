@@ -7,8 +7,8 @@
 #include <set>
 #include <string>
 
-#include "aten/op_name.hpp"
 #include "aten/table.hpp"
+#include "lockstep/aten/op_name.hpp"
 #include "lockstep/ops/elementwise.hpp"
 #include "lockstep/ops/faults.hpp"
 #include "lockstep/ops/math/functions.hpp"

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include "lockstep/aten/op_name.hpp"
+
 namespace lockstep::aten::nodes {
 namespace {
 
@@ -19,11 +21,9 @@ const pt2::Argument* argument_of(const pt2::Node& node, std::string_view name) {
 }  // namespace
 
 bool calls(const pt2::Node& node, std::string_view names) {
-  constexpr std::string_view prefix = "torch.ops.aten.";
-  if (!node.target.starts_with(prefix)) return false;
-  std::string_view op = std::string_view(node.target).substr(prefix.size());
-  op = op.substr(0, op.find('.'));
-  if (op.ends_with('_')) op.remove_suffix(1);
+  const OpName target(node.target);
+  if (!target.is_aten()) return false;
+  const std::string op = target.out_of_place();
   for (size_t start = 0; start < names.size();) {
     const size_t end = std::min(names.find(' ', start), names.size());
     if (names.substr(start, end - start) == op) return true;

@@ -1,5 +1,7 @@
 #include "model/exported/module_names.hpp"
 
+#include "lockstep/aten/op_name.hpp"
+
 namespace lockstep::exported {
 namespace {
 
@@ -42,9 +44,8 @@ std::string owner_of(const std::string& name) {
 }
 
 std::string op_name(const pt2::Node& node) {
-  std::string name = last_part(node.target.starts_with("torch.ops.aten.") ? owner_of(node.target) : node.target);
-  if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
-  return name;
+  const aten::OpName op(node.target);
+  return op.is_aten() ? op.out_of_place() : last_part(node.target);
 }
 
 }  // namespace lockstep::exported

@@ -20,7 +20,7 @@ bool is_a(const Node& node) {
 }
 
 bool can_sum(const Node& node) {
-  const auto* reduce = dynamic_cast<const ops::Reduce*>(node.op.get());
+  const auto* reduce = node.op->as<ops::Reduce>();
   return reduce != nullptr ? reduce->op == ops::ReduceOp::sum : is_a<ops::Matmul>(node);
 }
 
@@ -30,9 +30,9 @@ bool are_alike(const Node& node, const Node& twin) {
 }
 
 std::optional<size_t> axis_of_index(const Node& node) {
-  if (const auto* gather = dynamic_cast<const ops::Gather*>(node.op.get())) return gather->axis;
-  if (const auto* scatter = dynamic_cast<const ops::ScatterAdd*>(node.op.get())) return scatter->axis;
-  if (const auto* write = dynamic_cast<const ops::Scatter*>(node.op.get())) return write->axis;
+  if (const auto* gather = node.op->as<ops::Gather>()) return gather->axis;
+  if (const auto* scatter = node.op->as<ops::ScatterAdd>()) return scatter->axis;
+  if (const auto* write = node.op->as<ops::Scatter>()) return write->axis;
   return std::nullopt;
 }
 
@@ -167,7 +167,7 @@ BatchTrace::Problem BatchTrace::trace_strides(const Node& node) {
 
 BatchTrace::Problem BatchTrace::trace_positions(const Node& node) {
   ValueTrace& result = values_[node.outputs.front()];
-  if (const auto* constant = dynamic_cast<const ops::Constant*>(node.op.get())) {
+  if (const auto* constant = node.op->as<ops::Constant>()) {
     const std::optional<Positions> positions = result.grows ? positions_in(*constant, batch()) : Positions{};
     if (!positions) return uses_position;
     result.position = positions->position;
@@ -185,7 +185,7 @@ BatchTrace::Problem BatchTrace::trace_positions(const Node& node) {
     if (!is_a<ops::Gather>(node)) result.stride = stride;
     if (!index.finds_own_sample(batch()) || !of(indexed).grows || of(indexed).stride.value_or(stride) != stride)
       return works_across;
-  } else if (const auto* function = dynamic_cast<const ops::Elementwise*>(node.op.get())) {
+  } else if (const auto* function = node.op->as<ops::Elementwise>()) {
     position = position_after(function->program, given, batch());
   } else if (!node.op->is_view() && !is_a<ops::Permute, ops::Slice>(node) && !node.op->stops_gradient()) {
     position.reset();
@@ -201,10 +201,10 @@ bool BatchTrace::reads_positions(const Node& node) const {
 
 bool BatchTrace::has_batch_sized_number(const Node& node) const {
   const Op* twin = twin_of(node).op.get();
-  if (const auto* constant = dynamic_cast<const ops::Constant*>(node.op.get())) {
+  if (const auto* constant = node.op->as<ops::Constant>()) {
     return !of(node.outputs.front()).grows && constant->bytes != dynamic_cast<const ops::Constant&>(*twin).bytes;
   }
-  const auto* function = dynamic_cast<const ops::Elementwise*>(node.op.get());
+  const auto* function = node.op->as<ops::Elementwise>();
   const auto is_same = [&](const ops::Instruction& a, const ops::Instruction& b) {
     return power_of_batch(a.immediate, b.immediate) == 0;
   };

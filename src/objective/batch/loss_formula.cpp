@@ -149,10 +149,10 @@ class LossFormula::Reader {
   std::shared_ptr<const Op> for_any_size(const Node& node, std::vector<ValueId>& inputs) {
     if (trace_.of(node.outputs.front()).whole_batch == nullptr) return node.op;
     const Op& twin = *trace_.twin_of(node).op;
-    if (const auto* function = dynamic_cast<const ops::Elementwise*>(node.op.get())) {
+    if (const auto* function = node.op->as<ops::Elementwise>()) {
       return for_any_size(*function, dynamic_cast<const ops::Elementwise&>(twin), inputs);
     }
-    const auto* constant = dynamic_cast<const ops::Constant*>(node.op.get());
+    const auto* constant = node.op->as<ops::Constant>();
     if (constant == nullptr) return node.op;
     const std::optional<double> number = lone_number(*constant);
     const std::optional<double> in_twin = lone_number(dynamic_cast<const ops::Constant&>(twin));
@@ -164,7 +164,7 @@ class LossFormula::Reader {
 
   // A mean over no targets is 0 here, and not NaN.
   void allow_empty_mean(const Op& op, std::vector<ValueId>& inputs) {
-    const auto* function = dynamic_cast<const ops::Elementwise*>(&op);
+    const auto* function = op.as<ops::Elementwise>();
     if (function == nullptr || function->program.instructions.back().op != ops::ScalarOp::div || inputs.size() != 2)
       return;
     const Terms of_divisor = terms_[inputs[1]];

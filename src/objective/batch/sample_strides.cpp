@@ -57,27 +57,25 @@ OutputAxis output_axis(const Graph& graph, const Node& node, size_t input, size_
   const Shape from = graph.shape(node.inputs[input]);
   const Shape to = graph.shape(node.outputs.front());
   if (is_one_of<ops::Elementwise>(*op)) return axis + to.size() - from.size();
-  if (const auto* reduce = dynamic_cast<const ops::Reduce*>(op)) {
+  if (const auto* reduce = op->as<ops::Reduce>()) {
     return unless(axis >= reduce->axis && axis < reduce->axis + reduce->count, axis);
   }
-  if (const auto* matmul = dynamic_cast<const ops::Matmul*>(op))
-    return through_matmul(*matmul, input, axis, from.size());
-  if (const auto* permute = dynamic_cast<const ops::Permute*>(op)) {
+  if (const auto* matmul = op->as<ops::Matmul>()) return through_matmul(*matmul, input, axis, from.size());
+  if (const auto* permute = op->as<ops::Permute>()) {
     return std::ranges::find(permute->axes, axis) - permute->axes.begin();
   }
-  if (const auto* slice = dynamic_cast<const ops::Slice*>(op)) {
+  if (const auto* slice = op->as<ops::Slice>()) {
     return unless(axis == slice->axis && !moves_whole_batches(*slice, period), axis);
   }
-  if (const auto* pad = dynamic_cast<const ops::Pad*>(op)) {
+  if (const auto* pad = op->as<ops::Pad>()) {
     return unless(axis == pad->axis && !moves_whole_batches(*pad, period), axis);
   }
-  if (const auto* gather = dynamic_cast<const ops::Gather*>(op))
-    return unless(input == 0 && axis == gather->axis, axis);
-  if (const auto* scatter = dynamic_cast<const ops::ScatterAdd*>(op)) return unless(axis == scatter->axis, axis);
-  if (const auto* write = dynamic_cast<const ops::Scatter*>(op)) return unless(axis == write->axis, axis);
-  if (const auto* softmax = dynamic_cast<const ops::Softmax*>(op)) return unless(axis == softmax->axis, axis);
-  if (const auto* cumsum = dynamic_cast<const ops::Cumsum*>(op)) return unless(axis == cumsum->axis, axis);
-  if (const auto* argsort = dynamic_cast<const ops::Argsort*>(op)) return unless(axis == argsort->axis, axis);
+  if (const auto* gather = op->as<ops::Gather>()) return unless(input == 0 && axis == gather->axis, axis);
+  if (const auto* scatter = op->as<ops::ScatterAdd>()) return unless(axis == scatter->axis, axis);
+  if (const auto* write = op->as<ops::Scatter>()) return unless(axis == write->axis, axis);
+  if (const auto* softmax = op->as<ops::Softmax>()) return unless(axis == softmax->axis, axis);
+  if (const auto* cumsum = op->as<ops::Cumsum>()) return unless(axis == cumsum->axis, axis);
+  if (const auto* argsort = op->as<ops::Argsort>()) return unless(axis == argsort->axis, axis);
   return unless(axis != 0 || to.empty() || to.front() != from.front(), 0);
 }
 
@@ -108,7 +106,7 @@ SampleStride stride_through(const Graph& graph, const Node& node, size_t input, 
       node.op->is_view() ||
       is_one_of<ops::Elementwise, ops::Pointwise, ops::Dropout, ops::BatchNorm, ops::BatchNormInference>(*node.op);
   if (keeps_places && element_count(from) == element_count(to)) return stride;
-  if (const auto* loss = dynamic_cast<const ops::CrossEntropy*>(node.op.get())) {
+  if (const auto* loss = node.op->as<ops::CrossEntropy>()) {
     return through_cross_entropy(*loss, graph.shape(node.inputs.front()), input, stride, batch);
   }
   if (has_own_groups(*node.op, from, input, stride, batch)) return element_count(to) / to.front() / batch;
@@ -145,7 +143,7 @@ std::optional<SampleFlow> through_decomposition(const Graph& graph, const Node& 
 // lets later ops along that axis be noticed.
 SampleStride after_joining_unlike_batches(const Graph& graph, const Node& node, std::span<const SampleStride> inputs,
                                           int64_t batch) {
-  const auto* concat = dynamic_cast<const ops::Concat*>(node.op.get());
+  const auto* concat = node.op->as<ops::Concat>();
   if (concat == nullptr) return std::nullopt;
   for (size_t input = 0; input < inputs.size(); ++input) {
     const SampleStride stride = inputs[input];

@@ -57,7 +57,7 @@ MaybeDegree degree_of_function(const BatchTrace& trace, const ops::ScalarProgram
 
 // Any other op might be the model's own work, which is not to be done twice.
 MaybeDegree degree_after(const BatchTrace& trace, const Node& node, std::span<const Degree> inputs) {
-  if (const auto* function = dynamic_cast<const ops::Elementwise*>(node.op.get())) {
+  if (const auto* function = node.op->as<ops::Elementwise>()) {
     const auto& twin = dynamic_cast<const ops::Elementwise&>(*trace.twin_of(node).op);
     return degree_of_function(trace, function->program, twin.program, inputs);
   }

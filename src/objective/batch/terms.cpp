@@ -84,8 +84,8 @@ std::optional<Terms> of_function(const ops::ScalarProgram& function, std::span<c
 }  // namespace
 
 bool only_adds_and_moves(const Op& op) {
-  if (const auto* reduce = dynamic_cast<const ops::Reduce*>(&op)) return reduce->op == ops::ReduceOp::sum;
-  if (const auto* pointwise = dynamic_cast<const ops::Pointwise*>(&op)) {
+  if (const auto* reduce = op.as<ops::Reduce>()) return reduce->op == ops::ReduceOp::sum;
+  if (const auto* pointwise = op.as<ops::Pointwise>()) {
     return pointwise->chain == std::vector{ops::PointwiseFunction::add};
   }
   const std::set moves{ops::Permute::name, ops::Slice::name, ops::Pad::name, ops::Concat::name, ops::Split::name};
@@ -95,7 +95,7 @@ bool only_adds_and_moves(const Op& op) {
 bool Terms::has_sum() const { return std::ranges::any_of(all, &Term::sum); }
 
 std::optional<Terms> terms_after(const Node& node, std::span<const Terms> inputs) {
-  if (const auto* function = dynamic_cast<const ops::Elementwise*>(node.op.get())) {
+  if (const auto* function = node.op->as<ops::Elementwise>()) {
     return of_function(function->program, inputs);
   }
   if (node.op->kind() == ops::Matmul::name) return multiplied(inputs[0], inputs[1]);

@@ -81,7 +81,7 @@ int64_t classes_of_labels(const ModelOutline& model) {
   const Graph& graph = *model.graph;
   int64_t fewest = 0;
   for (const Node& node : graph.nodes()) {
-    const auto* loss = dynamic_cast<const ops::CrossEntropy*>(node.op.get());
+    const auto* loss = node.op->as<ops::CrossEntropy>();
     if (loss == nullptr || loss->options.ignore_index != TargetRequest::default_ignore_index) continue;
     // `ops::cross_entropy` gives its kernel `where(is_class, labels, ignore_index)`.
     const Node* source = graph.producer(node.inputs[1]);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "lockstep/aten/op_name.hpp"
+
 namespace lockstep::self_check {
 namespace {
 
@@ -10,10 +12,8 @@ using pt2::Argument;
 
 /// "torch.ops.aten.bernoulli_.float" gives "bernoulli_".
 std::string_view op_of(const pt2::Node& node) {
-  constexpr std::string_view prefix = "torch.ops.aten.";
-  const std::string_view target = node.target;
-  if (!target.starts_with(prefix)) return {};
-  return target.substr(prefix.size(), target.find('.', prefix.size()) - prefix.size());
+  const aten::OpName op(node.target);
+  return op.is_aten() ? op.name : std::string_view();
 }
 
 double number_or(const pt2::Node& node, std::string_view name, double fallback) {
