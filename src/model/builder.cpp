@@ -12,13 +12,12 @@ namespace lockstep {
 ModelBuilder::ModelBuilder(const DataFacts& data, const Request& request) : data_(data), request_(request) {
   ModelGraph& model = assembly_.model;
   for (const Field& field : data.sample.fields) {
-    const Shape shape = pass() == Pass::decode && !field.is_target ? Shape{request.tokens} : field.type.shape;
-    model.fields.push_back(
-        graph().add_input(field.name, {.shape = batched(batch(), shape), .dtype = field.type.dtype}));
+    model.fields.push_back(graph().add_input(field.name, {.shape = shape_in_pass(field), .dtype = field.type.dtype}));
   }
-  model.keys = graph().add_input("keys", {.shape = {batch()}, .dtype = DType::i64});
+  model.keys = graph().add_input("keys", {.shape = {request.size.samples}, .dtype = DType::i64});
   model.step_key = graph().add_input("step_key", {.shape = {1}, .dtype = DType::i64});
   if (pass() == Pass::decode) model.position = graph().add_input("position", {.shape = {1}, .dtype = DType::i32});
+  if (request.size.tokens > 0) add_packed_inputs();
 
   for (const Field& field : data.sample.inputs()) {
     ValueId& value = model.layer_inputs.emplace_back(model.fields[model.layer_inputs.size()]);
@@ -38,6 +37,7 @@ Assembly ModelBuilder::assemble(const GraphBuilder& forward, const DataFacts& da
     fail(error.code(), "{} ({}) {}", builder.layer().key, builder.layer().type, error.what());
   }
   builder.require_all_inputs_read();
+  builder.assembly_.model.output = builder.fit_to_targets(builder.assembly_.model.output);
   return std::move(builder.assembly_);
 }
 

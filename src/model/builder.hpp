@@ -29,8 +29,8 @@ class ModelBuilder {
  public:
   struct Request {
     Pass pass = Pass::predict;
-    int64_t batch = 1;
-    int64_t tokens = 1;  ///< For `Pass::decode`.
+    PassSize size{.samples = 1};  ///< With `tokens`, the samples are packed into one row.
+    int64_t decoded = 1;          ///< How many tokens of each sample `Pass::decode` takes.
     /// What the first assembly found, which is for `Pass::predict` and has neither.
     std::span<const Parameter> parameters;
     int64_t max_context = 0;
@@ -42,10 +42,25 @@ class ModelBuilder {
   Graph& graph() { return assembly_.model.graph; }
   const DataFacts& data() const { return data_; }
   Pass pass() const { return request_.pass; }
-  int64_t batch() const { return request_.batch; }
+  /// How many rows the input has: one for each sample, or one for all if they are packed.
+  int64_t batch() const { return request_.size.tokens > 0 ? 1 : request_.size.samples; }
+  /// i64, one for each sample, packed or not.
   ValueId sample_keys() const { return assembly_.model.keys; }
   ValueId step_key() const { return assembly_.model.step_key; }
   ValueId position() const { return assembly_.model.position; }
+
+  /// i32 [batch, tokens]: each token's place in its sample, in any kind of pass.
+  ValueId positions();
+  /// Where the samples lie, if they are packed.
+  std::optional<ops::Sequences> sequences() const;
+  /// Of x [batch, tokens, width], the tokens that have a target, as [1, targets, width]. Unless packed, x itself.
+  ValueId scored_tokens(ValueId x);
+  /// Of x [batch, tokens, width], each sample's first token, as [samples, width].
+  ValueId first_tokens(ValueId x);
+  /// In training, drops by a mask that depends only on the sample, `stream` and the place in the sample.
+  ValueId dropout(ValueId x, double p, uint64_t stream);
+  /// For a layer that works across tokens, and cannot tell packed samples apart: refuses if they are.
+  void require_fixed_lengths() const;
 
   /// A batch of the data's input of that name, with bytes normalised. "input" also stands for a lone one.
   ValueId input(const std::string& name);
@@ -96,12 +111,18 @@ class ModelBuilder {
 
   LayerInfo& layer() { return assembly_.layers.back(); }
   void require_all_inputs_read() const;
+  Shape shape_in_pass(const Field& field) const;
+  void add_packed_inputs();
+  ValueId keys_for(ValueId x) const;
+  ValueId fit_to_targets(ValueId output);
 
   const DataFacts& data_;
   Request request_;
   Assembly assembly_;
   std::map<std::string, size_t> parameter_named_;  ///< By aliases too.
   std::set<std::string> inputs_read_;
+  std::optional<ValueId> positions_;
+  std::map<ValueId, ValueId> keys_of_picked_;  ///< For each result of picking packed tokens, its rows' random keys.
 };
 
 }  // namespace lockstep

@@ -162,12 +162,14 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
   add_short_names(parameters_, options.adapter);
   settle_roles(parameters_, rules);
   if (archive_) freeze_unused_parameters(rules);
+  // Layers that would mix packed samples refuse here.
+  if (sample().is_uneven()) build({.samples = 2, .tokens = 5, .targets = 3, .longest = 4}, Pass::predict);
 }
 
 BuildForward Model::forward_builder(std::span<const Parameter> parameters) const {
   return [this, parameters](int64_t batch, bool training) {
     const ModelBuilder::Request request{
-        .pass = training ? Pass::train : Pass::evaluate, .batch = batch, .parameters = parameters};
+        .pass = training ? Pass::train : Pass::evaluate, .size = {.samples = batch}, .parameters = parameters};
     ModelGraph pass = ModelBuilder::assemble(forward_, data_, request).model;
     LossInputs values = loss_inputs(pass, sample());
     std::vector<ValueId> trained;
@@ -185,7 +187,8 @@ BuildForward Model::forward_builder(std::span<const Parameter> parameters) const
 // PyTorch's optimizers pass over a parameter that has no gradient. A gradient of zeros would let it decay.
 void Model::freeze_unused_parameters(const TensorRules& rules) {
   const ModelGraph pass =
-      ModelBuilder::assemble(forward_, data_, {.pass = Pass::train, .batch = 2, .parameters = parameters_}).model;
+      ModelBuilder::assemble(forward_, data_, {.pass = Pass::train, .size = {.samples = 2}, .parameters = parameters_})
+          .model;
   std::vector<bool> reached(parameters_.size());
   for (size_t loss = 0; loss < objectives_.size(); ++loss) {
     const std::vector<bool> values =
@@ -209,18 +212,22 @@ void Model::freeze_unused_parameters(const TensorRules& rules) {
   }
 }
 
-ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens) const { return build(batch, pass, tokens, 0); }
+ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens) const {
+  return build({.samples = batch}, pass, tokens, 0);
+}
 
-ModelGraph Model::build_part(int64_t samples, Pass pass) const { return build(samples, pass, 1, batch_counts(pass)); }
+ModelGraph Model::build(const PassSize& size, Pass pass) const { return build(size, pass, 1, 0); }
 
-ModelGraph Model::build(int64_t batch, Pass pass, int64_t tokens, int64_t counts) const {
+ModelGraph Model::build_part(const PassSize& size, Pass pass) const { return build(size, pass, 1, batch_counts(pass)); }
+
+ModelGraph Model::build(const PassSize& size, Pass pass, int64_t decoded, int64_t counts) const {
   if (pass == Pass::decode &&
       (sample().inputs().size() > 1 || input().dtype != DType::i32 || output_shape_.size() != 2)) {
     refuse("the model cannot write text: it does not score each token's successor");
   }
   Assembly assembly = ModelBuilder::assemble(
       forward_, data_,
-      {.pass = pass, .batch = batch, .tokens = tokens, .parameters = parameters_, .max_context = max_context_});
+      {.pass = pass, .size = size, .decoded = decoded, .parameters = parameters_, .max_context = max_context_});
   if (counts > 0) assembly.model.whole_counts = assembly.model.graph.add_input("whole_counts", {.shape = {counts}});
   std::vector<std::optional<ValueId>> output_gradients;
   if (pass == Pass::train || pass == Pass::evaluate)

@@ -26,8 +26,23 @@ struct Field {
   bool operator==(const Field&) const = default;
 };
 
+/// A sample of uneven length has one input, i32[context]: at least one token, and then `no_token` to the end. Its
+/// target is a label, or else i32[context], with each token's successor or the loss's `ignore_index`.
+enum class Lengths {
+  fixed,
+  packed,  ///< Uneven. A pass takes the samples' tokens end to end.
+  padded,  ///< Uneven. A pass gives each sample the room of the longest.
+};
+
+inline constexpr int32_t no_token = -1;
+
 struct SampleSpec {
   std::vector<Field> fields;  ///< One input or more, then any targets.
+  Lengths lengths = Lengths::fixed;
+
+  bool is_uneven() const { return lengths != Lengths::fixed; }
+  /// Whether samples of uneven length have a target for each token, as a chat does, and not one label.
+  bool has_token_targets() const { return is_uneven() && has_target() && target() == input(); }
 
   std::span<const Field> inputs() const { return std::span(fields).first(target_index()); }
   std::span<const Field> targets() const { return std::span(fields).subspan(target_index()); }

@@ -46,6 +46,11 @@ class CorruptSample : public Error {
   explicit CorruptSample(const std::string& message) : Error(ExitCode::bad_input, message) {}
 };
 
+struct SampleLength {
+  int64_t tokens = 0;
+  int64_t targets = 0;  ///< How many of the tokens have one. 0 if the sample's target is a label.
+};
+
 /// What a format provides: samples by their id, which counts from 0 in file order. Any thread may call any method.
 class SampleSource {
  public:
@@ -54,6 +59,8 @@ class SampleSource {
   virtual const SourceInfo& info() const = 0;
   /// Fills the buffers that are not empty. May throw `CorruptSample`.
   virtual void read(int64_t id, SampleKey key, SampleBuffers fields) const = 0;
+  /// For samples of uneven length. It reads nothing, so each rank can know the sizes of every rank's batches.
+  virtual SampleLength length_of(int64_t /*id*/) const { return {}; }
   /// Where a user finds the sample, such as an image's file or "line 12". Empty if its id says it best.
   virtual std::string place_of(int64_t /*id*/) const { return {}; }
   /// Fails if a file that is still being read from was written to since it was opened.

@@ -9,12 +9,14 @@
 
 #include "lockstep/core/host_tensor.hpp"
 #include "lockstep/data/fields.hpp"
+#include "lockstep/data/pass_size.hpp"
 #include "lockstep/graph/graph.hpp"
 #include "lockstep/model/activation.hpp"
 #include "lockstep/model/options.hpp"
 #include "lockstep/model/parameter.hpp"
 #include "lockstep/objective/loss_options.hpp"
 #include "lockstep/ops/normalize.hpp"
+#include "lockstep/ops/sequences.hpp"
 
 namespace lockstep {
 
@@ -48,6 +50,19 @@ enum class Pass {
   decode,    ///< As `predict`, on each sample's next tokens. Earlier ones are known through the caches.
 };
 
+/// What the host tells a pass of the samples that it has packed into one row.
+struct PackedInputs {
+  ops::Sequences sequences;
+  ValueId positions = 0;    ///< i32 [1, tokens]: each token's place in its sample.
+  ValueId token_keys = 0;   ///< i64 [tokens]: its random key.
+  ValueId scored_rows = 0;  ///< i32 [targets]: the tokens that have a target,
+  ValueId scored_keys = 0;  ///< and their keys. With labels these two are read by nothing.
+
+  std::vector<ValueId> all() const {
+    return {sequences.starts, sequences.lengths, positions, token_keys, scored_rows, scored_keys};
+  }
+};
+
 /// The model as ops, for one batch size.
 struct ModelGraph {
   Graph graph;
@@ -56,6 +71,8 @@ struct ModelGraph {
   ValueId keys = 0;                   ///< Each sample's random key.
   ValueId step_key = 0;               ///< i64[1], for random numbers that all samples share.
   std::vector<ValueId> parameters;    ///< In the order of `Model::parameters`.
+  /// If set, the input field is [1, tokens], and tokens' targets are [1, targets].
+  std::optional<PackedInputs> packed;
   std::vector<Activation> activations;
   ValueId output = 0;               ///< The prediction, if the model has one.
   std::vector<NamedValue> outputs;  ///< All that an exported model returns.
@@ -79,10 +96,13 @@ class Model {
   /// Refuses layers that do not fit the data or each other, and names the layer.
   Model(const ModelOptions& options, LossOptions loss, DataFacts data, const TensorRules& rules = {});
 
-  /// `tokens` is how many of each sample `Pass::decode` takes at once.
+  /// With a row for each sample: those of uneven length count as filling their context. `tokens` is how many of each
+  /// sample `Pass::decode` takes at once.
   ModelGraph build(int64_t batch, Pass pass, int64_t tokens = 1) const;
-  /// A pass that trains or evaluates on a part of a batch. It differs only if there are `batch_counts`.
-  ModelGraph build_part(int64_t samples, Pass pass) const;
+  /// As the data's samples are run, which is in one row if they are of uneven length.
+  ModelGraph build(const PassSize& size, Pass pass) const;
+  /// The same, for a part of a batch. It differs only if there are `batch_counts`.
+  ModelGraph build_part(const PassSize& size, Pass pass) const;
   /// How many numbers such a part must know of the whole batch, for the losses to add up.
   int64_t batch_counts(Pass pass) const;
   /// The first place where splitting a batch would change what the pass gives, batch norms aside.
@@ -134,7 +154,7 @@ class Model {
   std::vector<HostTensor> initial_weights(uint64_t seed) const;
 
  private:
-  ModelGraph build(int64_t batch, Pass pass, int64_t tokens, int64_t counts) const;
+  ModelGraph build(const PassSize& size, Pass pass, int64_t decoded, int64_t counts) const;
   BuildForward forward_builder(std::span<const Parameter> parameters) const;
   void freeze_unused_parameters(const TensorRules& rules);
 

@@ -15,6 +15,7 @@ class TransformedSource : public SampleSource {
 
   const SourceInfo& info() const final { return info_; }
   void read(int64_t id, SampleKey key, SampleBuffers fields) const override { source_->read(id, key, fields); }
+  SampleLength length_of(int64_t id) const final { return source_->length_of(id); }
   std::string place_of(int64_t id) const final { return source_->place_of(id); }
   void check_unchanged() const final { source_->check_unchanged(); }
 

@@ -126,7 +126,8 @@ void CompiledPasses::cover_forward(int64_t samples, BySize& by_size, Pass pass, 
 CompiledPass CompiledPasses::compile_training(int64_t size, bool accumulates, Backend& backend) const {
   const Model& fitted = replica_.model;
   fitted.check_batch(size);
-  ModelGraph model = counts_in_training_ ? fitted.build_part(size, Pass::train) : fitted.build(size, Pass::train);
+  ModelGraph model =
+      counts_in_training_ ? fitted.build_part({.samples = size}, Pass::train) : fitted.build(size, Pass::train);
   use_gathered_rows(model, replica_.flat.groups);
   const std::vector<ValueId> gradients = summed_values(fitted, model, replica_.flat);
   PassCompiler compiler(model);
@@ -140,7 +141,7 @@ CompiledPass CompiledPasses::compile_training(int64_t size, bool accumulates, Ba
 }
 
 CompiledPass CompiledPasses::compile_counting(int64_t size, Pass pass, Backend& backend) const {
-  ModelGraph model = replica_.model.build_part(size, pass);
+  ModelGraph model = replica_.model.build_part({.samples = size}, pass);
   if (pass == Pass::train) use_gathered_rows(model, replica_.flat.groups);
   const ops::Tensor counts = cat(ops::tensors_of(model.graph, model.counts), 0);
   PassCompiler compiler(model);
@@ -150,7 +151,7 @@ CompiledPass CompiledPasses::compile_counting(int64_t size, Pass pass, Backend& 
 
 CompiledPass CompiledPasses::compile_forward(int64_t size, Pass pass, Backend& backend) const {
   replica_.model.check_batch(size);
-  ModelGraph model = replica_.model.build_part(size, pass);
+  ModelGraph model = replica_.model.build_part({.samples = size}, pass);
   PassCompiler compiler(model);
   if (pass == Pass::evaluate) compiler.bind(Binding::Role::loss_sums, add_loss_sums(model));
   if (pass == Pass::predict || replica_.model.objective().metrics_read_outputs()) {
