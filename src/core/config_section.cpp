@@ -137,6 +137,16 @@ std::vector<std::string> Section::texts(const std::string& key, std::string_view
   return {};
 }
 
+Json Section::object(const std::string& key, std::string_view help) const {
+  const ConfigEntry entry(*state_, index_, key);
+  // A bare type would declare a section, whose keys are known.
+  entry.declare({{"anyOf", Json::array({Json{{"type", "object"}}})}}, help);
+  if (entry.given() == nullptr) return Json::object();
+  if (entry.given()->is_object()) return entry.resolve(*entry.given());
+  entry.reject_value(fmt::format("an object, in braces ({})", help));
+  return Json::object();
+}
+
 size_t Section::choice(const std::string& key, const ChoiceOption& option) const {
   const ConfigEntry entry(*state_, index_, key);
   entry.declare({{"enum", option.choices}, {"selects", option.selects_keys}}, option.help);

@@ -78,6 +78,8 @@ class Section {
   std::optional<std::string> optional_text(const std::string& key, std::string_view help) const;
   /// An absent list is empty, and a bare string stands for a list of one.
   std::vector<std::string> texts(const std::string& key, std::string_view help) const;
+  /// An object with any keys and values, for another program to read. Empty if absent.
+  Json object(const std::string& key, std::string_view help) const;
   /// The index of the choice, or 0 after a mistake.
   size_t choice(const std::string& key, const ChoiceOption& option) const;
   /// The row of `table` whose `name` is chosen. `option.choices` is filled from the table.
