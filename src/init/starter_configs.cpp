@@ -5,84 +5,17 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <span>
 
+#include "init/setting.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/tensor_type.hpp"
 #include "lockstep/core/text.hpp"
-#include "lockstep/io/file_names.hpp"
 #include "lockstep/model/exported.hpp"
 
 namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// What a config depends on beside the outline.
-struct Setting {
-  OutlineRequest data;
-  fs::path folder;
-  bool holds_out = true;
-
-  std::string holdout(double fraction) const {
-    return holds_out
-               ? fmt::format(",\n    \"holdout\": {}  // This fraction is evaluated on, and not trained on.", fraction)
-               : "";
-  }
-
-  /// The keys that say where a file of text is, and how to decode it.
-  std::string text_file(std::string_view separator = " ") const {
-    const std::string path = "\"path\": " + written(data.path);
-    return data.encoding ? fmt::format("{},{}\"encoding\": {}", path, separator, Json(*data.encoding).dump()) : path;
-  }
-
-  /// Relative if it lies within the config's folder, so that the two can move together.
-  std::string written(const fs::path& path) const try {
-    const fs::path absolute = fs::absolute(path).lexically_normal();
-    const fs::path relative = absolute.lexically_proximate(folder);
-    const bool plain = !relative.string().starts_with("..") && !relative.string().starts_with('~');
-    return Json((plain ? relative : absolute).string()).dump();
-  } catch (const Json::type_error&) {
-    refuse("the path {} is not valid UTF-8, so a config cannot name it. Rename it.", quote(path.string()));
-  }
-};
-
-int64_t epochs_for(int64_t steps, int64_t samples, int64_t batch) {
-  return std::clamp<int64_t>(divide_up(steps, divide_up(samples, batch)), 3, 200);
-}
-
-std::string holdout_line(int64_t samples, const Setting& setting) {
-  return samples < 10 ? "" : setting.holdout(samples < 20'000 ? 0.2 : 0.1);
-}
-
-std::string table_keys(const TableOutline& table, const OutlineRequest& data) {
-  std::string keys;
-  const auto add = [&](std::string_view comment, std::string_view key, const Json& value) {
-    keys += fmt::format(",\n      // {}\n      \"{}\": {}", comment, key, value.dump());
-  };
-  add("The column to predict.", "label", table.label);
-  if (!table.header) add("The file has no line of names, so its columns are \"1\", \"2\" and so on.", "header", false);
-  if (table.aligned_by_spaces) add("Runs of spaces separate the columns.", "delimiter", " ");
-  if (data.decimal) add("The decimal mark.", "decimal", *data.decimal);
-  if (!table.ignore.empty()) add("As they are written, these would teach the model nothing.", "ignore", table.ignore);
-  if (!table.categorical.empty())
-    add("In these, a number or an NA is a category like any other.", "categorical", table.categorical);
-  if (table.incomplete_rows > 0) {
-    const bool rare_class =
-        !table.class_counts.empty() && std::ranges::min(table.class_counts) <= table.incomplete_rows;
-    add(fmt::format("Values are missing in {}. \"drop\" leaves such rows out, and \"impute\" fills them in.",
-                    count_of(table.incomplete_rows, "row")),
-        "missing", 20 * table.incomplete_rows < table.rows && !rare_class ? "drop" : "impute");
-  }
-  return keys;
-}
-
-std::string loss_line(std::span<const int64_t> class_counts) {
-  if (class_counts.empty()) return R"("loss": {"type": "mse"},)";
-  if (std::ranges::max(class_counts) <= 10 * std::ranges::min(class_counts))
-    return R"("loss": {"type": "cross_entropy"},)";
-  return R"("loss": {"type": "cross_entropy", "class_weights": "balanced"},  // Some classes are rare.)";
-}
 
 Starter starter_for(const TableOutline& table, const Setting& setting) {
   const int64_t classes = std::ssize(table.class_counts);
@@ -276,10 +209,6 @@ ExportedStarter fit_to(const ForwardSignature& /*model*/, const EdgesOutline& /*
 }
 
 std::string exported_config(const DataOutline& outline, const fs::path& path, const Setting& setting) {
-  if (extension_of(path.string()) != ".pt2") {
-    refuse("--from is {}, but only a .pt2 file is supported, from lockstep.save_model or torch.export.save.",
-           quote(path.string()));
-  }
   const pt2::Archive archive{FileContent(path)};
   const ForwardSignature model =
       signature_of(archive.program(), {.holds_tokens = std::holds_alternative<TextOutline>(outline)});
@@ -298,11 +227,24 @@ std::string exported_config(const DataOutline& outline, const fs::path& path, co
                      parts.data, setting.written(path), parts.loss, batch, epochs_for(500, parts.samples, batch));
 }
 
+/// For a Hugging Face model.
+template <typename Outline>
+Starter fine_tuning_starter(const Outline& /*outline*/, const Setting& setting) {
+  refuse(
+      "--from is {}, but for data like {} only a .pt2 file is supported, from lockstep.save_model or "
+      "torch.export.save.\n  A Hugging Face model is fine-tuned on chats, or on a table with a column of text.",
+      quote(setting.from.string()), setting.data.path.string());
+}
+
 }  // namespace
 
 Starter make_starter(const DataOutline& outline, const StarterRequest& request, const fs::path& folder,
                      bool holds_out) {
-  const Setting setting{.data = request.data, .folder = folder, .holds_out = holds_out};
+  const Setting setting{
+      .data = request.data, .from = request.from.value_or(""), .folder = folder, .holds_out = holds_out};
+  if (request.data.model_folder) {
+    return std::visit([&](const auto& found) { return fine_tuning_starter(found, setting); }, outline);
+  }
   Starter starter = std::visit([&](const auto& found) { return starter_for(found, setting); }, outline);
   if (request.from) starter.config = exported_config(outline, *request.from, setting);
   return starter;

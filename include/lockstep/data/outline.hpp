@@ -52,6 +52,7 @@ struct OutlineRequest {
   std::optional<std::string> encoding;
   std::optional<std::string> field;
   bool no_header = false;
+  std::optional<std::filesystem::path> model_folder;  ///< Of a Hugging Face model that is to be fine-tuned.
 };
 
 /// Refuses what training would refuse of the files, unless a key of the config can settle it.

@@ -12,7 +12,7 @@ namespace lockstep {
 struct StarterRequest {
   OutlineRequest data;
   std::filesystem::path out;
-  std::optional<std::filesystem::path> from;  ///< An exported model to train, in place of a small new one.
+  std::optional<std::filesystem::path> from;  ///< An exported or a Hugging Face model, in place of a small new one.
   bool overwrite = false;
 };
 

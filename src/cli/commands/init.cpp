@@ -2,6 +2,7 @@
 #include "cli/job.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/init/starter.hpp"
+#include "lockstep/io/file_names.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,6 +19,7 @@ ExitCode run_init(const InitArguments& arguments) {
   request.data.path = arguments.data;
   request.out = arguments.out;
   request.from = arguments.from;
+  if (arguments.from && extension_of(*arguments.from) != ".pt2") request.data.model_folder = *arguments.from;
   return run_job({}, [&](const Environment& environment) {
     print_result(environment.world, printable(write_starter(environment.world, request)));
     return ExitCode::done;
@@ -35,8 +37,8 @@ Command init_command() {
       .arguments = {{"DATA", "A CSV file, a folder with a folder of images for each class, a text, or a list of edges",
                      &given->data},
                     {"--out", "The config to write", &given->out, "FILE"},
-                    {"--from", "Your own model, as a .pt2 file from PyTorch (default: a small new one)", &given->from,
-                     "MODEL"},
+                    {"--from", "A Hugging Face model, or your own as a .pt2 file (default: a small new one)",
+                     &given->from, "MODEL"},
                     {"--label", "The column of a CSV file to predict (default: a guess)", &data.label, "COLUMN"},
                     {"--format", "csv, images, text or edges (default: a guess)", &data.format, "NAME"},
                     {"--encoding", "The encoding of the text, by any name that iconv knows (default: UTF-8)",
