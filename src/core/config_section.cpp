@@ -125,10 +125,11 @@ std::optional<std::string> Section::optional_text(const std::string& key, std::s
   return has(key) ? std::optional(text(key, "", help)) : std::nullopt;
 }
 
-std::vector<std::string> Section::texts(const std::string& key, std::string_view help) const {
+std::vector<std::string> Section::texts(const std::string& key, std::string_view help,
+                                        const std::vector<std::string>& fallback) const {
   const ConfigEntry entry(*state_, index_, key);
   entry.declare(one_or_more(text_schema()), help);
-  if (entry.given() == nullptr) return {};
+  if (entry.given() == nullptr) return fallback.empty() ? fallback : entry.resolve(fallback);
   const Json list = entry.as_list();
   if (std::all_of(list.begin(), list.end(), [](const Json& element) { return element.is_string(); })) {
     return entry.resolve(list.get<std::vector<std::string>>());

@@ -1,1 +1,2 @@
-lockstep_room(model USES core graph data checkpoint ops pt2 aten objective)
+find_package(Pcre2 REQUIRED)
+

@@ -17,9 +17,10 @@ struct Assembly {
   ModelGraph model;
   std::vector<Parameter> parameters;
   std::vector<LayerInfo> layers;
-  std::map<size_t, ValueId> statistics;  ///< What the micro-batch adds to each tensor that is a running statistic.
-  std::optional<ValueId> fault;          ///< See `ModelBuilder::set_fault`.
-  int64_t max_context = 0;               ///< 0 if no layer limits it.
+  std::vector<std::string> linear_modules;  ///< If the model has LoRA: those that could have an adapter.
+  std::map<size_t, ValueId> statistics;     ///< What the micro-batch adds to each tensor that is a running statistic.
+  std::optional<ValueId> fault;             ///< See `ModelBuilder::set_fault`.
+  int64_t max_context = 0;                  ///< 0 if no layer limits it.
   bool multiplies_branches = false;
   bool has_prediction = true;
 };
@@ -94,6 +95,11 @@ class ModelBuilder {
   void mark_table(size_t tensor) { assembly_.parameters[tensor].is_table = true; }
   void add_to_statistic(size_t tensor, ValueId term);
 
+  /// Gives adapters to the linear layers that follow. `lora` must outlive the builder.
+  void use_lora(const LoraOptions& lora) { lora_ = &lora; }
+  const LoraOptions* lora() const { return lora_; }
+  void mark_linear(std::string module) { assembly_.linear_modules.push_back(std::move(module)); }
+
   /// Has the stall guard probe the layer.
   void mark_activation(ValueId input, ValueId output, LiveRange live);
   void add_activation(Activation activation) { assembly_.model.activations.push_back(std::move(activation)); }
@@ -118,6 +124,7 @@ class ModelBuilder {
 
   const DataFacts& data_;
   Request request_;
+  const LoraOptions* lora_ = nullptr;
   Assembly assembly_;
   std::map<std::string, size_t> parameter_named_;  ///< By aliases too.
   std::set<std::string> inputs_read_;

@@ -9,6 +9,7 @@
 #include "lockstep/pt2/archive.hpp"
 #include "model/builder.hpp"
 #include "model/fault.hpp"
+#include "model/lora/modules.hpp"
 #include "model/losses.hpp"
 #include "model/roles.hpp"
 #include "model/simplify.hpp"
@@ -160,6 +161,7 @@ Model::Model(const ModelOptions& options, LossOptions loss, DataFacts data, cons
   max_context_ = single.max_context > 0 || input().shape.empty() ? single.max_context : input().shape.front();
   parameters_ = std::move(single.parameters);
   add_short_names(parameters_, options.adapter);
+  if (options.lora) lora::mark_base(*options.lora, parameters_, single.linear_modules);
   settle_roles(parameters_, rules);
   if (archive_) freeze_unused_parameters(rules);
   // Layers that would mix packed samples refuse here.

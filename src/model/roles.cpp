@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/core/error.hpp"
+#include "lockstep/core/text.hpp"
 #include "lockstep/model/name_patterns.hpp"
 
 namespace lockstep {
@@ -33,10 +34,23 @@ void freeze_statistics(std::span<const Parameter> parameters, size_t count, cons
   for (const size_t member : members) frozen[member] = keeps;
 }
 
+void check_exemptions(std::span<const Parameter> parameters, std::span<const std::string> globs) {
+  for (const std::string& glob : globs) {
+    const auto can_train = [&](const Parameter& one) { return !one.is_base && matches(glob.substr(1), one); };
+    if (!glob.starts_with('!') || std::ranges::any_of(parameters, can_train)) continue;
+    refuse(
+        "\"optimizer.freeze\" has {}, but LoRA freezes all that it matches\n  To train a layer whole, name it in "
+        "\"model.lora.modules_to_save\".",
+        quote(glob));
+  }
+}
+
 }  // namespace
 
 void settle_roles(std::span<Parameter> parameters, const TensorRules& rules) {
-  const std::vector<bool> named = select(parameters, rules.freeze, "freeze");
+  std::vector<bool> named = select(parameters, rules.freeze, "freeze");
+  check_exemptions(parameters, rules.freeze);
+  for (size_t index = 0; index < parameters.size(); ++index) named[index] = named[index] || parameters[index].is_base;
   std::vector<bool> frozen = named;
   const std::vector<bool> exempt = select(parameters, rules.no_decay, "no_decay");
   for (size_t index = 0; index < parameters.size(); ++index) {

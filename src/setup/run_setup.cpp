@@ -42,6 +42,12 @@ int64_t count_steps(const RunOptions& options, const Sampler& sampler) {
 }
 
 RunSetup make_setup(const World& world, const RunOptions& options) {
+  if (options.model.lora && !options.model.init_from) {
+    refuse(
+        "{}: \"model.lora\" would freeze weights that are random.\n  Give the pretrained ones as \"model.init_from\", "
+        "or remove it.",
+        options.origin);
+  }
   DataSets data =
       open_data(data_options_on(world, options), options.seed, options.loss.targets, options.model.id_inputs);
   check_has_targets(data, options.train);

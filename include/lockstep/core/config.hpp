@@ -76,8 +76,9 @@ class Section {
   std::string text(const std::string& key, const std::string& fallback, std::string_view help) const;
   std::string required_text(const std::string& key, std::string_view help) const;
   std::optional<std::string> optional_text(const std::string& key, std::string_view help) const;
-  /// An absent list is empty, and a bare string stands for a list of one.
-  std::vector<std::string> texts(const std::string& key, std::string_view help) const;
+  /// A bare string stands for a list of one.
+  std::vector<std::string> texts(const std::string& key, std::string_view help,
+                                 const std::vector<std::string>& fallback = {}) const;
   /// An object with any keys and values, for another program to read. Empty if absent.
   Json object(const std::string& key, std::string_view help) const;
   /// The index of the choice, or 0 after a mistake.

@@ -15,6 +15,7 @@
 #include "lockstep/data/fields.hpp"
 #include "lockstep/graph/op.hpp"
 #include "lockstep/model/adapter.hpp"
+#include "lockstep/model/lora.hpp"
 #include "lockstep/model/parameter.hpp"
 
 namespace lockstep {
@@ -76,6 +77,7 @@ struct ModelOptions {
   std::string required_loss;          ///< Empty if any will do.
   Adapter adapter;
   std::optional<std::filesystem::path> init_from;
+  std::optional<LoraOptions> lora;
   /// A tensor's first values, in its stored form.
   std::function<HostTensor(const Parameter&, uint64_t seed)> initial_value = lockstep::initial_value;
   /// With this, `forward`, `id_inputs` and `initial_value` are not set before `use_archive`.

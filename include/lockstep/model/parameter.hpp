@@ -45,6 +45,7 @@ struct Parameter {
   DType stored_dtype = DType::f32;  ///< For one that is stored as itself, but for its dtype.
   bool persistent = true;           ///< False for a count that only lockstep keeps, and that files may lack.
   bool is_built_in = false;         ///< The graph has its first value as a constant, so it may take no other.
+  bool is_base = false;             ///< LoRA has frozen it, so it keeps the values of `init_from`.
   Initializer initializer;
   std::string short_name;            ///< Without a prefix that some files leave out, if it has one.
   std::vector<std::string> aliases;  ///< Its names in the layers that are tied to it.

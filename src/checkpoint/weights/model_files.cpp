@@ -6,6 +6,7 @@
 #include <array>
 
 #include "checkpoint/fresh.hpp"
+#include "lockstep/checkpoint/peft_folder.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/core/json.hpp"
 
@@ -55,6 +56,22 @@ Json config_in(const fs::path& folder) {
   return as_exported(state, read_object(folder / "encoding.json"));
 }
 
+ModelFiles with_other_files(const Json& config, const fs::path& folder) {
+  ModelFiles files{.config = config.dump()};
+  const Json listed = config.value(Json::json_pointer("/lockstep/files"), Json::array());
+  for (const char* name : {"columns.json", "nodes.txt", "preprocessor_config.json"}) {
+    if (!is_there(folder / name) && std::count(listed.begin(), listed.end(), name) == 0) continue;
+    files.others[name] = read_file(folder / name, max_names_bytes, ExitCode::bad_input);
+  }
+  return files;
+}
+
+/// The base model's config does not know the classes of an adapter's head, but lockstep's own exports say.
+ModelFiles files_of_adapter(const PeftFolder& adapter) {
+  const fs::path own = adapter.path() / PeftFolder::description_name;
+  return is_there(own) ? with_other_files(read_object(own), adapter.path()) : read_model_files(adapter.base());
+}
+
 }  // namespace
 
 ModelFiles read_model_files(const fs::path& weights) try {
@@ -64,6 +81,7 @@ ModelFiles read_model_files(const fs::path& weights) try {
     return model_files_from(read_file(kept, max_names_bytes, ExitCode::storage), kept.string());
   }
   if (!is_there(weights)) return {};
+  if (const std::optional<PeftFolder> adapter = PeftFolder::find(weights)) return files_of_adapter(*adapter);
   const fs::path folder = fs::is_directory(weights) ? weights : weights.parent_path();
   // Beside a file of another name, the files may be about anything.
   const bool is_model_folder = folder == weights || weights.filename() == "model.safetensors";
@@ -77,14 +95,7 @@ ModelFiles read_model_files(const fs::path& weights) try {
 
   const auto has = [&](const char* key) { return config.contains(key); };
   if (!is_model_folder && std::ranges::none_of(std::array{"lockstep", "model_type", "architecture"}, has)) return {};
-  ModelFiles files{.config = config.dump()};
-  if (!is_model_folder && !has("lockstep")) return files;
-  const Json listed = config.value(Json::json_pointer("/lockstep/files"), Json::array());
-  for (const char* name : {"columns.json", "nodes.txt", "preprocessor_config.json"}) {
-    if (!is_there(folder / name) && std::count(listed.begin(), listed.end(), name) == 0) continue;
-    files.others[name] = read_file(folder / name, max_names_bytes, ExitCode::bad_input);
-  }
-  return files;
+  return is_model_folder || has("lockstep") ? with_other_files(config, folder) : ModelFiles{.config = config.dump()};
 } catch (const Json::exception& problem) {
   refuse("the files that describe {} are not as lockstep writes them: {}", weights.string(), problem.what());
 }

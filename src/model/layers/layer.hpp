@@ -43,6 +43,7 @@ class LayerContext {
   const DataFacts& data() const { return model_.data(); }
   Pass pass() const { return model_.pass(); }
   int64_t batch() const { return model_.batch(); }
+  const std::string& name() const { return layer_.name; }
   /// Its place in the list, which keys its random numbers.
   size_t index() const { return index_; }
   const std::vector<ValueId>& inputs() const { return inputs_; }

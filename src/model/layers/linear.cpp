@@ -2,15 +2,47 @@
 
 #include <cmath>
 
+#include "lockstep/ops/functional.hpp"
+#include "lockstep/ops/pointwise.hpp"
 #include "model/layers/layers.hpp"
+#include "model/lora/modules.hpp"
 
 namespace lockstep::layers {
+namespace {
+
+/// PyTorch's Kaiming-uniform with a = √5 comes to this bound, for weights and biases alike.
+Initializer kaiming_uniform(int64_t fan_in) {
+  return {Initializer::Kind::uniform, 1 / std::sqrt(static_cast<double>(fan_in))};
+}
+
+/// What the layer's LoRA adapter adds to its output, if it has one.
+std::optional<ops::Tensor> lora_update(const LayerContext& context, ValueId x, int64_t width,
+                                       const std::string& prefix) {
+  ModelBuilder& model = context.model();
+  const LoraOptions* options = model.lora();
+  if (options == nullptr) return std::nullopt;
+  const std::string module = lora::module_of(context.name() + "." + prefix + "weight");
+  model.mark_linear(module);
+  if (!lora::adapts(*options, module, context.tied_weight().has_value())) return std::nullopt;
+
+  const int64_t inputs = context.graph().shape(x).back();
+  const ValueId a = context.parameter({.name = prefix + std::string(lora::a_name),
+                                       .shape = {options->r, inputs},
+                                       .initializer = kaiming_uniform(inputs)});
+  const size_t b = context.declare({.name = prefix + std::string(lora::b_name), .shape = {width, options->r}});
+  // Each adapter has a mask of its own, also where a layer has several, or runs twice.
+  const uint64_t stream = context.index() + (uint64_t{b} << 32U);
+  const ops::Tensor low_rank =
+      ops::linear(context.tensor(model.dropout(x, options->dropout, stream)), context.tensor(a));
+  // The scale is applied where a token has only r values.
+  return ops::linear(options->scale() == 1 ? low_rank : low_rank * options->scale(), context.tensor(model.value_of(b)));
+}
+
+}  // namespace
 
 std::vector<ValueId> with_parameters(const LayerContext& context, ValueId x, const Shape& weight,
                                      const Affine& affine) {
-  // PyTorch's Kaiming-uniform with a = √5 comes to this bound, for weights and biases alike.
-  const int64_t fan_in = element_count(weight) / weight.front();
-  const Initializer usual{Initializer::Kind::uniform, 1 / std::sqrt(static_cast<double>(fan_in))};
+  const Initializer usual = kaiming_uniform(element_count(weight) / weight.front());
   std::vector<ValueId> inputs{x, context.parameter({.name = affine.prefix + "weight",
                                                     .shape = weight,
                                                     .stored_as = affine.stored_as,
@@ -25,7 +57,11 @@ std::vector<ValueId> with_parameters(const LayerContext& context, ValueId x, con
 LayerBuilder linear(int64_t width, const Affine& affine) {
   return [=](LayerContext& context, ValueId x) {
     const Shape weight{width, context.graph().shape(x).back()};
-    return context.graph().add(ops::Linear(), with_parameters(context, x, weight, affine));
+    const std::vector<ValueId> inputs = with_parameters(context, x, weight, affine);
+    // The update comes first, so that the large product adds it as its epilogue, and writes the output only once.
+    const std::optional<ops::Tensor> update = lora_update(context, x, width, affine.prefix);
+    const ValueId y = context.graph().add(ops::Linear(), inputs);
+    return update ? ops::add(context.graph(), y, update->id()) : y;
   };
 }
 
