@@ -109,14 +109,20 @@ struct TableOptions {
 
 struct AttentionOptions {
   int64_t heads = 1;
+  int64_t kv_heads = heads;
+  std::optional<double> scale;  ///< Of the scores. By default one over the root of a head's width.
   bool causal = false;
+  int64_t window = 0;  ///< Hugging Face's `sliding_window`, or 0 for none.
   double dropout = 0;
 };
 
+/// Refuses any but [batch, tokens, width].
+Shape sequence_shape(const LayerContext& context, ValueId x);
+
 LayerBuilder embedding(std::optional<int64_t> width, const TableOptions& table);
 LayerBuilder position_embedding(const TableOptions& table);
-/// Without projections: it takes each token's queries, keys and values side by side.
-LayerBuilder bare_attention(const AttentionOptions& options);
+/// Without projections. Its three inputs are queries, keys and values, or its one has them side by side.
+LayerBuilder attend(const AttentionOptions& options);
 
 LayerBuilder add();
 

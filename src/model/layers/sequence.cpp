@@ -1,40 +1,21 @@
-#include <cmath>
-
-#include "lockstep/ops/attention.hpp"
 #include "lockstep/ops/embedding.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {
 namespace {
 
-Shape sequence_shape(const LayerContext& context, ValueId x) {
-  const Shape shape = context.graph().shape(x);
-  if (shape.size() != 3) refuse("needs an input of [batch, tokens, width], but gets {}", to_batch_string(shape));
-  return shape;
-}
-
 std::optional<int64_t> stated_rows(const LayerContext& context, const TableOptions& table) {
   const std::optional<Shape> tied = context.tied_weight();
   return table.rows || !tied ? table.rows : tied->front();
 }
 
-void require_whole_heads(int64_t width, int64_t heads) {
-  if (width % heads != 0) refuse("has {} heads, which do not divide its width of {}", heads, width);
-}
-
-// The tensors and their initial values are those of PyTorch's MultiheadAttention.
-LayerBuilder projected_attention(const AttentionOptions& options, bool bias) {
-  return [=](LayerContext& context, ValueId x) {
-    const int64_t width = sequence_shape(context, x).back();
-    const Initializer xavier{Initializer::Kind::uniform, std::sqrt(6.0 / static_cast<double>(4 * width))};
-    const ValueId qkv = linear(
-        3 * width, {.bias = bias, .weight_init = xavier, .bias_init = Initializer(), .prefix = "in_proj_"})(context, x);
-    const ValueId mixed = bare_attention(options)(context, qkv);
-    return linear(width, {.bias = bias, .bias_init = Initializer(), .prefix = "out_proj."})(context, mixed);
-  };
-}
-
 }  // namespace
+
+Shape sequence_shape(const LayerContext& context, ValueId x) {
+  const Shape shape = context.graph().shape(x);
+  if (shape.size() != 3) refuse("needs an input of [batch, tokens, width], but gets {}", to_batch_string(shape));
+  return shape;
+}
 
 LayerBuilder embedding(std::optional<int64_t> width, const TableOptions& table) {
   LayerBuilder build = [=](LayerContext& context, ValueId ids) {
@@ -89,48 +70,6 @@ LayerBuilder read_position_embedding(const Section& layer) {
   return [=](LayerContext& context, ValueId x) {
     const Shape shape = sequence_shape(context, x);
     stated.check(shape.back(), shape);
-    return build(context, x);
-  };
-}
-
-LayerBuilder bare_attention(const AttentionOptions& options) {
-  return [=](LayerContext& context, ValueId qkv) {
-    const Shape shape = sequence_shape(context, qkv);
-    if (shape[2] % 3 != 0) {
-      refuse("needs queries, keys and values side by side, but the width of {} is no multiple of 3",
-             to_batch_string(shape));
-    }
-    require_whole_heads(shape[2] / 3, options.heads);
-    if (!options.causal) context.model().mark_not_causal("Set its \"is_causal\" to true.");
-    if (context.pass() == Pass::decode) {
-      return context.graph().add(ops::CachedAttention(options.heads),
-                                 {qkv, context.model().add_cache(shape[2] / 3 * 2), context.model().position()});
-    }
-    const ops::Attention attention({.heads = options.heads,
-                                    .causal = options.causal,
-                                    .dropout = {context.pass() == Pass::train ? options.dropout : 0, context.index()}});
-    std::vector<ValueId> inputs{qkv};
-    if (attention.options.drops()) inputs.push_back(context.model().sample_keys());
-    return context.graph().add(attention, inputs);
-  };
-}
-
-LayerBuilder read_attention(const Section& layer) {
-  const StatedSize stated = StatedSize::read(layer, "embed_dim");
-  const AttentionOptions options{
-      .heads = layer.integer("num_heads", {.help = "how many heads share the width", .min = 1, .max = max_size}),
-      .causal = layer.flag("is_causal", false, "whether a token sees only itself and those before it"),
-      .dropout = layer.number(
-          "dropout", {.help = "the fraction of weights that is dropped", .fallback = 0, .min = 0, .below = 1})};
-  const bool bias = layer.flag("bias", true, "whether the projections add a bias");
-  const bool projects = layer.flag("projections", true, "false for no weights: the input is queries, keys and values");
-  if (!layer.flag("batch_first", true, "only true is supported")) {
-    layer.reject("batch_first", "can only be true: the batch is always the first axis. Remove it.");
-  }
-  const LayerBuilder build = projects ? projected_attention(options, bias) : bare_attention(options);
-  return [=](LayerContext& context, ValueId x) {
-    const Shape shape = sequence_shape(context, x);
-    stated.check(projects ? shape.back() : shape.back() / 3, shape);
     return build(context, x);
   };
 }

@@ -116,7 +116,7 @@ void append_block(layers::LayerList& net, const Gpt2& gpt, const std::string& pr
   net.append(prefix + "ln_1", "layer_norm", layers::layer_norm({.eps = gpt.eps}));
   net.append(prefix + "attn.c_attn", "linear", projection(3 * gpt.width, usual_init));
   net.append(prefix + "attn", "attention",
-             layers::bare_attention({.heads = gpt.heads, .causal = true, .dropout = gpt.dropout}));
+             layers::attend({.heads = gpt.heads, .causal = true, .dropout = gpt.dropout}));
   close_branch("attn", stream);
 
   stream = net.last();

@@ -17,6 +17,7 @@ Table model_cases() {
   add_image_cases(table);
   add_element_cases(table);
   add_token_cases(table);
+  add_attention_cases(table);
   return table;
 }
 

@@ -39,7 +39,9 @@ void add_layer_cases(Table& table);
 void add_image_cases(Table& table);
 /// Pointwise chains, dropout, reorders and losses.
 void add_element_cases(Table& table);
-/// Embeddings, layer norm, attention, edges and their losses.
+/// Dense, packed and cached attention.
+void add_attention_cases(Table& table);
+/// Embeddings, layer norm, edges and their losses.
 void add_token_cases(Table& table);
 /// What follows the backward pass: statistics, fixed point, the decision and the update.
 void add_step_cases(Table& table);

@@ -1,6 +1,5 @@
 #include "backends/op_test/table.hpp"
 #include "lockstep/backends/reference/backend.hpp"
-#include "lockstep/ops/attention.hpp"
 #include "lockstep/ops/edges.hpp"
 #include "lockstep/ops/embedding.hpp"
 #include "lockstep/ops/layer_norm.hpp"
@@ -83,50 +82,6 @@ void add_layer_norm_cases(Table& table) {
   add_layer_norm(table, "a NaN", with(random.uniform({3, 21}), {{25, not_a_number}}), 2, false);
 }
 
-void add_attention(Table& table, std::string_view what, const HostTensor& qkv, const ops::AttentionOptions& options,
-                   size_t differentiable = 0) {
-  std::vector inputs{qkv};
-  if (options.drops()) inputs.push_back(table.random.keys(qkv.type.shape[0]));
-  table.add(ops::Attention(options), what, inputs, {tolerance, differentiable});
-  const std::vector<HostTensor> saved = saved_outputs(table);
-  std::vector backward{table.random.uniform(saved[0].type.shape), qkv, saved[0], saved[1]};
-  if (options.drops()) backward.push_back(inputs[1]);
-  table.add(ops::AttentionGradient(options), what, backward, {tolerance});
-}
-
-void add_attention_cases(Table& table) {
-  RandomTensors& random = table.random;
-  const auto qkv = [&](int64_t samples, int64_t tokens, int64_t width, float size = 1) {
-    return random.uniform({samples, tokens, 3 * width}, -size, size);
-  };
-  const ops::Dropout dropout(0.3, 5);
-  add_attention(table, "one of everything", qkv(1, 1, 1), {.causal = true}, 1);
-  add_attention(table, "causal", qkv(2, 7, 15), {.heads = 3, .causal = true}, 1);
-  add_attention(table, "not causal", qkv(2, 5, 16), {.heads = 2}, 1);
-  add_attention(table, "dropout", qkv(3, 9, 8), {.heads = 2, .causal = true, .dropout = dropout}, 1);
-  add_attention(table, "whole tiles", qkv(2, 64, 128), {.heads = 2, .causal = true});
-  add_attention(table, "tiles with tails", qkv(1, 151, 38), {.heads = 2, .causal = true});
-  add_attention(table, "tiles with tails and dropout, not causal", qkv(1, 101, 24), {.heads = 2, .dropout = dropout});
-  add_attention(table, "a long context", qkv(1, 300, 8), {.causal = true});
-  add_attention(table, "a wide head", qkv(1, 19, 136), {.causal = true});
-  add_attention(table, "scores whose exponentials overflow", qkv(1, 21, 4, 9), {.causal = true});
-  // Every score is near −120. For 64 tokens without a mask, cuDNN's gradient would be NaN.
-  HostTensor opposed = random.ties({1, 64, 3 * 16});
-  for (size_t token = 0; token < 64; ++token) opposed = with(opposed, {{token * 48, 4}, {(token * 48) + 16, -120}});
-  add_attention(table, "log sums whose exponentials underflow", opposed, {});
-  // In the last token's query, which no other token's output depends on.
-  table.add(ops::Attention({.heads = 2, .causal = true}), "a NaN", {with(qkv(1, 6, 8), {{121, not_a_number}})},
-            {tolerance});
-
-  const auto add_cached = [&](std::string_view what, const HostTensor& tokens, const HostTensor& cache, int32_t first) {
-    table.add(ops::CachedAttention(2), what, {tokens, cache, labels({1}, {first})}, {tolerance});
-  };
-  add_cached("the first token, in a cache of NaN", qkv(1, 1, 6), floats({1, 3, 12}, std::vector(36, not_a_number)), 0);
-  add_cached("the last token", qkv(2, 1, 38), random.uniform({2, 71, 76}), 70);
-  add_cached("several tokens", qkv(1, 19, 128), random.uniform({1, 140, 256}), 101);
-  add_cached("tokens past the end", qkv(1, 3, 6), random.uniform({1, 4, 12}), 2);
-}
-
 void add_edge_cases(Table& table) {
   RandomTensors& random = table.random;
   for (const Shape& shape : {Shape{1, 1, 1}, {3, 6, 19}, {211, 6, 32}}) {
@@ -191,7 +146,6 @@ void add_composite_norm_cases(Table& table) {
 void add_token_cases(Table& table) {
   add_embedding_cases(table);
   add_layer_norm_cases(table);
-  add_attention_cases(table);
   add_edge_cases(table);
   add_loss_cases(table);
   add_composite_norm_cases(table);

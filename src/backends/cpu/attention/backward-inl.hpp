@@ -23,10 +23,10 @@ class AttentionBackward {
   AttentionBackward(const ops::AttentionOptions& options, Head& head)
       : options_(options),
         head_(head),
-        keys_(head.take_tokens(head.tokens)),
-        values_(head.take_tokens(head.tokens)),
-        dkeys_(head.take_tokens(head.tokens)),
-        dvalues_(head.take_tokens(head.tokens)),
+        keys_(head.take_tokens(head.longest)),
+        values_(head.take_tokens(head.longest)),
+        dkeys_(head.take_tokens(head.longest)),
+        dvalues_(head.take_tokens(head.longest)),
         queries_(head.take_tokens(block_queries)),
         dy_(head.take_tokens(block_queries)),
         query_lanes_(head.take_lanes(head.width)),
@@ -35,24 +35,26 @@ class AttentionBackward {
         weights_(head.take_lanes(block_keys)),
         dscores_(head.take_lanes(block_keys)) {}
 
-  void run(const Projections& qkv, uint64_t mask_key, const Attended& attended, const Projections& dqkv) {
+  void run(const Projections& qkv, int64_t tokens, uint64_t mask_key, const Attended& attended,
+           const Projections& dqkv) {
     const int64_t width = head_.width;
-    qkv.keys.read(0, head_.tokens, width, keys_);
-    qkv.values.read(0, head_.tokens, width, values_);
-    std::fill_n(dkeys_.data, head_.tokens * dkeys_.step, 0.0F);
-    std::fill_n(dvalues_.data, head_.tokens * dvalues_.step, 0.0F);
-    for (int64_t first = 0; first < head_.tokens; first += block_queries) {
-      const int64_t count = std::min(block_queries, head_.tokens - first);
+    qkv.keys.read(0, tokens, width, keys_);
+    qkv.values.read(0, tokens, width, values_);
+    std::fill_n(dkeys_.data, tokens * dkeys_.step, 0.0F);
+    std::fill_n(dvalues_.data, tokens * dvalues_.step, 0.0F);
+    for (int64_t first = 0; first < tokens; first += block_queries) {
+      const ScoreBlock block(options_, tokens, first);
+      const int64_t count = block.queries;
       qkv.queries.read(first, count, width, queries_);
       attended.dy.read(first, count, width, dy_);
       std::copy_n(attended.log_sums + first, count, log_sums_.begin());
       // The softmax's gradient subtracts the mean of dweight under the weights, which comes to dy·y.
       for (int64_t i = 0; i < count; ++i) mean_dweights_[i] = dot(dy_[i], attended.y[first + i], width);
-      add_gradients({.first_query = first, .queries = count, .causal = options_.causal}, mask_key);
+      add_gradients(block, mask_key);
       transpose(dquery_lanes_, width, count, dqkv.queries.floats().from(first, 0));
     }
-    dqkv.keys.write(dkeys_, head_.tokens, width);
-    dqkv.values.write(dvalues_, head_.tokens, width);
+    dqkv.keys.write(dkeys_, tokens, width);
+    dqkv.values.write(dvalues_, tokens, width);
   }
 
  private:
@@ -62,7 +64,7 @@ class AttentionBackward {
     transpose(queries_, run.queries, width, query_lanes_);
     transpose(dy_, run.queries, width, dy_lanes_);
     std::fill_n(dquery_lanes_.data, width * block_queries, 0.0F);
-    for_each_key_block(run, head_.tokens, [&](const ScoreBlock& block) {
+    for_each_key_block(run, [&](const ScoreBlock& block) {
       const int64_t key = block.first_key;
       take_scores(keys_.from(key, 0), query_lanes_.data, {block.keys, width, block.queries}, weights_.data);
       take_scores(values_.from(key, 0), dy_lanes_.data, {block.keys, width, block.queries}, dscores_.data);
@@ -81,10 +83,10 @@ class AttentionBackward {
     const Vector log_sum = hn::LoadU(Floats(), &log_sums_[lane]);
     const Vector mean_dweight = hn::LoadU(Floats(), &mean_dweights_[lane]);
     const bool drops = options_.drops();
-    const DropoutMask dropout(options_.dropout, mask_key, head_.tokens);
+    const DropoutMask dropout(options_.dropout, mask_key, block.tokens);
     for (int64_t row = 0; row < block.keys; ++row) {
       const Vector weight = exp_of_negative(block.masked(hn::LoadU(Floats(), weights[row]), row, lane) - log_sum);
-      const Vector factor = drops ? dropout.factors(block.mask_index(row, lane, head_.tokens)) : splat(1);
+      const Vector factor = drops ? dropout.factors(block.mask_index(row, lane)) : splat(1);
       hn::StoreU(weight * hn::MulSub(hn::LoadU(Floats(), dscores[row]), factor, mean_dweight), Floats(), dscores[row]);
       hn::StoreU(weight * factor, Floats(), weights[row]);
     }

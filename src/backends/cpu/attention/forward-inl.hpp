@@ -16,21 +16,22 @@ class AttentionForward {
   AttentionForward(const ops::AttentionOptions& options, Head& head)
       : options_(options),
         head_(head),
-        keys_(head.take_tokens(head.tokens)),
-        values_(head.take_tokens(head.tokens)),
+        keys_(head.take_tokens(head.longest)),
+        values_(head.take_tokens(head.longest)),
         queries_(head.take_tokens(block_queries)),
         query_lanes_(head.take_lanes(head.width)),
         sums_(head.take_lanes(head.width)),
         weights_(head.take_lanes(block_keys)) {}
 
-  void run(const Projections& qkv, uint64_t mask_key, Rows<float> y, float* log_sums) {
+  void run(const Projections& qkv, int64_t tokens, uint64_t mask_key, Rows<float> y, float* log_sums) {
     const int64_t width = head_.width;
-    qkv.keys.read(0, head_.tokens, width, keys_);
-    qkv.values.read(0, head_.tokens, width, values_);
-    for (int64_t first = 0; first < head_.tokens; first += block_queries) {
-      const int64_t count = std::min(block_queries, head_.tokens - first);
+    qkv.keys.read(0, tokens, width, keys_);
+    qkv.values.read(0, tokens, width, values_);
+    for (int64_t first = 0; first < tokens; first += block_queries) {
+      const ScoreBlock block(options_, tokens, first);
+      const int64_t count = block.queries;
       qkv.queries.read(first, count, width, queries_);
-      attend({.first_query = first, .queries = count, .causal = options_.causal}, mask_key);
+      attend(block, mask_key);
       transpose(sums_, width, count, y.from(first, 0));
       for (int64_t i = 0; i < count; ++i) log_sums[first + i] = largest_[i] + std::log(exponentials_[i]);
     }
@@ -44,7 +45,7 @@ class AttentionForward {
     std::fill_n(sums_.data, width * block_queries, 0.0F);
     largest_.fill(-infinity);
     exponentials_.fill(0);
-    for_each_key_block(run, head_.tokens, [&](const ScoreBlock& block) {
+    for_each_key_block(run, [&](const ScoreBlock& block) {
       take_scores(keys_.from(block.first_key, 0), query_lanes_.data, {block.keys, width, block.queries}, weights_.data);
       for (int64_t lane = 0; lane < block.queries; lane += lanes) weigh(block, lane, mask_key);
       add_for_queries(values_.from(block.first_key, 0), weights_.data, {width, block.keys, block.queries}, sums_.data);
@@ -62,12 +63,12 @@ class AttentionForward {
     for (int64_t row = 0; row < block.keys; ++row) largest = hn::Max(largest, score(row));
 
     const bool drops = options_.drops();
-    const DropoutMask dropout(options_.dropout, mask_key, head_.tokens);
+    const DropoutMask dropout(options_.dropout, mask_key, block.tokens);
     Vector exponentials = zeros();
     for (int64_t row = 0; row < block.keys; ++row) {
       Vector weight = exp_of_negative(score(row) - largest);
       exponentials += weight;
-      if (drops) weight *= dropout.factors(block.mask_index(row, lane, head_.tokens));
+      if (drops) weight *= dropout.factors(block.mask_index(row, lane));
       hn::StoreU(weight, Floats(), weights[row]);
     }
 

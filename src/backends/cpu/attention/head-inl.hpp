@@ -7,13 +7,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "backends/cpu/gemm/copies-inl.hpp"
 #include "backends/cpu/gemm/tile-inl.hpp"
 #include "backends/cpu/simd/dropout-inl.hpp"
 #include "backends/cpu/simd/elements-inl.hpp"
 #include "backends/cpu/simd/rows-inl.hpp"
-#include "lockstep/ops/attention.hpp"
+#include "lockstep/ops/attention_layout.hpp"
 
 // One head's attention, a block of scores at a time. A block has a row for each key and a lane for each query, so a
 // softmax needs no sum across lanes, and the weights already lie as the next product wants them.
@@ -24,12 +25,13 @@ namespace lockstep::cpu::HWY_NAMESPACE {
 
 inline constexpr int64_t block_queries = 32;
 inline constexpr int64_t block_keys = 64;
+static_assert(block_keys >= 2 * block_queries, "each query sees a key of its first block");
 
 /// A head's sizes, and its thread's scratch memory.
 class Head {
  public:
-  Head(int64_t token_count, int64_t head_width, float* scratch)
-      : tokens(token_count), width(head_width), scale(1 / std::sqrt(static_cast<float>(width))), scratch_(scratch) {}
+  Head(const ops::AttentionLayout& layout, float* scratch)
+      : longest(layout.longest), width(layout.head_width), scale(layout.scale), scratch_(scratch) {}
 
   /// A row of the head's width for each token.
   Rows<float> take_tokens(int64_t count) { return take(round_up(count, block_queries), round_up(width, tile_columns)); }
@@ -37,7 +39,7 @@ class Head {
   Rows<float> take_lanes(int64_t rows) { return take(round_up(rows, band_rows), block_queries); }
   int64_t floats_taken() const { return taken_; }
 
-  int64_t tokens;
+  int64_t longest;
   int64_t width;
   float scale;
 
@@ -54,27 +56,38 @@ class Head {
 
 /// Which scores a block holds.
 struct ScoreBlock {
-  /// Of the queries from `lane` on, those that come before the key in `row` get −∞.
-  HWY_INLINE Vector masked(Vector scores, int64_t row, int64_t lane) const {
-    const int64_t hidden_lanes = first_key + row - first_query - lane;
-    if (!causal || hidden_lanes <= 0) return scores;
-    return hn::IfThenElse(hn::FirstN(Floats(), std::min(hidden_lanes, lanes)), splat(-infinity), scores);
-  }
-  int64_t mask_index(int64_t row, int64_t lane, int64_t tokens) const {
-    return ((first_query + lane) * tokens) + first_key + row;
-  }
+  /// The queries from `first` on, in a sequence of `length`.
+  ScoreBlock(const ops::AttentionOptions& options, int64_t length, int64_t first)
+      : tokens(length),
+        first_query(first),
+        queries(std::min(block_queries, length - first)),
+        causal(options.causal),
+        window(options.window > 0 ? options.window : length + block_queries),
+        first_key(std::max<int64_t>(first - window + 1, 0) / block_queries * block_queries) {}
 
+  /// Of the queries from `lane` on, those that do not see the key in `row` get −∞.
+  HWY_INLINE Vector masked(Vector scores, int64_t row, int64_t lane) const {
+    if (!causal) return scores;
+    const int64_t before = first_key + row - first_query - lane;
+    if (before > 0) scores = hn::IfThenElse(hn::FirstN(Floats(), std::min(before, lanes)), splat(-infinity), scores);
+    if (HWY_LIKELY(before + window >= lanes)) return scores;
+    return hn::IfThenElse(hn::FirstN(Floats(), std::max<int64_t>(before + window, 0)), scores, splat(-infinity));
+  }
+  int64_t mask_index(int64_t row, int64_t lane) const { return ((first_query + lane) * tokens) + first_key + row; }
+
+  int64_t tokens;
   int64_t first_query;
   int64_t queries;
   bool causal;
-  int64_t first_key = 0;
+  int64_t window;
+  int64_t first_key;  ///< A multiple of `block_queries`, so that only the last block of a sequence ends inside a tile.
   int64_t keys = 0;
 };
 
 /// Visits the blocks of a run of queries, but none that is wholly masked.
 template <typename Visit>
-HWY_INLINE void for_each_key_block(ScoreBlock block, int64_t tokens, const Visit& visit) {
-  const int64_t seen = block.causal ? block.first_query + block.queries : tokens;
+HWY_INLINE void for_each_key_block(ScoreBlock block, const Visit& visit) {
+  const int64_t seen = block.causal ? block.first_query + block.queries : block.tokens;
   for (; block.first_key < seen; block.first_key += block_keys) {
     block.keys = std::min(block_keys, seen - block.first_key);
     visit(block);
@@ -131,6 +144,9 @@ struct HeadColumns {
   }
   void write(Rows<float> from, int64_t count, int64_t width) const {
     for (int64_t i = 0; i < count; ++i) convert({from[i]}, row(i), width);
+  }
+  void clear(int64_t begin, int64_t end, int64_t width) const {
+    for (int64_t i = begin; i < end; ++i) std::memset(row(i).data, 0, first.bytes_of(width));
   }
 
   Elements first;

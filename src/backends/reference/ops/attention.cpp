@@ -6,35 +6,38 @@
 
 #include "backends/reference/sums.hpp"
 #include "lockstep/device/kernel.hpp"
+#include "lockstep/ops/attention_layout.hpp"
 
 namespace lockstep::reference {
 namespace {
 
 // One token of one head, and where its numbers lie.
 struct Query {
-  int64_t y() const { return (((sample * tokens) + token) * width) + (head * depth); }
-  int64_t log_sum() const { return (((sample * (width / depth)) + head) * tokens) + token; }
-  int64_t query() const { return in_qkv(token, 0); }
-  int64_t key(int64_t other) const { return in_qkv(other, 1); }
-  int64_t value(int64_t other) const { return in_qkv(other, 2); }
-  int64_t in_qkv(int64_t other, int64_t part) const {
-    return (((((sample * tokens) + other) * 3) + part) * width) + (head * depth);
+  int64_t y() const { return (((sequence.start + token) * layout.heads) + head) * layout.head_width; }
+  int64_t log_sum() const { return layout.log_sums_of(sequence, head) + token; }
+  int64_t query() const { return in(layout.queries, token, head); }
+  int64_t key(int64_t other) const { return in(layout.keys, other, kv_head()); }
+  int64_t value(int64_t other) const { return in(layout.values, other, kv_head()); }
+  int64_t in(const ops::AttentionPart& part, int64_t other, int64_t its_head) const {
+    return ((sequence.start + other) * part.pitch) + part.offset + (its_head * layout.head_width);
   }
+  int64_t kv_head() const { return head / layout.group(); }
 
-  int64_t tokens;
-  int64_t width;
-  int64_t depth;  ///< Of one head.
+  const ops::AttentionLayout& layout;
+  ops::SequenceInputs inputs;
+  ops::Sequence sequence;
   int64_t sample = 0;
   int64_t head = 0;
   int64_t token = 0;
 };
 
 template <typename Visit>
-void for_each_query(const Shape& y, int64_t heads, Visit visit) {
-  Query at{.tokens = y[1], .width = y[2], .depth = y[2] / heads};
-  for (at.sample = 0; at.sample < y[0]; ++at.sample) {
-    for (at.head = 0; at.head < heads; ++at.head) {
-      for (at.token = 0; at.token < at.tokens; ++at.token) visit(at);
+void for_each_query(const ops::AttentionLayout& layout, std::span<void* const> inputs, Visit visit) {
+  for (Query at{.layout = layout, .inputs = layout.sequence_inputs(inputs)}; at.sample < layout.sequences;
+       ++at.sample) {
+    at.sequence = layout.sequence(at.inputs, at.sample);
+    for (at.head = 0; at.head < layout.heads; ++at.head) {
+      for (at.token = 0; at.token < at.sequence.length; ++at.token) visit(at);
     }
   }
 }
@@ -45,49 +48,54 @@ double dot(const float* a, const float* b, int64_t count) {
   return sum;
 }
 
-// The keys and values that a query sees.
+// A query, and the keys and values that it sees: those from `begin` to before `end`.
 struct Seen {
-  double score(const float* query, int64_t other, int64_t depth) const {
-    return dot(query, keys + (other * stride), depth) / std::sqrt(depth);
+  double score(const ops::AttentionLayout& layout, int64_t other) const {
+    return dot(query, keys + (other * stride), layout.head_width) * layout.scale;
   }
 
+  const float* query;
   const float* keys;
   const float* values;
   int64_t stride;
-  int64_t count;
+  int64_t begin;
+  int64_t end;
 };
 
-Seen seen_by(const Query& at, const float* qkv, bool causal) {
-  return {qkv + at.key(0), qkv + at.value(0), 3 * at.width, causal ? at.token + 1 : at.tokens};
+Seen seen_by(const Query& at, std::span<void* const> qkv) {
+  const ops::AttentionLayout& layout = at.layout;
+  const auto tensor = [&](const ops::AttentionPart& part) { return static_cast<const float*>(qkv[part.tensor]); };
+  return {.query = tensor(layout.queries) + at.query(),
+          .keys = tensor(layout.keys) + at.key(0),
+          .values = tensor(layout.values) + at.value(0),
+          .stride = layout.keys.pitch,
+          .begin = layout.first_seen(at.token),
+          .end = layout.causal ? at.token + 1 : at.sequence.length};
 }
 
-// What dropout multiplies a query's weights by. The random keys are the op's last input.
-auto dropout_factors(const ops::AttentionOptions& options, const Query& at, const KernelArguments& arguments) {
-  return [&](int64_t other) -> double {
-    if (!options.drops()) return 1;
-    const uint64_t sample_key = arguments.input<uint64_t>(arguments.inputs.size() - 1)[at.sample];
-    const bool kept = ops::dropout_keeps(ops::attention_mask_key(sample_key, options.dropout.layer, at.head),
-                                         (at.token * at.tokens) + other, options.dropout.threshold());
-    return kept ? options.dropout.scale() : 0;
-  };
+// What dropout multiplies a query's weight by.
+double dropout_factor(const ops::Dropout& dropout, const Query& at, int64_t other) {
+  if (!at.layout.drops) return 1;
+  const uint64_t mask_key = ops::attention_mask_key(at.inputs.random_keys[at.sample], dropout.layer, at.head);
+  return ops::dropout_keeps(mask_key, (at.token * at.sequence.length) + other, dropout.threshold()) ? dropout.scale()
+                                                                                                    : 0;
 }
 
 // Returns the log of the sum of exp(score).
-template <typename Factors>
-double attend(const float* query, const Seen& seen, const Factors& factors, std::span<float> y) {
-  std::vector<double> scores(seen.count);
-  for (int64_t other = 0; other < seen.count; ++other) scores[other] = seen.score(query, other, std::ssize(y));
+double attend(const Query& at, const Seen& seen, const ops::Dropout& dropout, float* y) {
+  std::vector<double> scores;
+  for (int64_t other = seen.begin; other < seen.end; ++other) scores.push_back(seen.score(at.layout, other));
   const double largest = std::ranges::max(scores);
   double exponentials = 0;
   for (const double score : scores) exponentials += std::exp(score - largest);
   const double log_sum = largest + std::log(exponentials);
 
-  std::vector<double> sums(y.size());
-  for (int64_t other = 0; other < seen.count; ++other) {
-    const double weight = std::exp(scores[other] - log_sum) * factors(other);
-    for (int64_t i = 0; i < std::ssize(y); ++i) sums[i] += weight * seen.values[(other * seen.stride) + i];
+  std::vector<double> sums(at.layout.head_width);
+  for (int64_t other = seen.begin; other < seen.end; ++other) {
+    const double weight = std::exp(scores[other - seen.begin] - log_sum) * dropout_factor(dropout, at, other);
+    for (int64_t i = 0; i < std::ssize(sums); ++i) sums[i] += weight * seen.values[(other * seen.stride) + i];
   }
-  std::ranges::copy(sums, y.begin());
+  std::ranges::copy(sums, y);
   return log_sum;
 }
 
@@ -95,62 +103,68 @@ double attend(const float* query, const Seen& seen, const Factors& factors, std:
 
 Kernel prepare_attention(const KernelRequest& request) {
   const ops::AttentionOptions& options = request.op_as<ops::Attention>().options;
-  const Shape& y = request.outputs[0].shape;
+  const ops::AttentionLayout layout(options, request.inputs);
   return {.launch = [=](Stream&, const KernelArguments& arguments) {
-    const float* qkv = arguments.input(0);
-    for_each_query(y, options.heads, [&](const Query& at) {
-      arguments.output(1)[at.log_sum()] = static_cast<float>(attend(qkv + at.query(), seen_by(at, qkv, options.causal),
-                                                                    dropout_factors(options, at, arguments),
-                                                                    std::span(arguments.output(0) + at.y(), at.depth)));
+    std::fill_n(arguments.output(0), layout.rows * layout.width(), 0.0F);
+    std::fill_n(arguments.output(1), layout.rows * layout.heads, 0.0F);
+    for_each_query(layout, arguments.inputs, [&](const Query& at) {
+      arguments.output(1)[at.log_sum()] =
+          static_cast<float>(attend(at, seen_by(at, arguments.inputs), options.dropout, arguments.output(0) + at.y()));
     });
   }};
 }
 
 Kernel prepare_attention_gradient(const KernelRequest& request) {
   const ops::AttentionOptions& options = request.op_as<ops::AttentionGradient>().options;
-  const Shape& y = request.inputs[0].shape;
-  return summing_kernel(request, [=](const KernelArguments& arguments, std::span<double> dqkv) {
-    const float* qkv = arguments.input(1);
-    for_each_query(y, options.heads, [&](const Query& at) {
+  const ops::AttentionLayout layout(options, std::span(request.inputs).subspan(ops::AttentionGradient::qkv_input));
+  // Each output's sums get as much room as the first's, which is the largest.
+  const int64_t room = request.outputs[0].elements();
+  const auto launch = [=, outputs = request.outputs](Stream&, const KernelArguments& arguments) {
+    const auto sums = [&](size_t tensor) { return static_cast<double*>(arguments.workspace) + (tensor * room); };
+    std::fill(sums(0), sums(layout.tensors), 0);
+    const auto qkv = std::span(arguments.inputs).subspan(ops::AttentionGradient::qkv_input);
+    for_each_query(layout, qkv, [&](const Query& at) {
       const float* dy = arguments.input(0) + at.y();
-      const Seen seen = seen_by(at, qkv, options.causal);
-      const auto factors = dropout_factors(options, at, arguments);
+      const Seen seen = seen_by(at, qkv);
       // The softmax's gradient subtracts the mean of dweight under the weights, which comes to dy·y.
-      const double mean_dweight = dot(dy, arguments.input(2) + at.y(), at.depth);
-      for (int64_t other = 0; other < seen.count; ++other) {
-        const double weight =
-            std::exp(seen.score(qkv + at.query(), other, at.depth) - arguments.input(3)[at.log_sum()]);
-        const double dweight = dot(dy, qkv + at.value(other), at.depth) * factors(other);
-        const double dproduct = weight * (dweight - mean_dweight) / std::sqrt(at.depth);
-        for (int64_t i = 0; i < at.depth; ++i) {
-          dqkv[at.query() + i] += dproduct * qkv[at.key(other) + i];
-          dqkv[at.key(other) + i] += dproduct * qkv[at.query() + i];
-          dqkv[at.value(other) + i] += weight * factors(other) * dy[i];
+      const double mean_dweight = dot(dy, arguments.input(1) + at.y(), layout.head_width);
+      for (int64_t other = seen.begin; other < seen.end; ++other) {
+        const double factor = dropout_factor(options.dropout, at, other);
+        const double weight = std::exp(seen.score(layout, other) - arguments.input(2)[at.log_sum()]);
+        const double dweight = dot(dy, seen.values + (other * seen.stride), layout.head_width) * factor;
+        const double dproduct = weight * (dweight - mean_dweight) * layout.scale;
+        for (int64_t i = 0; i < layout.head_width; ++i) {
+          sums(layout.queries.tensor)[at.query() + i] += dproduct * seen.keys[(other * seen.stride) + i];
+          sums(layout.keys.tensor)[at.key(other) + i] += dproduct * seen.query[i];
+          sums(layout.values.tensor)[at.value(other) + i] += weight * factor * dy[i];
         }
       }
     });
-  });
+    for (size_t i = 0; i < outputs.size(); ++i) std::copy_n(sums(i), outputs[i].elements(), arguments.output(i));
+  };
+  return {.workspace_bytes = layout.tensors * room * sizeof(double), .launch = launch};
 }
 
 Kernel prepare_cached_attention(const KernelRequest& request) {
-  const int64_t heads = request.op_as<ops::CachedAttention>().heads;
-  const Shape& shape = request.outputs[0].shape;
-  const int64_t context = request.inputs[1].shape[1];
+  const ops::AttentionOptions& options = request.op_as<ops::CachedAttention>().options;
+  const ops::AttentionLayout layout(options, std::span(request.inputs).subspan(ops::CachedAttention::qkv_input));
+  const int64_t context = request.inputs[0].shape[1];
   return {.launch = [=](Stream&, const KernelArguments& arguments) {
-    const float* qkv = arguments.input(0);
-    for_each_query(shape, heads, [&](const Query& at) {
-      const std::span y(arguments.output(0) + at.y(), at.depth);
-      const int64_t position = *arguments.input<int32_t>(2) + at.token;
+    const auto qkv = std::span(arguments.inputs).subspan(ops::CachedAttention::qkv_input);
+    for_each_query(layout, qkv, [&](const Query& at) {
+      float* y = arguments.output(0) + at.y();
+      const int64_t position = *arguments.input<int32_t>(1) + at.token;
       if (position < 0 || position >= context) {
-        std::ranges::fill(y, std::numeric_limits<float>::quiet_NaN());
+        std::fill_n(y, layout.head_width, std::numeric_limits<float>::quiet_NaN());
         return;
       }
-      const int64_t stride = 2 * at.width;
-      float* keys = arguments.output(1) + (at.sample * context * stride) + (at.head * at.depth);
-      float* values = keys + at.width;
-      std::copy_n(qkv + at.key(at.token), at.depth, keys + (position * stride));
-      std::copy_n(qkv + at.value(at.token), at.depth, values + (position * stride));
-      attend(qkv + at.query(), {keys, values, stride, position + 1}, [](int64_t) { return 1.0; }, y);
+      const Seen fresh = seen_by(at, qkv);
+      const int64_t stride = 2 * layout.kv_width();
+      float* keys = arguments.output(1) + (at.sample * context * stride) + (at.kv_head() * layout.head_width);
+      float* values = keys + layout.kv_width();
+      std::copy_n(fresh.keys + (at.token * fresh.stride), layout.head_width, keys + (position * stride));
+      std::copy_n(fresh.values + (at.token * fresh.stride), layout.head_width, values + (position * stride));
+      attend(at, {fresh.query, keys, values, stride, layout.first_seen(position), position + 1}, options.dropout, y);
     });
   }};
 }

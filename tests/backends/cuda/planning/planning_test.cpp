@@ -71,7 +71,7 @@ TEST_CASE("the workspace of attention's gradient stays near a gibibyte, whatever
   const TensorType y{{samples, tokens, 768}};
   const Plan plan =
       compile_op(std::make_shared<ops::AttentionGradient>(ops::AttentionOptions{.heads = 12, .causal = true}),
-                 {y, {{samples, tokens, 3 * 768}}, y, {{samples, 12, tokens}}}, backend);
+                 {y, y, {{samples, 12, tokens}}, {{samples, tokens, 3 * 768}}}, backend);
   CHECK(std::ranges::any_of(backend.answers(), [](const auto& entry) { return entry.second.plan != nullptr; }) ==
         by_cudnn);
   for (const Launch& launch : plan.launches) CHECK(launch.kernel.workspace_bytes < 1'200'000'000);

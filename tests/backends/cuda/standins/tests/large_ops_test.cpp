@@ -101,6 +101,6 @@ TEST_CASE("cuDNN's attention gradient takes a batch in chunks when its scores wo
   const HostTensor qkv = table.random.ties({16386, 2, 48});
   const auto saved = test::outputs_of(*reference::make_backend(), test::make_case(ops::Attention(options), "", {qkv}));
   table.add(ops::AttentionGradient(options), "two chunks",
-            {table.random.ties(saved[0].type.shape), qkv, saved[0], saved[1]}, {0.02});
+            {table.random.ties(saved[0].type.shape), saved[0], saved[1], qkv}, {0.02});
   check_rows(table, {.bf16 = true});
 }
