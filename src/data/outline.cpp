@@ -28,6 +28,8 @@ void check_flags(const OutlineRequest& request, const Format& format) {
     refuse("{} is for {}, but {} is read as {}. Remove it.", flag, purpose, request.path.string(), quote(format.name));
   };
   check("--label", request.label.has_value(), "a table in CSV");
+  check("--text", request.text.has_value(), "a table in CSV");
+  check("--no-text", request.no_text, "a table in CSV");
   check("--decimal", request.decimal.has_value(), "a table in CSV");
   check("--no-header", request.no_header, "a table or a list of edges");
   check("--field", request.field.has_value(), "JSON Lines");

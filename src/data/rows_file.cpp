@@ -12,7 +12,7 @@ TextContent content_of(const OutlineRequest& request) {
 bool may_hold_rows(const OutlineRequest& request) {
   const std::string path = request.path.string();
   if (std::filesystem::is_directory(request.path) || is_json_lines(path)) return false;
-  return extension_of(path) != ".md" || request.label || request.decimal;
+  return extension_of(path) != ".md" || request.label || request.text || request.decimal;
 }
 
 bool is_named_as_table(const OutlineRequest& request) {

@@ -41,6 +41,12 @@ std::string holdout_line(int64_t samples, const Setting& setting) {
   return samples < 10 ? "" : setting.holdout(samples < 20'000 ? 0.2 : 0.1);
 }
 
+std::string describe_task(const TableOutline& table) {
+  const size_t classes = table.class_counts.size();
+  return fmt::format("The label is the column {}: {}", quote(table.label),
+                     classes > 0 ? fmt::format("one of {} classes", classes) : "a number");
+}
+
 std::string table_keys(const TableOutline& table, const OutlineRequest& data) {
   std::string keys;
   const auto add = [&](std::string_view comment, std::string_view key, const Json& value) {
@@ -53,7 +59,9 @@ std::string table_keys(const TableOutline& table, const OutlineRequest& data) {
   if (!table.ignore.empty()) add("As they are written, these would teach the model nothing.", "ignore", table.ignore);
   if (!table.categorical.empty())
     add("In these, a number or an NA is a category like any other.", "categorical", table.categorical);
-  if (table.incomplete_rows > 0) {
+  if (table.incomplete_rows > 0 && table.text) {
+    add(fmt::format("The label is missing in {}.", count_of(table.incomplete_rows, "row")), "missing", "drop");
+  } else if (table.incomplete_rows > 0) {
     const bool rare_class =
         !table.class_counts.empty() && std::ranges::min(table.class_counts) <= table.incomplete_rows;
     add(fmt::format("Values are missing in {}. \"drop\" leaves such rows out, and \"impute\" fills them in.",

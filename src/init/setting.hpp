@@ -29,6 +29,8 @@ struct Setting {
 
 int64_t epochs_for(int64_t steps, int64_t samples, int64_t batch);
 std::string holdout_line(int64_t samples, const Setting& setting);
+/// The label, and whether it holds classes.
+std::string describe_task(const TableOutline& table);
 std::string table_keys(const TableOutline& table, const OutlineRequest& data);
 /// Without classes, for a number.
 std::string loss_line(std::span<const int64_t> class_counts);

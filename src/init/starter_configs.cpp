@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "init/setting.hpp"
+#include "init/text_column_starter.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/tensor_type.hpp"
 #include "lockstep/core/text.hpp"
@@ -18,12 +19,11 @@ namespace {
 namespace fs = std::filesystem;
 
 Starter starter_for(const TableOutline& table, const Setting& setting) {
+  if (table.text) return text_column_starter(table, setting);
   const int64_t classes = std::ssize(table.class_counts);
   const int64_t batch = table.rows < 5000 ? 32 : 256;
-  const std::string setup = classes > 0 ? fmt::format("one of {} classes", classes) : "a number";
   return {
-      .finding = fmt::format("a table of {}. The label is the column {}: {}", count_of(table.rows, "row"),
-                             quote(table.label), setup),
+      .finding = fmt::format("a table of {}. {}", count_of(table.rows, "row"), describe_task(table)),
       .config = fmt::format(
           R"({{
   "data": {{
@@ -166,6 +166,12 @@ struct ExportedStarter {
 };
 
 ExportedStarter fit_to(const ForwardSignature& model, const TableOutline& table, const Setting& setting) {
+  if (table.text) {
+    refuse(
+        "the column {} holds texts, which an exported model cannot read.\n  Give --from a Hugging Face encoder, or "
+        "remove --text.",
+        quote(table.text->name));
+  }
   const bool has_one_score = table.class_counts.size() == 2 && element_count(model.prediction.value_or(Shape())) == 1;
   const std::string loss = has_one_score ? R"("loss": {"type": "bce_with_logits"},)" : loss_line(table.class_counts);
   return {.data = fmt::format("{{\n      \"format\": \"csv\",\n      {}{}\n    }}{}", setting.text_file("\n      "),
@@ -233,6 +239,14 @@ Starter fine_tuning_starter(const Outline& /*outline*/, const Setting& setting) 
   refuse(
       "--from is {}, but for data like {} only a .pt2 file is supported, from lockstep.save_model or "
       "torch.export.save.\n  A Hugging Face model is fine-tuned on chats, or on a table with a column of text.",
+      quote(setting.from.string()), setting.data.path.string());
+}
+
+Starter fine_tuning_starter(const TableOutline& table, const Setting& setting) {
+  if (table.text) return text_column_starter(table, setting);
+  refuse(
+      "--from is {}, which is taken for a Hugging Face encoder, but {} seems to have no column of text.\n  Name one "
+      "with --text. A model of your own is a .pt2 file, from lockstep.save_model or torch.export.save.",
       quote(setting.from.string()), setting.data.path.string());
 }
 

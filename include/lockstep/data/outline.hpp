@@ -11,6 +11,11 @@
 
 namespace lockstep {
 
+struct TextColumnOutline {
+  std::string name;
+  int64_t long_text_tokens = 0;  ///< An estimate, which 99% of the texts stay within.
+};
+
 struct TableOutline {
   std::string label;
   bool header = true;
@@ -20,7 +25,8 @@ struct TableOutline {
   int64_t incomplete_rows = 0;
   std::vector<std::string> ignore;  ///< Row ids, free text, and columns that are mostly empty.
   std::vector<std::string> categorical;
-  std::vector<std::string> remarks;  ///< What was guessed or left out, in a sentence or two each.
+  std::optional<TextColumnOutline> text;  ///< The only input, if there is such a column.
+  std::vector<std::string> remarks;       ///< What was guessed or left out, in a sentence or two each.
 };
 
 struct ImagesOutline {
@@ -48,11 +54,14 @@ struct OutlineRequest {
   std::filesystem::path path;
   std::optional<std::string> format;
   std::optional<std::string> label;
+  std::optional<std::string> text;
+  bool no_text = false;  ///< A table's columns of free text are left out.
   std::optional<std::string> decimal;
   std::optional<std::string> encoding;
   std::optional<std::string> field;
   bool no_header = false;
   std::optional<std::filesystem::path> model_folder;  ///< Of a Hugging Face model that is to be fine-tuned.
+  bool for_exported_model = false;
 };
 
 /// Refuses what training would refuse of the files, unless a key of the config can settle it.

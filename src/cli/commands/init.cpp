@@ -19,7 +19,8 @@ ExitCode run_init(const InitArguments& arguments) {
   request.data.path = arguments.data;
   request.out = arguments.out;
   request.from = arguments.from;
-  if (arguments.from && extension_of(*arguments.from) != ".pt2") request.data.model_folder = *arguments.from;
+  request.data.for_exported_model = arguments.from && extension_of(*arguments.from) == ".pt2";
+  if (arguments.from && !request.data.for_exported_model) request.data.model_folder = *arguments.from;
   return run_job({}, [&](const Environment& environment) {
     print_result(environment.world, printable(write_starter(environment.world, request)));
     return ExitCode::done;
@@ -40,6 +41,9 @@ Command init_command() {
                     {"--from", "A Hugging Face model, or your own as a .pt2 file (default: a small new one)",
                      &given->from, "MODEL"},
                     {"--label", "The column of a CSV file to predict (default: a guess)", &data.label, "COLUMN"},
+                    {"--text", "The column of a CSV file that holds the texts to learn from (default: a guess)",
+                     &data.text, "COLUMN"},
+                    {"--no-text", "Learn from a CSV file's other columns, and not from its free text", &data.no_text},
                     {"--format", "csv, images, text or edges (default: a guess)", &data.format, "NAME"},
                     {"--encoding", "The encoding of the text, by any name that iconv knows (default: UTF-8)",
                      &data.encoding, "NAME"},
@@ -50,6 +54,7 @@ Command init_command() {
                     {"--field", "The key of the text in JSON Lines (default: a guess)", &data.field, "KEY"},
                     {"--force", "Replace the config if it is there", &given->request.overwrite}},
       .examples = {"lockstep init penguins.csv --label species --out penguins.json",
+                   "lockstep init reviews.csv --from distilbert/distilbert-base-uncased --out reviews.json",
                    "lockstep init pets/ --out pets.json", "lockstep init book.txt --out book.json"},
       .run = [given] { return run_init(*given); }};
 }

@@ -191,7 +191,7 @@ SourceOptions read_edges_options(const Section& source) {
 }
 
 bool is_edge_list(const OutlineRequest& request) {
-  return may_hold_rows(request) && !request.label && !request.decimal &&
+  return may_hold_rows(request) && !request.label && !request.text && !request.decimal &&
          looks_like_edges(content_of(request), is_named_as_table(request));
 }
 

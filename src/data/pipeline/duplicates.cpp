@@ -106,6 +106,7 @@ bool repeats_by_nature(const Inputs& inputs, std::span<const int32_t> firsts, in
   if (inputs.most_categories == distinct && inputs.samples >= many_repeats * distinct) return true;
   const bool few = distinct < few_distinct;
   if (few && distinct < std::max(fewest_groups, 2 * classes)) return true;
+  if (!inputs.values_of) return false;
   Domain domain;
   const auto is_sparse = [&] { return domain.combinations() > 2 * static_cast<double>(distinct); };
   for (int64_t id = 0; id < inputs.samples; ++id) {

@@ -18,9 +18,9 @@ std::vector<int32_t> first_equals(std::span<const uint64_t> hashes);
 
 struct Inputs {
   int64_t samples = 0;
-  SampleHashes hashes;  ///< With `full`.
-  std::function<std::vector<double>(int64_t id)> values_of;
-  int64_t most_categories = 0;  ///< Of any one column of a table.
+  SampleHashes hashes;                                       ///< With `full`.
+  std::function<std::vector<double>(int64_t id)> values_of;  ///< Empty for texts, which do not repeat by nature.
+  int64_t most_categories = 0;                               ///< Of any one column of a table.
   int threads = 1;
 };
 

@@ -1,6 +1,7 @@
 #include "data/table/column_checks.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "data/table/parsing/numbers.hpp"
@@ -104,6 +105,14 @@ std::optional<Objection> objection_to_categories(const Column& column) {
   return Objection{.finding = fmt::format("has {}, such as {}, as free text or an id would", values,
                                           excerpt(column.categories.front().name)),
                    .advice = "Each would become an input of its own."};
+}
+
+bool is_written_as_quantities(const Column& column) {
+  // A sentence may end in a number, or hold a time.
+  const auto is_short = [](const Category& category) { return category.key.size() <= 32; };
+  if (2 * std::ranges::count_if(column.categories, is_short) <= std::ssize(column.categories)) return false;
+  return std::ranges::any_of(std::array{looks_like_date, looks_like_quantity, looks_like_wrapped_number},
+                             [&](auto kind) { return find_prevalent(column, kind) != nullptr; });
 }
 
 bool looks_like_row_id(const Table& table, size_t column) {

@@ -14,6 +14,9 @@ struct Objection {
 
 std::optional<Objection> objection_to_categories(const Column& column);
 
+/// Whether its categories are mostly dates, or numbers with units, in a form that is not read.
+bool is_written_as_quantities(const Column& column);
+
 /// Whether nearly every row has a whole number or a word of its own, as a counter, a key or a name does.
 bool looks_like_row_id(const Table& table, size_t column);
 

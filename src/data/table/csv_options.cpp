@@ -5,6 +5,7 @@
 #include "data/table/parsing/first_rows.hpp"
 #include "data/table/parsing/records.hpp"
 #include "data/table/table_outline.hpp"
+#include "data/table/text/text_column.hpp"
 
 namespace lockstep {
 namespace {
@@ -31,17 +32,19 @@ SourceOptions read_csv_options(const Section& source) {
           source.flag("header", true, "whether a line names the columns; if not, they are \"1\", \"2\" and so on"),
       .case_sensitive =
           source.flag("case_sensitive", false, "whether letter case tells columns, classes and categories apart")};
-  return {.open =
-              [options, charset = read_charset(source)](const SourceRequest& request) {
-                return open_csv(TextContent(FileContent(options.path), charset_for(charset, request)), options,
-                                request);
-              },
-          .names = {.ignored_columns = options.ignore, .label_column = options.label}};
+  return {
+      .open =
+          [options, text = TextColumnOptions(source), charset = read_charset(source)](const SourceRequest& request) {
+            const TextContent content(FileContent(options.path), charset_for(charset, request));
+            return reads_text_column(text, request) ? open_text_column(content, options, text, request)
+                                                    : open_csv(content, options, request);
+          },
+      .names = {.ignored_columns = options.ignore, .label_column = options.label}};
 }
 
 bool is_table(const OutlineRequest& request) {
-  return may_hold_rows(request) &&
-         (request.label || request.decimal || is_named_as_table(request) || looks_like_table(content_of(request)));
+  return may_hold_rows(request) && (request.label || request.text || request.decimal || is_named_as_table(request) ||
+                                    looks_like_table(content_of(request)));
 }
 
 }  // namespace
@@ -57,7 +60,7 @@ Format csv_format() {
           .outline = [](const OutlineRequest& request) -> DataOutline {
             return outline_table(content_of(request), request);
           },
-          .init_flags = {"--label", "--decimal", "--no-header", "--encoding"}};
+          .init_flags = {"--label", "--text", "--no-text", "--decimal", "--no-header", "--encoding"}};
 }
 
 }  // namespace lockstep

@@ -21,6 +21,8 @@ struct CsvOptions {
   std::optional<char> decimal;
   bool header = true;
   bool case_sensitive = false;
+  /// A column holds free text. So `""` alone in a line is a row, and a last row that says "Average" is one too.
+  bool has_texts = false;
   /// A run of edition 1 takes every opening quote for quoting, and NA for a missing value in every column.
   bool first_edition = false;
 };

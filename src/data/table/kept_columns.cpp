@@ -18,4 +18,12 @@ std::vector<KeptColumn> keep_columns(const TextContent& content, Dialect dialect
   return columns;
 }
 
+std::vector<KeptColumn> keep_columns(const TextContent& content, const Header& header,
+                                     std::span<const std::string> names, std::span<const int64_t> lines) {
+  std::vector<size_t> places;
+  places.reserve(names.size());
+  for (const std::string& name : names) places.push_back(header.place_of(name, "named by --keep"));
+  return keep_columns(content, header.dialect(), header.names(), places, lines);
+}
+
 }  // namespace lockstep

@@ -9,8 +9,8 @@
 
 #include "data/pipeline/correlation.hpp"
 #include "data/pipeline/holdout.hpp"
+#include "data/table/label_column.hpp"
 #include "data/table/parsing/words.hpp"
-#include "data/table/table_source.hpp"
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/random.hpp"
 #include "lockstep/core/text.hpp"
@@ -135,7 +135,6 @@ bool gives_label_away(const Table& table, size_t column, const Witnesses& witnes
 }  // namespace
 
 std::vector<int64_t> hold_out_rows(const Table& table, const SourceRequest& request, std::vector<Notice>& notices) {
-  if (request.holdout == 0) return {};
   const auto inputs_in = [&](int64_t row) { return table.row(row).first(table.columns.size() - 1); };
   int64_t most_categories = 0;
   for (const Column& column : std::span(table.columns).first(table.columns.size() - 1)) {
@@ -147,6 +146,12 @@ std::vector<int64_t> hold_out_rows(const Table& table, const SourceRequest& requ
       .values_of = [&](int64_t row) { return std::vector<double>(inputs_in(row).begin(), inputs_in(row).end()); },
       .most_categories = most_categories,
       .threads = request.reading.threads};
+  return hold_out_rows(table, inputs, request, notices);
+}
+
+std::vector<int64_t> hold_out_rows(const Table& table, const Inputs& inputs, const SourceRequest& request,
+                                   std::vector<Notice>& notices) {
+  if (request.holdout == 0) return {};
   const std::optional<int32_t> ignored = ignored_category(table.columns.back(), request);
   const auto label_of = [&](int64_t row) {
     const int32_t category = class_of(table, row);

@@ -86,7 +86,7 @@ std::vector<Feature> fit_features(const Table& table, std::span<const int64_t> h
   return features;
 }
 
-void add_to(Encoding& encoding, const TableEncoding& table) {
+Json to_json(const TableEncoding& table) {
   Json inputs = Json::array();
   for (const Feature& feature : table.features) {
     Json& json =
@@ -98,19 +98,15 @@ void add_to(Encoding& encoding, const TableEncoding& table) {
       json["std"] = feature.deviation;
     }
   }
-  const Json json{{"label", table.label},
-                  {"inputs", std::move(inputs)},
-                  {"case_sensitive", table.case_sensitive},
-                  {"columns", table.columns},
-                  {"delimiter", std::string(1, table.delimiter)},
-                  {"decimal", std::string(table.decimal ? 1 : 0, table.decimal.value_or('.'))}};
-  encoding.files[columns_file] = json.dump(2) + '\n';
+  return {{"label", table.label},
+          {"inputs", std::move(inputs)},
+          {"case_sensitive", table.case_sensitive},
+          {"columns", table.columns},
+          {"delimiter", std::string(1, table.delimiter)},
+          {"decimal", std::string(table.decimal ? 1 : 0, table.decimal.value_or('.'))}};
 }
 
-std::optional<TableEncoding> table_encoding_of(const Encoding& encoding) try {
-  const auto file = encoding.files.find(columns_file);
-  if (file == encoding.files.end()) return std::nullopt;
-  const Json json = parse_json(file->second, columns_file);
+TableEncoding table_encoding_from(const Json& json) {
   TableEncoding table{.label = json.at("label"),
                       .case_sensitive = json.at("case_sensitive"),
                       .columns = static_cast<size_t>(count_in(json.at("columns"))),
@@ -118,6 +114,16 @@ std::optional<TableEncoding> table_encoding_of(const Encoding& encoding) try {
   if (const std::string decimal = json.at("decimal"); !decimal.empty()) table.decimal = decimal.front();
   for (const Json& feature : json.at("inputs")) table.features.push_back(read_feature(feature));
   return table;
+}
+
+void add_to(Encoding& encoding, const TableEncoding& table) {
+  encoding.files[columns_file] = to_json(table).dump(2) + '\n';
+}
+
+std::optional<TableEncoding> table_encoding_of(const Encoding& encoding) try {
+  const auto file = encoding.files.find(columns_file);
+  if (file == encoding.files.end()) return std::nullopt;
+  return table_encoding_from(parse_json(file->second, columns_file));
 } catch (const Json::exception& problem) {
   refuse("the checkpoint's {} is not as lockstep writes it: {}", columns_file, problem.what());
 }

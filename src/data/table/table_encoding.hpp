@@ -26,10 +26,19 @@ struct TableEncoding {
   size_t columns = 0;
   char delimiter = ',';
   std::optional<char> decimal;
+
+  /// For another file: the training file's mark, if that is written alike.
+  std::optional<char> likely_decimal(const Header& header) const {
+    return header.dialect().delimiter == delimiter && decimal ? decimal : header.usual_decimal();
+  }
 };
 
 /// One feature for each of the table's columns, from the rows that are not `held_out`.
 std::vector<Feature> fit_features(const Table& table, std::span<const int64_t> held_out);
+
+Json to_json(const TableEncoding& table);
+/// Throws `Json::exception` for what `to_json` did not write.
+TableEncoding table_encoding_from(const Json& json);
 
 void add_to(Encoding& encoding, const TableEncoding& table);
 /// None if the training data was not a table.

@@ -19,30 +19,6 @@ std::string shown(const std::string& name) {
   return quoted.substr(1, quoted.size() - 2);
 }
 
-std::string describe_label(const Column& label, const Encoding& encoding) {
-  if (label.kind != ColumnKind::category) {
-    if (encoding.target_offset == 0 && encoding.target_scale == 1)
-      return fmt::format("{}, a number", shown(label.name));
-    return fmt::format(
-        "{}, a number with mean {:.6g} and deviation {:.6g}. The loss is in deviations, rmse in its own units",
-        shown(label.name), encoding.target_offset, encoding.target_scale);
-  }
-  std::vector<std::string> classes;
-  classes.reserve(label.categories.size());
-  const std::set<std::string_view> names(encoding.class_names.begin(), encoding.class_names.end());
-  std::string ignored;
-  for (const Category& category : label.categories) {
-    const std::string text = fmt::format("{} ({})", shown(category.name), category.count);
-    if (names.contains(category.name)) {
-      classes.push_back(text);
-    } else {
-      ignored = "; ignored: " + text;
-    }
-  }
-  return fmt::format("{}, with {} {}: {}{}", shown(label.name), classes.size(),
-                     classes.size() == 1 ? "class" : "classes", list_some(classes), ignored);
-}
-
 /// Without a header, what passes for a title may be a damaged row.
 std::vector<std::string> describe_titles(const Header& header, const TextContent& content) {
   std::vector<std::string> titles;
@@ -83,6 +59,30 @@ std::string describe_rows(const Table& table, const Header& header, const TextCo
                         count_of(missing.filled_cells, "missing value"));
   }
   return text;
+}
+
+std::string describe_label(const Column& label, const Encoding& encoding) {
+  if (label.kind != ColumnKind::category) {
+    if (encoding.target_offset == 0 && encoding.target_scale == 1)
+      return fmt::format("{}, a number", shown(label.name));
+    return fmt::format(
+        "{}, a number with mean {:.6g} and deviation {:.6g}. The loss is in deviations, rmse in its own units",
+        shown(label.name), encoding.target_offset, encoding.target_scale);
+  }
+  std::vector<std::string> classes;
+  classes.reserve(label.categories.size());
+  const std::set<std::string_view> names(encoding.class_names.begin(), encoding.class_names.end());
+  std::string ignored;
+  for (const Category& category : label.categories) {
+    const std::string text = fmt::format("{} ({})", shown(category.name), category.count);
+    if (names.contains(category.name)) {
+      classes.push_back(text);
+    } else {
+      ignored = "; ignored: " + text;
+    }
+  }
+  return fmt::format("{}, with {} {}: {}{}", shown(label.name), classes.size(),
+                     classes.size() == 1 ? "class" : "classes", list_some(classes), ignored);
 }
 
 std::string describe_columns(const Table& table, const Header& header, const TableEncoding& features,
@@ -154,6 +154,13 @@ std::optional<Notice> warn_of_lost_classes(const Table& table, std::span<const C
       table, label,
       fmt::format("has lost all rows of {} to missing values.\n  To keep them, set \"missing\" to \"impute\".",
                   list_some(lost, 5)));
+}
+
+std::optional<Notice> warn_of_blank_rows(const Table& table, const SourceRequest& request) {
+  if (request.use != SourceUse::predict || table.blank_rows == 0 || !request.keep.empty()) return std::nullopt;
+  return Notice{.text = fmt::format("{}: there is no prediction for {}, so later ones move up", table.file,
+                                    count_of(table.blank_rows, "blank row")),
+                .warning = true};
 }
 
 std::vector<Notice> warn_of_other_scales(const Table& table, const TableEncoding& features) {

@@ -8,15 +8,17 @@
 #include "data/table/parsing/first_rows.hpp"
 #include "data/table/parsing/numbers.hpp"
 #include "data/table/parsing/words.hpp"
+#include "data/table/text/free_text.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/data/targets.hpp"
 
 namespace lockstep {
 namespace {
 
 /// The likeliest first.
-constexpr auto label_names =
-    std::to_array<std::string_view>({"label", "target", "class", "y", "outcome", "species", "survived", "diagnosis"});
+constexpr auto label_names = std::to_array<std::string_view>(
+    {"label", "target", "class", "y", "outcome", "species", "survived", "diagnosis", "labels", "sentiment"});
 /// Beside these, NA is North America.
 constexpr auto regions = std::to_array<std::string_view>(
     {"africa", "anz", "apac", "apj", "asia", "emea", "eur", "europe", "latam", "mea", "mena", "oce", "oceania", "row"});
@@ -51,7 +53,7 @@ std::optional<std::string> fault_of(const Table& table, size_t index) {
   const bool stands_alone = table.columns.size() == 2 && column.kind == ColumnKind::number;
   if (!stands_alone && looks_like_row_id(table, index)) return "looks like a row id: each row has a value of its own.";
   if (!looks_like_free_text(column)) return std::nullopt;
-  return fmt::format("looks like free text: it has {}, such as {}.",
+  return fmt::format("looks like free text: it has {}, such as {}. To learn from it alone, name it with --text.",
                      count_of(std::ssize(column.categories), "different value"),
                      excerpt(column.categories.back().name));
 }
@@ -72,13 +74,16 @@ bool has_numbered_classes(const Table& table, size_t column) {
 }
 
 /// A column with a telling name, or else the last that can be one, unless only the first holds words.
-size_t guess_label(const Table& table) {
+size_t guess_label(const Table& table, std::optional<size_t> text) {
   for (const std::string_view name : label_names) {
     const auto named = std::ranges::find(table.columns, name, [](const Column& column) { return fold(column.name); });
-    if (named != table.columns.end()) return named - table.columns.begin();
+    const size_t index = named - table.columns.begin();
+    if (index < table.columns.size() && index != text) return index;
   }
   size_t last = table.columns.size() - 1;
-  while (last > 0 && table.columns[last].kind != ColumnKind::number && is_useless(table, last)) --last;
+  while (last > 0 && (last == text || (table.columns[last].kind != ColumnKind::number && is_useless(table, last))))
+    --last;
+  if (text) return last == text ? table.columns.size() - 1 : last;
   const bool only_first_has_words = table.columns.front().kind == ColumnKind::category && !is_useless(table, 0) &&
                                     std::ranges::count(table.columns, ColumnKind::category, &Column::kind) == 1;
   return only_first_has_words && !has_numbered_classes(table, last) ? 0 : last;
@@ -164,13 +169,44 @@ std::vector<size_t> choose_inputs(const Table& table, size_t label, TableOutline
   return inputs;
 }
 
+/// The column of free text that is to be the only input, if there is one.
+std::optional<size_t> find_text(const Table& table, size_t label, const OutlineRequest& request) {
+  if (request.no_text || request.for_exported_model) return std::nullopt;
+  std::vector<size_t> candidates;
+  size_t other_inputs = 0;
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    const Column& column = table.columns[i];
+    if (i == label) continue;
+    const bool has_words = column.kind == ColumnKind::category && !is_written_as_quantities(column);
+    // A pretrained encoder can read nothing else.
+    if (request.model_folder ? has_words : has_words && is_useless(table, i)) {
+      candidates.push_back(i);
+    } else if (!request.model_folder && !is_useless(table, i)) {
+      ++other_inputs;
+    }
+  }
+  return guess_text_column(table, candidates, other_inputs);
+}
+
+void choose_text(const Table& table, size_t text, const OutlineRequest& request, TableOutline& outline) {
+  outline.text = outline_text_column(table.columns[text]);
+  if (request.text || table.columns.size() == 2) return;
+  outline.remarks.push_back(fmt::format("The model reads no other column. To name another, add --text{}.",
+                                        request.model_folder ? "" : ", or --no-text to learn from all but the texts"));
+}
+
+size_t index_of(const Table& table, size_t place) {
+  return std::ranges::find(table.columns, place, &Column::place) - table.columns.begin();
+}
+
 bool has_header(const TextContent& content, const CsvOptions& options, const OutlineRequest& request) {
   if (request.no_header) return false;
   const Header first(content, options, {});
-  if (!first.looks_like_data() || !request.label) return !first.looks_like_data();
-  // A label that is no column's number must be a name.
+  const std::optional<std::string>& named = request.label ? request.label : request.text;
+  if (!first.looks_like_data() || !named) return !first.looks_like_data();
+  // What is no column's number must be a name.
   for (size_t number = 1; number <= first.names().size(); ++number) {
-    if (*request.label == std::to_string(number)) return false;
+    if (*named == std::to_string(number)) return false;
   }
   return true;
 }
@@ -179,27 +215,38 @@ bool has_header(const TextContent& content, const CsvOptions& options, const Out
 
 TableOutline outline_table(const TextContent& content, const OutlineRequest& request) {
   const std::optional<std::string>& label = request.label;
-  CsvOptions options;
+  if (request.text && request.no_text) refuse("--text and --no-text contradict each other. Remove one.");
+  CsvOptions options{.has_texts = request.text || request.model_folder};
   if (request.decimal) {
     if (request.decimal != "." && request.decimal != ",")
       refuse(R"(--decimal is {}, but must be "." or ",".)", quote(*request.decimal));
     options.decimal = request.decimal->front();
   }
-  if (is_aligned_by_spaces(content)) options.delimiter = ' ';
+  if (!options.has_texts && is_aligned_by_spaces(content)) options.delimiter = ' ';
   options.header = has_header(content, options, request);
   const Header header(content, options, std::vector<std::string>(label ? 1 : 0, label.value_or("")));
   const std::optional<size_t> label_place =
       label ? std::optional(header.place_of(*label, "the --label")) : std::nullopt;
 
+  const std::optional<size_t> text_place =
+      request.text ? std::optional(header.place_of(*request.text, "the --text")) : std::nullopt;
+  if (text_place && (text_place == label_place || header.names().size() == 1)) {
+    refuse("--text is {}, which leaves no column to be the label.", quote(header.names()[*text_place]));
+  }
+
   TableRequest wanted{.likely_decimal = header.usual_decimal(), .is_first_look = true};
-  for (const std::string& name : header.names()) {
-    if (!name.empty())
-      wanted.columns.push_back({.place = header.place_of(name, "in its header"), .markers_are_words = true});
+  for (size_t place = 0; place < header.names().size(); ++place) {
+    const std::string& name = header.names()[place];
+    const bool is_needless = text_place && label_place && place != text_place && place != label_place;
+    if (name.empty() || is_needless) continue;
+    wanted.columns.push_back({.place = header.place_of(name, "in its header"),
+                              .kind = place == text_place ? std::optional(ColumnKind::category) : std::nullopt,
+                              .markers_are_words = true});
   }
   const Table table = read_table(content, header, wanted, options);
-  const size_t index = label_place
-                           ? std::ranges::find(table.columns, *label_place, &Column::place) - table.columns.begin()
-                           : guess_label(table);
+  std::optional<size_t> text = text_place ? std::optional(index_of(table, *text_place)) : std::nullopt;
+  if (text == table.columns.size()) refuse("--text must be a column's name, but is empty.");
+  const size_t index = label_place ? index_of(table, *label_place) : guess_label(table, text);
   if (index == table.columns.size() || table.columns[index].kind == ColumnKind::empty) {
     refuse("{}: the label's column has no name or no values.\n  Name another with --label.", table.file);
   }
@@ -217,7 +264,9 @@ TableOutline outline_table(const TextContent& content, const OutlineRequest& req
   if (table.columns[index].kind == ColumnKind::category || has_numbered_classes(table, index)) {
     classes = read_classes(content, header, options, table, index, outline);
   }
-  const std::vector<size_t> inputs = choose_inputs(table, index, outline);
+  if (!text) text = find_text(table, index, request);
+  if (text) choose_text(table, *text, request, outline);
+  const std::vector<size_t> inputs = text ? std::vector<size_t>() : choose_inputs(table, index, outline);
   for (size_t row = 0; row < table.rows(); ++row) {
     const bool lacks_label = std::isnan(classes ? classes->row(row)[0] : table.row(row)[index]);
     const bool lacks_input = std::ranges::any_of(inputs, [&](size_t i) { return std::isnan(table.row(row)[i]); });

@@ -1,10 +1,10 @@
 #include "data/table/table_source.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <unordered_map>
 
+#include "data/table/label_column.hpp"
 #include "data/table/parsing/large_vector.hpp"
 #include "data/table/parsing/words.hpp"
 #include "lockstep/core/hash.hpp"
@@ -28,7 +28,7 @@ class TableSource : public SampleSource {
 
   void read(int64_t id, SampleKey /*key*/, SampleBuffers fields) const override {
     if (!fields[0].empty()) encode_row(id, fields[0]);
-    if (!fields[1].empty()) write_target(id, fields[1]);
+    if (!fields[1].empty()) write_label(rows_.targets[id], info_.spec.target(), fields[1]);
   }
 
   std::string place_of(int64_t id) const override { return fmt::format("line {}", rows_.lines[id]); }
@@ -45,14 +45,6 @@ class TableSource : public SampleSource {
       std::fill_n(into, categories, 0.0F);
       if (const auto index = static_cast<int64_t>(*value++); index >= 0) into[index] = 1;
       into += categories;
-    }
-  }
-
-  void write_target(int64_t id, std::span<std::byte> target) const {
-    if (info_.spec.target().dtype == DType::i32) {
-      elements_of<int32_t>(target).front() = static_cast<int32_t>(rows_.targets[id]);
-    } else {
-      elements_of<float>(target).front() = rows_.targets[id];
     }
   }
 
@@ -84,28 +76,6 @@ std::vector<float> encode_inputs(const Table& table, const TableEncoding& encodi
   return inputs;
 }
 
-std::vector<float> encode_targets(const Table& table, const Encoding& encoding, bool case_sensitive,
-                                  const SourceRequest& request) {
-  const Column& label = table.columns.back();
-  std::vector<int32_t> classes = match_categories(label, encoding.class_names, case_sensitive);
-  const std::optional<int32_t> ignored = ignored_category(label, request);
-  for (int32_t index = 0; index < std::ssize(classes); ++index) {
-    if (index == ignored) classes[index] = static_cast<int32_t>(request.targets.ignore_index.value_or(0));
-    if (index == ignored || classes[index] >= 0) continue;
-    const Category& category = label.categories[index];
-    refuse("{}: {} is not a class of the training data, which has {}.\n  Correct it, or remove the row.",
-           table.describe_cell(category.line, label), excerpt(category.name), list_some(encoding.class_names));
-  }
-  std::vector<float> targets(table.rows());
-  for (size_t row = 0; row < targets.size(); ++row) {
-    const double value = table.row(row).back();
-    targets[row] = static_cast<float>(label.kind == ColumnKind::category
-                                          ? classes[static_cast<size_t>(value)]
-                                          : (value - encoding.target_offset) / encoding.target_scale);
-  }
-  return targets;
-}
-
 }  // namespace
 
 std::vector<int32_t> match_categories(const Column& column, std::span<const std::string> known, bool case_sensitive) {
@@ -120,28 +90,11 @@ std::vector<int32_t> match_categories(const Column& column, std::span<const std:
   return matches;
 }
 
-std::optional<int32_t> ignored_category(const Column& label, const SourceRequest& request) {
-  if (!request.targets.wants_classes() || !request.targets.ignore_index) return std::nullopt;
-  const int64_t mark = *request.targets.ignore_index;
-  const std::vector<int32_t> matches = match_categories(label, std::array{std::to_string(mark)}, true);
-  const auto found = std::ranges::find(matches, 0);
-  if (found == matches.end()) return std::nullopt;
-  const auto category = static_cast<int32_t>(found - matches.begin());
-
-  // A run keeps the classes that it began with, and the mark must not be the number of another class.
-  const Encoding* known = request.encoding != nullptr ? request.encoding : request.begun_with;
-  if (known != nullptr && match_categories(label, known->class_names, true)[category] >= 0) return std::nullopt;
-  const int64_t classes = known != nullptr ? std::ssize(known->class_names) : std::ssize(label.categories) - 1;
-  return mark >= 0 && mark < classes ? std::nullopt : std::optional(category);
-}
-
 std::shared_ptr<const SampleSource> encode_table(Table table, const TableEncoding& features,
                                                  std::span<const size_t> columns, const Encoding& encoding,
                                                  const SourceRequest& request) {
   EncodedRows rows{.inputs = encode_inputs(table, features, columns),
-                   .targets = request.use == SourceUse::predict
-                                  ? std::vector<float>(table.rows())
-                                  : encode_targets(table, encoding, features.case_sensitive, request),
+                   .targets = encode_targets(table, encoding, features.case_sensitive, request),
                    .lines = std::move(table.lines)};
   int64_t inputs = 0;
   for (const Feature& feature : features.features) {
@@ -149,12 +102,10 @@ std::shared_ptr<const SampleSource> encode_table(Table table, const TableEncodin
     inputs += static_cast<int64_t>(feature.inputs());
   }
   if (inputs == 0) refuse("{}: the training rows have no values beside the label to learn from.", table.file);
-  const TensorType target =
-      request.targets.wants_classes() ? TensorType{.dtype = DType::i32} : TensorType{.shape = {1}};
   const auto hash = request.edition() == 1 ? fingerprint_of : hash_bytes;
   SourceInfo info{
       .samples = std::ssize(rows.lines),
-      .spec = input_and_target({.shape = {inputs}}, target),
+      .spec = input_and_target({.shape = {inputs}}, label_type(request.targets)),
       .fingerprint = hash(std::as_bytes(std::span(rows.inputs)), hash_bytes(std::as_bytes(std::span(rows.targets)))),
       .inputs_name = table.file,
       .targets_name = table.file,

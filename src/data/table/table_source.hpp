@@ -11,9 +11,6 @@ std::shared_ptr<const SampleSource> encode_table(Table table, const TableEncodin
                                                  std::span<const size_t> columns, const Encoding& encoding,
                                                  const SourceRequest& request);
 
-/// The category of the label that is written as the `ignore_index`, such as -1 or 255, and so is no class.
-std::optional<int32_t> ignored_category(const Column& label, const SourceRequest& request);
-
 /// For each of the column's categories, its index among `known`, or -1.
 std::vector<int32_t> match_categories(const Column& column, std::span<const std::string> known, bool case_sensitive);
 

@@ -110,7 +110,7 @@ Cells scan_cells(const TextContent& content, const Header& header, std::vector<S
       ++cells.repeated_headers;
       continue;
     }
-    first_cell = *std::ranges::find_if_not(row, &std::string_view::empty);
+    if (!options.has_texts) first_cell = *std::ranges::find_if_not(row, &std::string_view::empty);
     cells.lines.push_back(reader.line());
     cells.blank_rows = reader.blank_records() - blank_above;
     for (ScannedColumn& column : cells.columns) {

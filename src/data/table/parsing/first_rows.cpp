@@ -148,6 +148,7 @@ bool is_row_of_data(const Record& first, std::span<const Record> rows) {
   std::ranges::copy_if(rows, std::back_inserter(others), [&](const Record& row) { return row.cells != first.cells; });
   int for_data = 0;
   int for_names = 0;
+  bool has_sentence = false;
   for (size_t place = 0; place < first.cells.size(); ++place) {
     const std::string& cell = first.cells[place];
     if (stands_for_missing(cell)) continue;
@@ -160,8 +161,12 @@ bool is_row_of_data(const Record& first, std::span<const Record> rows) {
       return false;
     } else if (2 * column.values.size() <= column.cells) {
       ++for_names;
+    } else {
+      has_sentence = has_sentence || std::ranges::count(cell, ' ') >= 4;
     }
   }
+  // As in a file of labelled texts. Alone, it may be a survey's question.
+  if (has_sentence && for_names == 0) ++for_data;
   // One word alone may recur by design, as in a column "smoker" of "smoker" and "non-smoker".
   return for_data > std::max(for_names, 1);
 }

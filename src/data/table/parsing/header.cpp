@@ -128,6 +128,7 @@ Header::Header(const TextContent& content, const CsvOptions& options, std::span<
   looks_like_data_ = options.header && is_row_of_data(reading.header, reading.rows);
   line_ = options.header ? reading.header.line : 0;
   records_above_rows_ = reading.index + (options.header ? 1 : 0);
+  dialect_.keeps_quoted_blanks = options.has_texts && reading.header.cells.size() == 1 && line_ <= 1;
   set_names(options.header ? std::move(reading.header.cells) : numbered_names(reading.header.cells.size()));
 }
 

@@ -97,7 +97,7 @@ bool RecordReader::next() {
       read_cells(padded);
     }
     pass_line_end();
-    if (width() > 0) {
+    if (width() > 0 || (dialect_.keeps_quoted_blanks && cells_.size() == 1 && *padded == '"')) {
       cells_above_ = cells_.size();
       return true;
     }

@@ -18,8 +18,9 @@ struct Dialect {
   bool comments = false;  ///< Whether lines that start with #, % or // are skipped.
   /// Between tabs, a quote that opens no sound cell is otherwise a plain character, as most programs write it.
   bool strict_quotes = false;
-  bool keeps_spaces = false;  ///< Around the cells.
-  bool keeps_errors = false;  ///< Whether a spreadsheet's error is a cell, though it starts like a comment.
+  bool keeps_spaces = false;         ///< Around the cells.
+  bool keeps_errors = false;         ///< Whether a spreadsheet's error is a cell, though it starts like a comment.
+  bool keeps_quoted_blanks = false;  ///< Whether a line of `""` is a record.
 };
 
 /// What a formula that failed leaves in its cell: #N/A, #DIV/0! and their like.
