@@ -111,8 +111,8 @@ pip_environment() {
 python_tools() {
   # The linters are pinned, since each release finds new faults.
   local packages=(numpy safetensors torchvision timm transformers tensorboard pytest 'ruff==0.16.*' 'mypy==2.3.*')
-  # For PyTorch's op_db, and for a notebook.
-  local from_pip=(expecttest hypothesis ipykernel) folder
+  # For PyTorch's op_db, a notebook and LoRA. pip sees the PyTorch that is there by then, and brings no other.
+  local from_pip=(expecttest hypothesis ipykernel peft) folder
   folder=$cache/python-$(cksum <<<"${packages[*]} ${from_pip[*]}" | cut -d ' ' -f 1)
   mkdir -p "$cache"
   (

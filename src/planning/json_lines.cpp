@@ -18,6 +18,7 @@ std::string to_json_line(const PlanReport& plan) {
   Json object{{"ranks", plan.ranks},
               {"device", plan.device},
               {"parameters", plan.parameters},
+              {"trained_parameters", plan.trained_parameters},
               {"flops_per_step", plan.flops_per_step},
               {"train_samples", plan.train_samples},
               {"eval_samples", plan.eval_samples},

@@ -201,6 +201,7 @@ PlanReport plan_run(const Environment& environment, const RunOptions& options, c
                   .inputs = {setup.model.sample().inputs().begin(), setup.model.sample().inputs().end()},
                   .layers = summarise_layers(setup),
                   .parameters = setup.model.parameter_count(),
+                  .trained_parameters = count_trained(setup.model.parameters()),
                   .train_samples = setup.data.train.size(),
                   .eval_samples = setup.data.eval ? setup.data.eval->size() : 0,
                   .global_batch = setup.sampler.batch_size(1),

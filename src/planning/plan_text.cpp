@@ -24,6 +24,8 @@ std::string layers_of(const PlanReport& plan) {
     forward += layer.forward_flops;
   }
   rows.push_back({"total", "", "", with_commas(plan.parameters), unless_zero(forward)});
+  if (plan.trained_parameters < plan.parameters)
+    rows.push_back({"trained", "", "", with_commas(plan.trained_parameters)});
   return fmt::format(
       "Model, for one sample's forward pass\n{}  A step takes {} FLOPs, forward and backward, over all ranks.\n",
       text_table("lllrrl", std::move(rows)), abbreviate(plan.flops_per_step));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lockstep/checkpoint/peft_folder.hpp"
 #include "lockstep/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
@@ -56,10 +57,20 @@ TrainOptions read_train_options(const Section& train) {
   return options;
 }
 
+/// PEFT saves no tokenizer with an adapter, unless it is asked to.
+fs::path folder_with_tokenizer(const fs::path& init_from) try {
+  const std::optional<PeftFolder> adapter = PeftFolder::find(init_from);
+  if (!adapter) return init_from;
+  return Tokenizer::is_in(adapter->path()) ? adapter->path() : adapter->base();
+} catch (const Error&) {
+  return init_from;  // Only a new run needs the base, and it says so as it loads the weights.
+}
+
 /// Where text finds its default tokenizer. Once init_from is gone, the run's checkpoints still have its copy.
 std::optional<fs::path> model_folder(const std::optional<fs::path>& init_from, const fs::path& run_dir) {
   std::error_code absent;
-  if (!init_from || fs::exists(*init_from, absent)) return init_from;
+  if (!init_from) return std::nullopt;
+  if (fs::exists(*init_from, absent)) return folder_with_tokenizer(*init_from);
   fs::path newest;
   for (const fs::path& folder : fs::directory_iterator(run_dir / "checkpoints", absent)) {
     if (folder.filename().string().starts_with("step-") && Tokenizer::is_in(folder)) newest = std::max(newest, folder);

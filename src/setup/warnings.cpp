@@ -149,6 +149,14 @@ std::vector<std::string> warnings_about(const RunSetup& setup) {
   return warnings;
 }
 
+Notice describe_lora(const Model& model, const LoraOptions& lora) {
+  const int64_t trained = count_trained(model.parameters());
+  return {.text = fmt::format("LoRA of rank {} on {} trains {}, or {:.2g}% of the model.", lora.r,
+                              count_of(std::ssize(adapted_layers(model.parameters())), "layer"),
+                              count_of(trained, "parameter"),
+                              100 * static_cast<double>(trained) / static_cast<double>(model.parameter_count()))};
+}
+
 }  // namespace
 
 void tell_of(const RunSetup& setup, Listener& listener) {
@@ -156,6 +164,7 @@ void tell_of(const RunSetup& setup, Listener& listener) {
   if (const auto& exported = setup.options.model.exported) {
     for (const Notice& notice : exported->notices) listener.publish(notice);
   }
+  if (const auto& lora = setup.options.model.lora) listener.publish(describe_lora(setup.model, *lora));
   for (const std::string& warning : warnings_about(setup)) listener.publish(Notice{.text = warning, .warning = true});
 }
 

@@ -34,6 +34,12 @@ struct LoraOptions {
   double scale() const { return alpha / (use_rslora ? std::sqrt(r) : static_cast<double>(r)); }
 };
 
+/// Whether a tensor of this name is a `lora_A` or a `lora_B`.
+bool is_adapter_tensor(const std::string& name);
+
+/// Whether this is one of the modules that `trains_classifier` means.
+bool is_classifier_head(const std::string& module);
+
 /// A layer with an adapter, and the names of its tensors.
 struct AdaptedLayer {
   std::string module;
@@ -44,6 +50,9 @@ struct AdaptedLayer {
 };
 
 std::vector<AdaptedLayer> adapted_layers(std::span<const Parameter> parameters);
+
+/// How many numbers in `parameters` are trained.
+int64_t count_trained(std::span<const Parameter> parameters);
 
 /// The adapter_config.json for a model's adapters. `task_type` is PEFT's, or null.
 Json peft_config(const LoraOptions& lora, std::span<const Parameter> parameters, const Json& task_type);

@@ -35,6 +35,7 @@ struct PlanReport {
   std::vector<Field> inputs;
   std::vector<LayerSummary> layers;
   int64_t parameters = 0;
+  int64_t trained_parameters = 0;
   double flops_per_step = 0;  ///< Forward and backward, over the global batch.
 
   int64_t train_samples = 0;

@@ -1,7 +1,6 @@
 #include "model/lora/modules.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 
@@ -12,8 +11,6 @@
 namespace lockstep {
 namespace lora {
 namespace {
-
-constexpr std::array<std::string_view, 3> classifier_heads{"pre_classifier", "classifier", "score"};
 
 bool any_matches(std::span<const ModulePattern> patterns, const std::string& module) {
   return std::ranges::any_of(patterns, [&](const ModulePattern& pattern) { return pattern.matches(module); });
@@ -42,7 +39,7 @@ void check_targets(const LoraOptions& lora, std::span<const Parameter> parameter
   }
   for (const Parameter& parameter : parameters) {
     const std::string module = module_of(parameter.name);
-    if (is_adapter(parameter) || adapted.contains(module) || is_saved(lora, module)) continue;
+    if (is_adapter_tensor(parameter.name) || adapted.contains(module) || is_saved(lora, module)) continue;
     if (!any_matches(lora.target_modules, module)) continue;
     refuse(
         "\"model.lora.target_modules\" matches {}, but only linear layers can have adapters\n  Leave it out. To train "
@@ -63,7 +60,7 @@ void check_targets(const LoraOptions& lora, std::span<const Parameter> parameter
 
 void check_modules_to_save(const LoraOptions& lora, std::span<const Parameter> parameters) {
   for (const Parameter& parameter : parameters) {
-    if (is_adapter(parameter)) continue;
+    if (is_adapter_tensor(parameter.name)) continue;
     std::map<bool, std::string> by_saved;
     for (const std::string& name : names_of(parameter)) by_saved[is_saved(lora, module_of(name))] = module_of(name);
     if (by_saved.size() < 2) continue;
@@ -97,14 +94,10 @@ std::vector<std::string> names_of(const Parameter& parameter) {
   return names;
 }
 
-bool is_adapter(const Parameter& parameter) {
-  return parameter.name.ends_with(a_name) || parameter.name.ends_with(b_name);
-}
-
 std::vector<std::string> modules_with_weights(std::span<const Parameter> parameters) {
   std::vector<std::string> modules;
   for (const Parameter& parameter : parameters) {
-    if (is_adapter(parameter)) continue;
+    if (is_adapter_tensor(parameter.name)) continue;
     for (const std::string& name : names_of(parameter)) {
       if (std::ranges::count(modules, module_of(name)) == 0) modules.push_back(module_of(name));
     }
@@ -117,7 +110,7 @@ std::optional<std::string> saved_as(const LoraOptions& lora, const std::string& 
     if (lies_in(module, pattern)) return pattern.text;
   }
   const std::string outermost = module.substr(0, module.find('.'));
-  const bool is_head = lora.trains_classifier && std::ranges::count(classifier_heads, outermost) > 0;
+  const bool is_head = lora.trains_classifier && is_classifier_head(outermost);
   return is_head ? std::optional(outermost) : std::nullopt;
 }
 
@@ -130,11 +123,23 @@ void mark_base(const LoraOptions& lora, std::span<Parameter> parameters, const s
   check_modules_to_save(lora, parameters);
   check_targets(lora, parameters, linear);
   for (Parameter& parameter : parameters) {
-    parameter.is_base = !is_adapter(parameter) && !is_saved(lora, module_of(parameter.name));
+    parameter.is_base = !is_adapter_tensor(parameter.name) && !is_saved(lora, module_of(parameter.name));
   }
 }
 
 }  // namespace lora
+
+bool is_adapter_tensor(const std::string& name) { return name.ends_with(lora::a_name) || name.ends_with(lora::b_name); }
+
+bool is_classifier_head(const std::string& module) {
+  return module == "pre_classifier" || module == "classifier" || module == "score";
+}
+
+int64_t count_trained(std::span<const Parameter> parameters) {
+  int64_t count = 0;
+  for (const Parameter& one : parameters) count += one.role == Role::trained ? element_count(one.shape) : 0;
+  return count;
+}
 
 std::vector<AdaptedLayer> adapted_layers(std::span<const Parameter> parameters) {
   std::map<std::string, const Parameter*> by_name;

@@ -28,7 +28,6 @@ std::string module_of(const std::string& tensor);
 bool lies_in(const std::string& module, const ModulePattern& pattern);
 /// A tensor's own name, and then those in the layers that are tied to it.
 std::vector<std::string> names_of(const Parameter& parameter);
-bool is_adapter(const Parameter& parameter);
 std::vector<std::string> modules_with_weights(std::span<const Parameter> parameters);
 
 /// If `module` trains whole, the entry of PEFT's `modules_to_save` that says so.
