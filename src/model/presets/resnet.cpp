@@ -105,18 +105,40 @@ LayerBuilder classifier(std::optional<int64_t> outputs) {
   };
 }
 
-ModelOptions read_resnet(const Section& model, const ModelContext& /*context*/) {
-  const int64_t given = model.integer("depth", {.help = "18, 34 or 50", .min = 1});
-  const bool small = model.choice("stem", {.help = "small has one 3×3 convolution and no pool, for 32×32 images",
-                                           .fallback = "imagenet",
-                                           .choices = {"imagenet", "small"},
-                                           .misnomers = {{"cifar", "small"}}}) == 1;
+/// The depth and the stem that a config.json of timm's, or of an export, gives. Empty for another model.
+Json resnet_keys(const Json& config) {
+  if (config.value("model_type", "") == "resnet") {
+    refuse(
+        "holds a ResNet of transformers, whose tensors and options are not supported.\n  Use one of timm's, such as "
+        "timm/resnet50.a1_in1k.");
+  }
+  Json keys = transformers_keys(config, "resnet");
+  if (!config.contains("architecture")) return keys;
+  const auto tagged = config.at("architecture").get<std::string>();
+  const std::string name = tagged.substr(0, tagged.find('.'));
+  for (const Depth& depth : depths) {
+    if (name != fmt::format("resnet{}", depth.depth)) continue;
+    keys["depth"] = depth.depth;
+    return keys;
+  }
+  refuse("holds a {}.\n  Of timm's architectures, resnet18, resnet34 and resnet50 are supported.", quote(name));
+}
+
+ModelOptions read_resnet(const Section& model, const ModelContext& context) {
+  const PretrainedConfig original(
+      model, context,
+      {.type = "resnet", .title = "ResNet", .sizes = {"depth"}, .witness = "depth", .keys_of = resnet_keys});
+  const int64_t given = original.integer("depth", {.help = "18, 34 or 50; init_from's, if it has a config", .min = 1});
+  const bool small = original.choice("stem", {.help = "small has one 3×3 convolution and no pool, for 32×32 images",
+                                              .fallback = "imagenet",
+                                              .choices = {"imagenet", "small"},
+                                              .misnomers = {{"cifar", "small"}}}) == 1;
   const std::optional<int64_t> classes = model.optional_integer(
       "num_classes", {.help = "the head's width; by default the data's", .min = 1, .max = layers::max_size});
   const bool zero_init_residual = model.flag("zero_init_residual", false, "whether each block starts as the identity");
   const auto depth = std::ranges::find(depths, given, &Depth::depth);
   if (depth == depths.end()) {
-    if (model.has("depth")) model.reject("depth", "must be 18, 34 or 50.");
+    if (model.has("depth") || !original.value("depth").is_null()) model.reject("depth", "must be 18, 34 or 50.");
     return {};
   }
 
@@ -163,22 +185,8 @@ std::vector<std::string> check_timm_arguments(const Json& arguments) {
 }
 
 std::vector<std::string> check_resnet(const Json& model, const Json& config) {
-  if (config.value("model_type", "") == "resnet") {
-    refuse(
-        "\"model.init_from\" holds a ResNet of transformers, whose tensors and options are not supported.\n  Use one "
-        "of timm's, such as timm/resnet50.a1_in1k.");
-  }
   require_model_type(config, "resnet");
-  const Json own = exported_section(config);
-  const std::string ours = "resnet" + model.at("depth").dump();
-  const std::string tagged =
-      config.value("architecture", own.contains("depth") ? "resnet" + own["depth"].dump() : ours);
-  if (const std::string theirs = tagged.substr(0, tagged.find('.')); theirs != ours) {
-    const bool is_plain = theirs == "resnet18" || theirs == "resnet34" || theirs == "resnet50";
-    refuse("\"model.init_from\" holds a {}, but the model is a {}.\n  {}", quote(theirs), ours,
-           is_plain ? "Set \"model.depth\" to match."
-                    : "Of timm's architectures, resnet18, resnet34 and resnet50 are supported.");
-  }
+  require_same(model, keys_for_check([&] { return resnet_keys(config); }), {"depth"});
   // A model without a head may have been saved without its pool.
   if (const std::string pool = config.value("global_pool", ""); !pool.empty() && pool != "avg") {
     refuse_pretrained_key("global_pool", pool);
