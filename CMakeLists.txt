@@ -14,11 +14,11 @@ include(Rooms)
 
 # A room may use only the rooms before it.
 set(LOCKSTEP_ROOMS
-    core system io tokenizer graph data guard checkpoint ops pt2 aten objective device model optimizer compile
+    core system io jinja tokenizer graph data guard checkpoint ops pt2 aten objective device model optimizer compile
     watchdog comm backends/reference backends/cpu backends/cuda
     runtime observe setup evaluate train predict generate export planning init launch doctor cli api)
 # These and the CPU back end loop over samples, tokens or weights. The others get -O1, which is quicker to compile.
-set(LOCKSTEP_HOT_ROOMS core io tokenizer data comm reference runtime)
+set(LOCKSTEP_HOT_ROOMS core io jinja tokenizer data comm reference runtime)
 
 if(LOCKSTEP_FUZZ)
   include(Fuzzing)

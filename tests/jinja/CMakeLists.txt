@@ -1,0 +1,3 @@
+add_executable(render_templates render_templates.cpp)
+target_link_libraries(render_templates PRIVATE lockstep_jinja)
+set_target_properties(render_templates PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
