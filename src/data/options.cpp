@@ -40,9 +40,10 @@ DataOptions read_data_options(const Section& data) {
   if (options.eval && options.holdout > 0) data.reject("holdout", "cannot be used with \"data.eval\". Remove one.");
   if (const auto normalize = data.optional_section("normalize")) options.normalize = read_normalization(*normalize);
   options.shuffle = data.flag("shuffle", true, "whether each epoch takes the samples in a new order");
-  options.reading.skip_corrupt = data.choice("on_corrupt", {.help = "what to do with an image that cannot be read",
-                                                            .fallback = "error",
-                                                            .choices = {"error", "skip"}}) == 1;
+  options.reading.skip_corrupt =
+      data.choice("on_corrupt", {.help = "what to do with an image or a conversation that cannot be read",
+                                 .fallback = "error",
+                                 .choices = {"error", "skip"}}) == 1;
   options.reading.augment = read_augmentations(data);
   return options;
 }

@@ -12,7 +12,8 @@ bool is_young(const Run& run) { return run.state.step <= 10 * run.options.stall_
 
 bool proved_by_loss(const Run& run, double loss) {
   if (run.thriving(loss)) return true;
-  return run.well_below_chance(loss) && (!is_young(run) || last_dead_fraction(run.state) < worrying_fraction);
+  const bool may_be_half_dead = is_young(run) && !run.facts.fine_tunes;
+  return run.well_below_chance(loss) && (!may_be_half_dead || last_dead_fraction(run.state) < worrying_fraction);
 }
 
 // Dead units flicker, so one good probe among bad ones proves nothing.

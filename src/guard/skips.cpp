@@ -14,6 +14,7 @@ namespace lockstep::guard {
 namespace {
 
 constexpr int64_t share_window = 200;
+constexpr size_t most_named = 8;
 constexpr std::string_view bad_input = "bad_input";
 constexpr std::string_view rate_advice =
     "Lower optimizer.lr, add schedule.warmup_steps or train.clip_grad_norm, and see that the data is normalised.";
@@ -55,6 +56,18 @@ std::string worst_loss(const Run& run, const StepReport& report) {
   };
   const auto worst = std::ranges::max_element(report.losses, {}, size);
   return "loss " + quote(run.facts.losses.at(worst - report.losses.begin()));
+}
+
+// A sentence that starts a line, or nothing.
+std::string describe_batch(const Diagnosis& diagnosis) {
+  constexpr size_t most_listed = 4 * most_named;
+  std::vector<std::string> places = diagnosis.other_places;
+  if (places.empty()) return "";
+  if (places.size() > most_listed) {
+    places.resize(most_listed);
+    places.push_back(fmt::format("{} more", diagnosis.other_places.size() - most_listed));
+  }
+  return fmt::format("\n  The batch is from {}.", join_words(places));
 }
 
 GuardEvent found_by(GuardKind guard, const StepReport& report, const Diagnosis& diagnosis) {
@@ -99,14 +112,20 @@ std::optional<GuardEvent> escalate(const Run& run, const GuardEvent& finding) {
 }  // namespace
 
 std::string describe_bad_samples(const Diagnosis& diagnosis) {
-  constexpr size_t most_named = 8;
   const std::vector<int64_t>& ids = diagnosis.sample_ids;
+  const auto with_place = [](int64_t id, const std::string& place) {
+    return place.empty() ? std::to_string(id) : fmt::format("{} ({})", id, place);
+  };
+  const std::string sample = "sample " + with_place(ids[0], diagnosis.place) + on_rank(diagnosis.rank);
   const std::string first =
-      fmt::format("the {} of sample {}{}{} holds {}.", diagnosis.tensor.value_or("input"), ids[0],
-                  diagnosis.place.empty() ? "" : fmt::format(" ({})", diagnosis.place), on_rank(diagnosis.rank),
-                  std::isnan(diagnosis.bad_value) ? "a NaN" : fmt::format("{:.6g}", diagnosis.bad_value));
+      diagnosis.fails_alone
+          ? sample + " does that by itself, and others do not."
+          : fmt::format("the {} of {} holds {}.", diagnosis.tensor.value_or("input"), sample,
+                        std::isnan(diagnosis.bad_value) ? "a NaN" : fmt::format("{:.6g}", diagnosis.bad_value));
   std::vector<std::string> others;
-  for (size_t i = 1; i < std::min(ids.size(), most_named); ++i) others.push_back(std::to_string(ids[i]));
+  for (size_t i = 1; i < std::min(ids.size(), most_named); ++i) {
+    others.push_back(with_place(ids[i], i <= diagnosis.other_places.size() ? diagnosis.other_places[i - 1] : ""));
+  }
   if (ids.size() > most_named) others.push_back(fmt::format("{} more", ids.size() - most_named));
   return others.empty() ? first : fmt::format("{} Also bad: {}.", first, join_words(others));
 }
@@ -123,6 +142,7 @@ GuardEvent nonfinite_finding(const Run& run, const StepReport& report, const Dia
     finding.message += fmt::format("the data is sound, but {}{} went bad{}.",
                                    diagnosis.tensor ? "" : "the gradient of ", *finding.tensor, on_rank(finding.rank));
     if (!diagnosis.op.empty()) finding.message += " " + diagnosis.op;
+    finding.message += describe_batch(diagnosis);
   } else {
     finding.cause = bad_input;
     finding.message += describe_bad_samples(diagnosis);
@@ -146,6 +166,7 @@ GuardEvent spike_finding(const Run& run, const StepReport& report, const Level& 
     finding.tensor = worst_gradient(run, report);
     if (finding.rank) finding.message += fmt::format(" The loss of rank {} stands out.", *finding.rank);
     if (!in_loss) finding.message += fmt::format(" The largest gradient is that of {}.", *finding.tensor);
+    finding.message += describe_batch(diagnosis);
   }
   return finding;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <set>
 #include <string>
 #include <string_view>
@@ -179,9 +180,22 @@ struct Run {
   bool does_without_dead_layers(const Moments& loss) const {
     return facts.branches && !has_several_losses() && loss.count > 0 && !at_chance(loss);
   }
+  /// A trained model comes with units that are idle on the data at hand, such as those of DistilBERT's head.
+  bool has_idle_units_by_nature(const Moments& loss) const {
+    return facts.fine_tunes && does_without_dead_layers(loss);
+  }
+  /// A fine-tune that began well below chance can lose what it knew, and still do no worse than guessing.
+  bool has_forgotten(const Moments& loss) const {
+    constexpr int64_t enough_steps = 5;
+    const double opening = state.spike.opening.loss;
+    return facts.fine_tunes && facts.shuffled && knows_chance() && loss.count >= enough_steps &&
+           opening < loss_with_left(0.75) &&
+           loss.lowest_mean() > std::max(1.5 * opening, std::midpoint(opening, chance_loss()));
+  }
   /// Nothing is left to learn. A model's own loss shows that only by falling to 0, and no further.
   bool fitted(double loss) const {
-    return !has_several_losses() && loss <= loss_with_left(1e-3) &&
+    // A fine-tune soon knows its few samples by heart, and its loss then flutters with each batch's hardest token.
+    return !has_several_losses() && loss <= loss_with_left(facts.fine_tunes ? 1e-2 : 1e-3) &&
            (knows_chance() || (loss >= 0 && chance_loss() > 0));
   }
   /// Clearly worse than both guessing and the untrained model.

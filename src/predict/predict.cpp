@@ -113,6 +113,11 @@ void predict_to_file(const Environment& environment, const RunChoice& choice, co
   fs::path destination;
   std::optional<PredictionTable> table;
   on_leader(world, "checking --out", [&] {
+    if (saved.options.data.format->model_use == ModelUse::chat) {
+      refuse(
+          "this model was trained on chats, so it has answers, and no table of predictions.\n  For an answer, use "
+          "`lockstep generate RUN --chat TEXT`; to score conversations, `lockstep eval RUN --data FILE`.");
+    }
     check_can_predict(saved.model);
     destination = check_destination(out, given, saved);
     refuse_data_of(saved, out);

@@ -111,6 +111,7 @@ std::string ClosingSummary::next_command(const EndEvent& end, const fs::path& ru
   const std::string run = as_argument(run_dir) + (has_better ? " --best" : "");
   switch (setup_.model.has_prediction() ? setup_.options.data.format->model_use : ModelUse::export_weights) {
     case ModelUse::generate: return fmt::format("lockstep generate {} --prompt 'The '", run);
+    case ModelUse::chat: return fmt::format("lockstep generate {} --chat 'Hello!'", run);
     case ModelUse::export_weights: return fmt::format("lockstep export {} exported", run);
     case ModelUse::predict: break;
   }

@@ -29,7 +29,7 @@ struct NewSource {
 };
 
 /// What most users do next with a model of such data.
-enum class ModelUse { predict, generate, export_weights };
+enum class ModelUse { predict, generate, chat, export_weights };
 
 struct Format {
   std::string_view name;

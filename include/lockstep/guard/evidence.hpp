@@ -26,6 +26,9 @@ struct Diagnosis {
   std::string place;                  ///< and where its file has that, if the id does not say it best.
   std::optional<double> clipped_to;   ///< The step was a spike, and was then applied with at most this gradient norm.
   std::string op;                     ///< For an exported model: a sentence on what computed the `tensor`.
+  /// No token looks wrong, so texts are found out by running each alone. There is then no `bad_value`.
+  bool fails_alone = false;
+  std::vector<std::string> other_places;  ///< Of the texts after the first, or of the whole batch if none is at fault.
 };
 
 /// What is known before step 1.
@@ -47,6 +50,7 @@ struct RunFacts {
   double momentum = 0;      ///< Of SGD.
   double ema_decay = 0;     ///< Above 0, evaluations are of an average of the weights.
   bool shuffled = true;
+  bool fine_tunes = false;                  ///< A classifier or a language model that starts from trained weights.
   bool adaptive = false;                    ///< Some optimizer is Adam or one of its kind.
   bool branches = false;                    ///< Some value feeds two layers, so the model may do without a dead one.
   std::set<std::string> saturating_layers;  ///< Activations whose idle units are "saturated", and not "dead".

@@ -195,6 +195,17 @@ GuardEvents warn_of_chance_level(Run& run) {
                   run.knows_chance() ? "the labels match the inputs" : "the model's loss is the one you mean"));
 }
 
+GuardEvents warn_of_forgetting(Run& run, const Moments& loss) {
+  return warn_once(run,
+                   {.step = run.state.step,
+                    .guard = GuardKind::stall,
+                    .cause = "chance_level",
+                    .message = fmt::format("at step {}, the loss has risen to {:.4g}, from {:.4g} on the pretrained "
+                                           "weights.\n  Cause: the updates have undone what the model knew.",
+                                           run.state.step, loss.mean(), run.state.spike.opening.loss)},
+                   "Start again with --fresh and a lower optimizer.lr.");
+}
+
 }  // namespace
 
 GuardEvents judge_updates(Run& run) {
@@ -237,6 +248,9 @@ GuardEvents judge_window(Run& run) {
   std::optional<GuardEvent> collapse = find_collapse(run);
   if (!collapse) collapse = find_relapse(run);
   if (collapse) return answer_collapse(run, *collapse);
+  const Moments loss = window_loss(run.state.stall).later;
+  if (run.has_forgotten(loss)) return warn_of_forgetting(run, loss);
+  if (run.has_idle_units_by_nature(loss)) return {};
   // While a likelier cause is still being confirmed, "chance_level" would mislead.
   const bool no_cause = last_dead_fraction(run.state) < worrying_fraction &&
                         run.state.stall.still.grad_norm.count == 0 &&

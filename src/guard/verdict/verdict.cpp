@@ -87,7 +87,7 @@ Verdict verdict_on(const Run& run, const Ending& ending, Rise rise, std::optiona
   const bool crippled = ending.sick_layer && (!is_unharmed || may_be_cut_off(run, state.stall.blocks));
   if (crippled && ending.sick_layer->dead_fraction() >= collapsed_fraction) return Verdict::stalled;
   if (run.blown_up(ending.last.mean()) && rise != Rise::none) return Verdict::diverged;
-  if (falls_without_bound(run, ending)) return Verdict::diverged;
+  if (falls_without_bound(run, ending) || run.has_forgotten(ending.last)) return Verdict::diverged;
   if (overfits(run, ending, rise)) return Verdict::overfitting;
   return verdict_on_trend(run, ending, rise, crippled);
 }
@@ -122,7 +122,8 @@ std::string describe(const MissedClasses& missed, bool takes_class_weights) {
 }
 
 EndEvent conclude(const Run& run, const std::optional<ProbeSummary>& probe, std::optional<GuardKind> stopped_by) {
-  const Ending ending = ending_of(run.state.curve, probe);
+  Ending ending = ending_of(run.state.curve, probe);
+  if (run.has_idle_units_by_nature(ending.last)) ending.sick_layer.reset();
   const Climb climb = climb_of(run, ending);
   EndEvent end{.step = run.state.step,
                .verdict = verdict_on(run, ending, climb.rise, stopped_by),

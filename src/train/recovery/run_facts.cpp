@@ -39,6 +39,7 @@ RunFacts run_facts(const RunSetup& setup) {
                  .global_batch = setup.options.train.global_batch,
                  .steps_per_epoch = setup.sampler.steps_per_epoch(),
                  .shuffled = setup.options.data.shuffle,
+                 .fine_tunes = setup.options.model.init_from.has_value() && traits.classes > 0,
                  .branches = setup.model.has_branches(),
                  .takes_class_weights = traits.takes_class_weights};
   if (setup.options.guards.spike == GuardPolicy::recover) {
