@@ -1,16 +1,15 @@
 #include "tokenizer/added_tokens.hpp"
 
+#include <algorithm>
+
 #include "lockstep/core/error.hpp"
+#include "tokenizer/characters.hpp"
 
 namespace lockstep::tokenizers {
 namespace {
 
 /// Where the character before `at` starts.
-size_t previous(std::string_view text, size_t at) {
-  while ((static_cast<uint8_t>(text[--at]) & 0xC0U) == 0x80) {
-  }
-  return at;
-}
+size_t previous(std::string_view text, size_t at) { return at - last_character(text.substr(0, at)).size(); }
 
 size_t spaces_at(std::string_view text, size_t at) {
   static const Regex spaces(fmt::format("[{}]+", white_space));
@@ -81,8 +80,9 @@ void AddedTokenFinder::split(std::string_view text, const OnText& on_text, const
     std::string_view before = given < start ? text.substr(given, start - given) : std::string_view();
     if (token->lstrip) before.remove_suffix(spaces_at_end(before));
     if (!before.empty()) on_text(before);
-    on_token(token->id);
+    const size_t first = std::min(start, given + before.size());
     given = end + (token->rstrip ? spaces_at(text, end) : 0);
+    on_token(token->id, text.substr(first, given - first));
   }
   if (given < text.size()) on_text(text.substr(given));
 }

@@ -27,12 +27,12 @@ AddedToken read_added_token(const Part& token, bool special_by_default);
 class AddedTokenFinder {
  public:
   using OnText = std::function<void(std::string_view)>;
-  using OnToken = std::function<void(int32_t)>;
+  using OnToken = std::function<void(int32_t, std::string_view)>;
 
   /// Special tokens stay text if `split_special_tokens`.
   AddedTokenFinder(std::vector<AddedToken> tokens, bool split_special_tokens);
 
-  /// Gives the tokens, and the stretches between them that are not empty.
+  /// Gives the tokens with the text that each takes in, and the stretches between them that are not empty.
   void split(std::string_view text, const OnText& on_text, const OnToken& on_token) const;
 
  private:

@@ -17,15 +17,21 @@ constexpr std::array<int, 256> alphabet = [] {
   return letters;
 }();
 
+constexpr std::array<std::array<char, 2>, 256> alphabet_in_utf8 = [] {
+  std::array<std::array<char, 2>, 256> letters{};
+  for (size_t byte = 0; byte < letters.size(); ++byte) {
+    const int letter = alphabet[byte];
+    letters[byte] = {static_cast<char>(letter < 0x80 ? letter : 0xC0 + (letter / 64)),
+                     static_cast<char>(letter < 0x80 ? 0 : 0x80 + (letter % 64))};
+  }
+  return letters;
+}();
+
 }  // namespace
 
-void spell_bytes(std::string_view bytes, std::string& letters) {
-  letters.clear();
-  for (const char byte : bytes) {
-    const int letter = alphabet[static_cast<uint8_t>(byte)];
-    if (letter >= 0x80) letters += static_cast<char>(0xC0 + (letter / 64));
-    letters += static_cast<char>(letter >= 0x80 ? 0x80 + (letter % 64) : letter);
-  }
+std::string_view letter_of(char byte) {
+  const std::array<char, 2>& letter = alphabet_in_utf8[static_cast<uint8_t>(byte)];
+  return {letter.data(), letter.back() == 0 ? size_t{1} : size_t{2}};
 }
 
 std::optional<std::string> bytes_spelt_by(std::string_view letters) {

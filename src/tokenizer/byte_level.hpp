@@ -9,8 +9,7 @@
 
 namespace lockstep::tokenizers {
 
-/// Replaces what `letters` holds.
-void spell_bytes(std::string_view bytes, std::string& letters);
+std::string_view letter_of(char byte);
 
 /// Nothing if one of `letters` is not of the alphabet.
 std::optional<std::string> bytes_spelt_by(std::string_view letters);

@@ -7,8 +7,8 @@
 #include "lockstep/core/error.hpp"
 #include "lockstep/tokenizer/files.hpp"
 #include "tokenizer/added_tokens.hpp"
-#include "tokenizer/bpe.hpp"
 #include "tokenizer/classes.hpp"
+#include "tokenizer/models/model.hpp"
 
 namespace lockstep::tokenizers {
 namespace {
@@ -29,8 +29,9 @@ struct JsonFile {
   SortedJson value;
 };
 
+/// BERT separates a pair of texts by one token, where the others put both around each.
 SortedJson template_around(const std::map<std::string, int32_t>& ids, const std::string& before,
-                           const std::string& after) {
+                           const std::string& after, bool is_berts) {
   SortedJson processor{{"type", "TemplateProcessing"}, {"special_tokens", SortedJson::object()}};
   const auto append = [&](const char* key, const char* text, int type_id) {
     const auto append_token = [&](const std::string& token) {
@@ -38,7 +39,7 @@ SortedJson template_around(const std::map<std::string, int32_t>& ids, const std:
       processor[key].push_back({{"SpecialToken", {{"id", token}, {"type_id", type_id}}}});
       processor["special_tokens"][token] = {{"id", token}, {"ids", {ids.at(token)}}, {"tokens", {token}}};
     };
-    append_token(before);
+    if (type_id == 0 || !is_berts) append_token(before);
     processor[key].push_back({{"Sequence", {{"id", text}, {"type_id", type_id}}}});
     append_token(after);
   };
@@ -58,30 +59,53 @@ void check_needs_no_merges(const SortedJson& vocabulary, std::string_view origin
   }
 }
 
+/// A checkpoint has no subfolders, and transformers reads this list as it does those files.
+void list_chat_templates(Tokenizer::Files& files, SortedJson& config) {
+  const std::string folder = std::string(chat_templates_folder) + '/';
+  SortedJson list = SortedJson::array();
+  for (const auto& [file, content] : files) {
+    if (!file.starts_with(folder)) continue;
+    list.push_back({{"name", std::filesystem::path(file).stem().string()}, {"template", content}});
+  }
+  if (list.empty()) return;
+  if (const auto usual = files.extract(chat_template_file)) {
+    list.insert(list.begin(), SortedJson{{"name", "default"}, {"template", usual.mapped()}});
+  }
+  std::erase_if(files, [&](const auto& file) { return file.first.starts_with(folder); });
+  config["chat_template"] = std::move(list);
+}
+
 class Folder {
  public:
   Folder(const Tokenizer::Files& files, std::string_view origin)
-      : is_pair_(!files.contains(description_file)),
+      : lacks_description_(!files.contains(description_file)),
         description_(files, description_file, origin),
         config_(files, config_file, origin),
         special_tokens_(files, special_tokens_file, origin),
         added_tokens_(files, added_tokens_file, origin),
         model_config_(files, model_config_file, origin),
-        class_(class_named_by(config_.part(), model_config_.part(), is_pair_)) {
+        class_(class_named_by(config_.part(), model_config_.part(), lacks_description_)) {
     if (!config_["auto_map"].is_null()) config_["auto_map"].reject_as_unsupported();
-    if (is_pair_) {
-      class_ = class_.value_or(TokenizerClass::gpt2);
-      description_.name = name_in(origin, vocabulary_file);
-      description_.value = describe_pair(files, *class_, origin);
-      if (files.at(merges_file).empty()) check_needs_no_merges(description_["model"]["vocab"].json(), origin);
+    if (lacks_description_) {
+      const bool has_merges = files.contains(vocabulary_file) && files.contains(merges_file);
+      class_ = class_.value_or(has_merges ? TokenizerClass::gpt2 : TokenizerClass::bert);
+      const bool is_berts = class_ == TokenizerClass::bert;
+      description_.name = name_in(origin, is_berts ? word_pieces_file : vocabulary_file);
+      description_.value = describe_vocabulary(files, *class_, origin);
+      if (!is_berts && files.at(merges_file).empty())
+        check_needs_no_merges(description_["model"]["vocab"].json(), origin);
+    } else {
+      (void)Model::type_of(description_["model"]);
+      if (class_ && !is_for(*class_, description_.part())) class_.reset();
     }
-    Bpe::check_options(description_["model"]);
+    // A tokenizer.json with no config beside it was not saved by transformers, and is all that is known.
+    if (lacks_description_ || !config_.value.is_null()) rules_ = class_;
     next_id_ = static_cast<int32_t>(description_["model"]["vocab"].json().size());
   }
 
   bool is_bare_gpt2() const {
-    return is_pair_ && class_ == TokenizerClass::gpt2 && config_.value.is_null() && special_tokens_.value.is_null() &&
-           added_tokens_.value.is_null() && may_default_to(gpt2_end_of_text);
+    return lacks_description_ && class_ == TokenizerClass::gpt2 && config_.value.is_null() &&
+           special_tokens_.value.is_null() && added_tokens_.value.is_null() && may_default_to(gpt2_end_of_text);
   }
 
   void write_into(Tokenizer::Files& files) {
@@ -97,11 +121,14 @@ class Folder {
       fields["id"] = token.id;
       description["added_tokens"].push_back(std::move(fields));
     }
-    settle_prefix_space();
-    if (is_pair_) description["post_processor"] = post_processor();
+    if (rules_) apply_rules(*rules_, config_.part(), description);
+    if (lacks_description_ || rules_ == TokenizerClass::bert || rules_ == TokenizerClass::roberta) {
+      description["post_processor"] = post_processor();
+    }
     make_config_generic();
+    list_chat_templates(files, config_.value);
     files[description_file] = description.dump() + '\n';
-    files[config_file] = config_.value.dump(2) + '\n';
+    files[config_file] = config_.value.dump(2, ' ', false, SortedJson::error_handler_t::replace) + '\n';
   }
 
  private:
@@ -198,7 +225,7 @@ class Folder {
       if (!config.contains(role)) config[role] = token;
     };
     const auto defaults = class_ ? default_special_tokens(*class_) : std::map<std::string, std::string>();
-    if (!is_pair_ && !(class_ && knows(defaults.at("eos_token")))) {
+    if (!lacks_description_ && class_ != TokenizerClass::bert && !(class_ && knows(defaults.at("eos_token")))) {
       // The model has learnt the end-of-text that its own config names, and not one that a class would make up.
       const SortedJson& ends = model_config_["eos_token_id"].json();
       for (const auto& [content, token] : tokens_) {
@@ -213,25 +240,16 @@ class Folder {
     }
   }
 
-  // These classes build their own pre-tokenizer from the config. transformers 4 did so for every class.
-  void settle_prefix_space() {
-    SortedJson* step = &description_.value["pre_tokenizer"];
-    if (is_pair_ && step->contains("pretokenizers")) step = &step->at("pretokenizers").back();
-    if (!step->contains("type") || step->at("type") != "ByteLevel") return;
-    const bool own = Part(*step, description_.name, "pre_tokenizer")["add_prefix_space"].flag_or(false);
-    const bool adds = class_ ? config_["add_prefix_space"].flag_or(own) : own;
-    (*step)["add_prefix_space"] = config_.value["add_prefix_space"] = adds;
-  }
-
   SortedJson post_processor() const {
     std::map<std::string, int32_t> ids;
     for (const auto& [content, token] : tokens_) ids[content] = token.id;
+    const auto named = [&](const char* role) -> const std::string& {
+      if (config_[role].text().empty()) config_[role].reject("is empty");
+      return config_[role].text();
+    };
+    if (class_ == TokenizerClass::bert) return template_around(ids, named("cls_token"), named("sep_token"), true);
     if (class_ == TokenizerClass::roberta) {
-      const auto with_id = [&](const char* role) {
-        const std::string& token = config_[role].text();
-        if (token.empty()) config_[role].reject("is empty");
-        return SortedJson::array({token, ids.at(token)});
-      };
+      const auto with_id = [&](const char* role) { return SortedJson::array({named(role), ids.at(named(role))}); };
       return {{"type", "RobertaProcessing"},
               {"cls", with_id("cls_token")},
               {"sep", with_id("sep_token")},
@@ -239,7 +257,7 @@ class Folder {
               {"add_prefix_space", config_["add_prefix_space"].flag_or(false)}};
     }
     return template_around(ids, config_["add_bos_token"].flag_or(false) ? config_["bos_token"].text_or("") : "",
-                           config_["add_eos_token"].flag_or(false) ? config_["eos_token"].text_or("") : "");
+                           config_["add_eos_token"].flag_or(false) ? config_["eos_token"].text_or("") : "", false);
   }
 
   // Any other class, such as the one that an export's model type implies, puts its own rules in place of the file's.
@@ -247,6 +265,11 @@ class Folder {
     SortedJson& config = config_.value;
     config["tokenizer_class"] = "PreTrainedTokenizerFast";
     if (!config.contains("model_input_names")) config["model_input_names"] = {"input_ids", "attention_mask"};
+    if (class_ == TokenizerClass::llama && !config.contains("padding_side")) config["padding_side"] = "left";
+    // transformers 4 puts this key's value into the pre-tokenizer, for every class.
+    if (const Part step = description_["pre_tokenizer"]; step["type"].text_or("") == "ByteLevel") {
+      config["add_prefix_space"] = step["add_prefix_space"].flag_or(false);
+    }
     // transformers writes "no limit" as a whole number that is too long to be read as one.
     if (config_["model_max_length"].json().is_number_float()) config.erase("model_max_length");
     // Paths of the machine that saved it.
@@ -255,13 +278,14 @@ class Folder {
     }
   }
 
-  bool is_pair_;
+  bool lacks_description_;
   JsonFile description_;
   JsonFile config_;
   JsonFile special_tokens_;
   JsonFile added_tokens_;
   JsonFile model_config_;
   std::optional<TokenizerClass> class_;
+  std::optional<TokenizerClass> rules_;       ///< The class, if its rules take the place of the file's.
   std::map<std::string, AddedToken> tokens_;  ///< By content.
   int32_t next_id_ = 0;
 };

@@ -19,6 +19,8 @@ bool is_deeper_than(const SortedJson& value, int levels) {
                                     [&](const SortedJson& inner) { return is_deeper_than(inner, levels - 1); });
 }
 
+bool is_id(const SortedJson& value) { return value.is_number_integer() && value.get<uint64_t>() < most_ids; }
+
 }  // namespace
 
 SortedJson parse_object(std::string_view text, std::string_view file) try {
@@ -57,6 +59,13 @@ std::vector<std::pair<std::string, Part>> Part::members() const {
   return parts;
 }
 
+void Part::for_each_id(const std::function<void(const std::string&, int32_t)>& on_token) const {
+  if (!is_null() && !value_->is_object()) reject("must be an object");
+  for (auto member = value_->begin(); member != value_->end(); ++member) {
+    on_token(member.key(), is_id(*member) ? member->get<int32_t>() : (*this)[member.key()].id());
+  }
+}
+
 std::vector<Part> Part::steps(const std::string& key) const {
   if (is_null()) return {};
   if ((*this)["type"].text() != "Sequence") return {*this};
@@ -81,10 +90,14 @@ bool Part::flag_or(bool fallback) const {
   return value_->get<bool>();
 }
 
+int64_t Part::count_or(int64_t fallback) const {
+  if (is_null()) return fallback;
+  if (!value_->is_number_integer() || value_->get<int64_t>() < 0) reject("must be a whole number, 0 or more");
+  return value_->get<int64_t>();
+}
+
 int32_t Part::id() const {
-  if (!value_->is_number_integer() || value_->get<uint64_t>() >= most_ids) {
-    reject(fmt::format("must be an id: a whole number below {}", most_ids));
-  }
+  if (!is_id(*value_)) reject(fmt::format("must be an id: a whole number below {}", most_ids));
   return value_->get<int32_t>();
 }
 

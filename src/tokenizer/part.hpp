@@ -3,6 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,12 +36,15 @@ class Part {
   std::vector<Part> items() const;
   /// Of an object, or none of null.
   std::vector<std::pair<std::string, Part>> members() const;
+  /// For an object of tokens and their ids, which is too large for `members`.
+  void for_each_id(const std::function<void(const std::string& token, int32_t id)>& on_token) const;
   /// The parts that this stands for: none for null, those under `key` for a Sequence, and otherwise itself.
   std::vector<Part> steps(const std::string& key) const;
 
   const std::string& text() const;
   std::string text_or(std::string_view fallback) const;
   bool flag_or(bool fallback) const;
+  int64_t count_or(int64_t fallback) const;
   int32_t id() const;
 
   /// `problem` goes on from the value's name, as in "must be a list".

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "tokenizer/added_tokens.hpp"
-#include "tokenizer/bpe.hpp"
+#include "tokenizer/decoder.hpp"
+#include "tokenizer/models/model.hpp"
 #include "tokenizer/normalizer.hpp"
 #include "tokenizer/post_processor.hpp"
 #include "tokenizer/pre_tokenizer.hpp"
@@ -17,27 +18,35 @@ class Pipeline {
   int64_t size() const { return std::ssize(tokens_); }
   std::optional<int32_t> begin_of_text() const { return begin_of_text_; }
   std::optional<int32_t> end_of_text() const { return end_of_text_; }
+  std::optional<int32_t> padding() const { return padding_; }
   const PostProcessor& post_processor() const { return post_processor_; }
-  const Bpe& model() const { return model_; }
+  const Model& model() const { return *model_; }
+  const std::vector<std::string>& tokens() const { return tokens_; }
+  std::optional<int32_t> id_of(std::string_view token) const;
+  /// Null for a token that is the model's alone.
+  const AddedToken* added_token(int32_t id) const;
 
   /// Without the post-processor's ids. `text` is valid UTF-8.
-  std::vector<int32_t> encode(std::string_view text) const;
+  Tokenizer::WithOffsets encode(std::string_view text, bool with_offsets) const;
   /// Whether the two texts have the same words and added tokens apart as together.
   bool splits_between(std::string_view before, std::string_view after) const;
-  std::string decode(int32_t id) const;
+  std::string decode(int32_t id, bool is_first) const;
 
   /// The first thing in which the two differ, as in "its merges", or nothing if they give the same ids.
   std::optional<std::string_view> difference_from(const Pipeline& other) const;
 
  private:
-  void split(std::string_view text, const OnWord& on_word, const AddedTokenFinder::OnToken& on_token) const;
+  using OnToken = std::function<void(int32_t, AlignedView)>;
+
+  void split(std::string_view text, bool with_origins, const OnWord& on_word, const OnToken& on_token) const;
   std::optional<int32_t> id_named_by(const Part& name) const;
   /// The added tokens that are found in text, less what does not bear on that.
   std::vector<AddedToken> tokens_in_effect() const;
 
-  Bpe model_;
   Normalizer normalizer_;
   PreTokenizer pre_tokenizer_;
+  std::unique_ptr<const Model> model_;
+  Decoder decoder_;
   std::vector<AddedToken> added_;
   bool split_special_tokens_;
   AddedTokenFinder before_normalizer_;
@@ -46,6 +55,7 @@ class Pipeline {
   PostProcessor post_processor_;
   std::optional<int32_t> begin_of_text_;
   std::optional<int32_t> end_of_text_;
+  std::optional<int32_t> padding_;
 };
 
 }  // namespace lockstep::tokenizers

@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "lockstep/core/files.hpp"
+#include "lockstep/io/folder.hpp"
 #include "lockstep/io/text_content.hpp"
 #include "lockstep/tokenizer/files.hpp"
 #include "tokenizer/classes.hpp"
+#include "tokenizer/models/word_piece.hpp"
 #include "tokenizer/pipeline.hpp"
 
 namespace lockstep {
@@ -28,14 +30,15 @@ bool is_there(const fs::path& path) {
 bool has_pair(const fs::path& folder) { return is_there(folder / vocabulary_file) && is_there(folder / merges_file); }
 
 std::shared_ptr<const Pipeline> bare_gpt2(const Tokenizer::Files& files, std::string_view origin) {
-  SortedJson description = describe_pair(files, TokenizerClass::gpt2, origin);
+  const SortedJson config(default_special_tokens(TokenizerClass::gpt2));
+  const std::string name = name_in(origin, vocabulary_file);
+  SortedJson description = describe_vocabulary(files, TokenizerClass::gpt2, origin);
+  apply_rules(TokenizerClass::gpt2, Part(config, name), description);
   const SortedJson& vocabulary = description.at("model").at("vocab");
   // As transformers does, give end-of-text the next id if it has none.
   const int32_t next = vocabulary.empty() ? 0 : std::max_element(vocabulary.begin(), vocabulary.end())->get<int>() + 1;
   description["added_tokens"].push_back(
       {{"content", gpt2_end_of_text}, {"id", vocabulary.value(gpt2_end_of_text, next)}});
-  const SortedJson config(default_special_tokens(TokenizerClass::gpt2));
-  const std::string name = name_in(origin, vocabulary_file);
   return std::make_shared<const Pipeline>(Part(description, name), Part(config, name), /*is_bare=*/true);
 }
 
@@ -58,6 +61,12 @@ size_t valid_length(std::string_view text) {
   return at;
 }
 
+void check_is_utf8(std::string_view text) {
+  if (const size_t valid = valid_length(text); valid < text.size()) {
+    refuse("the text to tokenize is not UTF-8, from its byte {}.", valid + 1);
+  }
+}
+
 std::string_view from_next_character(std::string_view text) {
   do {
     text.remove_prefix(std::min<size_t>(text.size(), 1));
@@ -75,21 +84,52 @@ Tokenizer::Tokenizer(const Files& files, std::string_view origin) {
   }
 }
 
-bool Tokenizer::is_in(const fs::path& folder) { return is_there(folder / description_file) || has_pair(folder); }
+bool Tokenizer::is_in(const fs::path& folder) {
+  return is_there(folder / description_file) || has_pair(folder) || is_there(folder / word_pieces_file);
+}
+
+void Tokenizer::check_has_no_other_kind(const fs::path& folder) {
+  for (const char* file : {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "tekken.json"}) {
+    if (!is_there(folder / file)) continue;
+    refuse(
+        "{0} is a tokenizer that lockstep reads only as a {1}. To write that beside it:\n"
+        "  python -c 'import transformers as t; t.AutoTokenizer.from_pretrained(\"{2}\").backend_tokenizer"
+        ".save(\"{2}/{1}\")'",
+        (folder / file).string(), description_file, folder.string());
+  }
+  for (const char* file : {vocabulary_file, merges_file}) {
+    if (!is_there(folder / file)) continue;
+    refuse("{} is only half of a tokenizer.\n  Give the folder its {}, or both {} and {}.", (folder / file).string(),
+           description_file, vocabulary_file, merges_file);
+  }
+}
 
 Tokenizer::Files Tokenizer::read_files(const fs::path& folder) {
   if (!is_in(folder)) {
-    refuse("{} is not a folder with {}, or with {} and {}.\n  Name a model's folder as the tokenizer, or \"bytes\".",
-           folder.string(), description_file, vocabulary_file, merges_file);
+    check_has_no_other_kind(folder);
+    refuse("{} is not a folder with {}, with {} and {}, or with {}.\n  Name a model as the tokenizer, or \"bytes\".",
+           folder.string(), description_file, vocabulary_file, merges_file, word_pieces_file);
+  }
+  std::vector<fs::path> names{description_file,  config_file,           vocabulary_file,   merges_file,
+                              word_pieces_file,  special_tokens_file,   added_tokens_file, chat_template_file,
+                              model_config_file, generation_config_file};
+  if (is_there(folder / chat_templates_folder)) {
+    for (const std::string& name : list_folder(folder / chat_templates_folder).files) {
+      if (name.ends_with(".jinja")) names.push_back(fs::path(chat_templates_folder) / name);
+    }
   }
   Files found;
-  for (const char* name : {description_file, config_file, vocabulary_file, merges_file, special_tokens_file,
-                           added_tokens_file, chat_template_file, model_config_file}) {
+  for (const fs::path& name : names) {
     if (is_there(folder / name)) found[name] = read_file(folder / name, largest_file, ExitCode::bad_input);
   }
   // A file of so common a name may be about anything.
   if (found[model_config_file].find("\"model_type\"") == std::string::npos) found.erase(model_config_file);
   return consolidate(std::move(found), folder.string());
+}
+
+std::string_view Tokenizer::type() const {
+  if (!pipeline_) return "bytes";
+  return dynamic_cast<const WordPiece*>(&pipeline_->model()) != nullptr ? "WordPiece" : "BPE";
 }
 
 int64_t Tokenizer::size() const { return pipeline_ ? pipeline_->size() : byte_ids; }
@@ -101,6 +141,20 @@ std::optional<int32_t> Tokenizer::begin_of_text() const {
 std::optional<int32_t> Tokenizer::end_of_text() const {
   return pipeline_ ? pipeline_->end_of_text() : std::optional<int32_t>(byte_ids - 1);
 }
+
+std::optional<int32_t> Tokenizer::padding() const { return pipeline_ ? pipeline_->padding() : std::nullopt; }
+
+std::optional<int32_t> Tokenizer::id_of(std::string_view token) const {
+  return pipeline_ ? pipeline_->id_of(token) : std::nullopt;
+}
+
+std::string_view Tokenizer::token(int32_t id) const {
+  return pipeline_ && id >= 0 && id < size() ? pipeline_->tokens()[id] : std::string_view();
+}
+
+bool Tokenizer::is_added(int32_t id) const { return pipeline_ && pipeline_->added_token(id) != nullptr; }
+
+bool Tokenizer::is_special(int32_t id) const { return is_added(id) && pipeline_->added_token(id)->special; }
 
 std::span<const int32_t> Tokenizer::prefix() const {
   return pipeline_ ? std::span(pipeline_->post_processor().prefix) : std::span<const int32_t>();
@@ -115,10 +169,18 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
     const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
     return {bytes, bytes + text.size()};
   }
-  if (const size_t valid = valid_length(text); valid < text.size()) {
-    refuse("the text to tokenize is not UTF-8, from its byte {}.", valid + 1);
+  check_is_utf8(text);
+  return pipeline_->encode(text, /*with_offsets=*/false).ids;
+}
+
+Tokenizer::WithOffsets Tokenizer::encode_with_offsets(std::string_view text) const {
+  if (!pipeline_) {
+    WithOffsets result{.ids = encode(text)};
+    for (size_t at = 0; at < text.size(); ++at) result.offsets.push_back({.start = at, .end = at + 1});
+    return result;
   }
-  return pipeline_->encode(text);
+  check_is_utf8(text);
+  return pipeline_->encode(text, /*with_offsets=*/true);
 }
 
 bool Tokenizer::may_cut_between(std::string_view before, std::string_view after) const {
@@ -141,9 +203,14 @@ std::optional<std::string> Tokenizer::describe_loss() const {
 std::string Tokenizer::decode(std::span<const int32_t> ids) const {
   std::string text;
   for (const int32_t id : ids) {
-    if (id >= 0 && id < size()) text += pipeline_ ? pipeline_->decode(id) : std::string(1, static_cast<char>(id));
+    if (id < 0 || id >= size()) continue;
+    text += pipeline_ ? pipeline_->decode(id, /*is_first=*/false) : std::string(1, static_cast<char>(id));
   }
   return text;
+}
+
+std::string Tokenizer::decode_first(int32_t id) const {
+  return pipeline_ && id >= 0 && id < size() ? pipeline_->decode(id, /*is_first=*/true) : decode({&id, 1});
 }
 
 std::optional<std::string_view> Tokenizer::difference_from(const Tokenizer& other) const {

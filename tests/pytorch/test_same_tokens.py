@@ -33,7 +33,7 @@ def shuffled(count):
 
 
 def fetched(name):
-    files = ["config.json", "tokenizer*.json", "special_tokens_map.json", "vocab.json", "merges.txt"]
+    files = ["config.json", "tokenizer*.json", "special_tokens_map.json", "vocab.*", "merges.txt"]
     try:
         return snapshot_download(name, allow_patterns=files)
     except OSError as error:
@@ -54,21 +54,22 @@ def assert_same_ids(lockstep, folder, documents, encode, end, dtype="<u2"):
     assert at == len(ours)
 
 
+def end_of(tokenizer):
+    return tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
+
+
 def assert_as_transformers(lockstep, folder, documents):
     theirs = AutoTokenizer.from_pretrained(folder)
-    assert_same_ids(lockstep, folder, documents, lambda text: theirs(text).input_ids, theirs.eos_token_id)
+    assert_same_ids(lockstep, folder, documents, lambda text: theirs(text).input_ids, end_of(theirs))
 
 
-@pytest.mark.parametrize("name", ["distilbert/distilgpt2", "EleutherAI/pythia-70m", "FacebookAI/roberta-base"])
+SERVED = ["distilbert/distilgpt2", "EleutherAI/pythia-70m", "FacebookAI/roberta-base"]
+SERVED += ["HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilbert-base-uncased"]
+
+
+@pytest.mark.parametrize("name", SERVED)
 def test_accents_emoji_and_runs_of_spaces_get_the_same_ids(lockstep, name):
     assert_as_transformers(lockstep, fetched(name), DOCUMENTS + shuffled(2000))
-
-
-def test_smollm2_gets_the_ids_of_its_file_and_its_own_end_of_text(lockstep):
-    folder = fetched("HuggingFaceTB/SmolLM2-135M-Instruct")
-    # transformers 5 drops this file's rule for digits, since its config names GPT-2's class.
-    theirs, end = Tokenizer.from_file(f"{folder}/tokenizer.json"), AutoTokenizer.from_pretrained(folder).eos_token_id
-    assert_same_ids(lockstep, folder, DOCUMENTS + shuffled(2000), lambda text: theirs.encode(text).ids, end)
 
 
 def test_a_tokenizer_that_transformers_saved_as_one_file_gives_the_same_ids(lockstep):
@@ -103,6 +104,28 @@ def trained(alphabet=True, **options):
     )
     tokenizer.train_from_iterator(DOCUMENTS + shuffled(300) if alphabet else DOCUMENTS[:1], trainer)
     tokenizer.pre_tokenizer = words(use_regex=True)
+    return tokenizer
+
+
+def with_byte_fallback(last_byte=255):
+    """As Llama 2's, with some tokens that run across spaces."""
+    tokenizer = Tokenizer(models.BPE(unk_token="<s>", fuse_unk=True, byte_fallback=True))
+    trainer = trainers.BpeTrainer(
+        vocab_size=500, max_token_length=5, special_tokens=["<|endoftext|>", "<s>"], show_progress=False
+    )
+    tokenizer.train_from_iterator([text.replace(" ", "▁") for text in DOCUMENTS[:3] + DOCUMENTS[7:]], trainer)
+    description = json.loads(tokenizer.to_str())
+    vocabulary = description["model"]["vocab"]
+    vocabulary |= {f"<0x{byte:02X}>": len(vocabulary) + byte for byte in range(last_byte + 1)}
+    return Tokenizer.from_str(json.dumps(description))
+
+
+def with_word_pieces():
+    tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre.BertPreTokenizer()
+    special = ["<|endoftext|>", "[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]"]
+    trainer = trainers.WordPieceTrainer(vocab_size=800, special_tokens=special, show_progress=False)
+    tokenizer.train_from_iterator([form for text in DOCUMENTS for form in (text, text.lower())], trainer)
     return tokenizer
 
 
@@ -165,12 +188,33 @@ STAGES = {
     "unknown": {"model": {"alphabet": False, "unk_token": "<s>"}},
     "fused unknown": {"model": {"alphabet": False, "unk_token": "<s>", "fuse_unk": True}},
     "no unknown": {"model": {"alphabet": False}},
+    **{
+        f"Metaspace {scheme} {splits}": {"spelling": "characters", "pre_tokenizer": pre.Metaspace("▁", scheme, splits)}
+        for scheme, splits in [("always", True), ("always", False), ("first", False), ("never", True)]
+    },
+    "first after stripping": {
+        "spelling": "characters",
+        "added": ADDED[:5],
+        "normalizer": norm.Strip(),
+        "pre_tokenizer": pre.Sequence([pre.Digits(), pre.Metaspace("▁", "first")]),
+    },
+    "Llama 2": {
+        "spelling": "characters",
+        "added": ADDED,
+        "normalizer": norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")]),
+        "post_processor": TEMPLATE,
+    },
+    "half the bytes": {"spelling": "characters", "model": {"last_byte": 0xB0}},
+    "BERT": {"spelling": "pieces", "normalizer": norm.BertNormalizer(), "added": ADDED},
+    "cased BERT": {"spelling": "pieces", "normalizer": norm.BertNormalizer(False, False, None, False)},
+    "BERT with accents": {"spelling": "pieces", "normalizer": norm.BertNormalizer(strip_accents=False)},
 }
 
 
 def built(name):
     stages = dict(STAGES[name])
-    tokenizer = trained(**stages.pop("model", {}))
+    train = {"bytes": trained, "characters": with_byte_fallback, "pieces": with_word_pieces}
+    tokenizer = train[stages.pop("spelling", "bytes")](**stages.pop("model", {}))
     added = stages.pop("added", [])
     for stage, value in stages.items():
         setattr(tokenizer, stage, value)
@@ -189,7 +233,9 @@ def test_each_stage_of_the_pipeline_is_followed(lockstep, name):
     assert_same_ids(lockstep, folder, DOCUMENTS + shuffled(300), lambda text: theirs.encode(text).ids, 0)
 
 
-@pytest.mark.parametrize("name", ["Llama 3", "prefix space", "fives", "Strip", "added tokens", "RoBERTa"])
+@pytest.mark.parametrize(
+    "name", ["Llama 3", "prefix space", "fives", "Strip", "added tokens", "RoBERTa", "Llama 2", "Metaspace first False"]
+)
 def test_a_long_file_gets_the_ids_of_the_whole(lockstep, name):
     theirs = built(name)
     # The first places to cut at are within words of one tokenizer or another.
@@ -245,6 +291,58 @@ def test_the_files_beside_a_vocabulary_are_followed_and_exported(lockstep, name)
     assert_exports_alike(lockstep, folder)
 
 
+LLAMA = {"tokenizer_class": "LlamaTokenizer", "eos_token": "<|endoftext|>", "unk_token": "<s>"}
+GENERIC = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|endoftext|>"}
+CLASSES = {
+    "TinyLlama": ("Llama 2", "llama", LLAMA | {"legacy": False, "add_eos_token": True}),
+    "legacy": ("Llama 2", "llama", LLAMA | {"legacy": True}),
+    "no prefix space": ("Llama 2", "llama", LLAMA | {"add_prefix_space": False}),
+    "Mistral": ("Llama 2", "mistral", LLAMA | {"legacy": False}),
+    "Llama 3": ("Llama 3", "llama", GENERIC),
+    "Qwen2": ("Llama 3", "qwen2", GENERIC),
+    "Qwen3": ("Llama 3", "qwen3", GENERIC),
+    "unnamed Qwen3": ("Llama 3", "qwen3", {}),
+    "BERT": ("cased BERT", "bert", {}),
+    "cased DistilBERT": ("BERT", "distilbert", {"tokenizer_class": "DistilBertTokenizer", "do_lower_case": False}),
+}
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_class_takes_the_place_of_the_files_rules_where_it_does_in_transformers(lockstep, name):
+    stages, model_type, config = CLASSES[name]
+    files = {"config": {"model_type": model_type}, "tokenizer_config": config}
+    folder = saved(built(stages), lockstep.folder / "tokenizer", **files)
+    assert_as_transformers(lockstep, folder, DOCUMENTS + shuffled(100))
+    assert_exports_alike(lockstep, folder)
+
+
+def test_a_class_for_another_kind_of_tokenizer_is_passed_over(lockstep):
+    # As in DeepSeek's models, for which transformers makes an exception by their names.
+    theirs = built("Llama 3")
+    folder = saved(theirs, lockstep.folder / "tokenizer", config={"model_type": "llama"}, tokenizer_config=LLAMA)
+    assert_same_ids(lockstep, folder, DOCUMENTS, lambda text: theirs.encode(text).ids, 0)
+
+
+@pytest.mark.parametrize(
+    "config", [{}, {"do_lower_case": False, "strip_accents": True, "tokenize_chinese_chars": False}]
+)
+def test_a_vocab_txt_is_enough(lockstep, config):
+    tokenizer = with_word_pieces()
+    folder = saved(tokenizer, lockstep.folder / "tokenizer", config={"model_type": "bert"}, tokenizer_config=config)
+    (folder / "tokenizer.json").unlink()
+    tokenizer.model.save(str(folder))
+    assert_as_transformers(lockstep, folder, DOCUMENTS + shuffled(100))
+    assert_exports_alike(lockstep, folder)
+
+
+def test_an_export_keeps_every_chat_template(lockstep):
+    folder = saved(trained(), lockstep.folder / "tokenizer", tokenizer_config=GENERIC | {"chat_template": "unused"})
+    (folder / "chat_template.jinja").write_text("{{ 1 }}")
+    (folder / "additional_chat_templates").mkdir()
+    (folder / "additional_chat_templates/tool_use.jinja").write_text("{{ 2 }}")
+    assert_exports_alike(lockstep, folder)
+
+
 @pytest.mark.parametrize("name", ["Llama 3", "Falcon", "added tokens"])
 def test_an_export_keeps_rules_that_are_not_gpt2s(lockstep, name):
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>", "chat_template": "{{ 1 }}"}
@@ -260,8 +358,8 @@ def assert_exports_alike(lockstep, folder):
     export = lockstep.folder / "export"
     lockstep.run("export", run.dir, export)
     original, exported = AutoTokenizer.from_pretrained(folder), AutoTokenizer.from_pretrained(export)
-    assert exported(DOCUMENTS) == original(DOCUMENTS)
+    assert exported(DOCUMENTS).input_ids == original(DOCUMENTS).input_ids
     assert (exported.special_tokens_map, len(exported)) == (original.special_tokens_map, len(original))
     assert exported.chat_template == original.chat_template
-    assert json.loads((export / "config.json").read_text())["eos_token_id"] == original.eos_token_id
+    assert json.loads((export / "config.json").read_text())["eos_token_id"] == end_of(original)
     assert_as_transformers(lockstep, export, DOCUMENTS)

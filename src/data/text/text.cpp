@@ -34,8 +34,7 @@ OpenedSource open_text(const std::filesystem::path& path, const Charset& charset
       cut_into_samples({.name = path.string(), .runs = {*tokens}, .memory = tokens}, context, encoding, request);
   opened.notices.push_back(
       {.text = fmt::format("{}: {}, {} ({}, {})", path.string(), count_of(encoder.documents(), "document"),
-                           count_of(encoder.tokens(), "token"), tokenizer.is_bytes() ? "bytes" : "BPE",
-                           count_of(tokenizer.size(), "id"))});
+                           count_of(encoder.tokens(), "token"), tokenizer.type(), count_of(tokenizer.size(), "id"))});
   if (const auto loss = tokenizer.describe_loss()) {
     opened.notices.push_back({.text = fmt::format("{}: {}", path.string(), *loss), .warning = true});
   }

@@ -56,17 +56,6 @@ std::optional<Encoding> held_by(const fs::path& folder) {
   return is_of_bytes ? std::optional(bytes_encoding()) : std::nullopt;
 }
 
-void check_holds_no_other_kind(const fs::path& folder) {
-  for (const char* file : {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "vocab.txt",
-                           tokenizers::vocabulary_file, tokenizers::merges_file}) {
-    if (!is_there(folder / file)) continue;
-    refuse(
-        "\"model.init_from\": {} is of a tokenizer that lockstep cannot read, and the weights are not for bytes.\n"
-        "  Give the folder its tokenizer.json, or both vocab.json and merges.txt.",
-        (folder / file).string());
-  }
-}
-
 /// For weights that come without their tokenizer. A vocabulary is often padded to a round size, but never doubled.
 bool could_be_for(int64_t ids, int64_t vocabulary, const std::optional<fs::path>& folder) {
   const nlohmann::json end = folder ? value_in(*folder / tokenizers::model_config_file, "/eos_token_id") : nullptr;
@@ -119,7 +108,7 @@ Encoding TokenizerOption::for_new_run(const ReadingOptions& reading, bool is_tex
     return *held;
   }
   if (chosen.id_count == 0) return chosen;
-  if (folder && chosen.files.empty()) check_holds_no_other_kind(*folder);
+  if (folder && chosen.files.empty()) Tokenizer::check_has_no_other_kind(*folder);
   const int64_t vocabulary = reading.model_vocabulary.value_or(chosen.id_count);
   if (given ? !could_be_for(chosen.id_count, vocabulary, folder) : vocabulary != chosen.id_count) {
     refuse(

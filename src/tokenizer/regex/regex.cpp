@@ -31,11 +31,13 @@ std::string escaped(std::string_view literal) {
 
 Regex::Regex(std::string pattern) { expect(!compile(std::move(pattern)), "PCRE2 was built with Unicode"); }
 
+Regex Regex::literal(std::string_view text) { return Regex(escaped(text)); }
+
 Regex Regex::read(const Part& pattern) {
-  const Part literal = pattern["String"];
+  const Part text = pattern["String"];
   Regex regex;
   const std::optional<std::string> problem =
-      regex.compile(literal.is_null() ? from_oniguruma(pattern["Regex"]) : escaped(literal.text()));
+      regex.compile(text.is_null() ? from_oniguruma(pattern["Regex"]) : escaped(text.text()));
   if (problem) pattern.reject("is not a pattern that lockstep can follow: " + *problem);
   return regex;
 }

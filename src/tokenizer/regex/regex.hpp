@@ -27,6 +27,7 @@ class Regex {
   Regex() = default;
   /// One of lockstep's own, in PCRE2's syntax.
   explicit Regex(std::string pattern);
+  static Regex literal(std::string_view text);
   /// A file's {"String": ...} or {"Regex": ...}.
   static Regex read(const Part& pattern);
 
