@@ -5,6 +5,7 @@
 #include "lockstep/core/extern_function.hpp"
 #include "lockstep/core/text.hpp"
 #include "model/front_ends.hpp"
+#include "model/lora/options.hpp"
 #include "model/presets/pretrained_config.hpp"
 
 namespace lockstep {
@@ -64,6 +65,7 @@ ModelOptions read_model_options(const Section& model, const std::filesystem::pat
   options.type = chosen.name;
   options.adapter = chosen.adapter;
   options.init_from = context.init_from;
+  add_lora(options, model, context);
   return options;
 }
 
