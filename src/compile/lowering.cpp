@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "compile/function_name.hpp"
 #include "lockstep/ops/conv2d.hpp"
@@ -62,13 +63,15 @@ class Lowering {
     }
     const std::set<const Node*> spared = accumulate_terms(nodes);
     for (const auto& [value, binding] : bindings_) {
-      if (!computed[value]) copies_[value] = {{.region = new_region(values_[value].type.bytes(), binding)}};
+      if (computed[value]) continue;
+      const Precision precision = values_[value].precision;
+      copies_[value] = {{new_region(stored_bytes(values_[value].type, precision), binding), {.precision = precision}}};
+      if (precision != Precision::fp32) narrow_weights_.insert(value);
     }
     for (const FusedNode& node : nodes) {
       if (spared.contains(&node)) continue;
       if (node.op->is_view()) {
-        const Form form{.precision = original(node.inputs.front()).form.precision};
-        copies_[node.outputs.front()] = {{in_form(node.inputs.front(), form, node.origin), form}};
+        add_view(node);
       } else {
         add_launch(node);
       }
@@ -137,7 +140,7 @@ class Lowering {
                      .results = {values_[value]}},
           .inputs = {source},
           .outputs = {copy}},
-         constants_.contains(value) && binding == Location::scratch);
+         constants_.contains(value) && !narrow_weights_.contains(value) && binding == Location::scratch);
     return copy;
   }
 
@@ -150,16 +153,35 @@ class Lowering {
       if (are_alike(value, copy.form, form)) return copy.region;
     }
     const RegionId region = copy_of(value, form, origin);
-    copies_[value].push_back({region, form});
+    // Copies of such weights that lived from one use to the next would take back all the memory that they save.
+    if (!narrow_weights_.contains(value)) copies_[value].push_back({region, form});
     return region;
+  }
+
+  void add_view(const Node& node) {
+    const ValueId input = node.inputs.front();
+    const ValueId output = node.outputs.front();
+    Form form{.precision = original(input).form.precision};
+    if (narrow_weights_.contains(input)) {
+      if (layout_matters(values_[output].type.shape)) {
+        form = {};  // No reorder changes the layout of fp16.
+      } else {
+        narrow_weights_.insert(output);
+      }
+    }
+    copies_[output] = {{in_form(input, form, node.origin), form}};
   }
 
   void add_launch(const FusedNode& node) {
     KernelRequest request = request_for(node, values_, backend_);
     if (!bindings_.contains(node.outputs.front())) request.readers = readers_[node.outputs.front()];
     for (const ValueId input : node.inputs) {
-      request.input_layouts.push_back(original(input).form.layout);
-      request.input_precisions.push_back(original(input).form.precision);
+      Form form = original(input).form;
+      if (narrow_weights_.contains(input)) {
+        request.narrow_weights[request.input_precisions.size()] = std::exchange(form.precision, Precision::fp32);
+      }
+      request.input_layouts.push_back(form.layout);
+      request.input_precisions.push_back(form.precision);
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (is_only_accumulated(node.outputs[i]) && !node.op->aliased_input(i)) request.accumulated.insert(i);
@@ -236,6 +258,7 @@ class Lowering {
   std::multimap<ValueId, size_t> bindings_;
   std::set<ValueId> constants_;
   std::set<ValueId> accumulated_;
+  std::set<ValueId> narrow_weights_;  ///< Inputs that the caller holds in 16 bits, and their views.
   /// By value: first as it was computed, then in other forms, each made once for all who want it.
   std::vector<std::vector<Copy>> copies_;
   std::vector<std::vector<std::string_view>> readers_;  ///< By value: the kinds of their ops.

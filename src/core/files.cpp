@@ -46,6 +46,16 @@ size_t File::read(std::span<std::byte> into) const {
   return filled;
 }
 
+void File::read_at(size_t offset, std::span<std::byte> into) const {
+  for (size_t filled = 0; filled < into.size();) {
+    const ssize_t count =
+        ::pread(descriptor_, into.data() + filled, into.size() - filled, static_cast<off_t>(offset + filled));
+    if (count == 0) fail(on_failure_, "cannot read {}: it was cut short while it was being read", path_.string());
+    if (count < 0 && errno != EINTR) fail_to("read");
+    if (count > 0) filled += static_cast<size_t>(count);
+  }
+}
+
 void File::write(std::span<const std::byte> bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());

@@ -23,6 +23,8 @@ class File {
   size_t size() const;
   /// Fills `into`, or as much of it as the file has left, and returns that count.
   size_t read(std::span<std::byte> into) const;
+  /// Fills all of `into` from `offset` on. Any thread may call it.
+  void read_at(size_t offset, std::span<std::byte> into) const;
   void write(std::span<const std::byte> bytes) const;
   void write(std::string_view text) const { write(std::as_bytes(std::span(text))); }
   /// Returns when the content, or a folder's entries, would survive a power cut.

@@ -8,12 +8,12 @@
 
 namespace lockstep {
 
-/// How an f32 tensor's elements are stored on a device. Like its layout, that is the back end's business: graphs and
-/// files know nothing of it. Tensors of other types count as `fp32`.
-enum class Precision { fp32, bf16 };
+/// How an f32 tensor's elements are stored. Tensors of other types count as `fp32`. Nothing is computed in `fp16`: only
+/// a frozen weight has it, from its file.
+enum class Precision { fp32, bf16, fp16 };
 
 inline size_t stored_bytes(const TensorType& type, Precision precision) {
-  return precision == Precision::bf16 ? type.bytes() / 2 : type.bytes();
+  return precision == Precision::fp32 ? type.bytes() : type.bytes() / 2;
 }
 
 /// The upper half of a float.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -22,6 +23,10 @@ struct KernelRequest {
   std::vector<TensorType> outputs;
   std::vector<Layout> input_layouts;        ///< As they are. A kernel that asks for others costs a reorder.
   std::vector<Precision> input_precisions;  ///< Likewise.
+  /// The frozen weights that lie in 16 bits, by input. Above they pass for fp32, so that no kernel chooses otherwise
+  /// for them. One that asks for the `stored_precision` reads them in place, and any other gets a copy for its one
+  /// launch.
+  std::map<size_t, Precision> narrow_weights;
   /// The back end's own. With bf16, a product takes its factors in it, and any kernel may give its results in it.
   Precision precision = Precision::fp32;
   /// Functions that the kernel applies in turn to output 0, as `ops::Pointwise` would. Their operands are the last of
@@ -37,6 +42,9 @@ struct KernelRequest {
   /// micro-batches. One that the kernel leaves out of its own list costs a pass.
   std::set<size_t> accumulated;
 
+  Precision stored_precision(size_t input) const {
+    return narrow_weights.contains(input) ? narrow_weights.at(input) : input_precisions.at(input);
+  }
   std::set<size_t> accumulated_from(size_t output) const {
     return {accumulated.lower_bound(output), accumulated.end()};
   }

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "lockstep/core/precision.hpp"
 #include "lockstep/graph/op.hpp"
 
 namespace lockstep {
@@ -27,6 +28,7 @@ std::string to_string(const Origin& origin);
 struct Value {
   TensorType type;
   std::string name;
+  Precision precision = Precision::fp32;  ///< In which the caller holds an input. It changes no result.
 };
 
 struct Node {
@@ -60,6 +62,7 @@ class Graph {
   /// Applies to the nodes added from here on, and names their outputs.
   void set_origin(Origin origin) { origin_ = std::move(origin); }
   void rename(ValueId value, std::string name) { values_.at(value).name = std::move(name); }
+  void set_precision(ValueId input, Precision precision) { values_.at(input).precision = precision; }
 
   const Origin& origin() const { return origin_; }
   const std::vector<Node>& nodes() const { return nodes_; }

@@ -7,6 +7,7 @@ Graph copy_of(const Graph& graph, const GraphChanges& changes) {
   const auto add_inputs_before = [&](ValueId end) {
     for (ValueId input = copy.values().size(); input < end; ++input) {
       copy.add_input(graph.values()[input].name, changes.input_type(input, graph.values()[input].type));
+      copy.set_precision(input, graph.values()[input].precision);
     }
   };
   for (const Node& node : graph.nodes()) {

@@ -10,6 +10,7 @@
 #include "backends/op_test/tensors.hpp"
 #include "lockstep/backends/reference/backend.hpp"
 #include "lockstep/compile/compile.hpp"
+#include "lockstep/core/float16.hpp"
 #include "lockstep/ops/bias.hpp"
 #include "lockstep/ops/conv2d.hpp"
 #include "lockstep/ops/linear.hpp"
@@ -187,6 +188,31 @@ void compare(const std::vector<HostTensor>& actual, const std::vector<HostTensor
   }
 }
 
+bool reads_a_matrix(const OpCase& op_case) {
+  const std::string_view kind = op_case.op->kind();
+  const bool may =
+      kind == "linear" || kind == "linear_input_gradient" || kind.ends_with("embedding") || kind == "matmul";
+  return may && op_case.inputs[1].type.shape.size() == 2;
+}
+
+// Input 1 lies in 16 bits, as a frozen weight may. The back end must give what it gives for the same values in fp32.
+void check_narrow_weight(Backend& backend, OpCase op_case, Precision precision) {
+  const std::span weight = op_case.inputs[1].values<float>();
+  std::vector<uint16_t> halves;
+  for (float& value : weight) {
+    if (!std::isfinite(value)) value = 1;
+    if (halves.size() % 7 == 3) value *= 0x1p-15F;  // Denormal in fp16.
+    halves.push_back(precision == Precision::bf16 ? to_bf16(value).bits : to_f16(value));
+    value = precision == Precision::bf16 ? to_float({halves.back()}) : from_f16(halves.back());
+  }
+  Program program = with_epilogue(op_case, {});
+  const std::vector<HostTensor> widened = run(backend, program);
+  const std::span bytes = std::as_bytes(std::span(halves));
+  program.data[1].bytes.assign(bytes.begin(), bytes.end());
+  program.graph.set_precision(program.inputs[1], precision);
+  compare(run(backend, program), widened, 0);
+}
+
 void require_in_place(Backend& backend, const OpCase& op_case) {
   const Plan plan = compile_op(op_case.op, std::vector(op_case.inputs.size(), op_case.inputs[0].type), backend);
   if (!plan.launches.at(0).kernel.may_overwrite_input) throw std::runtime_error("the kernel cannot work in place");
@@ -245,6 +271,10 @@ std::vector<std::string> faults_of(Backend& backend, const OpCase& op_case, cons
     });
   }
   if (backend.precision() == Precision::bf16) attempt_between_copies("stored as bf16", 0, Precision::bf16);
+  if (reads_a_matrix(op_case)) {
+    attempt("a frozen weight in bf16", [&] { check_narrow_weight(backend, op_case, Precision::bf16); });
+    attempt("a frozen weight in fp16", [&] { check_narrow_weight(backend, op_case, Precision::fp16); });
+  }
   for (const Chain& chain : epilogues_of(backend, op_case)) {
     attempt(
         fmt::format("an epilogue of {} functions, the last number {}", chain.size(), static_cast<int>(chain.back())),

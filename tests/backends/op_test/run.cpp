@@ -118,7 +118,8 @@ std::vector<HostTensor> run(Backend& backend, const Program& program) {
     if (program.sums_so_far.contains(bound[binding])) so_far = program.sums_so_far.at(bound[binding]).bytes;
     const GuardedBuffer& buffer =
         binding < program.data.size()
-            ? runner.add_buffer(fmt::format("input {}", binding), type.bytes(), program.data[binding].bytes)
+            ? runner.add_buffer(fmt::format("input {}", binding), program.data[binding].bytes.size(),
+                                program.data[binding].bytes)
             : runner.add_buffer("a result of " + to_string(type), type.bytes(), so_far);
     runner.bind(binding, buffer);
     staged[bound[binding]] = buffer.staging->data();

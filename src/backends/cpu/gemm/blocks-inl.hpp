@@ -8,6 +8,7 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cpu/gemm/copies-inl.hpp"
 #include "backends/cpu/gemm/tile-inl.hpp"
@@ -29,13 +30,23 @@ inline constexpr int64_t strip_floats = (block_depth * tile_rows) + line_floats;
 inline constexpr int64_t strips_per_copy = 8;
 
 struct Factor {
-  /// In the product's terms: [rows, depth] on the left, and [depth, columns] on the right.
-  Factor from(int64_t row, int64_t column) const {
-    return {transposed ? stored.from(column, row) : stored.from(row, column), transposed};
+  /// `length` is that of a stored row.
+  static Factor of(Elements elements, int64_t length, bool transposed) {
+    return {{elements.fp32(), in_floats(length, elements.precision)}, transposed, elements.precision};
+  }
+  static int64_t in_floats(int64_t count, Precision precision) {
+    return precision == Precision::fp32 ? count : count / 2;
   }
 
-  Rows<const float> stored;
+  /// In the product's terms: [rows, depth] on the left, and [depth, columns] on the right.
+  Factor from(int64_t row, int64_t column) const {
+    if (transposed) std::swap(row, column);
+    return {stored.from(row, in_floats(column, precision)), transposed, precision};
+  }
+
+  Rows<const float> stored;  ///< Values of 16 bits are seen in pairs, which no block cuts apart.
   bool transposed;
+  Precision precision;
 };
 
 /// The stored rows of the right factor's next block. Each tile fetches one, so that the block's copy finds it in the
@@ -101,10 +112,26 @@ class BlockedProduct {
     upcoming_ = {.rows = right.from(done, column).stored, .count = std::min(rows, tiles), .tiles_left = tiles};
   }
 
+  void copy_panels(Factor right) const {
+    if (right.precision == Precision::bf16) return copy_panels<Precision::bf16, Bf16>(right);
+    if (right.precision == Precision::fp16) return copy_panels<Precision::fp16, F16>(right);
+    copy_panels<Precision::fp32, float>(right);
+  }
+
+  template <Precision Stored, typename Element>
   HWY_NOINLINE HWY_FLATTEN void copy_panels(Factor right) const {
     if (right.transposed) {
       for (int64_t column = 0; column < columns_; column += tile_columns) {
-        transpose(right.stored.from(column, 0), std::min(tile_columns, columns_ - column), depth_, panel_at(column));
+        const Rows<const float> from = right.stored.from(column, 0);
+        const int64_t columns = std::min(tile_columns, columns_ - column);
+        const Rows<float> panel = panel_at(column);
+        if constexpr (Stored == Precision::fp32) {
+          transpose(from, columns, depth_, panel);
+        } else {
+          // Pairs take half the shuffles. They land in every other row.
+          transpose(from, columns, depth_ / 2, {panel.data, 2 * panel.step});
+          for (int64_t i = 0; i < depth_; i += 2) split_pairs<Stored>(panel[i], panel[i + 1], tile_columns);
+        }
       }
       return;
     }
@@ -113,13 +140,14 @@ class BlockedProduct {
     for (int64_t first = 0, depth = depth_, columns = columns_; first < depth; first += group) {
       const int64_t rows = std::min(group, depth - first);
       for (int64_t column = 0; column < columns; column += tile_columns) {
-        const Rows<const float> from = right.stored.from(first, column);
+        const Rows<const float> from = right.stored.from(first, Factor::in_floats(column, Stored));
+        const auto row = [from](int64_t i) { return reinterpret_cast<const Element*>(from[i]); };
         const Rows<float> to = panel_at(column).from(first, 0);
         if (first + (2 * group) <= depth) prefetch_tile(from.from(group, 0), group);
         if (column + tile_columns <= columns) {
-          for (int64_t i = 0; i < rows; ++i) copy_row(from[i], tile_columns, to[i]);
+          for (int64_t i = 0; i < rows; ++i) copy_row(row(i), tile_columns, to[i]);
         } else {
-          for (int64_t i = 0; i < rows; ++i) copy_row(from[i], columns - column, to[i]);
+          for (int64_t i = 0; i < rows; ++i) copy_row(row(i), columns - column, to[i]);
         }
       }
     }

@@ -6,15 +6,16 @@
 #endif
 
 #include "backends/cpu/gemm/matrix.hpp"
-#include "backends/cpu/simd/vectors-inl.hpp"
+#include "backends/cpu/simd/elements-inl.hpp"
 
 // Copies that bring a block of a matrix into the order in which a product reads it.
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
-HWY_INLINE void copy_row(const float* from, int64_t count, float* to) {
-  for_each_vector(count, [=](int64_t i, auto reach) { reach.store(reach.load(from + i), to + i); });
+template <typename Element>
+HWY_INLINE void copy_row(const Element* from, int64_t count, float* to) {
+  for_each_vector(count, [=](int64_t i, auto reach) { reach.store(load(reach, from + i), to + i); });
 }
 
 #if HWY_TARGET == HWY_SCALAR
@@ -61,6 +62,24 @@ inline HWY_FLATTEN void transpose(Rows<const float> from, int64_t rows, int64_t 
     for (int64_t column = row < whole_rows ? whole_columns : 0; column < columns; ++column) {
       to[column][row] = from[row][column];
     }
+  }
+}
+
+/// `first` holds two values of 16 bits in each float. Widens the lower ones in place, and the upper ones into `second`.
+template <Precision Stored>
+HWY_INLINE void split_pairs(float* first, float* second, int64_t count) {
+  for (int64_t i = 0; i < count; i += lanes) {
+    const hn::Vec<Words> pairs = hn::BitCast(Words(), hn::LoadU(Floats(), first + i));
+    const auto widen = [](hn::Vec<Words> lower) {
+      if constexpr (Stored == Precision::bf16) {
+        return hn::BitCast(Floats(), hn::ShiftLeft<16>(lower));
+      } else {
+        const hn::Vec<Words> bits = lower & hn::Set(Words(), 0xFFFF);
+        return widened_f16(hn::DemoteTo(HalfWords(), hn::BitCast(hn::RebindToSigned<Floats>(), bits)));
+      }
+    };
+    hn::StoreU(widen(pairs), Floats(), first + i);
+    hn::StoreU(widen(hn::ShiftRight<16>(pairs)), Floats(), second + i);
   }
 }
 

@@ -9,7 +9,6 @@
 #include <hwy/foreach_target.h>
 #include "backends/cpu/simd/elements-inl.hpp"
 #include "backends/cpu/gemm/blocks-inl.hpp"
-#include "backends/cpu/simd/rows-inl.hpp"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -33,10 +32,10 @@ Gemm blocked_product(const Product& product) {
   const auto run_part = [=](int64_t part, const PairProduct::Operands& operands, float* workspace) {
     const auto [row, rows] = partition.rows_of(part);
     const auto [column, columns] = partition.columns_of(part);
-    const Factor left{{operands.left.fp32(), product.left_transposed ? size.rows : size.depth},
-                      product.left_transposed};
-    const Factor right{{operands.right.fp32(), product.right_transposed ? size.depth : size.columns},
-                       product.right_transposed};
+    const Factor left =
+        Factor::of({operands.left.data}, product.left_transposed ? size.rows : size.depth, product.left_transposed);
+    const Factor right =
+        Factor::of(operands.right, product.right_transposed ? size.depth : size.columns, product.right_transposed);
     const Destination to = operands.result;
     BlockedProduct(partition.block_columns, workspace + (part * scratch_floats))
         .run(left.from(row, 0), right.from(0, column), operands.bias != nullptr ? operands.bias + column : nullptr,
@@ -51,19 +50,45 @@ Gemm blocked_product(const Product& product) {
           }};
 }
 
-// Each stored row of the right factor is read once, where it lies.
-Gemm product_by_dots(const Product& product) {
-  return {.run = [=](const PairProduct::Operands& operands, void* /*workspace*/) {
-    const ProductSize size = product.size;
-    const Rows<const float> x{operands.left.fp32(), size.depth};
-    const Rows<const float> weight{operands.right.fp32(), size.depth};
-    const Rows<float> y{static_cast<float*>(operands.result.output.data), size.columns};
-    parallel_for(size.columns, items_per_chunk(size.depth), [&](int64_t begin, int64_t end) {
-      for (int64_t column = begin; column < end; ++column) {
-        const float bias = operands.bias != nullptr ? operands.bias[column] : 0;
-        for (int64_t row = 0; row < size.rows; ++row) y[row][column] = dot(x[row], weight[column], size.depth) + bias;
+// Each stored row of the right factor is read once, where it lies. Several go at once, since each sum waits for itself.
+template <int64_t Columns, typename Element>
+HWY_INLINE void dot_columns(const float* x, Rows<const Element> weight, int64_t depth, const float* bias, float* y) {
+  std::array<Vector, Columns> sums;
+  sums.fill(zeros());
+  for_each_vector(depth, [&](int64_t i, auto reach) {
+    const Vector factor = reach.load(x + i);
+    HWY_UNROLL(4)
+    for (int64_t k = 0; k < Columns; ++k) sums[k] = hn::MulAdd(factor, load(reach, weight[k] + i), sums[k]);
+  });
+  for (int64_t k = 0; k < Columns; ++k) y[k] = sum_of(sums[k]) + (bias != nullptr ? bias[k] : 0);
+}
+
+template <typename Element>
+HWY_NOINLINE void multiply_by_dots(const PairProduct::Operands& operands, ProductSize size, int64_t begin,
+                                   int64_t end) {
+  constexpr int64_t group = 4;
+  const Rows<const float> x{operands.left.fp32(), size.depth};
+  const Rows<const Element> weight{static_cast<const Element*>(operands.right.data), size.depth};
+  const Rows<float> y{static_cast<float*>(operands.result.output.data), size.columns};
+  for (int64_t column = begin; column < end; column += column + group <= end ? group : 1) {
+    const float* bias = operands.bias != nullptr ? operands.bias + column : nullptr;
+    for (int64_t row = 0; row < size.rows; ++row) {
+      if (column + group <= end) {
+        dot_columns<group>(x[row], weight.from(column, 0), size.depth, bias, y[row] + column);
+      } else {
+        dot_columns<1>(x[row], weight.from(column, 0), size.depth, bias, y[row] + column);
       }
-      for (int64_t row = 0; row < size.rows; ++row) finish(operands.result, y[row] + begin, end - begin);
+    }
+  }
+  for (int64_t row = 0; row < size.rows; ++row) finish(operands.result, y[row] + begin, end - begin);
+}
+
+Gemm product_by_dots(const Product& product) {
+  return {.run = [size = product.size](const PairProduct::Operands& operands, void* /*workspace*/) {
+    parallel_for(size.columns, items_per_chunk(size.depth), [&](int64_t begin, int64_t end) {
+      if (operands.right.precision == Precision::bf16) return multiply_by_dots<Bf16>(operands, size, begin, end);
+      if (operands.right.precision == Precision::fp16) return multiply_by_dots<F16>(operands, size, begin, end);
+      multiply_by_dots<float>(operands, size, begin, end);
     });
   }};
 }

@@ -15,7 +15,8 @@ struct Gemm {
   std::function<void(const PairProduct::Operands& operands, void* workspace)> run;
 };
 
-/// In fp32, all operands are fp32. In bf16, each factor may come in either precision.
+/// In fp32, all operands are fp32, but the right factor may lie in bf16 or fp16 if its stored rows are of even length.
+/// That changes no bit. In bf16, each factor may come in fp32 or bf16.
 Gemm make_gemm(const Product& product, Precision factors, Precision result);
 
 }  // namespace lockstep::cpu

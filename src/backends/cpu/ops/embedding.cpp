@@ -10,7 +10,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/ops/embedding.cpp"
 #include <hwy/foreach_target.h>
-#include "backends/cpu/simd/vectors-inl.hpp"
+#include "backends/cpu/simd/elements-inl.hpp"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -29,20 +29,23 @@ Kernel prepare_embedding(const KernelRequest& request) {
   const int64_t count = request.inputs[0].elements();
   const int64_t rows = request.inputs[1].shape[0];
   const int64_t width = request.inputs[1].shape[1];
-  return {.launch = [=](Stream&, const KernelArguments& arguments) {
+  const Precision precision = request.stored_precision(1);
+  const auto launch = [=](Stream&, const KernelArguments& arguments) {
+    const Elements table{arguments.inputs[1], precision};
     parallel_for_each(count, width, [&](int64_t index) {
       // A large table's rows miss the cache, so a later one is asked for now.
       const int64_t later = arguments.input<int32_t>(0)[std::min(index + 16, count - 1)];
       if (later >= 0 && later < rows) {
-        __builtin_prefetch(arguments.input(1) + (later * width));
-        __builtin_prefetch(arguments.input(1) + ((later + 1) * width) - 1);
+        __builtin_prefetch(table.from(later * width).data);
+        __builtin_prefetch(table.from(((later + 1) * width) - 1).data);
       }
       const int64_t id = arguments.input<int32_t>(0)[index];
       float* y = arguments.output(0) + (index * width);
       if (id < 0 || id >= rows) return fill_with_nan(y, width);
-      std::copy_n(arguments.input(1) + (id * width), width, y);
+      convert(table.from(id * width), {y}, width);
     });
-  }};
+  };
+  return {.input_precisions = {Precision::fp32, precision}, .launch = launch};
 }
 
 Kernel prepare_embedding_gradient(const KernelRequest& request) {

@@ -23,12 +23,18 @@ Precision result_precision(const KernelRequest& request, const Product& product)
                                                                                                 : Precision::fp32;
 }
 
+// A frozen weight is widened as its blocks are copied, wherever `make_gemm` can do that.
+Precision right_precision(const KernelRequest& request) {
+  const Precision stored = request.stored_precision(1);
+  if (request.precision == Precision::bf16) return stored == Precision::fp16 ? Precision::bf16 : stored;
+  return request.narrow_weights.contains(1) && request.inputs[1].shape.back() % 2 == 0 ? stored : Precision::fp32;
+}
+
 Kernel product_kernel(const KernelRequest& request, const Product& product) {
   const Precision result = result_precision(request, product);
   const Gemm gemm = make_gemm(product, request.precision, result);
-  const bool in_bf16 = request.precision == Precision::bf16;
-  const Precision left = in_bf16 ? request.input_precisions[0] : Precision::fp32;
-  const Precision right = in_bf16 ? request.input_precisions[1] : Precision::fp32;
+  const Precision left = request.precision == Precision::bf16 ? request.input_precisions[0] : Precision::fp32;
+  const Precision right = right_precision(request);
   const bool has_bias = request.op_inputs() > 2;
   const Epilogue epilogue(request, result);
   const auto launch = [=](Stream&, const KernelArguments& arguments) {

@@ -22,6 +22,11 @@ HWY_INLINE Vector widened(hn::Vec<HalfWords> bits) {
   return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(Words(), bits)));
 }
 
+/// Of finite values.
+HWY_INLINE Vector widened_f16(hn::Vec<HalfWords> bits) {
+  return hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), bits));
+}
+
 /// Rounds as `to_bf16` does, into the lower half of each lane.
 HWY_INLINE hn::Vec<Words> bf16_bits(Vector values) {
   const hn::Vec<Words> bits = hn::BitCast(Words(), values);
@@ -71,6 +76,19 @@ HWY_INLINE void store(FirstLanes reach, Vector values, Bf16* to) {
 }
 #endif
 
+HWY_INLINE Vector load(AllLanes /*reach*/, const F16* from) { return widened_f16(hn::LoadU(HalfWords(), &from->bits)); }
+
+inline HWY_NOINLINE Vector load(FirstLanes reach, const F16* from) {
+  std::array<F16, lanes> buffer{};
+  std::copy_n(from, std::min(reach.count, lanes), buffer.data());
+  return load(AllLanes(), buffer.data());
+}
+
+template <typename Reach>
+HWY_INLINE Vector load(Reach reach, const float* from) {
+  return reach.load(from);
+}
+
 template <typename Reach>
 HWY_INLINE Vector load(Reach reach, Elements from, int64_t index) {
   if (from.precision == Precision::bf16) return load(reach, static_cast<const Bf16*>(from.data) + index);
@@ -86,6 +104,9 @@ HWY_INLINE void store(Reach reach, Vector values, Elements to, int64_t index) {
 inline void convert(Elements from, Elements to, int64_t count) {
   if (from.precision == to.precision) {
     std::memcpy(to.data, from.data, from.bytes_of(count));
+  } else if (from.precision == Precision::fp16) {
+    const auto* halves = static_cast<const F16*>(from.data);
+    for_each_vector(count, [=](int64_t i, auto reach) { store(reach, load(reach, halves + i), to, i); });
   } else if (to.precision == Precision::bf16) {
     auto* halves = static_cast<Bf16*>(to.data);
     for_each_vector(count, [=](int64_t i, auto reach) { store(reach, reach.load(from.fp32() + i), halves + i); });

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "lockstep/core/float16.hpp"
 #include "lockstep/core/precision.hpp"
 
 namespace lockstep::cuda {
@@ -17,6 +18,16 @@ struct Values {
   LOCKSTEP_HOST_DEVICE float operator[](int64_t index) const {
     if (precision == Precision::bf16) return to_float(static_cast<const Bf16*>(data)[index]);
     return static_cast<const float*>(data)[index];
+  }
+};
+
+/// A weight, which may also lie in fp16 if it is frozen.
+struct StoredValues {
+  Values values;
+
+  LOCKSTEP_HOST_DEVICE float operator[](int64_t index) const {
+    if (values.precision == Precision::fp16) return from_f16(static_cast<const uint16_t*>(values.data)[index]);
+    return values[index];
   }
 };
 

@@ -15,19 +15,19 @@ struct Lookup {
   int64_t rows;  ///< Of the table.
   int64_t width;
 
-  __device__ float read(const float* table, int64_t id, int64_t column) const {
+  __device__ float read(StoredValues table, int64_t id, int64_t column) const {
     return id >= 0 && id < rows ? table[(id * width) + column] : NAN;
   }
 };
 
-__global__ void gather_rows(Lookup lookup, const int32_t* ids, const float* table, float* y) {
+__global__ void gather_rows(Lookup lookup, const int32_t* ids, StoredValues table, float* y) {
   for (int64_t i = grid_thread(); i < lookup.tokens * lookup.width; i += grid_threads()) {
     y[i] = lookup.read(table, ids[i / lookup.width], i % lookup.width);
   }
 }
 
 // `lookup` is a sample's. `first` may be null.
-__global__ void add_positions(Lookup lookup, int64_t count, Values x, const float* table, const int32_t* first,
+__global__ void add_positions(Lookup lookup, int64_t count, Values x, StoredValues table, const int32_t* first,
                               float* y) {
   const int64_t offset = first != nullptr ? *first : 0;
   for (int64_t i = grid_thread(); i < count; i += grid_threads()) {
@@ -52,9 +52,9 @@ Lookup lookup_in(const TensorType& table, int64_t tokens) {
 
 Kernel prepare_embedding(const KernelRequest& request, Context& /*context*/) {
   const Lookup lookup = lookup_in(request.inputs[1], request.inputs[0].elements());
-  return with_launch({}, [lookup](const Call& call) {
+  return with_launch({.input_precisions = {Precision::fp32, request.stored_precision(1)}}, [lookup](const Call& call) {
     launch(gather_rows, blocks_for(lookup.tokens * lookup.width), call.stream, lookup, call.input<int32_t>(0),
-           call.input(1), call.output(0));
+           StoredValues{call.values(1)}, call.output(0));
   });
 }
 
@@ -67,10 +67,11 @@ Kernel prepare_embedding_gradient(const KernelRequest& request, Context& /*conte
 Kernel prepare_position_embedding(const KernelRequest& request, Context& /*context*/) {
   const Lookup lookup = lookup_in(request.inputs[1], request.inputs[0].shape[1]);
   const Precision precision = request.input_precisions[0];
-  return with_launch({.input_precisions = {precision}, .may_overwrite_input = precision == Precision::fp32},
+  return with_launch({.input_precisions = {precision, request.stored_precision(1)},
+                      .may_overwrite_input = precision == Precision::fp32},
                      [lookup, count = request.inputs[0].elements()](const Call& call) {
                        launch(add_positions, blocks_for(count), call.stream, lookup, count, call.values(0),
-                              call.input(1), call.input<int32_t>(2), call.output(0));
+                              StoredValues{call.values(1)}, call.input<int32_t>(2), call.output(0));
                      });
 }
 

@@ -46,6 +46,10 @@ __global__ void convert(int64_t count, Values from, Results to) {
   for_each_run(count, [&](const auto& run) { run.store(to, run.load(from)); });
 }
 
+__global__ void convert_f16(int64_t count, StoredValues from, Results to) {
+  for (int64_t i = grid_thread(); i < count; i += grid_threads()) to.set(i, from[i]);
+}
+
 // Each sample is a matrix of channels by pixels. If that is a vector, its transpose lies in the same order.
 std::optional<Matrices> matrices_to_transpose(const ops::Reorder& op, const Shape& x) {
   if (op.from == op.to || x[1] == 1 || x[2] * x[3] == 1) return std::nullopt;
@@ -66,6 +70,11 @@ Kernel prepare_reorder(const KernelRequest& request, Context& /*context*/) {
   if (const auto matrices = matrices_to_transpose(op, x.shape)) {
     return with_launch(kernel, [shape = *matrices](const Call& call) {
       launch(transpose, std::min(shape.tiles(), max_blocks), call.stream, shape, call.values(0), call.results(0));
+    });
+  }
+  if (op.from_precision == Precision::fp16) {
+    return with_launch(kernel, [count = x.elements()](const Call& call) {
+      launch(convert_f16, blocks_for(count), call.stream, count, StoredValues{call.values(0)}, call.results(0));
     });
   }
   if (op.from_precision != op.to_precision) {

@@ -1,5 +1,6 @@
 #include "lockstep/ops/reshape.hpp"
 
+#include "lockstep/core/float16.hpp"
 #include "lockstep/device/kernel.hpp"
 
 namespace lockstep::reference {
@@ -15,6 +16,7 @@ int64_t place(Layout layout, const Shape& shape, int64_t index) {
 }
 
 float load(const void* tensor, Precision precision, int64_t index) {
+  if (precision == Precision::fp16) return from_f16(static_cast<const uint16_t*>(tensor)[index]);
   return precision == Precision::bf16 ? to_float(static_cast<const Bf16*>(tensor)[index])
                                       : static_cast<const float*>(tensor)[index];
 }
