@@ -73,6 +73,7 @@ void add_pool(Table& table, std::string_view what, const HostTensor& x, const op
 void add_linear_cases(Table& table) {
   add_linear(table, "one of everything", {.x = {1, 1}, .outputs = 1});
   add_linear(table, "one row", {.x = {1, 37}, .outputs = 19});
+  add_linear(table, "one row of even length", {.x = {1, 70}, .outputs = 19});
   add_linear(table, "two rows of even length", {.x = {2, 70}, .outputs = 19});
   add_linear(table, "one input", {.x = {23, 1}, .outputs = 5});
   add_linear(table, "one output", {.x = {23, 41}, .outputs = 1});

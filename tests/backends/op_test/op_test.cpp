@@ -210,7 +210,9 @@ void check_narrow_weight(Backend& backend, OpCase op_case, Precision precision) 
   const std::span bytes = std::as_bytes(std::span(halves));
   program.data[1].bytes.assign(bytes.begin(), bytes.end());
   program.graph.set_precision(program.inputs[1], precision);
-  compare(run(backend, program), widened, 0);
+  // For one row, a GPU has a kernel of its own, which sums in another order.
+  const bool is_one_row = op_case.inputs[0].type.elements() == op_case.inputs[0].type.shape.back();
+  compare(run(backend, program), widened, is_one_row && !backend.is_host() ? op_case.tolerance : 0);
 }
 
 void require_in_place(Backend& backend, const OpCase& op_case) {

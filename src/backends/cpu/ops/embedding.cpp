@@ -17,8 +17,9 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 namespace {
 
-void add_rows(const float* a, const float* b, int64_t width, float* sum) {
-  for_each_vector(width, [=](int64_t i, auto reach) { reach.store(reach.load(a + i) + reach.load(b + i), sum + i); });
+template <typename Element>
+void add_rows(const float* a, const Element* b, int64_t width, float* sum) {
+  for_each_vector(width, [=](int64_t i, auto reach) { reach.store(reach.load(a + i) + load(reach, b + i), sum + i); });
 }
 
 void fill_with_nan(float* row, int64_t width) { std::fill_n(row, width, std::numeric_limits<float>::quiet_NaN()); }
@@ -71,15 +72,21 @@ Kernel prepare_position_embedding(const KernelRequest& request) {
   const Shape& x = request.inputs[0].shape;
   const int64_t positions = request.inputs[1].shape[0];
   const int64_t width = x[2];
-  return {.may_overwrite_input = true, .launch = [=](Stream&, const KernelArguments& arguments) {
-            const int64_t first = arguments.inputs.size() > 2 ? *arguments.input<int32_t>(2) : 0;
-            parallel_for_each(x[0] * x[1], width, [&](int64_t row) {
-              const int64_t position = first + (row % x[1]);
-              float* y = arguments.output(0) + (row * width);
-              if (position < 0 || position >= positions) return fill_with_nan(y, width);
-              add_rows(arguments.input(0) + (row * width), arguments.input(1) + (position * width), width, y);
-            });
-          }};
+  const Precision precision = request.stored_precision(1);
+  const auto launch = [=](Stream&, const KernelArguments& arguments) {
+    const int64_t first = arguments.inputs.size() > 2 ? *arguments.input<int32_t>(2) : 0;
+    parallel_for_each(x[0] * x[1], width, [&](int64_t row) {
+      const int64_t position = first + (row % x[1]);
+      const float* before = arguments.input(0) + (row * width);
+      float* y = arguments.output(0) + (row * width);
+      if (position < 0 || position >= positions) return fill_with_nan(y, width);
+      const void* added = Elements{arguments.inputs[1], precision}.from(position * width).data;
+      if (precision == Precision::bf16) return add_rows(before, static_cast<const Bf16*>(added), width, y);
+      if (precision == Precision::fp16) return add_rows(before, static_cast<const F16*>(added), width, y);
+      add_rows(before, static_cast<const float*>(added), width, y);
+    });
+  };
+  return {.input_precisions = {Precision::fp32, precision}, .may_overwrite_input = true, .launch = launch};
 }
 
 Kernel prepare_position_embedding_gradient(const KernelRequest& request) {

@@ -1,12 +1,16 @@
 #include "lockstep/ops/linear.hpp"
 
 #include "backends/cuda/layout.hpp"
+#include "backends/cuda/ops/row_product.hpp"
 #include "backends/cuda/primitives/matmul.hpp"
 
 namespace lockstep::cuda {
 
 Kernel prepare_linear(const KernelRequest& request, Context& context) {
   const auto& op = request.op_as<ops::Linear>();
+  if (!op.weight_is_transposed && !context.tf32) {
+    if (std::optional<Kernel> kernel = try_row_product(request)) return *std::move(kernel);
+  }
   const Shape& weight = request.inputs[1].shape;
   return matmul_kernel({.m = rows_of(request.inputs[0]).count,
                         .n = op.out_features(weight),
