@@ -37,13 +37,20 @@ Plan compile_op(std::shared_ptr<const Op> op, const std::vector<TensorType>& inp
   return compile(graph, bound, backend);
 }
 
-KernelArguments resolve(const Launch& launch, std::span<void* const> bound, std::byte* scratch) {
+void resolve(const Launch& launch, std::span<void* const> bound, std::byte* scratch, KernelArguments& into) {
   const auto address = [&](const Location& location) -> void* {
     return location.binding == Location::scratch ? scratch + location.offset : bound[location.binding];
   };
-  KernelArguments arguments{.workspace = address(launch.workspace)};
-  for (const Location& input : launch.inputs) arguments.inputs.push_back(address(input));
-  for (const Location& output : launch.outputs) arguments.outputs.push_back(address(output));
+  into.workspace = address(launch.workspace);
+  into.inputs.clear();
+  into.outputs.clear();
+  for (const Location& input : launch.inputs) into.inputs.push_back(address(input));
+  for (const Location& output : launch.outputs) into.outputs.push_back(address(output));
+}
+
+KernelArguments resolve(const Launch& launch, std::span<void* const> bound, std::byte* scratch) {
+  KernelArguments arguments;
+  resolve(launch, bound, scratch, arguments);
   return arguments;
 }
 

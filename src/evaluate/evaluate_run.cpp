@@ -33,6 +33,7 @@ EvalEvent evaluate_on(const Environment& environment, const SavedRun& saved, con
   }
   Workload workload = saved.workload();
   workload.eval_samples = data.size();
+  workload.eval_lengths = data.lengths();
   warn_of_interactions(world, saved.options, saved.model, workload, world.size(), environment.terminal);
   Device device = environment.open_device(saved.options);
   Runtime runtime(world, device, saved.model, workload);

@@ -18,7 +18,7 @@ struct Runtime::Parts {
         compiled(std::move(allocated)),
         replica(compiled->replica()),
         queue(device),
-        feeder(device, queue.stream(), compiled->passes().input()),
+        feeder(device, queue.stream(), compiled->passes().input(), replica.model),
         forward(world, replica, compiled->passes(), queue, feeder) {}
 
   World& world;
@@ -74,7 +74,8 @@ std::vector<SlowPath> Runtime::slow_paths() const {
 }
 
 Sharding Runtime::sharding() const {
-  return parts_->replica.reads_whole_batches() ? Sharding{} : parts_->replica.sharding();
+  const Sharding own = parts_->replica.sharding();
+  return parts_->replica.reads_whole_batches() ? Sharding{.dealing = own.dealing} : own;
 }
 
 bool Runtime::shards_optimizer() const { return step_context().step.exchange().shards_optimizer(); }

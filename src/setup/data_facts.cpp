@@ -33,6 +33,7 @@ SampleSpec sample_from(const Json& saved) {
   if (saved.contains("target")) {
     sample.fields.push_back({.name = default_target_name, .type = type_from(saved.at("target")), .is_target = true});
   }
+  if (saved.contains("packing")) sample.lengths = saved.at("packing").get<bool>() ? Lengths::packed : Lengths::padded;
   return sample;
 }
 
@@ -46,6 +47,7 @@ std::string to_text(const DataFacts& facts) {
   saved["classes"] = facts.classes;
   saved["ids"] = sample.fields.front().ids;
   saved["class_counts"] = facts.class_counts;
+  if (sample.is_uneven()) saved["packing"] = sample.lengths == Lengths::packed;
   if (!sample.has_named_inputs()) return saved.dump();
   for (const Field& input : sample.inputs()) {
     Json& listed = saved["inputs"].emplace_back(to_json(input.type));
@@ -64,7 +66,10 @@ DataFacts data_facts_from(std::string_view text, const std::string& origin) try 
   const auto lacks_axis = [&](const Field& input) {
     return input.type.shape.empty() && (input.type.dtype != DType::i32 || !facts.sample.has_named_inputs());
   };
-  if (std::ranges::any_of(facts.sample.inputs(), lacks_axis) || std::ranges::any_of(facts.sample.fields, is_empty)) {
+  const bool has_tokens = facts.sample.inputs().size() == 1 && facts.sample.input().dtype == DType::i32 &&
+                          facts.sample.input().shape.size() == 1;
+  if (std::ranges::any_of(facts.sample.inputs(), lacks_axis) || (facts.sample.is_uneven() && !has_tokens) ||
+      std::ranges::any_of(facts.sample.fields, is_empty)) {
     refuse("{} is damaged: no data has the sizes that it records", origin);
   }
   return facts;

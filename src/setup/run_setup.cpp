@@ -114,17 +114,40 @@ int64_t RunSetup::probe_samples() const {
   const ObjectiveTraits traits = model.objective().traits();
   const bool predicts_tokens = traits.classes > 0 && !traits.reports_classes;
   // Each token tries every unit, so a few sequences tell as much as many other samples.
-  const int64_t tokens = predicts_tokens ? model.target().elements() : 1;
+  constexpr int64_t tokens_of_a_text = 32;
+  const int64_t in_input = model.sample().is_uneven() ? tokens_of_a_text : 1;
+  const int64_t tokens = predicts_tokens ? model.target().elements() : in_input;
   return std::min(std::clamp<int64_t>(8 * Probe::samples / tokens, 4, Probe::samples), data.train.size());
 }
 
+// It is shuffled whatever the config says, since a file may be sorted.
+Sampler RunSetup::typical_sampler(int64_t samples) const {
+  return Sampler({.samples = data.train.size(),
+                  .global_batch = std::min(samples, data.train.size()),
+                  .seed = options.seed,
+                  .shuffle = true});
+}
+
 Workload RunSetup::workload() const {
+  const LengthAt train_lengths = data.train.lengths();
+  LengthAt probe_lengths;
+  if (train_lengths && probe_samples() > 0) {
+    probe_lengths = [train_lengths, typical = typical_sampler(probe_samples())](int64_t position) {
+      return train_lengths(typical.index_at(1, position));
+    };
+  }
   return {.global_batch = options.train.global_batch,
           .micro_batch = options.train.micro_batch,
           .reproducible = options.train.reproducible,
           .train_samples = data.train.size(),
           .eval_samples = data.eval ? data.eval->size() : 0,
           .probe_samples = probe_samples(),
+          .train_lengths = train_lengths,
+          .eval_lengths = data.eval ? data.eval->lengths() : LengthAt(),
+          .probe_lengths = probe_lengths,
+          .seed = options.seed,
+          .shuffle = options.data.shuffle,
+          .balances = model.sample().lengths == Lengths::packed,
           .optimizer = options.optimizer,
           .clip_grad_norm = options.train.clip_grad_norm.value_or(0),
           .bucket_bytes = static_cast<size_t>(std::clamp(options.distributed.bucket_mb * 0x1p20, 1.0, 0x1p60)),

@@ -45,5 +45,7 @@ bool shares_prologue(const Plan& before, const Plan& next);
 
 /// The addresses for one launch. `bound` has one for each bound value; `scratch` holds `Plan::scratch_bytes`.
 KernelArguments resolve(const Launch& launch, std::span<void* const> bound, std::byte* scratch);
+/// The same, which allocates nothing if `into` has held as many.
+void resolve(const Launch& launch, std::span<void* const> bound, std::byte* scratch, KernelArguments& into);
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,7 +21,10 @@ struct Batch {
   std::span<const uint64_t> keys;
   std::span<const int64_t> sample_ids;
   uint64_t step_key = 0;
+  std::span<const SampleLength> global_lengths;  ///< Of the whole global batch, if its samples are of uneven length.
 
+  /// Likewise, of these samples.
+  std::span<const SampleLength> lengths() const { return global_lengths.subspan(first, samples); }
   /// Row-major, and of the type that `Dataset::spec()` gives the field with this index.
   std::span<const std::byte> field(size_t index) const { return arrays->rows(index, first_row, samples); }
   /// The last field, for samples that have one target.
@@ -48,6 +52,7 @@ class BatchReader {
   Dataset dataset_;
   Sampler sampler_;
   Sharding sharding_;
+  std::optional<Dealer> dealer_;
   SampleArrays arrays_;
   std::vector<uint64_t> keys_;
   std::vector<int64_t> sample_ids_;

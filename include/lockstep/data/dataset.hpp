@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "lockstep/data/dealer.hpp"
 #include "lockstep/data/sample_source.hpp"
 #include "lockstep/data/targets.hpp"
 
@@ -44,6 +45,8 @@ class Dataset {
   const SampleSource& source() const { return *source_; }
 
   int64_t sample_id(int64_t index) const;
+  /// Empty for samples of a fixed length.
+  LengthAt lengths() const;
   /// May throw `CorruptSample`.
   void read(int64_t id, SampleKey key, SampleBuffers fields) const;
 

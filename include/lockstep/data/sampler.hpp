@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace lockstep {
 
@@ -38,11 +39,18 @@ class Sampler {
 /// The key of the random numbers that all samples of a step share, such as noise on the weights.
 uint64_t step_key(uint64_t seed, int64_t step);
 
+/// What a `Dealer` balances a batch for.
+struct Dealing {
+  int ranks = 1;
+  std::optional<int64_t> micro_batch;
+};
+
 struct Sharding {
   int rank = 0;
   int ranks = 1;
   /// Samples are dealt in runs of this many, of which the batch's last may be short.
   int64_t granule = 1;
+  std::optional<Dealing> dealing;  ///< For samples that are packed. They change places before the batch is cut.
 };
 
 /// Positions [first, first + count) of a global batch.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,13 @@ struct BucketSummary {
   size_t tensors = 0;
 };
 
+/// Of training on samples of uneven length.
+struct PaddingForecast {
+  double fraction = 0;  ///< Of the tokens that are computed.
+  int64_t sizes = 0;    ///< At which passes are compiled.
+  PassSize largest;
+};
+
 /// What the rank that needs the most would hold at its peak.
 struct Forecast {
   /// In the device's memory. On a host back end that is all that counts as resident, but for the program itself and
@@ -34,6 +42,7 @@ struct Forecast {
   int64_t micro_batch = 0;             ///< The most samples in one pass of training.
   std::vector<BucketSummary> buckets;  ///< In the order in which they are summed.
   std::vector<SlowPath> slow_paths;
+  std::optional<PaddingForecast> padding;
 
   size_t total() const;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "lockstep/data/dealer.hpp"
 #include "lockstep/data/sampler.hpp"
 #include "lockstep/optimizer/options.hpp"
 
@@ -21,6 +22,15 @@ struct Workload {
   int64_t probe_samples = 0;
   int64_t predict_samples = 0;
 
+  /// For samples of uneven length: those of each of the four, and the order in which training takes them.
+  LengthAt train_lengths;
+  LengthAt eval_lengths;
+  LengthAt probe_lengths;
+  LengthAt predict_lengths;
+  uint64_t seed = 0;
+  bool shuffle = false;
+  bool balances = false;  ///< A `Dealer` orders each training batch.
+
   OptimizerOptions optimizer;
   double clip_grad_norm = 0;  ///< 0 for no clipping.
   size_t bucket_bytes = 1;
@@ -31,7 +41,11 @@ struct Workload {
 
   /// Reproducible mode deals whole micro-batches, so that they are the same on any number of ranks.
   Sharding sharding(int rank, int ranks) const {
-    return {.rank = rank, .ranks = ranks, .granule = reproducible ? micro_batch.value_or(1) : 1};
+    const Dealing dealing{.ranks = reproducible ? 1 : ranks, .micro_batch = micro_batch};
+    return {.rank = rank,
+            .ranks = ranks,
+            .granule = reproducible ? micro_batch.value_or(1) : 1,
+            .dealing = balances ? std::optional(dealing) : std::nullopt};
   }
 
   /// Of a training step, but perhaps an epoch's last.

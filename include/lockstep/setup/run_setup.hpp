@@ -22,6 +22,8 @@ struct RunSetup {
   int64_t total_steps() const { return schedule.total_steps; }
   /// The samples that the guards probe the model with; 0 if they never do.
   int64_t probe_samples() const;
+  /// Its first batch, of at most so many samples, stands for the whole training data.
+  Sampler typical_sampler(int64_t samples) const;
   Workload workload() const;
 };
 

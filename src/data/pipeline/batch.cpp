@@ -36,6 +36,7 @@ BatchReader::BatchReader(Dataset dataset, const Sampler& sampler, const Sharding
   arrays_ = SampleArrays(dataset_.spec(), capacity);
   keys_.resize(capacity);
   sample_ids_.resize(capacity);
+  if (dataset_.spec().is_uneven()) dealer_.emplace(sampler, dataset_.lengths(), sharding.dealing);
   const auto threads = static_cast<int>(std::min<int64_t>(dataset_.source().info().read_threads, capacity));
   if (threads > 1) workers_ = std::make_shared<Workers>(threads);
 }
@@ -65,7 +66,10 @@ const Batch& BatchReader::read(int64_t step) {
   const auto [first, samples] = shard_of(global_samples, sharding_);
 
   dataset_.source().check_unchanged();
-  const auto fill = [&, start = first](int64_t row) { read_row(row, epoch, sampler_.index_at(step, start + row)); };
+  if (dealer_) dealer_->deal(step);
+  const auto fill = [&, start = first](int64_t row) {
+    read_row(row, epoch, dealer_ ? dealer_->index_at(start + row) : sampler_.index_at(step, start + row));
+  };
   if (workers_) {
     workers_->for_each(samples, fill);
   } else {
@@ -79,7 +83,8 @@ const Batch& BatchReader::read(int64_t step) {
             .arrays = &arrays_,
             .keys = std::span(keys_).first(samples),
             .sample_ids = std::span(sample_ids_).first(samples),
-            .step_key = step_key(sampler_.seed(), step)};
+            .step_key = step_key(sampler_.seed(), step),
+            .global_lengths = dealer_ ? dealer_->lengths() : std::span<const SampleLength>()};
   return batch_;
 }
 

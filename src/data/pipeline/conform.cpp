@@ -96,6 +96,12 @@ std::shared_ptr<const SampleSource> conformed(std::shared_ptr<const SampleSource
   if (to_grey) source = std::make_shared<GreySource>(as_floats(source));
   const SourceInfo& info = source->info();
   check_same_inputs(info, spec);
+  if (spec.is_uneven() != info.spec.is_uneven()) {
+    refuse(
+        "the model was trained on samples of {} length, but those of {} are not.\n  Give it data in the format of its "
+        "training data.",
+        spec.is_uneven() ? "uneven" : "one", info.inputs_name);
+  }
   for (size_t field = 0; field < spec.inputs().size(); ++field) check_input(info, field, spec.fields[field].type);
   if (request.use != SourceUse::predict && spec.has_target()) check_target(info, spec.target());
   return std::make_shared<ConformedSource>(std::move(source), spec, request);

@@ -113,6 +113,11 @@ int64_t Dataset::sample_id(int64_t index) const {
   return index + (std::ranges::partition_point(ids, comes_before) - ids.begin());
 }
 
+LengthAt Dataset::lengths() const {
+  if (!spec().is_uneven()) return {};
+  return [data = *this](int64_t index) { return data.source().length_of(data.sample_id(index)); };
+}
+
 void Dataset::read(int64_t id, SampleKey key, SampleBuffers fields) const {
   const SourceInfo& info = source_->info();
   expect(id >= 0 && id < info.samples, "a sample's id lies within its file");
@@ -122,7 +127,9 @@ void Dataset::read(int64_t id, SampleKey key, SampleBuffers fields) const {
   if (clips_outliers_) clip_if_outlier(*targets_, id, elements_of<float>(fields.back()));
   for (size_t field = 0; field < limits_.size(); ++field) {
     const TargetRequest* labels = info.spec.fields[field].is_target ? &request_ : nullptr;
-    check_ids(elements_of<int32_t>(fields[field]), limits_[field], labels, info.name_of(field), id);
+    std::span<const int32_t> ids = elements_of<int32_t>(fields[field]);
+    if (info.spec.is_uneven() && labels == nullptr) ids = ids.first(source_->length_of(id).tokens);
+    check_ids(ids, limits_[field], labels, info.name_of(field), id);
   }
 }
 

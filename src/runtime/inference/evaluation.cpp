@@ -47,7 +47,9 @@ bool for_each_pass(ForwardRunner& forward, const Dataset& data, StopVote vote,
                    const std::function<void(const Batch&)>& run) {
   const Sampler sampler(
       {.samples = data.size(), .global_batch = forward.replica().workload.global_batch, .shuffle = false});
-  Loader loader(data, sampler, forward.replica().sharding());
+  Sharding in_order = forward.replica().sharding();
+  in_order.dealing.reset();
+  Loader loader(data, sampler, in_order);
   for (int64_t step = 1; step <= sampler.steps_per_epoch(); ++step) {
     if (step > 1 && vote.carries()) return false;
     forward.world().advance("reading evaluation data");
@@ -72,6 +74,7 @@ bool is_finite(const Batch& samples, const Model& model) {
 /// Hands `run` a batch of as many samples, which are these rows of `samples`.
 void with_rows(const Batch& samples, std::span<const int64_t> rows, const Model& model,
                const std::function<void(const Batch&)>& run) {
+  expect(!model.sample().is_uneven(), "the formats refuse a text whose label is not finite");
   SampleArrays arrays(model.sample(), std::ssize(rows));
   std::vector<uint64_t> keys;
   for (const int64_t row : rows) {

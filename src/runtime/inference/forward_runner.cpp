@@ -7,7 +7,8 @@
 namespace lockstep {
 
 std::vector<float> ForwardRunner::count(const Batch& samples) {
-  queue(passes_.counting(samples.samples, Pass::evaluate), load_with_average(samples));
+  const PassSize size = passes_.forward_size(samples, Pass::evaluate);
+  queue(passes_.counting(size, Pass::evaluate), load_with_average(samples, size));
   std::vector<float> counts(replica_.model.batch_counts(Pass::evaluate));
   queue_.download(std::as_writable_bytes(std::span(counts)), passes_.counts().get());
   return counts;
@@ -22,7 +23,8 @@ void ForwardRunner::clear_loss_sums() const {
 }
 
 void ForwardRunner::evaluate(const Batch& samples) {
-  queue(passes_.evaluation(samples.samples), load_with_average(samples));
+  const PassSize size = passes_.forward_size(samples, Pass::evaluate);
+  queue(passes_.evaluation(size), load_with_average(samples, size));
 }
 
 std::vector<ops::LossSums> ForwardRunner::loss_sums() const {
@@ -32,7 +34,8 @@ std::vector<ops::LossSums> ForwardRunner::loss_sums() const {
 }
 
 void ForwardRunner::predict(const Batch& samples) {
-  queue(passes_.prediction(samples.samples), load_with_average(samples));
+  const PassSize size = passes_.forward_size(samples, Pass::predict);
+  queue(passes_.prediction(size), load_with_average(samples, size));
 }
 
 std::span<const float> ForwardRunner::outputs(int64_t samples) {
@@ -41,21 +44,22 @@ std::span<const float> ForwardRunner::outputs(int64_t samples) {
   return outputs_;
 }
 
-std::span<const std::byte> ForwardRunner::probe(const Batch& samples) {
-  queue(passes_.probing(samples.samples), load(samples));
+ForwardRunner::ProbeResults ForwardRunner::probe(const Batch& samples, const PassSize& size) {
+  const CompiledProbe& compiled = passes_.probing(size);
+  queue(compiled.pass, load(samples, size));
   tables_.resize(probe_layout().bytes);
   queue_.download(tables_, passes_.results().get());
-  return tables_;
+  return {.tables = tables_, .values = compiled.values};
 }
 
-PassAddresses ForwardRunner::load(const Batch& samples) {
-  feeder_.stage(samples, std::array{Shard{.first = 0, .count = samples.samples}});
+PassAddresses ForwardRunner::load(const Batch& samples, const PassSize& size) {
+  feeder_.stage(samples, std::array{Shard{.first = 0, .count = samples.samples}}, std::array{size});
   feeder_.send();
   return passes_.addresses(0);
 }
 
-PassAddresses ForwardRunner::load_with_average(const Batch& samples) {
-  PassAddresses addresses = load(samples);
+PassAddresses ForwardRunner::load_with_average(const Batch& samples, const PassSize& size) {
+  PassAddresses addresses = load(samples, size);
   for (size_t parameter = 0; parameter < addresses.weights.size(); ++parameter) {
     addresses.weights[parameter] = replica_.averaged_weight(parameter).get();
   }

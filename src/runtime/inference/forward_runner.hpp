@@ -37,15 +37,18 @@ class ForwardRunner {
   std::span<const float> outputs(int64_t samples);
 
   const ProbeLayout& probe_layout() const { return passes_.probe_layout(); }
-  /// The tables of `probe_layout`.
-  std::span<const std::byte> probe(const Batch& samples);
+  struct ProbeResults {
+    std::span<const std::byte> tables;  ///< Those of `probe_layout`.
+    std::span<const int64_t> values;    ///< As in `CompiledProbe`.
+  };
+  ProbeResults probe(const Batch& samples, const PassSize& size);
 
   /// For a pass that the caller compiles: sends the samples to the device, and says where all lies.
-  PassAddresses load(const Batch& samples);
+  PassAddresses load(const Batch& samples, const PassSize& size);
   Address scratch() const { return passes_.scratch(); }
 
  private:
-  PassAddresses load_with_average(const Batch& samples);
+  PassAddresses load_with_average(const Batch& samples, const PassSize& size);
   void queue(const CompiledPass& pass, const PassAddresses& addresses);
 
   World& world_;

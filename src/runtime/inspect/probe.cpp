@@ -6,7 +6,6 @@
 #include "lockstep/ops/statistics.hpp"
 #include "lockstep/runtime/inspection.hpp"
 #include "runtime/inference/forward_runner.hpp"
-#include "runtime/plan/micro_batches.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,11 +15,13 @@ struct UnitTotal {
   float min = std::numeric_limits<float>::infinity();
   float max = -std::numeric_limits<float>::infinity();
   int64_t live = 0;
+  int64_t values = 0;
 
   void merge(const UnitTotal& other) {
     min = std::min(min, other.min);
     max = std::max(max, other.max);
     live += other.live;
+    values += other.values;
   }
 };
 
@@ -30,15 +31,20 @@ std::vector<UnitTotal> probe_own_samples(ForwardRunner& forward, const Batch& ba
   std::vector<UnitTotal> totals;
   for (const ProbeTable& table : tables) totals.resize(totals.size() + table.units);
 
-  const Batch mine = forward.replica().own_samples(batch);
-  for (const Shard part : forward_parts(forward.replica().workload, mine.samples)) {
-    const std::span<const std::byte> results = forward.probe(mine.slice(part.first, part.count));
+  const std::vector<SampleLength> lengths = probed_lengths(batch.global_lengths);
+  Batch mine = forward.replica().own_samples(batch);
+  mine.global_lengths = lengths;
+  int64_t first = 0;
+  for (const PassSize& size : probe_sizes(forward.replica())) {
+    const auto [results, values] = forward.probe(mine.slice(first, size.samples), size);
+    first += size.samples;
     auto total = totals.begin();
-    for (const ProbeTable& table : tables) {
-      const auto values = static_cast<double>(table.values_per_sample * part.count);
-      const std::span units(reinterpret_cast<const ops::UnitSummary*>(results.data() + table.offset), table.units);
+    for (size_t i = 0; i < tables.size(); ++i) {
+      const std::span units(reinterpret_cast<const ops::UnitSummary*>(results.data() + tables[i].offset),
+                            tables[i].units);
       for (const ops::UnitSummary& unit : units) {
-        (total++)->merge({.min = unit.min, .max = unit.max, .live = std::llround(unit.live_fraction * values)});
+        const int64_t live = std::llround(unit.live_fraction * static_cast<double>(values[i]));
+        (total++)->merge({.min = unit.min, .max = unit.max, .live = live, .values = values[i]});
       }
     }
   }
@@ -78,7 +84,7 @@ Probe probe(Runtime& runtime, const Batch& shard) {
   auto total = totals.begin();
   const std::span tables(forward.probe_layout().tables);
   for (const ProbeTable& table : tables.first(tables.size() - (runtime.model().has_prediction() ? 1 : 0))) {
-    const auto values = static_cast<double>(table.values_per_sample * shard.global_samples);
+    const auto values = static_cast<double>(total->values);
     std::vector<float> live_fractions(table.units);
     for (float& live_fraction : live_fractions)
       live_fraction = static_cast<float>(static_cast<double>((total++)->live) / values);

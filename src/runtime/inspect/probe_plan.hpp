@@ -1,11 +1,13 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
 #include "lockstep/device/backend.hpp"
 #include "lockstep/model/model.hpp"
 #include "runtime/plan/compiled_pass.hpp"
+#include "runtime/plan/replica.hpp"
 
 namespace lockstep {
 
@@ -15,7 +17,6 @@ struct ProbeTable {
   std::string type;
   size_t offset = 0;
   int64_t units = 0;
-  int64_t values_per_sample = 0;  ///< For each unit.
 };
 
 /// The same at every batch size.
@@ -26,7 +27,17 @@ struct ProbeLayout {
 
 ProbeLayout lay_out_probe(const Model& model);
 
-/// It writes each table.
-CompiledPass compile_probe(const Model& model, int64_t samples, Backend& backend);
+/// What a probe takes of samples of uneven length: all their tokens, but only their first targets, since the scores
+/// of all would fill the memory.
+std::vector<SampleLength> probed_lengths(std::span<const SampleLength> samples);
+/// Of this rank's passes, in their order.
+std::vector<PassSize> probe_sizes(const Replica& replica);
+
+struct CompiledProbe {
+  CompiledPass pass;            ///< It writes each table.
+  std::vector<int64_t> values;  ///< For each table, how many each of its units takes.
+};
+
+CompiledProbe compile_probe(const Model& model, const PassSize& size, Backend& backend);
 
 }  // namespace lockstep

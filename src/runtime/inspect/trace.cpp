@@ -33,12 +33,15 @@ class Tracer {
 
   /// Returns false if a tensor is at fault.
   bool run(const Batch& samples) {
-    const ModelGraph model = forward_.replica().model.build(samples.samples, Pass::train);
+    const Model& fitted = forward_.replica().model;
+    const PassSize size =
+        fitted.sample().is_uneven() ? exact_size(samples.lengths(), fitted) : PassSize{.samples = samples.samples};
+    const ModelGraph model = fitted.build(size, Pass::train);
     const PassCompiler compiler(model);
     const std::vector<ValueId>& inputs = compiler.values();
     const CompiledPass pass = compiler.compile(backend_, {.fuse = false});
     const Plan& plan = pass.plan;
-    const std::vector<void*> bound = pass.bind(forward_.load(samples));
+    const std::vector<void*> bound = pass.bind(forward_.load(samples, size));
 
     next_ = 0;
     std::set<size_t> masks;
@@ -46,7 +49,7 @@ class Tracer {
       const Observation seen = observe(model.graph.values()[inputs[i]], "", bound[i]);
       if (seen.nonfinite == 0 || is_constant(model, inputs[i])) continue;
       // The fields are bound first.
-      if (i < model.fields.size() && forward_.replica().model.accepts(i, elements_of<float>(samples.field(i)))) {
+      if (i < model.fields.size() && fitted.accepts(i, elements_of<float>(samples.field(i)))) {
         masks.insert(i);
         continue;
       }

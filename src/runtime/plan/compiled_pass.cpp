@@ -1,12 +1,13 @@
 #include "runtime/plan/compiled_pass.hpp"
 
+#include <algorithm>
+#include <iterator>
+
 namespace lockstep {
 
 void* PassAddresses::of(const Binding& binding) const {
   switch (binding.role) {
-    case Binding::Role::field: return fields.at(binding.index);
-    case Binding::Role::keys: return keys;
-    case Binding::Role::step_key: return step_key;
+    case Binding::Role::input: return inputs.at(binding.index);
     case Binding::Role::weight: return weights.at(binding.index);
     case Binding::Role::gradient: return gradients.at(binding.index);
     case Binding::Role::loss_sums: return loss_sums + binding.index;
@@ -29,9 +30,10 @@ std::vector<void*> CompiledPass::bind(const PassAddresses& addresses) const {
 }
 
 PassCompiler::PassCompiler(const ModelGraph& model) : graph_(model.graph) {
-  bind(Binding::Role::field, model.fields);
-  bind(Binding::Role::keys, model.keys);
-  bind(Binding::Role::step_key, model.step_key);
+  std::vector<ValueId> inputs = model.fields;
+  inputs.insert(inputs.end(), {model.keys, model.step_key});
+  if (model.packed) std::ranges::copy(model.packed->all(), std::back_inserter(inputs));
+  bind(Binding::Role::input, inputs);
   bind(Binding::Role::weight, model.parameters);
   if (model.whole_counts) bind(Binding::Role::whole_counts, *model.whole_counts);
 }
@@ -42,7 +44,11 @@ void PassCompiler::bind(Binding::Role role, std::span<const ValueId> values) {
 }
 
 CompiledPass PassCompiler::compile(Backend& backend, const CompileOptions& options) const {
-  return {.plan = lockstep::compile(graph_, values_, backend, options), .bindings = bindings_};
+  CompiledPass pass{.plan = lockstep::compile(graph_, values_, backend, options), .bindings = bindings_};
+  for (size_t i = 0; bindings_[i].role == Binding::Role::input; ++i) {
+    pass.input_bytes.push_back(graph_.values()[values_[i]].type.bytes());
+  }
+  return pass;
 }
 
 }  // namespace lockstep

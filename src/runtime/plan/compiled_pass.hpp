@@ -10,9 +10,9 @@ namespace lockstep {
 
 /// What a value that a pass reads or writes is to the runtime.
 struct Binding {
-  enum class Role { field, keys, step_key, weight, gradient, loss_sums, counts, whole_counts, output, probe_table };
+  enum class Role { input, weight, gradient, loss_sums, counts, whole_counts, output, probe_table };
 
-  Role role = Role::field;
+  Role role = Role::input;
   size_t index = 0;  ///< Among those of its role.
 
   bool operator==(const Binding&) const = default;
@@ -20,9 +20,7 @@ struct Binding {
 
 /// Where the values of each role lie on the device. A role that a pass lacks may be left out.
 struct PassAddresses {
-  std::vector<void*> fields;
-  void* keys = nullptr;
-  void* step_key = nullptr;
+  std::vector<void*> inputs;           ///< The arrays of one slot of the `InputLayout`.
   std::vector<void*> weights;          ///< By parameter.
   std::vector<void*> gradients;        ///< In the order of `FlatLayout::summed`.
   ops::LossSums* loss_sums = nullptr;  ///< By loss.
@@ -37,14 +35,15 @@ struct PassAddresses {
 /// One pass of the model over a micro-batch of some size.
 struct CompiledPass {
   Plan plan;
-  std::vector<Binding> bindings;  ///< What each `Location::binding` of the plan stands for.
+  std::vector<Binding> bindings;    ///< What each `Location::binding` of the plan stands for.
+  std::vector<size_t> input_bytes;  ///< Of each of its inputs.
 
   /// As `resolve` and `Program::add` take them.
   std::vector<void*> bind(const PassAddresses& addresses) const;
 };
 
-/// Gives a model's values their roles. The fields, the keys, the weights and the whole batch's counts have theirs from
-/// the start.
+/// Gives a model's values their roles. The inputs, of which the fields come first, the weights and the whole batch's
+/// counts have theirs from the start.
 class PassCompiler {
  public:
   explicit PassCompiler(const ModelGraph& model);

@@ -1,7 +1,6 @@
 #include "runtime/plan/compiled_passes.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "lockstep/ops/statistics.hpp"
 #include "lockstep/ops/tensor.hpp"
@@ -9,11 +8,6 @@
 
 namespace lockstep {
 namespace {
-
-// An epoch has full batches, and perhaps a short last one.
-std::set<int64_t> global_batch_sizes(int64_t samples, int64_t global_batch) {
-  return {std::min(samples, global_batch), samples % global_batch};
-}
 
 Address declare_counts(const Model& model, MemoryPlan& memory) {
   return memory.declare_floats(MemoryUse::activations,
@@ -31,12 +25,18 @@ std::vector<ValueId> add_loss_sums(ModelGraph& model) {
 
 }  // namespace
 
+void CompiledPasses::make_room(const PassSize& size, const CompiledPass& pass) {
+  most_samples_ = std::max(most_samples_, size.samples);
+  scratch_.reserve(pass.plan.scratch_bytes);
+  std::vector<size_t>& arrays = input_.layout.array_bytes;
+  arrays.resize(pass.input_bytes.size());
+  std::ranges::transform(arrays, pass.input_bytes, arrays.begin(), std::ranges::max);
+}
+
 template <typename Compile>
-void CompiledPasses::cover(std::span<const Shard> parts, BySize& by_size, const Compile& compile_size) {
-  for (const Shard& part : parts) {
-    input_.layout.slot_samples = std::max(input_.layout.slot_samples, static_cast<size_t>(part.count));
-    if (by_size.contains(part.count)) continue;
-    scratch_.reserve(by_size.emplace(part.count, compile_size(part.count)).first->second.plan.scratch_bytes);
+void CompiledPasses::cover(std::span<const PassSize> sizes, BySize& by_size, const Compile& compile_size) {
+  for (const PassSize& size : sizes) {
+    if (!by_size.contains(size)) make_room(size, by_size.emplace(size, compile_size(size)).first->second);
   }
 }
 
@@ -47,26 +47,27 @@ CompiledPasses::CompiledPasses(const Replica& replica, const StepOptions& step, 
       results_(memory.declare(MemoryUse::activations, replica.model.loss_names().size() * sizeof(ops::LossSums))),
       outputs_(memory.declare(MemoryUse::activations, 0)),
       counts_(declare_counts(replica.model, memory)),
-      whole_counts_(declare_counts(replica.model, memory)) {
+      whole_counts_(declare_counts(replica.model, memory)),
+      step_sizes_(replica, !backend.is_host()),
+      evaluation_sizes_(forward_sizes(replica, replica.workload.eval_samples, replica.workload.eval_lengths)),
+      prediction_sizes_(forward_sizes(replica, replica.workload.predict_samples, replica.workload.predict_lengths)) {
   const Workload& workload = replica.workload;
   input_.layout.header_bytes = step.header_bytes;
   for (const IdGroup& group : replica.flat.groups) input_.layout.group_rows.push_back(group.rows);
-  for (const Field& field : replica.model.sample().fields) input_.layout.field_bytes.push_back(field.type.bytes());
 
   cover_training(backend);
-  cover_forward(workload.eval_samples, evaluation_, Pass::evaluate, backend);
-  cover_forward(workload.predict_samples, prediction_, Pass::predict, backend);
-  if (workload.probe_samples > 0) {
-    probe_ = lay_out_probe(replica.model);
-    results_.reserve(probe_.bytes);
-    cover(forward_parts(workload, shard_of(workload.probe_samples, replica.sharding()).count), probing_,
-          [&](int64_t size) { return compile_probe(replica.model, size, backend); });
-  }
+  cover_forward(workload.eval_samples, evaluation_sizes_, Pass::evaluate, backend);
+  cover_forward(workload.predict_samples, prediction_sizes_, Pass::predict, backend);
+  if (workload.probe_samples > 0) cover_probe(backend);
   input_ = declare_input(input_.layout, backend, memory);
 }
 
-const CompiledPass& CompiledPasses::training(int64_t samples, size_t micro_batch) const {
-  return (micro_batch > 0 && accumulates_in_place_ ? accumulating_ : overwriting_).at(samples);
+PassSize CompiledPasses::forward_size(const Batch& samples, Pass pass) const {
+  return (pass == Pass::predict ? prediction_sizes_ : evaluation_sizes_).fit(room_for(samples, replica_.model));
+}
+
+const CompiledPass& CompiledPasses::training(const PassSize& size, size_t micro_batch) const {
+  return (micro_batch > 0 && accumulates_in_place_ ? accumulating_ : overwriting_).at(size);
 }
 
 std::vector<const Plan*> CompiledPasses::frequent_plans() const {
@@ -79,14 +80,12 @@ std::vector<const Plan*> CompiledPasses::frequent_plans() const {
 
 PassAddresses CompiledPasses::addresses(size_t slot) const {
   std::byte* const input = input_.buffer.get();
-  PassAddresses places{.keys = input + input_.layout.keys(slot),
-                       .step_key = input + input_.layout.step_key(slot),
-                       .loss_sums = results_.get<ops::LossSums>(),
+  PassAddresses places{.loss_sums = results_.get<ops::LossSums>(),
                        .counts = counts_.get(),
                        .whole_counts = whole_counts_.get(),
                        .output = outputs_.get()};
-  for (size_t field = 0; field < input_.layout.field_bytes.size(); ++field) {
-    places.fields.push_back(input + input_.layout.field(slot, field));
+  for (size_t array = 0; array < input_.layout.array_bytes.size(); ++array) {
+    places.inputs.push_back(input + input_.layout.array(slot, array));
   }
   for (const int64_t offset : replica_.flat.weight_offsets)
     places.weights.push_back(replica_.weights.after(offset).get());
@@ -96,38 +95,51 @@ PassAddresses CompiledPasses::addresses(size_t slot) const {
 
 void CompiledPasses::cover_training(Backend& backend) {
   const Workload& workload = replica_.workload;
-  std::vector<std::vector<Shard>> steps;
+  std::vector<std::vector<std::vector<PassSize>>> steps;
   for (const int64_t global : global_batch_sizes(workload.train_samples, workload.global_batch)) {
-    steps.push_back(training_parts(workload, shard_of(global, replica_.sharding()).count));
+    steps.push_back(step_sizes_.choices(global));
     input_.layout.slots = std::max(input_.layout.slots, steps.back().size());
   }
   const bool splits = workload.reproducible || replica_.topology.ranks > 1 || input_.layout.slots > 1;
   counts_in_training_ = splits && replica_.model.batch_counts(Pass::train) > 0;
-  for (const std::span<const Shard> parts : steps) {
-    if (counts_in_training_) {
-      cover(parts, training_counts_, [&](int64_t size) { return compile_counting(size, Pass::train, backend); });
+  for (const auto& micro_batches : steps) {
+    for (size_t index = 0; index < micro_batches.size(); ++index) {
+      if (counts_in_training_) {
+        cover(micro_batches[index], training_counts_,
+              [&](const PassSize& size) { return compile_counting(size, Pass::train, backend); });
+      }
+      const bool accumulates = index > 0 && accumulates_in_place_;
+      cover(micro_batches[index], accumulates ? accumulating_ : overwriting_,
+            [&](const PassSize& size) { return compile_training(size, accumulates, backend); });
     }
-    const size_t overwriting = accumulates_in_place_ ? std::min<size_t>(parts.size(), 1) : parts.size();
-    cover(parts.first(overwriting), overwriting_, [&](int64_t size) { return compile_training(size, false, backend); });
-    cover(parts.subspan(overwriting), accumulating_,
-          [&](int64_t size) { return compile_training(size, true, backend); });
   }
 }
 
-void CompiledPasses::cover_forward(int64_t samples, BySize& by_size, Pass pass, Backend& backend) {
+void CompiledPasses::cover_forward(int64_t samples, const PassSizes& sizes, Pass pass, Backend& backend) {
   for (const int64_t global : global_batch_sizes(samples, replica_.workload.global_batch)) {
-    const std::vector<Shard> parts = forward_parts(replica_.workload, shard_of(global, replica_.sharding()).count);
-    cover(parts, by_size, [&](int64_t size) { return compile_forward(size, pass, backend); });
-    if (replica_.model.batch_counts(pass) == 0) continue;
-    cover(parts, evaluation_counts_, [&](int64_t size) { return compile_counting(size, pass, backend); });
+    for (const Shard& part : forward_parts(replica_.workload, shard_of(global, replica_.sharding()).count)) {
+      const std::vector<PassSize> choices = sizes.for_samples(part.count);
+      cover(choices, pass == Pass::predict ? prediction_ : evaluation_,
+            [&](const PassSize& size) { return compile_forward(size, pass, backend); });
+      if (replica_.model.batch_counts(pass) == 0) continue;
+      cover(choices, evaluation_counts_, [&](const PassSize& size) { return compile_counting(size, pass, backend); });
+    }
   }
 }
 
-CompiledPass CompiledPasses::compile_training(int64_t size, bool accumulates, Backend& backend) const {
+void CompiledPasses::cover_probe(Backend& backend) {
+  probe_ = lay_out_probe(replica_.model);
+  results_.reserve(probe_.bytes);
+  for (const PassSize& size : probe_sizes(replica_)) {
+    if (probing_.contains(size)) continue;
+    make_room(size, probing_.emplace(size, compile_probe(replica_.model, size, backend)).first->second.pass);
+  }
+}
+
+CompiledPass CompiledPasses::compile_training(const PassSize& size, bool accumulates, Backend& backend) const {
   const Model& fitted = replica_.model;
-  fitted.check_batch(size);
-  ModelGraph model =
-      counts_in_training_ ? fitted.build_part({.samples = size}, Pass::train) : fitted.build(size, Pass::train);
+  fitted.check_batch(size.samples);
+  ModelGraph model = counts_in_training_ ? fitted.build_part(size, Pass::train) : fitted.build(size, Pass::train);
   use_gathered_rows(model, replica_.flat.groups);
   const std::vector<ValueId> gradients = summed_values(fitted, model, replica_.flat);
   PassCompiler compiler(model);
@@ -140,8 +152,8 @@ CompiledPass CompiledPasses::compile_training(int64_t size, bool accumulates, Ba
   return compiler.compile(backend, options);
 }
 
-CompiledPass CompiledPasses::compile_counting(int64_t size, Pass pass, Backend& backend) const {
-  ModelGraph model = replica_.model.build_part({.samples = size}, pass);
+CompiledPass CompiledPasses::compile_counting(const PassSize& size, Pass pass, Backend& backend) const {
+  ModelGraph model = replica_.model.build_part(size, pass);
   if (pass == Pass::train) use_gathered_rows(model, replica_.flat.groups);
   const ops::Tensor counts = cat(ops::tensors_of(model.graph, model.counts), 0);
   PassCompiler compiler(model);
@@ -149,9 +161,9 @@ CompiledPass CompiledPasses::compile_counting(int64_t size, Pass pass, Backend& 
   return compiler.compile(backend);
 }
 
-CompiledPass CompiledPasses::compile_forward(int64_t size, Pass pass, Backend& backend) const {
-  replica_.model.check_batch(size);
-  ModelGraph model = replica_.model.build_part({.samples = size}, pass);
+CompiledPass CompiledPasses::compile_forward(const PassSize& size, Pass pass, Backend& backend) const {
+  replica_.model.check_batch(size.samples);
+  ModelGraph model = replica_.model.build_part(size, pass);
   PassCompiler compiler(model);
   if (pass == Pass::evaluate) compiler.bind(Binding::Role::loss_sums, add_loss_sums(model));
   if (pass == Pass::predict || replica_.model.objective().metrics_read_outputs()) {

@@ -6,6 +6,7 @@
 #include "runtime/inspect/probe_plan.hpp"
 #include "runtime/plan/compiled_pass.hpp"
 #include "runtime/plan/replica.hpp"
+#include "runtime/plan/step_sizes.hpp"
 #include "runtime/step/feeder.hpp"
 
 namespace lockstep {
@@ -21,18 +22,24 @@ class CompiledPasses {
 
   CompiledPasses(const Replica& replica, const StepOptions& step, Backend& backend, MemoryPlan& memory);
 
+  const StepSizes& step_sizes() const { return step_sizes_; }
+  /// Of a pass that evaluates or predicts these samples.
+  PassSize forward_size(const Batch& samples, Pass pass) const;
+  /// In any one pass.
+  int64_t most_samples() const { return most_samples_; }
+
   /// For a step's micro-batch with the index `micro_batch`. It writes the loss sums and the gradients.
-  const CompiledPass& training(int64_t samples, size_t micro_batch) const;
+  const CompiledPass& training(const PassSize& size, size_t micro_batch) const;
   /// Whether the micro-batches of a step need the whole batch's counts. Not if a step is one pass.
   bool counts_in_training() const { return counts_in_training_; }
   /// It writes the `Model::batch_counts` of a pass that trains or evaluates.
-  const CompiledPass& counting(int64_t samples, Pass pass) const {
-    return (pass == Pass::train ? training_counts_ : evaluation_counts_).at(samples);
+  const CompiledPass& counting(const PassSize& size, Pass pass) const {
+    return (pass == Pass::train ? training_counts_ : evaluation_counts_).at(size);
   }
   /// It adds to the loss sums, and may write the outputs.
-  const CompiledPass& evaluation(int64_t samples) const { return evaluation_.at(samples); }
-  const CompiledPass& prediction(int64_t samples) const { return prediction_.at(samples); }
-  const CompiledPass& probing(int64_t samples) const { return probing_.at(samples); }
+  const CompiledPass& evaluation(const PassSize& size) const { return evaluation_.at(size); }
+  const CompiledPass& prediction(const PassSize& size) const { return prediction_.at(size); }
+  const CompiledProbe& probing(const PassSize& size) const { return probing_.at(size); }
   /// Those whose speed matters to a run.
   std::vector<const Plan*> frequent_plans() const;
 
@@ -50,15 +57,17 @@ class CompiledPasses {
   PassAddresses addresses(size_t slot) const;
 
  private:
-  using BySize = std::map<int64_t, CompiledPass>;
+  using BySize = std::map<PassSize, CompiledPass>;
 
+  void make_room(const PassSize& size, const CompiledPass& pass);
   template <typename Compile>
-  void cover(std::span<const Shard> parts, BySize& by_size, const Compile& compile_size);
+  void cover(std::span<const PassSize> sizes, BySize& by_size, const Compile& compile_size);
   void cover_training(Backend& backend);
-  void cover_forward(int64_t samples, BySize& by_size, Pass pass, Backend& backend);
-  CompiledPass compile_training(int64_t size, bool accumulates, Backend& backend) const;
-  CompiledPass compile_counting(int64_t size, Pass pass, Backend& backend) const;
-  CompiledPass compile_forward(int64_t size, Pass pass, Backend& backend) const;
+  void cover_forward(int64_t samples, const PassSizes& sizes, Pass pass, Backend& backend);
+  void cover_probe(Backend& backend);
+  CompiledPass compile_training(const PassSize& size, bool accumulates, Backend& backend) const;
+  CompiledPass compile_counting(const PassSize& size, Pass pass, Backend& backend) const;
+  CompiledPass compile_forward(const PassSize& size, Pass pass, Backend& backend) const;
 
   const Replica& replica_;
   bool accumulates_in_place_;
@@ -67,6 +76,10 @@ class CompiledPasses {
   Address outputs_;
   Address counts_;
   Address whole_counts_;
+  StepSizes step_sizes_;
+  PassSizes evaluation_sizes_;
+  PassSizes prediction_sizes_;
+  int64_t most_samples_ = 0;
   bool counts_in_training_ = false;
   InputMemory input_;
   ProbeLayout probe_;
@@ -76,7 +89,7 @@ class CompiledPasses {
   BySize evaluation_;
   BySize evaluation_counts_;
   BySize prediction_;
-  BySize probing_;
+  std::map<PassSize, CompiledProbe> probing_;
 };
 
 }  // namespace lockstep

@@ -52,6 +52,7 @@ Forecast forecast_of(CompiledModel compiled, Backend& backend) {
     compiled.compile(backend);
     needs = needs_of(compiled);
     result.slow_paths = slow_paths_of(compiled.passes());
+    result.padding = compiled.passes().step_sizes().padding();
   } else {
     needs.input = 0;
   }

@@ -71,11 +71,14 @@ class Fitter {
   std::string advise_micro_batch(const CompiledModel& too_large, MakeExchange exchange) const {
     const int64_t least = check_micro_batches(workload_, workload_.largest_shard(topology_.ranks));
     Workload smaller = workload_;
-    for (auto size = static_cast<int64_t>(too_large.passes().input().layout.slot_samples / 2); size >= least;
-         size /= 2) {
+    for (auto size = too_large.passes().most_samples() / 2; size >= least; size /= 2) {
       smaller.micro_batch = size;
       if (!try_to_fit(smaller, exchange)) continue;
       return fmt::format("It fits with --set train.micro_batch={}, which leaves the global batch as it is.", size);
+    }
+    if (model_.sample().is_uneven()) {
+      return "No micro_batch fits, since a pass must hold the longest sample. Lower the data's \"context\", or make "
+             "the model smaller.";
     }
     return "No micro_batch fits. Make the model or train.global_batch smaller.";
   }

@@ -17,6 +17,12 @@ std::vector<Shard> cut(int64_t samples, int64_t largest) {
 
 }  // namespace
 
+std::set<int64_t> global_batch_sizes(int64_t samples, int64_t global_batch) {
+  std::set<int64_t> sizes{std::min(samples, global_batch), samples % global_batch};
+  sizes.erase(0);
+  return sizes;
+}
+
 std::vector<Shard> training_parts(const Workload& workload, int64_t samples) {
   return cut(samples, workload.micro_batch.value_or(samples));
 }

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "lockstep/runtime/workload.hpp"
 
 namespace lockstep {
+
+/// An epoch has full batches, and perhaps a short last one.
+std::set<int64_t> global_batch_sizes(int64_t samples, int64_t global_batch);
 
 /// Cuts a rank's `samples` into the micro-batches that it trains on.
 std::vector<Shard> training_parts(const Workload& workload, int64_t samples);

@@ -25,7 +25,7 @@ class IdNumbering {
     int32_t row = -1;
   };
 
-  void renumber(const IdGroup& group, int64_t samples, std::vector<int32_t>& ids);
+  void renumber(const IdGroup& group, const Batch& whole, std::vector<int32_t>& ids);
 
   std::vector<IdGroup> groups_;
   SampleArrays renumbered_;

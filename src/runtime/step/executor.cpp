@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "runtime/inspect/profiler.hpp"
@@ -42,6 +43,9 @@ class Executor::Pipeline {
       flight.records = context.device.backend->allocate_staging(layout_.bytes());
       flight.done = context.device.backend->make_event();
     }
+    for (const int64_t global : global_batch_sizes(replica_.workload.train_samples, replica_.workload.global_batch)) {
+      prepare(global);
+    }
   }
 
   void record_into(Profile& profile) { profiler_.emplace(context_, profile); }
@@ -50,16 +54,17 @@ class Executor::Pipeline {
     expect(in_flight() < report_lag, "a report is read before its place is needed again");
     const Clock::time_point start = Clock::now();
     const Batch batch = replica_.own_samples(numbering_ ? numbering_->renumber(given) : given);
-    PreparedStep& step = prepared_for(batch);
-    fill(context_.feeder.stage(batch, step.parts), batch, request);
+    PreparedStep& step = steps_.at(batch.global_samples);
+    const PassSize size = context_.step.sizes().choose(batch, step.parts, step.sizes);
+    fill(context_.feeder.stage(batch, step.parts, step.sizes), batch, request);
     context_.feeder.send();
 
     if (request.nan_gradient_on_rank) {
-      queue_drill(batch, *request.nan_gradient_on_rank);
+      queue_drill(batch, size, *request.nan_gradient_on_rank);
     } else if (profiler_) {
-      profiler_->run(step.program, batch, start, request.data_ms);
+      profiler_->run(step.variants.at(size).program, batch, start, request.data_ms);
     } else {
-      queue(step, batch);
+      queue(step.variants.at(size), batch);
     }
 
     Flight& flight = flights_[submitted_++ % report_lag];
@@ -133,11 +138,16 @@ class Executor::Pipeline {
   }
 
  private:
-  struct PreparedStep {
-    std::vector<Shard> parts;
+  struct Variant {
     Program program;
     bool has_run = false;
     std::unique_ptr<Recording> recording;
+  };
+
+  struct PreparedStep {
+    std::vector<Shard> parts;
+    std::vector<PassSize> sizes;  ///< Of those, in the step that is being queued.
+    std::map<PassSize, Variant> variants;
   };
 
   struct Flight {
@@ -168,17 +178,19 @@ class Executor::Pipeline {
             .queue = context_.queue,
             .exchange = exchange_};
   }
-  Program build_step(const Batch& batch, const float* poison) {
-    return context_.step.build(batch.global_samples, poison, *context_.device.communicator, spent_.on_ranks);
+  Program build_step(int64_t global_samples, const PassSize& size, const float* poison) {
+    return context_.step.build(
+        {.global_samples = global_samples, .size = size, .sizes = steps_.at(global_samples).sizes, .poison = poison},
+        context_.world, *context_.device.communicator, spent_.on_ranks);
   }
 
-  PreparedStep& prepared_for(const Batch& batch) {
-    const auto [entry, is_new] = steps_.try_emplace(batch.global_samples);
-    if (is_new) {
-      entry->second.parts = training_parts(replica_.workload, batch.samples);
-      entry->second.program = build_step(batch, nullptr);
+  void prepare(int64_t global_samples) {
+    PreparedStep& step = steps_[global_samples];
+    step.parts = training_parts(replica_.workload, shard_of(global_samples, replica_.sharding()).count);
+    step.sizes.resize(step.parts.size());
+    for (const PassSize& size : context_.step.sizes().variants(global_samples)) {
+      step.variants[size].program = build_step(global_samples, size, nullptr);
     }
-    return entry->second;
   }
 
   void fill(std::byte* input, const Batch& batch, const StepRequest& request) {
@@ -223,12 +235,12 @@ class Executor::Pipeline {
             .wait_ms = milliseconds(spent.on_ranks)};
   }
 
-  // NCCL needs all ranks to launch graphs from the same capture, so only the global batch's size may decide here.
+  // NCCL needs all ranks to launch graphs from the same capture, so only what all ranks know may decide here.
   // The first run stays uncaptured, since libraries set themselves up on first use.
-  void queue(PreparedStep& step, const Batch& batch) {
+  void queue(Variant& step, const Batch& batch) {
     const auto queue_program = [&] { step.program.queue(stream(), context_.world); };
-    const bool is_full = batch.global_samples == replica_.workload.full_batch();
-    if (replica_.workload.capture && is_full && std::exchange(step.has_run, true) && !step.recording) {
+    if (context_.step.sizes().is_captured(batch.global_samples) && std::exchange(step.has_run, true) &&
+        !step.recording) {
       step.recording = stream().capture(queue_program);
     }
     if (!step.recording) return queue_program();
@@ -236,12 +248,13 @@ class Executor::Pipeline {
     step.recording->replay(stream());
   }
 
-  void queue_drill(const Batch& batch, int victim) {
+  void queue_drill(const Batch& batch, const PassSize& size, int victim) {
     const std::unique_ptr<Buffer> poison = context_.device.backend->allocate(sizeof(float));
     const float nan = std::numeric_limits<float>::quiet_NaN();
     context_.queue.upload(poison->data(), std::as_bytes(std::span(&nan, 1)));
     const bool is_victim = victim == replica_.topology.rank;
-    build_step(batch, is_victim ? reinterpret_cast<float*>(poison->data()) : nullptr).queue(stream(), context_.world);
+    build_step(batch.global_samples, size, is_victim ? reinterpret_cast<float*>(poison->data()) : nullptr)
+        .queue(stream(), context_.world);
     context_.queue.finish();
   }
 

@@ -1,6 +1,6 @@
 #include "runtime/step/feeder.hpp"
 
-#include <algorithm>
+#include "runtime/step/packer.hpp"
 
 namespace lockstep {
 
@@ -11,8 +11,12 @@ InputMemory declare_input(const InputLayout& layout, const Backend& backend, Mem
   return input;
 }
 
-Feeder::Feeder(Device& device, Stream& compute, const InputMemory& input)
-    : communicator_(*device.communicator), compute_(compute), layout_(input.layout), input_(input.buffer.get()) {
+Feeder::Feeder(Device& device, Stream& compute, const InputMemory& input, const Model& model)
+    : communicator_(*device.communicator),
+      compute_(compute),
+      model_(model),
+      layout_(input.layout),
+      input_(input.buffer.get()) {
   Backend& backend = *device.backend;
   if (backend.is_host()) return;
   copier_ = backend.make_stream();
@@ -24,7 +28,7 @@ Feeder::Feeder(Device& device, Stream& compute, const InputMemory& input)
   }
 }
 
-std::byte* Feeder::stage(const Batch& batch, std::span<const Shard> parts) {
+std::byte* Feeder::stage(const Batch& batch, std::span<const Shard> parts, std::span<const PassSize> sizes) {
   expect(parts.size() <= layout_.slots, "the input has a slot for each micro-batch");
   std::byte* base = input_;
   if (copier_) {
@@ -32,13 +36,7 @@ std::byte* Feeder::stage(const Batch& batch, std::span<const Shard> parts) {
     base = lanes_[turn_].staging->data();
   }
   for (size_t slot = 0; slot < parts.size(); ++slot) {
-    expect(static_cast<size_t>(parts[slot].count) <= layout_.slot_samples, "a micro-batch fits its slot");
-    const Batch part = batch.slice(parts[slot].first, parts[slot].count);
-    for (size_t field = 0; field < layout_.field_bytes.size(); ++field) {
-      std::ranges::copy(part.field(field), base + layout_.field(slot, field));
-    }
-    std::ranges::copy(std::as_bytes(part.keys), base + layout_.keys(slot));
-    std::ranges::copy(std::as_bytes(std::span(&batch.step_key, 1)), base + layout_.step_key(slot));
+    write_slot(batch.slice(parts[slot].first, parts[slot].count), sizes[slot], model_, layout_, slot, base);
   }
   staged_bytes_ = layout_.bytes(parts.size());
   return base;

@@ -5,6 +5,7 @@
 
 #include "lockstep/comm/communicator.hpp"
 #include "lockstep/data/batch.hpp"
+#include "lockstep/model/model.hpp"
 #include "runtime/plan/memory_plan.hpp"
 #include "runtime/step/input_layout.hpp"
 
@@ -22,13 +23,13 @@ InputMemory declare_input(const InputLayout& layout, const Backend& backend, Mem
 /// Gets input to the device without stalling it: one batch travels on a copy stream while the one before is computed.
 class Feeder {
  public:
-  Feeder(Device& device, Stream& compute, const InputMemory& input);
+  Feeder(Device& device, Stream& compute, const InputMemory& input, const Model& model);
 
   const InputLayout& layout() const { return layout_; }
 
-  /// Copies each of `parts` of `batch` into a slot of the next input, and returns its start, for the caller to
-  /// fill in the header.
-  std::byte* stage(const Batch& batch, std::span<const Shard> parts);
+  /// Copies each of `parts` of `batch` into a slot of the next input, for a pass of its size. Returns the input's
+  /// start, for the caller to fill in the header.
+  std::byte* stage(const Batch& batch, std::span<const Shard> parts, std::span<const PassSize> sizes);
   /// Work queued on the compute stream from here on sees the staged input.
   void send();
 
@@ -42,6 +43,7 @@ class Feeder {
 
   Communicator& communicator_;
   Stream& compute_;
+  const Model& model_;
   InputLayout layout_;
   std::byte* input_;
   std::array<Lane, 2> lanes_;

@@ -10,17 +10,15 @@ namespace lockstep {
 
 /// Offsets into the one buffer that goes to the device in each step. It has a header, the ids of the rows that sparse
 /// embeddings gather, and then each micro-batch in a slot of its own, so that each is aligned. A slot has an array for
-/// each field, the samples' random keys, and the step's.
+/// each of a pass's inputs: the fields, the samples' random keys, the step's, and any `PackedInputs`.
 struct InputLayout {
   size_t header_bytes = 0;          ///< For the first values of the step's records.
   std::vector<size_t> group_rows;   ///< For each group of ids.
-  std::vector<size_t> field_bytes;  ///< Of one sample.
-  size_t slot_samples = 0;
+  std::vector<size_t> array_bytes;  ///< The most that any pass has.
   size_t slots = 1;
 
   size_t bytes(size_t used_slots) const {
-    const size_t slot = fields_before(field_bytes.size()) + padded(sizeof(uint64_t)) + buffer_alignment;
-    return read_ids(group_rows.size()) + (used_slots * slot);
+    return read_ids(group_rows.size()) + (used_slots * arrays_before(array_bytes.size()));
   }
 
   /// Which row of the whole tables each of a group's gathered rows is read from. Those that a step does not need are
@@ -33,17 +31,14 @@ struct InputLayout {
   /// The same, but those are not written back.
   size_t written_ids(size_t group) const { return read_ids(group) + list_bytes(group); }
 
-  size_t field(size_t slot, size_t index) const { return bytes(slot) + fields_before(index); }
-  size_t keys(size_t slot) const { return field(slot, field_bytes.size()); }
-  size_t step_key(size_t slot) const { return keys(slot) + padded(sizeof(uint64_t)); }
+  size_t array(size_t slot, size_t index) const { return bytes(slot) + arrays_before(index); }
 
  private:
   size_t list_bytes(size_t group) const { return round_up(group_rows[group] * sizeof(int32_t), buffer_alignment); }
-  size_t padded(size_t sample_bytes) const { return round_up(slot_samples * sample_bytes, buffer_alignment); }
 
-  size_t fields_before(size_t index) const {
+  size_t arrays_before(size_t index) const {
     size_t offset = 0;
-    for (size_t before = 0; before < index; ++before) offset += padded(field_bytes[before]);
+    for (size_t before = 0; before < index; ++before) offset += round_up(array_bytes[before], buffer_alignment);
     return offset;
   }
 };

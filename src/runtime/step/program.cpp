@@ -1,5 +1,8 @@
 #include "runtime/step/program.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace lockstep {
 namespace {
 
@@ -26,6 +29,37 @@ void Program::add(const Launch& launch, std::span<void* const> bound, std::byte*
 
 void Program::add(const Plan& plan, std::span<void* const> bound, std::byte* scratch) {
   for (const Launch& launch : plan.launches) add(launch, bound, scratch);
+}
+
+void Program::add(VaryingPass pass, World& world) {
+  KernelArguments roomy;
+  for (const auto& [size, launches] : pass.launches) {
+    for (const Launch& launch : launches) {
+      roomy.inputs.resize(std::max(roomy.inputs.size(), launch.inputs.size()));
+      roomy.outputs.resize(std::max(roomy.outputs.size(), launch.outputs.size()));
+    }
+  }
+  const auto varying = std::make_shared<const VaryingPass>(std::move(pass));
+  const auto work = [varying, &world, arguments = std::move(roomy)](Stream& stream) mutable {
+    for (const Launch& launch : varying->launches.at(*varying->size)) {
+      world.advance(launch.origin.layer);
+      resolve(launch, varying->bound, varying->scratch, arguments);
+      launch.kernel.launch(stream, arguments);
+    }
+  };
+  add({.activity = "starting a micro-batch", .work = work, .varying = varying});
+}
+
+std::vector<Program::Command> Program::commands() const {
+  Program spelt_out;
+  for (const Command& command : commands_) {
+    if (const VaryingPass* pass = command.varying.get()) {
+      for (const Launch& launch : pass->launches.at(*pass->size)) spelt_out.add(launch, pass->bound, pass->scratch);
+    } else {
+      spelt_out.add(command);
+    }
+  }
+  return std::move(spelt_out.commands_);
 }
 
 void Program::queue(Stream& stream, World& world) const {

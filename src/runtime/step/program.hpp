@@ -1,15 +1,28 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "lockstep/comm/communicator.hpp"
 #include "lockstep/comm/world.hpp"
 #include "lockstep/compile/plan.hpp"
+#include "lockstep/data/pass_size.hpp"
 #include "lockstep/runtime/profile.hpp"
 
 namespace lockstep {
+
+/// A pass whose size is known only when it is queued. Its addresses are worked out then, since commands for each size
+/// of each micro-batch would take too much memory.
+struct VaryingPass {
+  const PassSize* size = nullptr;
+  std::map<PassSize, std::span<const Launch>> launches;
+  std::vector<void*> bound;  ///< The same at each size.
+  std::byte* scratch = nullptr;
+};
 
 /// Work with all its addresses worked out, so that queueing it allocates nothing.
 class Program {
@@ -20,6 +33,7 @@ class Program {
     double flops = 0;
     const Collective* starts = nullptr;  ///< The reduction that it starts, if any.
     std::function<void(Stream&)> work;
+    std::shared_ptr<const VaryingPass> varying;  ///< What `work` queues, if it is such a pass.
   };
 
   void add(Command command) { commands_.push_back(std::move(command)); }
@@ -27,8 +41,10 @@ class Program {
   /// The launch's plan must outlive the program.
   void add(const Launch& launch, std::span<void* const> bound, std::byte* scratch);
   void add(const Plan& plan, std::span<void* const> bound, std::byte* scratch);
+  void add(VaryingPass pass, World& world);
 
-  const std::vector<Command>& commands() const { return commands_; }
+  /// With a command for each launch of the varying passes, at their present sizes.
+  std::vector<Command> commands() const;
   void queue(Stream& stream, World& world) const;
 
  private:

@@ -24,7 +24,7 @@ void StepBuilder::add_accumulating_passes(const std::function<void(size_t bucket
 
   const size_t last = shape_.micro_batches.size() - 1;
   for (size_t micro_batch = 0; micro_batch < last; ++micro_batch) add_pass(micro_batch);
-  const std::span<const Launch> launches = launches_of(last);
+  const std::span<const Launch> launches = launches_of(last, pass_of(last).plan);
   const std::vector<void*> bound = bind(last);
   const std::vector<size_t> finishers = last_launch_of_each_bucket(last);
   for (size_t launch = 0; launch < launches.size(); ++launch) {
@@ -44,7 +44,7 @@ void StepBuilder::add_separate_passes(const Routine& after_each) {
 void StepBuilder::add_counting_passes(Address rows, size_t row_bytes) {
   const CompiledPasses& passes = sources_.passes;
   for (size_t micro_batch = 0; micro_batch < shape_.micro_batches.size(); ++micro_batch) {
-    const CompiledPass& pass = passes.counting(shape_.micro_batches[micro_batch].count, Pass::train);
+    const CompiledPass& pass = passes.counting(shape_.micro_batches[micro_batch].front(), Pass::train);
     program_.add(pass.plan, pass.bind(addresses_of(micro_batch)), passes.scratch().get());
     add_copy(rows.get() + (micro_batch * row_bytes), passes.counts().get(), row_bytes);
   }
@@ -99,13 +99,15 @@ void StepBuilder::all_gather(Collective collective, ShardWork work) {
 }
 
 const CompiledPass& StepBuilder::pass_of(size_t micro_batch) const {
-  return sources_.passes.training(shape_.micro_batches[micro_batch].count, micro_batch);
+  return sources_.passes.training(shape_.micro_batches[micro_batch].front(), micro_batch);
 }
 
 // The weights are cast and reordered once for the step, unless a micro-batch of another size wants them otherwise.
-std::span<const Launch> StepBuilder::launches_of(size_t micro_batch) const {
-  const Plan& plan = pass_of(micro_batch).plan;
-  const bool skips = micro_batch > 0 && shares_prologue(pass_of(micro_batch - 1).plan, plan);
+std::span<const Launch> StepBuilder::launches_of(size_t micro_batch, const Plan& plan) const {
+  const auto leaves_them = [&](const PassSize& before) {
+    return shares_prologue(sources_.passes.training(before, micro_batch - 1).plan, plan);
+  };
+  const bool skips = micro_batch > 0 && std::ranges::all_of(shape_.micro_batches[micro_batch - 1], leaves_them);
   return std::span(plan.launches).subspan(skips ? plan.prologue : 0);
 }
 
@@ -130,7 +132,7 @@ ops::LossSums* StepBuilder::loss_sums_of(size_t micro_batch) const {
 
 std::vector<size_t> StepBuilder::last_launch_of_each_bucket(size_t micro_batch) const {
   const std::vector<Binding>& bindings = pass_of(micro_batch).bindings;
-  const std::span<const Launch> launches = launches_of(micro_batch);
+  const std::span<const Launch> launches = launches_of(micro_batch, pass_of(micro_batch).plan);
   std::vector<size_t> last_use(sources_.replica.flat.segments.size());
   for (size_t launch = 0; launch < launches.size(); ++launch) {
     const auto note = [&](const Location& location) {
@@ -150,8 +152,13 @@ std::vector<size_t> StepBuilder::last_launch_of_each_bucket(size_t micro_batch) 
 }
 
 void StepBuilder::add_pass(size_t micro_batch) {
-  const std::vector<void*> bound = bind(micro_batch);
-  for (const Launch& launch : launches_of(micro_batch)) program_.add(launch, bound, sources_.passes.scratch().get());
+  VaryingPass pass{
+      .size = &shape_.sizes[micro_batch], .bound = bind(micro_batch), .scratch = sources_.passes.scratch().get()};
+  for (const PassSize& size : shape_.micro_batches[micro_batch]) {
+    pass.launches[size] = launches_of(micro_batch, sources_.passes.training(size, micro_batch).plan);
+  }
+  if (pass.launches.size() > 1) return program_.add(std::move(pass), sources_.world);
+  for (const Launch& launch : pass.launches.begin()->second) program_.add(launch, pass.bound, pass.scratch);
 }
 
 void StepBuilder::add_check(size_t bucket, size_t micro_batch) {

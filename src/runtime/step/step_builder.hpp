@@ -15,7 +15,9 @@ using Clock = std::chrono::steady_clock;
 
 /// What sets one step's program apart from another's.
 struct StepShape {
-  std::vector<Shard> micro_batches;  ///< This rank's. There may be none.
+  /// For each of this rank's, of which there may be none, the sizes that it may take. The last has one.
+  std::vector<std::vector<PassSize>> micro_batches;
+  std::span<const PassSize> sizes;  ///< Where the program finds which they take, each time that it is queued.
   Shard loss_slots;
   const float* poison = nullptr;  ///< For a drill: a NaN on the device, to be copied into this rank's gradient.
 };
@@ -31,6 +33,7 @@ class StepBuilder {
     const CompiledPasses& passes;
     const FiniteChecks& checks;
     const Exchange& exchange;
+    World& world;
   };
 
   /// The program adds the time that the host spends waiting for other ranks to `waited`.
@@ -62,8 +65,9 @@ class StepBuilder {
  private:
   using Start = void (Communicator::*)(Stream&, const Collective&);
 
+  /// At its first size.
   const CompiledPass& pass_of(size_t micro_batch) const;
-  std::span<const Launch> launches_of(size_t micro_batch) const;
+  std::span<const Launch> launches_of(size_t micro_batch, const Plan& plan) const;
   PassAddresses addresses_of(size_t micro_batch) const;
   std::vector<void*> bind(size_t micro_batch) const { return pass_of(micro_batch).bind(addresses_of(micro_batch)); }
   ops::LossSums* loss_sums_of(size_t micro_batch) const;

@@ -1,9 +1,10 @@
 #include "runtime/step/training_step.hpp"
 
+#include <utility>
+
 #include "lockstep/ops/decide_descents.hpp"
 #include "lockstep/ops/embedding.hpp"
 #include "runtime/optimizer/updater.hpp"
-#include "runtime/plan/micro_batches.hpp"
 
 namespace lockstep {
 
@@ -12,17 +13,22 @@ TrainingStep::TrainingStep(const Replica& replica, MakeExchange make_exchange, M
       exchange_(make_exchange(replica, memory)),
       optimizer_state_(replica.model, replica.flat, replica.workload.optimizer, exchange_->owned(), memory) {}
 
-Program TrainingStep::build(int64_t global_samples, const float* poison, Communicator& communicator,
+Program TrainingStep::build(const Variant& variant, World& world, Communicator& communicator,
                             Clock::duration& waited) const {
-  StepBuilder step(
-      {.replica = replica_, .passes = *passes_, .checks = checks_, .exchange = *exchange_},
-      {.micro_batches = training_parts(replica_.workload, shard_of(global_samples, replica_.sharding()).count),
-       .loss_slots = exchange_->loss_slots(replica_.topology.rank, global_samples),
-       .poison = poison},
-      communicator, waited);
+  StepShape shape{.micro_batches = sizes().choices(variant.global_samples),
+                  .sizes = variant.sizes,
+                  .loss_slots = exchange_->loss_slots(replica_.topology.rank, variant.global_samples),
+                  .poison = variant.poison};
+  if (!shape.micro_batches.empty()) {
+    PassSize last = variant.size;
+    last.samples = shape.micro_batches.back().front().samples;
+    shape.micro_batches.back() = {last};
+  }
+  StepBuilder step({.replica = replica_, .passes = *passes_, .checks = checks_, .exchange = *exchange_, .world = world},
+                   std::move(shape), communicator, waited);
   step.add_copy(exchange_->records().get(), passes_->input().buffer.get(), exchange_->record_layout().fresh_bytes());
   step.add(gathers_);
-  counts_.add_to(step, global_samples);
+  counts_.add_to(step, variant.global_samples);
   exchange_->add_gradients(step);
   step.add(update_);
   exchange_->add_after_update(step);

@@ -18,10 +18,17 @@ class TrainingStep {
   /// Compiles all that surrounds `passes`, which must outlive this.
   void compile(const CompiledPasses& passes, Backend& backend, MemoryPlan& memory);
 
-  /// Once the memory is allocated: the step for a global batch of this size. `poison` is as in `StepShape`. The
-  /// program adds the time that the host spends waiting for other ranks to `waited`.
-  Program build(int64_t global_samples, const float* poison, Communicator& communicator, Clock::duration& waited) const;
+  /// One of a run's few programs. `sizes` and `poison` are as in `StepShape`.
+  struct Variant {
+    int64_t global_samples = 0;
+    PassSize size;  ///< One of `StepSizes::variants`.
+    std::span<const PassSize> sizes;
+    const float* poison = nullptr;
+  };
+  /// Once the memory is allocated. The program adds the time that the host spends waiting for other ranks to `waited`.
+  Program build(const Variant& variant, World& world, Communicator& communicator, Clock::duration& waited) const;
 
+  const StepSizes& sizes() const { return passes_->step_sizes(); }
   const Replica& replica() const { return replica_; }
   Exchange& exchange() const { return *exchange_; }
   const OptimizerState& optimizer_state() const { return optimizer_state_; }

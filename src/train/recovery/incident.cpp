@@ -61,8 +61,8 @@ std::string stored_name(const Field& field) {
   return field.name == default_input_name ? "inputs" : "inputs." + field.name;
 }
 
-std::vector<HostTensor> global_batch(const RunSetup& setup, int64_t step) {
-  BatchReader reader(setup.data.train, setup.sampler, Sharding{});
+std::vector<HostTensor> global_batch(const RunSetup& setup, int64_t step, int ranks) {
+  BatchReader reader(setup.data.train, setup.sampler, {.dealing = setup.workload().sharding(0, ranks).dealing});
   const Batch& batch = reader.read(step);
   std::vector<HostTensor> tensors = layer_fields(batch, setup.model);
   for (size_t field = 0; field < tensors.size(); ++field)
@@ -79,6 +79,15 @@ RunOptions options_for_replay(Json config, const fs::path& origin) {
   Config parsed = Config::parse(config.dump(), origin);
   parsed.allow_missing_files();
   return read_run_options(parsed);
+}
+
+SampleLength measure(const Incident& incident, int64_t sample) {
+  const std::span<const int32_t> ids = elements_of<int32_t>(incident.samples.rows(0, sample, 1));
+  SampleLength length{.tokens = std::ranges::find(ids, no_token) - ids.begin()};
+  if (!incident.data.sample.has_token_targets()) return length;
+  length.targets = std::ranges::count_if(elements_of<int32_t>(incident.samples.rows(1, sample, 1)).first(length.tokens),
+                                         [&](int32_t label) { return !incident.options.loss.targets.ignores(label); });
+  return length;
 }
 
 void take_batch(Incident& incident, const fs::path& file) {
@@ -102,6 +111,10 @@ void take_batch(Incident& incident, const fs::path& file) {
   }
   incident.keys = take("keys", {.dtype = DType::i64});
   incident.sample_ids = take("sample_ids", {.dtype = DType::i64});
+  for (int64_t sample = 0; incident.data.sample.is_uneven() && sample < samples; ++sample) {
+    if (incident.lengths.emplace_back(measure(incident, sample)).tokens > 0) continue;
+    refuse("{}: a sample has no tokens, so the incident is damaged", file.string());
+  }
 }
 
 double number_or_nan(const Json& value) {
@@ -141,7 +154,7 @@ fs::path save_incident(const fs::path& run_dir, const RunSetup& setup, const Gua
     make_private_folder(folder.parent_path());
     make_private_folder(folder);
     write_safetensors(folder / "model.safetensors", weights);
-    write_safetensors(folder / "batch.safetensors", global_batch(setup, event.step));
+    write_safetensors(folder / "batch.safetensors", global_batch(setup, event.step, ranks));
     // Last, so that a folder with this file is whole.
     write_file_atomically(folder / record_name, record.dump(2) + "\n");
     // So that they stay private when they are copied or moved out.
@@ -163,7 +176,8 @@ Batch Incident::batch() const {
           .arrays = &samples,
           .keys = keys.values<uint64_t>(),
           .sample_ids = sample_ids.values<int64_t>(),
-          .step_key = step_key(options.seed, step)};
+          .step_key = step_key(options.seed, step),
+          .global_lengths = lengths};
 }
 
 Incident open_incident(const fs::path& folder) {

@@ -37,6 +37,7 @@ struct Incident {
   SampleArrays samples;
   HostTensor keys;
   HostTensor sample_ids;
+  std::vector<SampleLength> lengths;  ///< If they are uneven.
 
   /// The whole global batch, as a lone rank's shard.
   Batch batch() const;

@@ -92,6 +92,7 @@ void replay(const Environment& environment, const std::filesystem::path& folder)
                   {.global_batch = batch.samples,
                    .micro_batch = incident.micro_batch,
                    .train_samples = batch.samples,
+                   .train_lengths = [&](int64_t index) { return incident.lengths[index]; },
                    .optimizer = read_optimizer_options(plain_sgd.root()),
                    .capture = false});
   runtime.set_weights(incident.weights);

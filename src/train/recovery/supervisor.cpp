@@ -9,17 +9,6 @@
 #include "train/recovery/incident.hpp"
 
 namespace lockstep {
-namespace {
-
-// Its first batch stands for the whole data set. It is shuffled whatever the config says, since a file may be sorted.
-Sampler typical_sampler(const RunSetup& setup, int64_t samples) {
-  return Sampler({.samples = setup.data.train.size(),
-                  .global_batch = std::min(samples, setup.data.train.size()),
-                  .seed = setup.options.seed,
-                  .shuffle = true});
-}
-
-}  // namespace
 
 Supervisor::Supervisor(World& world, Runtime& runtime, const RunSetup& setup, Storage& storage, RunLogger& logger)
     : world_(world),
@@ -31,7 +20,7 @@ Supervisor::Supervisor(World& world, Runtime& runtime, const RunSetup& setup, St
       details_(setup) {
   if (setup.probe_samples() == 0) return;
   probe_batch_ =
-      &probe_reader_.emplace(setup.data.train, typical_sampler(setup, setup.probe_samples()), runtime.sharding())
+      &probe_reader_.emplace(setup.data.train, setup.typical_sampler(setup.probe_samples()), runtime.sharding())
            .read(1);
 }
 
@@ -160,7 +149,7 @@ void Supervisor::keep_incident(const GuardEvent& event) {
 const SaneRange& Supervisor::sane_values() {
   if (!sane_values_) {
     world_.advance("reading typical samples");
-    BatchReader reader(setup_.data.train, typical_sampler(setup_, Probe::samples), Sharding{});
+    BatchReader reader(setup_.data.train, setup_.typical_sampler(Probe::samples), Sharding{});
     sane_values_ = sane_range(reader.read(1), setup_.model);
   }
   return *sane_values_;
