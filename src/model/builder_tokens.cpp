@@ -62,7 +62,7 @@ std::optional<ops::Sequences> ModelBuilder::sequences() const {
 
 ValueId ModelBuilder::scored_tokens(ValueId x) {
   const std::optional<PackedInputs>& packed = assembly_.model.packed;
-  if (!packed || !data_.sample.has_token_targets()) return x;
+  if (!packed || !data_.sample.has_token_targets() || keys_for(x) != packed->token_keys) return x;
   const ValueId scored = index_select(token_vectors(graph(), x), 1, {graph(), packed->scored_rows}).id();
   keys_of_picked_.emplace(scored, packed->scored_keys);
   return scored;

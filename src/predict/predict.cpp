@@ -52,6 +52,7 @@ std::vector<float> run_model(const Environment& environment, const SavedRun& sav
   World& world = environment.world;
   Workload workload = saved.workload();
   workload.predict_samples = data.size();
+  workload.predict_lengths = data.lengths();
   warn_of_interactions(world, saved.options, saved.model, workload, world.size(), environment.terminal);
   Device device = environment.open_device(saved.options);
   Runtime runtime(world, device, saved.model, workload);

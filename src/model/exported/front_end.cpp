@@ -160,7 +160,14 @@ void use_archive(ModelOptions& options, pt2::Archive archive, const DataOffer& d
                             .training = training,
                             .evaluation = evaluation_of(training, evaluation.get(), found.output)}});
 
-  options.forward = [open](ModelBuilder& model) { return add_forward(model, open->module); };
+  options.forward = [open](ModelBuilder& model) {
+    if (model.data().sample.is_uneven()) {
+      refuse(
+          "an exported model cannot take chats or a table's text, whose samples are packed into one row\n  Use a "
+          "preset such as llama or bert, or give it token ids of one length in an npy file.");
+    }
+    return add_forward(model, open->module);
+  };
   options.initial_value = [open](const Parameter& tensor, uint64_t /*seed*/) {
     return value_in(*open->archive, tensor);
   };

@@ -51,6 +51,9 @@ ValueId run_layers(ModelBuilder& model, std::span<const Layer> layers) {
     }
     if (inputs.empty()) inputs.push_back(index > 0 ? last : model.input(default_input_name));
     for (const ValueId input : inputs) check_dtype(layer, model.graph().values()[input].type.dtype);
+    if (layer.mixes_tokens) model.require_fixed_lengths();
+    const bool is_head = index + 1 == layers.size() && layer.type == "linear";
+    if (is_head) inputs.front() = model.scored_tokens(inputs.front());
 
     LayerContext context(model, layer, index, inputs);
     last = outputs[layer.name] = layer.build(context, inputs.front());

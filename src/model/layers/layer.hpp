@@ -30,6 +30,7 @@ struct Layer {
   LayerBuilder build;
   std::vector<std::string> inputs;     ///< Names of earlier layers or of the data. None means the layer before it.
   std::optional<std::string> tied_to;  ///< An earlier layer, whose tensors it shares.
+  bool mixes_tokens = false;           ///< As in `LayerType`.
 };
 
 /// One layer's view of the model that is being built.

@@ -19,7 +19,8 @@ struct LayerType {
   std::string_view name;
   ReadLayer* read;
   bool has_tensors = false;
-  bool merges = false;  ///< It takes several inputs.
+  bool merges = false;        ///< It takes several inputs.
+  bool mixes_tokens = false;  ///< It works across a sequence, and cannot tell packed samples apart.
 };
 
 /// Reads a list of layers, and checks how they are wired. `input_names` are the data's, if the config gives any.

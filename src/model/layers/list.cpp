@@ -13,17 +13,17 @@ namespace lockstep::layers {
 
 constexpr auto layer_types = std::to_array<LayerType>({
     {LOCKSTEP_LAYER(linear), .has_tensors = true},
-    {LOCKSTEP_LAYER(conv2d), .has_tensors = true},
-    {LOCKSTEP_LAYER(max_pool2d)},
-    {LOCKSTEP_LAYER(avg_pool2d)},
-    {LOCKSTEP_LAYER(global_avg_pool)},
-    {LOCKSTEP_LAYER(upsample)},
-    {LOCKSTEP_LAYER(flatten)},
+    {LOCKSTEP_LAYER(conv2d), .has_tensors = true, .mixes_tokens = true},
+    {LOCKSTEP_LAYER(max_pool2d), .mixes_tokens = true},
+    {LOCKSTEP_LAYER(avg_pool2d), .mixes_tokens = true},
+    {LOCKSTEP_LAYER(global_avg_pool), .mixes_tokens = true},
+    {LOCKSTEP_LAYER(upsample), .mixes_tokens = true},
+    {LOCKSTEP_LAYER(flatten), .mixes_tokens = true},
     {LOCKSTEP_LAYER(dropout)},
-    {LOCKSTEP_LAYER(batch_norm), .has_tensors = true},
+    {LOCKSTEP_LAYER(batch_norm), .has_tensors = true, .mixes_tokens = true},
     {LOCKSTEP_LAYER(layer_norm), .has_tensors = true},
     {LOCKSTEP_LAYER(rms_norm), .has_tensors = true},
-    {LOCKSTEP_LAYER(group_norm), .has_tensors = true},
+    {LOCKSTEP_LAYER(group_norm), .has_tensors = true, .mixes_tokens = true},
     {LOCKSTEP_LAYER(embedding), .has_tensors = true},
     {LOCKSTEP_LAYER(position_embedding), .has_tensors = true},
     {LOCKSTEP_LAYER(attention), .has_tensors = true},
@@ -62,6 +62,7 @@ Layer read_layer(const Section& section, size_t index) {
           "the layers that it reads, if not the one before; the data is input, or has the names of its own inputs")};
   if (type.has_tensors) layer.tied_to = section.optional_text("tied_to", "an earlier layer, whose weights it shares");
   layer.build = type.read(section);
+  layer.mixes_tokens = type.mixes_tokens;
 
   if (type.merges && layer.inputs.size() < 2) {
     section.reject("inputs", "must name the two or more layers to be joined. The data is \"input\".");

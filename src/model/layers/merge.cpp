@@ -65,6 +65,7 @@ LayerBuilder read_concat(const Section& layer) {
       refuse("has dim {}, but can join {} only along an axis after the batch", dim, to_batch_string(shape));
     }
     if (context.pass() == Pass::decode && axis == 1) refuse("joins sequences, so the model cannot write text");
+    if (axis == 1) context.model().require_fixed_lengths();
     return context.graph().add(ops::Concat(static_cast<size_t>(axis)), context.inputs());
   };
 }

@@ -1,4 +1,5 @@
 #include "lockstep/ops/embedding.hpp"
+#include "lockstep/ops/pointwise.hpp"
 #include "model/layers/layers.hpp"
 
 namespace lockstep::layers {
@@ -47,15 +48,19 @@ LayerBuilder position_embedding(const TableOptions& table) {
   return [=](LayerContext& context, ValueId x) {
     const Shape shape = sequence_shape(context, x);
     const bool decodes = context.pass() == Pass::decode;
-    const int64_t tokens = decodes ? context.data().sample.input().shape.front() : shape[1];
+    const bool packs = context.model().sequences().has_value();
+    const int64_t tokens = decodes || packs ? context.data().sample.input().shape.front() : shape[1];
     const int64_t rows = stated_rows(context, table).value_or(tokens);
     if (rows < tokens) {
       refuse("has {0} {1}, but a sample has {2} tokens\n  Shorten the data's context, or raise {0}.", table.rows_key,
              rows, tokens);
     }
     context.model().limit_context(rows);
-    std::vector<ValueId> inputs{
-        x, context.parameter({.name = "weight", .shape = {rows, shape[2]}, .initializer = table.init})};
+    const ValueId weight = context.parameter({.name = "weight", .shape = {rows, shape[2]}, .initializer = table.init});
+    if (packs) {
+      return ops::add(context.graph(), x, context.graph().add(ops::Embedding(), {context.model().positions(), weight}));
+    }
+    std::vector<ValueId> inputs{x, weight};
     if (decodes) inputs.push_back(context.model().position());
     return context.graph().add(ops::PositionEmbedding(), inputs);
   };
