@@ -30,6 +30,12 @@ std::string to_json_line(const PlanReport& plan) {
               {"fits", plan.forecast.fits},
               {"shards_optimizer", plan.forecast.shards_optimizer},
               {"slow_paths", slow_paths_json(plan.forecast.slow_paths)}};
+  if (const std::optional<PaddingForecast>& padding = plan.forecast.padding) {
+    object["padding"] = {{"fraction", padding->fraction},
+                         {"sizes", padding->sizes},
+                         {"most_tokens", padding->largest.tokens},
+                         {"most_targets", padding->largest.targets}};
+  }
   for (const auto& [name, bytes] : plan.forecast.memory) object["memory_bytes_by_kind"][name] = bytes;
   for (const LayerSummary& layer : plan.layers) {
     object["layers"].push_back({{"name", layer.name},

@@ -7,6 +7,7 @@
 #include "lockstep/setup/batch_norms.hpp"
 #include "lockstep/setup/preprocessing.hpp"
 #include "lockstep/setup/summaries.hpp"
+#include "lockstep/setup/usual_pass.hpp"
 #include "lockstep/setup/warnings.hpp"
 #include "lockstep/system/machine.hpp"
 #include "planning/start_checks.hpp"
@@ -36,7 +37,7 @@ std::vector<LayerSummary> summarise_layers(const RunSetup& setup) {
   }
 
   constexpr int64_t batch = 2;  // The least that a batch norm trains on.
-  const Graph training = setup.model.build(batch, Pass::train).graph;
+  const Graph training = setup.model.build(usual_pass(setup.data.train, batch), Pass::train).graph;
   for (const Node& node : training.nodes()) {
     if (!places.contains(node.origin.layer)) continue;
     LayerSummary& layer = layers[places.at(node.origin.layer)];
@@ -75,11 +76,15 @@ std::vector<GroupSummary> summarise_groups(const RunSetup& setup) {
 
 std::vector<std::vector<int64_t>> ids_by_rank(const RunSetup& setup, int64_t step, int ranks) {
   const Workload workload = setup.workload();
+  std::optional<Dealer> dealer;
+  if (workload.balances)
+    dealer.emplace(setup.sampler, workload.train_lengths, workload.sharding(0, ranks).dealing).deal(step);
   std::vector<std::vector<int64_t>> ids(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     const Shard share = shard_of(setup.sampler.batch_size(step), workload.sharding(rank, ranks));
     for (int64_t position = share.first; position < share.first + share.count; ++position) {
-      ids[rank].push_back(setup.data.train.sample_id(setup.sampler.index_at(step, position)));
+      ids[rank].push_back(
+          setup.data.train.sample_id(dealer ? dealer->index_at(position) : setup.sampler.index_at(step, position)));
     }
   }
   return ids;
@@ -212,6 +217,7 @@ PlanReport plan_run(const Environment& environment, const RunOptions& options, c
                   .schedule = sample_schedule(setup.schedule),
                   .groups = summarise_groups(setup),
                   .on_host = device.backend->is_host()};
+  if (setup.model.sample().is_uneven()) plan.usual_tokens = usual_pass(setup.data.train, 1).tokens;
   for (const LayerSummary& layer : plan.layers) {
     plan.flops_per_step += (layer.forward_flops + layer.backward_flops) * static_cast<double>(plan.global_batch);
   }

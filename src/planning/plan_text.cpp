@@ -27,7 +27,9 @@ std::string layers_of(const PlanReport& plan) {
   if (plan.trained_parameters < plan.parameters)
     rows.push_back({"trained", "", "", with_commas(plan.trained_parameters)});
   return fmt::format(
-      "Model, for one sample's forward pass\n{}  A step takes {} FLOPs, forward and backward, over all ranks.\n",
+      "Model, for one sample's forward pass{}\n{}  A step takes {} FLOPs, forward and backward, over all ranks.\n",
+      plan.usual_tokens ? fmt::format(", with the FLOPs of the mean length, {}", count_of(*plan.usual_tokens, "token"))
+                        : "",
       text_table("lllrrl", std::move(rows)), abbreviate(plan.flops_per_step));
 }
 
@@ -36,6 +38,13 @@ std::string some_of(const std::vector<int64_t>& ids) {
   std::string text;
   for (size_t i = 0; i < std::min(ids.size(), most); ++i) text += fmt::format("{} ", ids[i]);
   return ids.size() > most ? text + "…" : text;
+}
+
+std::string padding_of(const std::optional<PaddingForecast>& padding) {
+  if (!padding) return "";
+  return fmt::format("  {:.1f}% of the tokens that are computed are padding. A pass takes one of {}, of up to {}.\n",
+                     100 * padding->fraction, count_of(padding->sizes, "size"),
+                     count_of(padding->largest.tokens, "token"));
 }
 
 std::string samples_of(const PlanReport& plan) {
@@ -54,11 +63,11 @@ std::string samples_of(const PlanReport& plan) {
                                       ? ""
                                       : fmt::format(", the last with {}", count_of(plan.last_batch, "sample"));
   return fmt::format(
-      "Data: {} to train on, and {} to evaluate on\n  {}\n  {} per epoch{}; {} in all, or {:.4g} epochs\n{}",
+      "Data: {} to train on, and {} to evaluate on\n  {}\n  {} per epoch{}; {} in all, or {:.4g} epochs\n{}{}",
       count_of(plan.train_samples, "sample"), plan.eval_samples > 0 ? with_commas(plan.eval_samples) : "none",
       plan.batch_split, count_of(plan.steps_per_epoch, "step"), short_batch, with_commas(plan.total_steps),
       static_cast<double>(plan.total_steps) / static_cast<double>(plan.steps_per_epoch),
-      text_table("rrrl", std::move(rows)));
+      padding_of(plan.forecast.padding), text_table("rrrl", std::move(rows)));
 }
 
 std::string schedule_of(const PlanReport& plan) {

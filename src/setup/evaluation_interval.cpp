@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "lockstep/setup/usual_pass.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -11,12 +13,12 @@ constexpr std::array<int64_t, 10> round_intervals{1, 2, 5, 10, 20, 25, 50, 100, 
 constexpr int64_t most_evaluations = 25;
 
 /// Whether an evaluation takes a CPU no more than some milliseconds.
-bool is_quick(const Model& model, int64_t samples) {
+bool is_quick(const Model& model, const Dataset& data) {
   constexpr double reading_a_sample = 2e4;
-  const Graph graph = model.build(1, Pass::predict).graph;
+  const Graph graph = model.build(usual_pass(data, 1), Pass::predict).graph;
   double flops = reading_a_sample;
   for (const Node& node : graph.nodes()) flops += graph.flops(node);
-  return flops * static_cast<double>(samples) <= 5e8;
+  return flops * static_cast<double>(data.size()) <= 5e8;
 }
 
 }  // namespace
@@ -32,7 +34,8 @@ int64_t evaluation_interval(const RunSetup& setup) {
   const int64_t samples = setup.data.eval->size();
   int64_t least = divide_up(setup.total_steps(), most_evaluations);
   // A sample costs a third as much to evaluate as to train on, so this adds a sixth to the run's time at most.
-  if (!is_quick(setup.model, samples)) least = std::max(least, 2 * divide_up(samples, setup.sampler.batch_size(1)));
+  if (!is_quick(setup.model, *setup.data.eval))
+    least = std::max(least, 2 * divide_up(samples, setup.sampler.batch_size(1)));
   return *std::ranges::lower_bound(round_intervals, std::min(least, round_intervals.back()));
 }
 

@@ -37,6 +37,8 @@ struct PlanReport {
   int64_t parameters = 0;
   int64_t trained_parameters = 0;
   double flops_per_step = 0;  ///< Forward and backward, over the global batch.
+  /// If samples are of uneven length, their mean. The FLOPs are for that many tokens, and count no padding.
+  std::optional<int64_t> usual_tokens;
 
   int64_t train_samples = 0;
   int64_t eval_samples = 0;
