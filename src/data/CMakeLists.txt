@@ -3,7 +3,7 @@ find_package(JPEG REQUIRED)
 find_package(PNG 1.6.32 REQUIRED)
 
 lockstep_room(data
-  USES core io tokenizer
+  USES core system io tokenizer
   PRIVATE FastFloat::fast_float Utf8proc::Utf8proc ZLIB::ZLIB hwy::hwy JPEG::JPEG PNG::PNG)
 
 set_source_files_properties(augment/resample.cpp PROPERTIES COMPILE_DEFINITIONS

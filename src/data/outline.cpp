@@ -33,6 +33,7 @@ void check_flags(const OutlineRequest& request, const Format& format) {
   check("--decimal", request.decimal.has_value(), "a table in CSV");
   check("--no-header", request.no_header, "a table or a list of edges");
   check("--field", request.field.has_value(), "JSON Lines");
+  check("--chat-template", request.chat_template.has_value(), "conversations");
   check("--encoding", request.encoding.has_value(), "files of text");
 }
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "init/chat_starter.hpp"
 #include "init/setting.hpp"
 #include "init/text_column_starter.hpp"
 #include "lockstep/core/json.hpp"
@@ -158,6 +159,15 @@ Starter starter_for(const EdgesOutline& graph, const Setting& setting) {
           .use = "export RUN embeddings"};
 }
 
+[[noreturn]] void ask_for_chat_model(const Setting& setting) {
+  refuse(
+      "{} holds conversations, which fine-tune a pretrained chat model.\n  Name one, as in --from "
+      "HuggingFaceTB/SmolLM2-135M-Instruct. To train on one key as plain text, name it with --field.",
+      setting.data.path.string());
+}
+
+Starter starter_for(const ChatOutline& /*chats*/, const Setting& setting) { ask_for_chat_model(setting); }
+
 /// The parts of a config for an exported model that depend on its data.
 struct ExportedStarter {
   std::string data;
@@ -214,6 +224,10 @@ ExportedStarter fit_to(const ForwardSignature& /*model*/, const EdgesOutline& /*
          setting.data.path.string());
 }
 
+ExportedStarter fit_to(const ForwardSignature& /*model*/, const ChatOutline& /*chats*/, const Setting& setting) {
+  ask_for_chat_model(setting);
+}
+
 std::string exported_config(const DataOutline& outline, const fs::path& path, const Setting& setting) {
   const pt2::Archive archive{FileContent(path)};
   const ForwardSignature model =
@@ -241,6 +255,8 @@ Starter fine_tuning_starter(const Outline& /*outline*/, const Setting& setting) 
       "torch.export.save.\n  A Hugging Face model is fine-tuned on chats, or on a table with a column of text.",
       quote(setting.from.string()), setting.data.path.string());
 }
+
+Starter fine_tuning_starter(const ChatOutline& chats, const Setting& setting) { return chat_starter(chats, setting); }
 
 Starter fine_tuning_starter(const TableOutline& table, const Setting& setting) {
   if (table.text) return text_column_starter(table, setting);

@@ -47,7 +47,13 @@ struct EdgesOutline {
   int64_t nodes = 0;
 };
 
-using DataOutline = std::variant<TableOutline, ImagesOutline, TextOutline, EdgesOutline>;
+/// Empty without a `model_folder`, whose tokenizer and template it takes.
+struct ChatOutline {
+  std::vector<int64_t> lengths;  ///< Each conversation's tokens, ascending.
+  std::vector<std::string> remarks;
+};
+
+using DataOutline = std::variant<TableOutline, ImagesOutline, TextOutline, EdgesOutline, ChatOutline>;
 
 /// What is not given is guessed.
 struct OutlineRequest {
@@ -61,6 +67,7 @@ struct OutlineRequest {
   std::optional<std::string> field;
   bool no_header = false;
   std::optional<std::filesystem::path> model_folder;  ///< Of a Hugging Face model that is to be fine-tuned.
+  std::optional<std::filesystem::path> chat_template;
   bool for_exported_model = false;
 };
 

@@ -11,6 +11,7 @@ struct InitArguments {
   std::string data;
   std::string out;
   std::optional<std::string> from;
+  std::optional<std::string> chat_template;
   StarterRequest request;
 };
 
@@ -19,6 +20,7 @@ ExitCode run_init(const InitArguments& arguments) {
   request.data.path = arguments.data;
   request.out = arguments.out;
   request.from = arguments.from;
+  request.data.chat_template = arguments.chat_template;
   request.data.for_exported_model = arguments.from && extension_of(*arguments.from) == ".pt2";
   if (arguments.from && !request.data.for_exported_model) request.data.model_folder = *arguments.from;
   return run_job({}, [&](const Environment& environment) {
@@ -35,7 +37,8 @@ Command init_command() {
   return {
       .name = "init",
       .summary = "Write a starting config for your data",
-      .arguments = {{"DATA", "A CSV file, a folder with a folder of images for each class, a text, or a list of edges",
+      .arguments = {{"DATA",
+                     "A CSV file, a folder with a folder of images for each class, a text, chats, or a list of edges",
                      &given->data},
                     {"--out", "The config to write", &given->out, "FILE"},
                     {"--from", "A Hugging Face model, or your own as a .pt2 file (default: a small new one)",
@@ -44,7 +47,7 @@ Command init_command() {
                     {"--text", "The column of a CSV file that holds the texts to learn from (default: a guess)",
                      &data.text, "COLUMN"},
                     {"--no-text", "Learn from a CSV file's other columns, and not from its free text", &data.no_text},
-                    {"--format", "csv, images, text or edges (default: a guess)", &data.format, "NAME"},
+                    {"--format", "csv, images, text, chat or edges (default: a guess)", &data.format, "NAME"},
                     {"--encoding", "The encoding of the text, by any name that iconv knows (default: UTF-8)",
                      &data.encoding, "NAME"},
                     {"--decimal", "The decimal mark of a CSV file, . or , (default: as its numbers show)",
@@ -52,9 +55,12 @@ Command init_command() {
                     {"--no-header", "The first line is a row or an edge like the others (default: a guess)",
                      &data.no_header},
                     {"--field", "The key of the text in JSON Lines (default: a guess)", &data.field, "KEY"},
+                    {"--chat-template", "A .jinja file, or a model's folder (default: that of --from)",
+                     &given->chat_template, "PATH"},
                     {"--force", "Replace the config if it is there", &given->request.overwrite}},
       .examples = {"lockstep init penguins.csv --label species --out penguins.json",
                    "lockstep init reviews.csv --from distilbert/distilbert-base-uncased --out reviews.json",
+                   "lockstep init talks.jsonl --from HuggingFaceTB/SmolLM2-135M-Instruct --out talks.json",
                    "lockstep init pets/ --out pets.json", "lockstep init book.txt --out book.json"},
       .run = [given] { return run_init(*given); }};
 }

@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/planning/show_sample.hpp"
 
 namespace lockstep {
 namespace {
@@ -11,6 +12,7 @@ struct PlanArguments {
   std::string config;
   std::vector<std::string> overrides;
   std::optional<std::string> run_dir;
+  std::optional<int64_t> sample;
   bool json = false;
   PlanRequest request;
 };
@@ -18,6 +20,12 @@ struct PlanArguments {
 ExitCode run_plan(const PlanArguments& arguments) {
   const std::vector<std::string> overrides = with_run_dir(arguments.overrides, arguments.run_dir);
   return run_job(arguments.config, overrides, [&](const Environment& environment, const RunOptions& options) {
+    if (arguments.sample) {
+      const ShowSampleRequest request{
+          .id = *arguments.sample, .fresh = arguments.request.fresh, .json = arguments.json};
+      print_result(environment.world, show_sample(environment, options, request));
+      return ExitCode::done;
+    }
     const PlanReport plan = plan_run(environment, options, arguments.request);
     print_result(environment.world, arguments.json ? to_json_line(plan) : to_text(plan));
     environment.world.together("checking the plan", [&] {
@@ -51,9 +59,12 @@ Command plan_command() {
                     {"--step-ms", "One rank's measured time for a step of the whole batch", &given->request.step_ms,
                      "T"},
                     {"--gflops", "Or else a rank's speed (100, or for a GPU 20000)", &given->request.gflops, "F"},
+                    {"--show-sample", "Instead, show this sample's text with the trained tokens marked (from 0)",
+                     &given->sample, "N"},
                     {"--json", "Print one JSON object", &given->json}},
       .examples = {"lockstep plan net.json --ranks 4", "lockstep plan net.json --ranks 16 --link-gbps 25 --step-ms 340",
-                   "lockstep plan net.json --set train.micro_batch=16 --json"},
+                   "lockstep plan net.json --set train.micro_batch=16 --json",
+                   "lockstep plan talks.json --show-sample 0"},
       .run = [given] { return run_plan(*given); }};
 }
 

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <vector>
+
+#include "lockstep/core/json.hpp"
+
+namespace lockstep::chat {
+
+/// A row of any of the usual layouts, as `apply_chat_template` takes it.
+struct Conversation {
+  Json messages = Json::array();
+  Json arguments = Json::object();  ///< The row's `tools`, `documents` and `chat_template_kwargs`.
+  std::vector<size_t> trained;      ///< The assistant's messages, but for those of weight 0.
+};
+
+/// Whether its keys are those of a conversation, however wrong their values.
+bool looks_like_conversation(const Json& row);
+
+/// What a row says about its messages is followed or refused. A refusal goes on from the row's place.
+Conversation read_conversation(Json row);
+
+}  // namespace lockstep::chat
