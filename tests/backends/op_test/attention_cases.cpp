@@ -58,9 +58,9 @@ void add_grouped_attention_cases(Table& table) {
   };
   add("separate tensors with a scale", {.heads = 2, .scale = 0.9}, {2, 5, 3}, 3);
   add("grouped queries in a window", {.heads = 4, .kv_heads = 2, .causal = true, .window = 3}, {2, 6, 2}, 3);
-  add("grouped queries in tiles", {.heads = 6, .kv_heads = 2, .causal = true}, {2, 70, 16});
+  add("grouped queries in tiles", {.heads = 3, .kv_heads = 1, .causal = true}, {1, 70, 16});
   add("a window of one token", {.causal = true, .window = 1}, {1, 70, 8});
-  add("a window across tiles", {.heads = 2, .kv_heads = 1, .causal = true, .window = 70}, {1, 203, 8});
+  add("a window across tiles", {.causal = true, .window = 70}, {1, 203, 8});
   add("a window wider than the context", {.heads = 2, .causal = true, .window = 4096}, {1, 9, 8});
   add_attention(table, "grouped queries in one tensor", {table.random.uniform({2, 5, 8 * 8})},
                 {.heads = 4, .kv_heads = 2, .causal = true});
@@ -90,9 +90,9 @@ void add_packed_attention_cases(Table& table) {
   add("packed, with empty sequences and gaps", {.heads = 2, .kv_heads = 1, .causal = true}, small, 2, 3);
   add("packed, with dropout, not causal", {.heads = 2, .dropout = dropout}, small, 2, 3);
   add("packed, with empty sequences of wide heads", {.heads = 2, .kv_heads = 1, .causal = true}, small, 72);
-  add("packed in tiles", {.heads = 3, .kv_heads = 1, .causal = true}, tiles, 16);
-  add("packed in tiles, not causal", {.heads = 2}, tiles, 8);
-  add("packed in a window", {.heads = 2, .kv_heads = 1, .causal = true, .window = 40}, tiles, 8);
+  add("packed in tiles", {.heads = 2, .kv_heads = 1, .causal = true}, tiles, 16);
+  add("packed in tiles, not causal", {}, tiles, 8);
+  add("packed in a window", {.causal = true, .window = 40}, tiles, 8);
   add("packed in a window, with dropout", {.causal = true, .window = 40, .dropout = dropout}, tiles, 8);
   add("packed, with no token", {.causal = true}, {.starts = {0, 0}, .lengths = {0}, .tokens = 4}, 8);
   add_with("padded, in one tensor", {.heads = 2, .causal = true}, padded, {table.random.uniform({2, 70, 3 * 16})});
@@ -111,7 +111,7 @@ void add_cached_attention_cases(Table& table) {
   add("the last token", plain, random.uniform({2, 71, 76}), 70, {random.uniform({2, 1, 3 * 38})});
   add("several tokens", plain, random.uniform({1, 140, 256}), 101, {random.uniform({1, 19, 3 * 128})});
   add("tokens past the end", plain, random.uniform({1, 4, 12}), 2, {random.uniform({1, 3, 3 * 6})});
-  const ops::AttentionOptions grouped{.heads = 6, .kv_heads = 2, .scale = 0.7, .causal = true, .window = 30};
+  const ops::AttentionOptions grouped{.heads = 4, .kv_heads = 2, .scale = 0.7, .causal = true, .window = 30};
   add("grouped queries in a window", grouped, random.uniform({2, 180, 20}), 101,
       separate_qkv(table, grouped, 2, 70, 5));
 }

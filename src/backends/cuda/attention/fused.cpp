@@ -1,55 +1,33 @@
-#include "backends/cuda/attention/problem.hpp"
+#include "backends/cuda/attention/fused.hpp"
+
+#include <algorithm>
+#include <utility>
 
 namespace lockstep::cuda {
 namespace {
 
-// cuDNN's deterministic gradient keeps a bf16 value for each score. So it is run on as many samples at a time as fit
-// in this, and a context so long that not even one does is left to our own kernels.
-constexpr int64_t most_score_bytes = int64_t{1} << 30U;
-
-int64_t score_bytes_per_sample(const AttentionProblem& problem) {
-  const auto padded = round_up<int64_t>(problem.tokens, 128);
-  return problem.heads * padded * padded * int64_t{sizeof(Bf16)};
-}
-
-// Some samples' tensors, seen by head.
+// A piece's tensors, seen by head.
 struct Views {
-  Views(const AttentionProblem& problem, int64_t samples)
-      : log_sums(describe({samples, problem.heads, problem.tokens}, Layout::row_major)) {
-    const auto heads_in_rows_of = [&](int64_t pitch) {
-      return CudnnTensor{.dimensions = {samples, problem.heads, problem.tokens, problem.head_width},
-                         .strides = {problem.tokens * pitch, problem.head_width, pitch, 1},
+  Views(const AttentionProblem& problem, const AttentionPiece& piece)
+      : log_sums(describe({piece.samples, piece.kv_heads * problem.group(), piece.tokens}, Layout::row_major)) {
+    const auto in_rows = [&](int64_t heads, int64_t pitch) {
+      return CudnnTensor{.dimensions = {piece.samples, heads, piece.tokens, problem.head_width},
+                         .strides = {piece.tokens * pitch, problem.head_width, pitch, 1},
                          .bf16 = true};
     };
-    third = heads_in_rows_of(3 * problem.width);
-    y = heads_in_rows_of(problem.width);
+    queries = in_rows(piece.kv_heads * problem.group(), piece.query_pitch);
+    keys = in_rows(piece.kv_heads, piece.key_pitch);
+    y = in_rows(piece.kv_heads * problem.group(), piece.y_pitch);
   }
 
-  CudnnTensor third;  ///< The queries, the keys or the values.
+  CudnnTensor queries;
+  CudnnTensor keys;  ///< Or the values.
   CudnnTensor y;
   CudnnTensor log_sums;
 };
 
-// Where a sample's tensors start.
-struct Sample {
-  const AttentionProblem& problem;
-  int64_t index;
-
-  void* third(void* qkv, int64_t which) const {
-    return static_cast<Bf16*>(qkv) + (((index * problem.tokens * 3) + which) * problem.width);
-  }
-  void* y(void* all) const { return static_cast<Bf16*>(all) + (index * problem.tokens * problem.width); }
-  void* log_sums(void* all) const { return static_cast<float*>(all) + (index * problem.heads * problem.tokens); }
-};
-
-// The largest chunk that divides the samples evenly, fits, and starts each chunk's log sums on 16 bytes. 0 if none.
-int64_t samples_at_a_time(const AttentionProblem& problem) {
-  for (int64_t chunk = std::min(problem.samples, most_score_bytes / score_bytes_per_sample(problem)); chunk > 0;
-       --chunk) {
-    const bool aligned = chunk == problem.samples || chunk * problem.heads * problem.tokens % 4 == 0;
-    if (problem.samples % chunk == 0 && aligned) return chunk;
-  }
-  return 0;
+int64_t effective_window(const AttentionProblem& problem) {
+  return problem.window < problem.longest ? problem.window : 0;
 }
 
 std::string why_not_fused(const AttentionProblem& problem, Precision precision) {
@@ -60,69 +38,105 @@ std::string why_not_fused(const AttentionProblem& problem, Precision precision) 
   return problem.head_width % 8 != 0 ? "its heads' width is no multiple of 8" : "";
 }
 
-std::string why_gradient_not_fused(const AttentionProblem& problem) {
-  // Its last tile of 128 keys then scores the missing half as 0, and exp(0 − log sum) overflows: PyTorch's bug 196678.
-  if (!problem.causal && problem.tokens % 128 == 64) {
-    return "without a causal mask, cuDNN's gradient can be NaN for a context that is an odd multiple of 64";
+// The largest chunk that divides the samples evenly, fits, and starts each chunk's log sums on 16 bytes. 0 if the
+// gradient cannot be taken in place.
+int64_t samples_at_a_time(const AttentionProblem& problem) {
+  // Its last tile of keys would score the missing half as 0, and exp(0 − log sum) overflows: PyTorch's bug 196678.
+  if (problem.packed || (!problem.causal && problem.longest % cudnn_tile == cudnn_tile / 2)) return 0;
+  const int64_t most = most_score_bytes / (problem.heads * score_bytes_per_head(problem));
+  for (int64_t chunk = std::min(problem.sequences, most); chunk > 0; --chunk) {
+    const bool aligned = chunk == problem.sequences || chunk * problem.heads * problem.longest % 4 == 0;
+    if (problem.sequences % chunk == 0 && aligned) return chunk;
   }
-  return samples_at_a_time(problem) == 0 ? "no even, aligned chunk of the batch keeps cuDNN's scores within 1 GiB" : "";
+  return 0;
 }
 
-}  // namespace
-
-std::optional<Kernel> fused_attention(const AttentionProblem& problem, Precision precision, Context& context,
+std::optional<Kernel> dense_attention(Kernel kernel, const AttentionProblem& problem, Context& context,
                                       std::string& why_not) {
-  why_not = why_not_fused(problem, precision);
-  if (!why_not.empty()) return std::nullopt;
-  const Views views(problem, problem.samples);
-  const CudnnGraph graph{.operation = CudnnOperation::attention,
-                         .inputs = {views.third, views.third, views.third},
-                         .outputs = {views.y, views.log_sums},
-                         .scale = problem.scale,
-                         .causal = problem.causal};
-  const CudnnPlan* plan = context.cudnn.plan(graph, why_not);
+  const AttentionPiece whole = piece_in_place(problem, problem.sequences, problem.longest);
+  const CudnnPlan* plan = context.cudnn.plan(attention_graph(problem, whole), why_not);
   if (plan == nullptr) return std::nullopt;
-  Kernel kernel{.input_precisions = {Precision::bf16},
-                .output_precisions = {Precision::bf16},
-                .workspace_bytes = plan->workspace_bytes(),
-                .slow_path = why_not};
+  kernel.workspace_bytes = plan->workspace_bytes();
+  kernel.slow_path = why_not;
   return with_launch(std::move(kernel), [=](const Call& call) {
-    const Sample first{problem, 0};
-    void* qkv = call.arguments.inputs[0];
-    plan->execute(call.stream, {.inputs = {first.third(qkv, 0), first.third(qkv, 1), first.third(qkv, 2)},
+    const auto qkv = [&](const ops::AttentionPart& part) { return address_in(call.input<void>(part.tensor), part); };
+    plan->execute(call.stream, {.inputs = {qkv(problem.queries), qkv(problem.keys), qkv(problem.values)},
                                 .outputs = call.arguments.outputs,
                                 .workspace = call.workspace()});
   });
 }
 
-std::optional<Kernel> fused_attention_gradient(const AttentionProblem& problem, Precision precision, Context& context,
-                                               std::string& why_not) {
-  why_not = why_not_fused(problem, precision);
-  if (why_not.empty()) why_not = why_gradient_not_fused(problem);
-  if (!why_not.empty()) return std::nullopt;
-  const int64_t chunk = samples_at_a_time(problem);
-  const Views views(problem, chunk);
-  const CudnnGraph graph{.operation = CudnnOperation::attention_gradient,
-                         .inputs = {views.y, views.third, views.third, views.third, views.y, views.log_sums},
-                         .outputs = {views.third, views.third, views.third},
-                         .scale = problem.scale,
-                         .causal = problem.causal,
-                         .max_workspace_bytes = static_cast<size_t>(chunk * score_bytes_per_sample(problem))};
-  const CudnnPlan* plan = context.cudnn.plan(graph, why_not);
+std::optional<Kernel> dense_attention_gradient(Kernel kernel, const AttentionProblem& problem, int64_t chunk,
+                                               Context& context, std::string& why_not) {
+  const AttentionPiece piece = piece_in_place(problem, chunk, problem.longest);
+  const CudnnPlan* plan = context.cudnn.plan(attention_gradient_graph(problem, piece), why_not);
   if (plan == nullptr) return std::nullopt;
-  Kernel kernel{.input_precisions = std::vector(3, Precision::bf16),
-                .output_precisions = {Precision::bf16},
-                .workspace_bytes = plan->workspace_bytes(),
-                .slow_path = why_not};
+  kernel.workspace_bytes = plan->workspace_bytes();
+  kernel.slow_path = why_not;
   return with_launch(std::move(kernel), [=](const Call& call) {
-    const auto& [in, out, workspace] = call.arguments;
-    for (Sample at{problem, 0}; at.index < problem.samples; at.index += chunk) {
-      plan->execute(call.stream, {.inputs = {at.y(in[0]), at.third(in[1], 0), at.third(in[1], 1), at.third(in[1], 2),
-                                             at.y(in[2]), at.log_sums(in[3])},
-                                  .outputs = {at.third(out[0], 0), at.third(out[0], 1), at.third(out[0], 2)},
-                                  .workspace = workspace});
+    for (int64_t row = 0; row < problem.rows; row += chunk * problem.longest) {
+      const auto y = [&](size_t input) { return address_in(call.input<void>(input), problem.outputs(), row); };
+      const auto qkv = [&](const ops::AttentionPart& part) {
+        return address_in(call.input<void>(problem.qkv_input + part.tensor), part, row);
+      };
+      const auto dqkv = [&](const ops::AttentionPart& part) {
+        return address_in(call.output<void>(part.tensor), part, row);
+      };
+      float* log_sums = static_cast<float*>(call.arguments.inputs[2]) + (row * problem.heads);
+      plan->execute(call.stream,
+                    {.inputs = {y(0), qkv(problem.queries), qkv(problem.keys), qkv(problem.values), y(1), log_sums},
+                     .outputs = {dqkv(problem.queries), dqkv(problem.keys), dqkv(problem.values)},
+                     .workspace = call.workspace()});
     }
   });
+}
+
+}  // namespace
+
+AttentionPiece piece_in_place(const AttentionProblem& problem, int64_t samples, int64_t tokens) {
+  return {samples, problem.kv_heads, tokens, problem.queries.pitch, problem.keys.pitch, problem.width()};
+}
+
+CudnnGraph attention_graph(const AttentionProblem& problem, const AttentionPiece& piece) {
+  const Views views(problem, piece);
+  return {.operation = CudnnOperation::attention,
+          .inputs = {views.queries, views.keys, views.keys},
+          .outputs = {views.y, views.log_sums},
+          .scale = problem.scale,
+          .causal = problem.causal,
+          .window = effective_window(problem)};
+}
+
+CudnnGraph attention_gradient_graph(const AttentionProblem& problem, const AttentionPiece& piece) {
+  const Views views(problem, piece);
+  const int64_t heads = piece.samples * piece.kv_heads * problem.group();
+  return {.operation = CudnnOperation::attention_gradient,
+          .inputs = {views.y, views.queries, views.keys, views.keys, views.y, views.log_sums},
+          .outputs = {views.queries, views.keys, views.keys},
+          .scale = problem.scale,
+          .causal = problem.causal,
+          .window = effective_window(problem),
+          .max_workspace_bytes = static_cast<size_t>(heads * score_bytes_per_head(problem))};
+}
+
+std::optional<Kernel> fused_attention(const KernelRequest& request, const AttentionProblem& problem, Context& context,
+                                      std::string& why_not) {
+  why_not = why_not_fused(problem, request.precision);
+  if (!why_not.empty()) return std::nullopt;
+  Kernel kernel = attention_kernel(request, problem, Precision::bf16);
+  return problem.packed ? ragged_attention(std::move(kernel), problem, context, why_not)
+                        : dense_attention(std::move(kernel), problem, context, why_not);
+}
+
+std::optional<Kernel> fused_attention_gradient(const KernelRequest& request, const AttentionProblem& problem,
+                                               Context& context, std::string& why_not) {
+  why_not = why_not_fused(problem, request.precision);
+  if (!why_not.empty()) return std::nullopt;
+  Kernel kernel = attention_kernel(request, problem, Precision::bf16);
+  kernel.input_precisions[0] = kernel.input_precisions[1] = Precision::bf16;
+  const int64_t chunk = samples_at_a_time(problem);
+  return chunk > 0 ? dense_attention_gradient(std::move(kernel), problem, chunk, context, why_not)
+                   : padded_attention_gradient(std::move(kernel), problem, context, why_not);
 }
 
 }  // namespace lockstep::cuda

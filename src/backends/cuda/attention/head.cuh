@@ -8,57 +8,67 @@
 
 namespace lockstep::cuda {
 
-inline int64_t blocks_for_tiles(const AttentionProblem& problem) {
-  return problem.samples * problem.heads * divide_up<int64_t>(problem.tokens, tile_size) *
+/// For every `head_step`th query head. The blocks past the end of a short sequence return at once.
+inline int64_t blocks_for_tiles(const AttentionProblem& problem, int64_t head_step = 1) {
+  return problem.sequences * (problem.heads / head_step) * divide_up<int64_t>(problem.longest, tile_size) *
          divide_up<int64_t>(problem.head_width, tile_size);
 }
 
-/// This block's head, and its tile of that.
+/// This block's query head, and its tile of that.
 class Head {
  public:
-  /// Without `sample_keys`, nothing is dropped.
-  __device__ Head(const AttentionProblem& problem, const uint64_t* sample_keys)
-      : problem_(problem), drops_(sample_keys != nullptr) {
+  __device__ Head(const AttentionProblem& problem, const ops::SequenceInputs& inputs, int64_t head_step = 1)
+      : problem_(problem) {
     const auto across = divide_up<int64_t>(problem.head_width, tile_size);
-    const auto down = divide_up<int64_t>(problem.tokens, tile_size);
+    const auto down = divide_up<int64_t>(problem.longest, tile_size);
+    const int64_t heads = problem.heads / head_step;
     left = blockIdx.x % across * tile_size;
     top = blockIdx.x / across % down * tile_size;
-    head_ = blockIdx.x / across / down % problem.heads;
-    sample_ = blockIdx.x / across / down / problem.heads;
-    if (drops_) mask_key_ = ops::attention_mask_key(sample_keys[sample_], problem.dropout_layer, head_);
+    sample = blockIdx.x / across / down / heads;
+    sequence = problem.sequence(inputs, sample);
+    if (problem.drops) sample_key_ = inputs.random_keys[sample];
+    go_to(blockIdx.x / across / down % heads * head_step);
   }
 
-  /// Its part of number `part`, in a tensor of [samples, rows, parts · width].
-  __device__ Matrix within(int64_t rows, int64_t parts, int64_t part) const {
-    return {.origin = (((sample_ * rows * parts) + part) * problem_.width) + (head_ * problem_.head_width),
-            .pitch = parts * problem_.width,
-            .rows = rows,
-            .columns = problem_.head_width};
-  }
-  __device__ Matrix queries() const { return within(problem_.tokens, 3, 0); }
-  __device__ Matrix keys() const { return within(problem_.tokens, 3, 1); }
-  __device__ Matrix values() const { return within(problem_.tokens, 3, 2); }
-  __device__ Matrix outputs() const { return within(problem_.tokens, 1, 0); }
-  /// In a tensor of [samples, heads, tokens].
-  __device__ int64_t index_of(int64_t query) const {
-    return (((sample_ * problem_.heads) + head_) * problem_.tokens) + query;
+  __device__ void go_to(int64_t head) {
+    number = head;
+    mask_key_ = ops::attention_mask_key(sample_key_, problem_.dropout_layer, head);
   }
 
+  __device__ int64_t kv_head() const { return number / problem_.group(); }
+  __device__ Matrix queries() const { return within(problem_.queries, number); }
+  __device__ Matrix keys() const { return within(problem_.keys, kv_head()); }
+  __device__ Matrix values() const { return within(problem_.values, kv_head()); }
+  __device__ Matrix outputs() const { return within(problem_.outputs(), number); }
+  __device__ int64_t log_sum_of(int64_t query) const { return problem_.log_sums_of(sequence, number) + query; }
+
+  /// Between two positions, whatever the sequence's length.
+  __device__ bool sees(int64_t query, int64_t key) const {
+    return !problem_.causal || (key <= query && key >= problem_.first_seen(query));
+  }
   /// What dropout multiplies a weight by.
   __device__ float mask(int64_t query, int64_t key) const {
-    if (!drops_) return 1;
-    const auto index = static_cast<uint32_t>((query * problem_.tokens) + key);
+    if (!problem_.drops) return 1;
+    const auto index = static_cast<uint32_t>((query * sequence.length) + key);
     return ops::dropout_keeps(mask_key_, index, problem_.dropout_threshold) ? problem_.dropout_scale : 0;
   }
 
+  int64_t sample;
+  ops::Sequence sequence;
+  int64_t number = 0;
   int64_t top;   ///< The tile's first token.
   int64_t left;  ///< Its first feature.
 
  private:
+  __device__ Matrix within(const ops::AttentionPart& part, int64_t head) const {
+    return {.origin = (sequence.start * part.pitch) + part.offset + (head * problem_.head_width),
+            .pitch = part.pitch,
+            .rows = sequence.length,
+            .columns = problem_.head_width};
+  }
+
   const AttentionProblem& problem_;
-  bool drops_;
-  int64_t sample_;
-  int64_t head_;
+  uint64_t sample_key_ = 0;
   uint64_t mask_key_ = 0;
 };
 

@@ -105,6 +105,11 @@ class FrontendPlan final : public CudnnPlan {
     int64_t id = 0;
     for (void* input : addresses.inputs) tensors[++id] = input;
     for (void* output : addresses.outputs) tensors[++id] = output;
+    if (addresses.lengths != nullptr) {
+      tensors[CudnnNodes::query_lengths_id] = tensors[CudnnNodes::key_lengths_id] = addresses.lengths;
+    }
+    id = CudnnNodes::offsets_id;
+    for (void* offsets : addresses.offsets) tensors[++id] = offsets;
     check(cudnnSetStream(handle_, stream), ExitCode::bug, "take a stream");
     check(nodes_.execute(handle_, tensors, addresses.workspace), ExitCode::bug, running_);
   }

@@ -18,6 +18,7 @@ struct CudnnTensor {
   std::array<int64_t, 4> dimensions{};
   std::array<int64_t, 4> strides{};
   bool bf16 = false;
+  bool ragged = false;  ///< Each sample starts at an offset of its own, and has only as many rows as its length.
 
   auto operator<=>(const CudnnTensor&) const = default;
 };
@@ -33,7 +34,8 @@ enum class CudnnOperation {
   batch_norm,           ///< (x, weight, bias) → (y, mean, rstd)
   batch_norm_gradient,  ///< (dy, x, weight, mean, rstd) → (dx, dweight, dbias)
   layer_norm,           ///< As `batch_norm`.
-  // All are [samples, heads, tokens, features], but for the scores' log-sum-exp, which has one feature.
+  // All are [samples, heads, tokens, features], but for the scores' log-sum-exp, which has one feature. Keys and values
+  // may have fewer heads.
   attention,           ///< (q, k, v) → (y, lse)
   attention_gradient,  ///< (dy, q, k, v, y, lse) → (dq, dk, dv)
 };
@@ -51,8 +53,11 @@ struct CudnnGraph {
   std::array<int64_t, 2> stride{};
   std::array<int64_t, 2> dilation{};
   float epsilon = 0;  ///< A norm's.
-  float scale = 0;    ///< Attention's, for its scores.
+  float scale = 0;    ///< Attention's, for its scores. So are the next three.
   bool causal = false;
+  int64_t window = 0;  ///< How many keys a causal query sees at most; 0 for all.
+  /// Each sample has a length of its own. Rows past it must be finite, and what outputs hold there is undefined.
+  bool has_lengths = false;
 
   /// Whether an engine may round f32 inputs to TF32. None may round them further, or be non-deterministic.
   bool tf32 = false;
@@ -65,6 +70,8 @@ struct CudnnAddresses {
   std::vector<void*> inputs;
   std::vector<void*> outputs;
   void* workspace = nullptr;
+  void* lengths = nullptr;     ///< If the graph has them: i32 [samples].
+  std::vector<void*> offsets;  ///< For each ragged tensor, inputs first: i64 [samples + 1], in elements.
 };
 
 /// It must not outlive the `Cudnn` that made it.

@@ -16,6 +16,10 @@ inline std::vector<int64_t> to_vector(const auto& values) { return {values.begin
 /// The graph's inputs get the ids from 1 on, and then its outputs.
 class CudnnNodes {
  public:
+  static constexpr int64_t query_lengths_id = 100;
+  static constexpr int64_t key_lengths_id = 101;
+  static constexpr int64_t offsets_id = 200;  ///< The ragged tensors' offsets get the ids after it.
+
   CudnnNodes(frontend::graph::Graph& nodes, const CudnnGraph& graph) : nodes_(nodes), graph_(graph) {}
 
   void add() {
@@ -45,7 +49,18 @@ class CudnnNodes {
 
   frontend::graph::Tensor_attributes& describe(frontend::graph::Tensor_attributes& attributes,
                                                const CudnnTensor& tensor) {
-    return shape_as(attributes, tensor).set_data_type(type_of(tensor)).set_uid(++last_id_);
+    shape_as(attributes, tensor).set_data_type(type_of(tensor)).set_uid(++last_id_);
+    if (!tensor.ragged) return attributes;
+    return attributes.set_ragged_offset(
+        integers(tensor.dimensions[0] + 1, frontend::DataType_t::INT64, ++last_offsets_id_));
+  }
+
+  Tensor integers(int64_t count, frontend::DataType_t type, int64_t id) {
+    return nodes_.tensor(frontend::graph::Tensor_attributes()
+                             .set_dim({count, 1, 1, 1})
+                             .set_stride({1, 1, 1, 1})
+                             .set_data_type(type)
+                             .set_uid(id));
   }
 
   template <typename Attributes>
@@ -58,8 +73,15 @@ class CudnnNodes {
   }
 
   template <typename Attributes>
-  Attributes scores() const {
-    return Attributes().set_attn_scale(graph_.scale).set_causal_mask(graph_.causal);
+  Attributes scores() {
+    Attributes attributes;
+    attributes.set_attn_scale(graph_.scale).set_causal_mask(graph_.causal);
+    if (graph_.window > 0) attributes.set_diagonal_band_left_bound(static_cast<int>(graph_.window));
+    if (!graph_.has_lengths) return attributes;
+    const int64_t samples = graph_.inputs.front().dimensions[0];
+    return attributes.set_padding_mask(true)
+        .set_seq_len_q(integers(samples, frontend::DataType_t::INT32, query_lengths_id))
+        .set_seq_len_kv(integers(samples, frontend::DataType_t::INT32, key_lengths_id));
   }
 
   std::vector<Tensor> add_operation() {
@@ -115,6 +137,7 @@ class CudnnNodes {
   const CudnnGraph& graph_;
   std::vector<Tensor> inputs_;
   int64_t last_id_ = 0;
+  int64_t last_offsets_id_ = offsets_id;
 };
 
 }  // namespace lockstep::cuda

@@ -94,6 +94,20 @@ TEST_CASE("an embedding's gradient sorts more tokens than a block holds, whether
   check_rows(table);
 }
 
+TEST_CASE("cuDNN's attention gradient takes long packed sequences in pieces of sequences and of heads") {
+  // Each head's scores take 128 MiB. So a piece is three sequences, or one with a third of its heads.
+  const auto [heads, kv_heads] = GENERATE(std::pair<int64_t, int64_t>{2, 2}, std::pair<int64_t, int64_t>{12, 3});
+  const ops::AttentionOptions options{.heads = heads, .kv_heads = kv_heads, .causal = true, .longest = 8192};
+  test::Table table;
+  const auto part = [&](int64_t count) { return table.random.ties({1, 8192, count * 8}); };
+  std::vector inputs{part(heads), part(kv_heads), part(kv_heads), test::labels({6}, {0, 5, 14, 20, 21, 8192}),
+                     test::labels({5}, {5, 9, 3, 1, 7})};
+  const auto saved = test::outputs_of(*reference::make_backend(), test::make_case(ops::Attention(options), "", inputs));
+  inputs.insert(inputs.begin(), {part(heads), saved[0], saved[1]});
+  table.add(ops::AttentionGradient(options), "in pieces", inputs, {0.02});
+  check_rows(table, {.bf16 = true});
+}
+
 TEST_CASE("cuDNN's attention gradient takes a batch in chunks when its scores would not fit") {
   // cuDNN pads each head's scores to 128×128, so these would take more than a gibibyte.
   const ops::AttentionOptions options{.heads = 2, .causal = true};

@@ -26,7 +26,9 @@ void add_row(Array& sum, const Index& to, double factor, const Array& rows, cons
 /// Calls `visit(key, score)` for each key that a query sees.
 template <typename Visit>
 void for_each_key(const CudnnGraph& graph, const Array& q, const Array& k, const Index& query, const Visit& visit) {
-  for (Index key{query[0], query[1]}; key[2] < (graph.causal ? query[2] + 1 : k.dimensions[2]); ++key[2]) {
+  const int64_t first = graph.window > 0 ? std::max<int64_t>(query[2] - graph.window + 1, 0) : 0;
+  for (Index key{query[0], query[1] / (q.dimensions[1] / k.dimensions[1]), first};
+       key[2] < (graph.causal ? query[2] + 1 : k.dimensions[2]); ++key[2]) {
     visit(key, graph.scale * dot(q, query, k, key));
   }
 }
@@ -47,9 +49,18 @@ bool supports_attention(const CudnnGraph& graph) {
   if (log_sums.bf16 || log_sums.dimensions != Index{samples, heads, tokens, 1} || !is_nchw(log_sums)) {
     fault("attention's log sums must be packed f32, one for each query");
   }
-  for (const CudnnTensor& tensor : tensors) {
+  const int64_t kv_heads = graph.inputs[forward ? 1 : 2].dimensions[1];
+  if (heads % kv_heads != 0) fault("attention's heads of keys must divide those of queries");
+  if (graph.window > 0 && !graph.causal) fault("a sliding window must be causal");
+  require_modelled(!log_sums.ragged, "ragged log sums");
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const CudnnTensor& tensor = tensors[i];
+    if (tensor.ragged && !graph.has_lengths) fault("ragged tensors need lengths");
+    require_modelled(forward || !tensor.ragged, "a ragged gradient, which is deterministic only on some GPUs");
+    // They are q, k, v and y, or dq, dk, dv, dy, q, k, v and y.
+    const Index dimensions{samples, i % 4 == 1 || i % 4 == 2 ? kv_heads : heads, tokens, features};
     const auto [by_sample, by_head, by_token, by_feature] = tensor.strides;
-    if (!tensor.bf16 || tensor.dimensions != graph.inputs[0].dimensions || by_feature != 1 ||
+    if (!tensor.bf16 || tensor.dimensions != dimensions || by_feature != 1 ||
         (by_sample | by_head | by_token) % 8 != 0) {
       fault("attention's tensors must be bf16 of one shape, in rows that start on 16 bytes");
     }
@@ -84,8 +95,8 @@ void attend_back(const CudnnGraph& graph, const std::vector<Array>& inputs, std:
       add_row(outputs[2], key, weight, dy, query);
     });
     // As on an H100, the missing half of the last 128 keys scores 0. Its keys are zeros, and its weights may be ∞.
-    if (!graph.causal && log_sums.dimensions[2] % 128 == 64) {
-      add_row(outputs[0], query, 0 * std::exp(static_cast<float>(-log_sums[query])), inputs[2], query);
+    if (!graph.causal && !graph.has_lengths && log_sums.dimensions[2] % 128 == 64) {
+      add_row(outputs[0], query, 0 * std::exp(static_cast<float>(-log_sums[query])), inputs[2], {});
     }
   });
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "gpu/gpu.hpp"
@@ -38,7 +39,9 @@ int64_t offset_in(const CudnnTensor& tensor, const Index& index) {
   return std::inner_product(index.begin(), index.end(), tensor.strides.begin(), int64_t{0});
 }
 
+/// How far a ragged one reaches is known only when it runs.
 size_t bytes_spanned(const CudnnTensor& tensor) {
+  if (tensor.ragged) return tensor_alignment;
   const auto [n, c, h, w] = tensor.dimensions;
   return (offset_in(tensor, {n - 1, c - 1, h - 1, w - 1}) + 1) * element_bytes(tensor.bf16);
 }
@@ -93,6 +96,55 @@ void run(const CudnnGraph& graph, const CudnnAddresses& addresses) {
   }
 }
 
+/// Each sample is run as a graph of its own. Only its own rows are written.
+void run_with_lengths(const CudnnGraph& graph, const CudnnAddresses& addresses) {
+  const int64_t tokens = graph.inputs[0].dimensions[2];
+  for (int64_t sample = 0; sample < graph.inputs[0].dimensions[0]; ++sample) {
+    const int64_t length = static_cast<const int32_t*>(addresses.lengths)[sample];
+    if (length < 0 || length > tokens) fault("a sample's length exceeds its tensors");
+    CudnnGraph one = graph;
+    CudnnAddresses at = addresses;
+    auto offsets = addresses.offsets.begin();
+    const auto narrow = [&](CudnnTensor& tensor, void*& address) {
+      int64_t start = sample * tensor.strides[0];
+      if (tensor.ragged) {
+        const auto* bounds = static_cast<const int64_t*>(*offsets++) + sample;
+        if (bounds[0] < 0 || bounds[0] + (length * tensor.strides[2]) > bounds[1]) fault("ragged samples overlap");
+        start = bounds[0];
+      }
+      address = static_cast<std::byte*>(address) + (start * element_bytes(tensor.bf16));
+      tensor.dimensions[0] = 1;
+      tensor.dimensions[2] = length;
+    };
+    for (size_t i = 0; i < one.inputs.size(); ++i) {
+      CudnnTensor& input = one.inputs[i];
+      narrow(input, at.inputs[i]);
+      if (input.ragged) continue;
+      if (length == 0) fault("a padded sample is empty");
+      for_each_index({1, input.dimensions[1], tokens - length, input.dimensions[3]}, [&](const Index& index) {
+        const int64_t offset = offset_in(input, index) + (length * input.strides[2]);
+        if (!std::isfinite(read_element(at.inputs[i], input.bf16, offset))) fault("padding is not finite");
+      });
+    }
+    for (size_t i = 0; i < one.outputs.size(); ++i) narrow(one.outputs[i], at.outputs[i]);
+    run(one, at);
+  }
+}
+
+void check_lengths(const Memory& memory, const CudnnGraph& graph, const CudnnAddresses& addresses) {
+  const int64_t samples = graph.inputs[0].dimensions[0];
+  const auto ragged = std::ranges::count_if(graph.inputs, &CudnnTensor::ragged) +
+                      std::ranges::count_if(graph.outputs, &CudnnTensor::ragged);
+  if (graph.has_lengths != (addresses.lengths != nullptr) || std::ssize(addresses.offsets) != ragged) {
+    fault("a graph is not given the lengths and offsets that it has");
+  }
+  if (!graph.has_lengths) return;
+  memory.require_on_device(addresses.lengths, samples * sizeof(int32_t), tensor_alignment, "a graph's lengths");
+  for (const void* offsets : addresses.offsets) {
+    memory.require_on_device(offsets, (samples + 1) * sizeof(int64_t), tensor_alignment, "a graph's offsets");
+  }
+}
+
 void check_memory(const Memory& memory, const CudnnGraph& graph, const CudnnAddresses& addresses) {
   if (addresses.inputs.size() != graph.inputs.size() || addresses.outputs.size() != graph.outputs.size()) {
     fault("a graph is not given one address for each tensor");
@@ -125,11 +177,14 @@ class Plan final : public cuda::CudnnPlan {
     const LockedGpu gpu;
     if (library_.expired()) fault("a plan outlives its cuDNN handle");
     check_memory(gpu->memory, graph_, addresses);
+    check_lengths(gpu->memory, graph_, addresses);
     const size_t bytes = workspace_bytes();
     if (bytes != 0) gpu->memory.require_on_device(addresses.workspace, bytes, 128, "a graph's workspace");
     const std::string name = operation_of(graph_).name;
     ++gpu->report[fmt::format("cudnn_{}_{}", graph_.inputs[0].bf16 ? "bf16" : "f32", name)];
-    const auto work = [=, graph = graph_] { with_scratch(addresses.workspace, bytes, [&] { run(graph, addresses); }); };
+    const auto work = [=, graph = graph_] {
+      with_scratch(addresses.workspace, bytes, [&] { (graph.has_lengths ? run_with_lengths : run)(graph, addresses); });
+    };
     if (gpu->submit(stream, at_once("cuDNN's " + name, work)) != cudaSuccess) fault("a graph cannot be queued");
   }
 
