@@ -35,7 +35,8 @@ WordCounts count_words(std::span<const std::string_view> texts, const SortedJson
   const tokenizers::PreTokenizer pre_tokenizer(root["pre_tokenizer"]);
   WordCounts counts;
   for (const std::string_view text : texts) {
-    pre_tokenizer.split(normalizer.apply(text), [&](std::string_view word) { ++counts[std::string(word)]; });
+    pre_tokenizer.split(normalizer.apply({text}).view(),
+                        [&](tokenizers::AlignedView word) { ++counts[std::string(word.text)]; });
   }
   return counts;
 }
