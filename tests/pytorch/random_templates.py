@@ -17,116 +17,24 @@ VARIABLES = {
 NAMES = [*VARIABLES, "missing", "x", "y"]
 LITERALS = ["0", "1", "2", "-1", "-3", "1.0", "1e3", "true", "False", "none", "''", "','", "'a'", "'role'", "'user'"]
 LITERALS += [r"'\n'", r'"\x41\u00e9\101\q"', "'a' 'b'", "[]", "{}", "()", "'}}'", "'<'", "ns.v", "range(3)", "'{}!'"]
-SUFFIXES = [
-    ".role",
-    ".items",
-    ".update",
-    ".n",
-    ".0",
-    "[0]",
-    "[-1]",
-    "[9]",
-    "['role']",
-    "['items']",
-    "['keys']",
-    "[1:]",
-    "[:-1]",
-    "[::-1]",
-    "[-2:0:-1]",
-    "[1:9:2]",
-    ".items()",
-    ".keys()",
-    ".values()",
-    ".get('role')",
-    ".get('q',1)",
-    ".strip()",
-    ".lstrip('H\\x20')",
-    ".rstrip()",
-    ".split()",
-    ".split(',')",
-    ".split(none,1)",
-    ".rsplit(',',1)",
-    ".rsplit(none,1)",
-    ".startswith('a')",
-    ".endswith(('c','x'))",
-    ".replace(',','--',2)",
-    ".upper()",
-    ".lower()",
-    ".title()",
-    ".capitalize()",
-    ".find('l')",
-    ".rfind('l')",
-    ".count(',')",
-    ".join(t)",
-    ".splitlines()",
-    ".format(n)",
-]
-FILTERS = [
-    "trim",
-    "trim('a')",
-    "length",
-    "first",
-    "last",
-    "list",
-    "string",
-    "safe",
-    "e",
-    "lower",
-    "upper",
-    "capitalize",
-    "reverse",
-    "items",
-    "tojson",
-    "sort",
-    "unique",
-    "tojson(indent=2)",
-    "tojson(true)",
-    "tojson(separators=(',',':'),sort_keys=true)",
-    "tojson(indent=0)",
-    "default('D')",
-    "d(1,true)",
-    "join",
-    "join('-')",
-    "join(',',attribute='role')",
-    "select",
-    "reject('odd')",
-    "select('>',1)",
-    "selectattr('calls')",
-    "dictsort",
-    "rejectattr('role','equalto','user')",
-    "selectattr('role','in',['tool'])",
-    "map(attribute='calls.0.name',default=0)",
-    "map('string')",
-    "map(attribute='n')",
-    "sort(attribute='n')",
-    "sort(true)",
-    "unique(attribute='role')",
-    "indent",
-    "indent(2,true,true)",
-    "replace('a',1)",
-]
-TESTS = [
-    "defined",
-    "undefined",
-    "none",
-    "string",
-    "mapping",
-    "iterable",
-    "sequence",
-    "number",
-    "integer",
-    "float",
-    "boolean",
-    "true",
-    "false",
-    "callable",
-    "odd",
-    "even",
-    "divisibleby(2)",
-    "eq(1)",
-    "in(l)",
-    "sameas(false)",
-]
+SUFFIXES = str.split("""
+    .role .items .update .n .0 [0] [-1] [9] ['role'] ['items'] ['keys'] [1:] [:-1] [::-1] [-2:0:-1] [1:9:2] .items()
+    .keys() .values() .get('role') .get('q',1) .strip() .lstrip('H\\x20') .rstrip() .split() .split(',')
+    .split(none,1) .rsplit(',',1) .rsplit(none,1) .startswith('a') .endswith(('c','x')) .replace(',','--',2)
+    .upper() .lower() .title() .capitalize() .find('l') .rfind('l') .count(',') .join(t) .splitlines() .format(n)
+""")
+FILTERS = str.split("""
+    trim trim('a') length first last list string safe e lower upper capitalize reverse items tojson sort unique
+    tojson(indent=2) tojson(true) tojson(separators=(',',':'),sort_keys=true) tojson(indent=0) default('D')
+    d(1,true) join join('-') join(',',attribute='role') select reject('odd') select('>',1) selectattr('calls')
+    dictsort rejectattr('role','equalto','user') selectattr('role','in',['tool'])
+    map(attribute='calls.0.name',default=0) map('string') map(attribute='n') sort(attribute='n') sort(true)
+    unique(attribute='role') indent indent(2,true,true) replace('a',1) int min max
+""")
+TESTS = str.split("""
+    defined undefined none string mapping iterable sequence number integer float boolean true false callable odd
+    even divisibleby(2) eq(1) in(l) sameas(false)
+""")
 OPERATORS = ["+", "+", "-", "*", "/", "//", "%", "~", "==", "!=", "<", ">=", "in", "not in", "and", "or"]
 LOOP = ["index", "index0", "first", "last", "length", "revindex", "revindex0", "previtem", "nextitem"]
 TEXTS = ["", "a", " ", "\n", "  \n  ", "\tb\n\t", "\r\n", " c ", "\n\n", "{", "\u00a0"]
