@@ -11,6 +11,7 @@
 #include "model/fault.hpp"
 #include "model/lora/modules.hpp"
 #include "model/losses.hpp"
+#include "model/piecewise_scores.hpp"
 #include "model/roles.hpp"
 #include "model/simplify.hpp"
 #include "model/structure.hpp"
@@ -46,10 +47,28 @@ ValueId over_whole_batch(ModelGraph& pass, ValueId counts) {
   return slice(ops::Tensor(pass.graph, *pass.whole_counts), 0, first, first + pass.graph.shape(counts).front()).id();
 }
 
-// Returns the gradient by the model's output of each loss that gives its own. The others are differentiated.
-std::vector<std::optional<ValueId>> add_losses(ModelGraph& pass, const Model& model, bool with_gradient) {
+std::optional<BackwardStart> add_loss_in_pieces(ModelGraph& pass, const Model& model, bool with_gradient) {
+  std::vector<ValueId> frozen;
+  for (size_t index = 0; index < model.parameters().size(); ++index) {
+    if (model.parameters()[index].role == Role::frozen) frozen.push_back(pass.parameters[index]);
+  }
+  const auto add_loss = [&](ValueId scores, ValueId labels) {
+    return model.objective().add_loss(pass.graph, {.output = scores, .targets = {labels}}, with_gradient);
+  };
+  pass.graph.set_origin({.layer = "loss", .type = model.loss().type});
+  std::optional<PiecewiseLoss> loss = add_piecewise_loss(
+      pass.graph, {.scores = pass.output, .labels = pass.fields.back(), .add_loss = add_loss, .frozen = frozen});
+  if (!loss) return std::nullopt;
+  pass.output = loss->first_scores;
+  pass.loss_terms.push_back(loss->terms);
+  pass.graph.rename(loss->terms, "loss");
+  return std::move(loss->start);
+}
+
+// A loss that gives no gradient of its own has an empty start, and is differentiated.
+std::vector<BackwardStart> add_losses(ModelGraph& pass, const Model& model, bool with_gradient) {
   const std::string& type = model.loss().type;
-  std::vector<std::optional<ValueId>> output_gradients;
+  std::vector<BackwardStart> starts;
   for (size_t loss = 0; loss < model.loss_names().size(); ++loss) {
     pass.graph.set_origin({.layer = "loss", .type = type});
     LossInputs inputs = loss_inputs(pass, model.sample());
@@ -58,23 +77,25 @@ std::vector<std::optional<ValueId>> add_losses(ModelGraph& pass, const Model& mo
         blaming("loss", type, [&] { return model.objective(loss).add_loss(pass.graph, inputs, with_gradient); });
     pass.loss_terms.push_back(results.front());
     pass.graph.rename(results.front(), model.loss_names().size() > 1 ? "loss." + model.loss_names()[loss] : "loss");
-    output_gradients.push_back(results.size() > 1 ? std::optional(results[1]) : std::nullopt);
+    starts.emplace_back();
+    if (results.size() == 1) continue;
+    starts.back() = {.values = {pass.output}, .gradients = {results[1]}};
+    pass.graph.rename(results[1], "loss.grad_input");
   }
-  return output_gradients;
+  return starts;
 }
 
 // Returns one loss's gradient by each of `weights`.
-std::vector<ops::Tensor> add_loss_backward(ModelGraph& pass, size_t loss, std::optional<ValueId> output_gradient,
+std::vector<ops::Tensor> add_loss_backward(ModelGraph& pass, size_t loss, const BackwardStart& start,
                                            const std::vector<ops::Tensor>& weights) {
-  if (!output_gradient) {
+  if (start.values.empty()) {
     const ops::Tensor summed = slice(ops::Tensor(pass.graph, pass.loss_terms[loss]), 1, 0, 1);
     return ops::grad({summed}, weights, {full_like(summed, 1)});
   }
-  pass.graph.rename(*output_gradient, "loss.grad_input");
-  return ops::grad({ops::Tensor(pass.graph, pass.output)}, weights, {ops::Tensor(pass.graph, *output_gradient)});
+  return ops::grad(ops::tensors_of(pass.graph, start.values), weights, ops::tensors_of(pass.graph, start.gradients));
 }
 
-void add_gradients(Assembly& assembly, const Model& fitted, std::span<const std::optional<ValueId>> output_gradients) {
+void add_gradients(Assembly& assembly, const Model& fitted, std::span<const BackwardStart> starts) {
   ModelGraph& model = assembly.model;
   const std::vector<Parameter>& parameters = fitted.parameters();
   std::vector<ValueId> gradients(parameters.size());
@@ -87,7 +108,7 @@ void add_gradients(Assembly& assembly, const Model& fitted, std::span<const std:
       weights.emplace_back(model.graph, model.parameters[index]);
     }
     model.graph.set_origin({.layer = "loss", .type = fitted.loss().type});
-    const std::vector<ops::Tensor> own = add_loss_backward(model, loss, output_gradients[loss], weights);
+    const std::vector<ops::Tensor> own = add_loss_backward(model, loss, starts[loss], weights);
     for (size_t i = 0; i < members.size(); ++i) gradients[members[i]] = own[i].id();
   }
 
@@ -231,13 +252,17 @@ ModelGraph Model::build(const PassSize& size, Pass pass, int64_t decoded, int64_
       forward_, data_,
       {.pass = pass, .size = size, .decoded = decoded, .parameters = parameters_, .max_context = max_context_});
   if (counts > 0) assembly.model.whole_counts = assembly.model.graph.add_input("whole_counts", {.shape = {counts}});
-  std::vector<std::optional<ValueId>> output_gradients;
-  if (pass == Pass::train || pass == Pass::evaluate)
-    output_gradients = add_losses(assembly.model, *this, pass == Pass::train);
+  std::vector<BackwardStart> starts;
+  if (pass == Pass::train || pass == Pass::evaluate) {
+    // An exported model's output may have other readers.
+    const bool may_take_pieces = objective().traits().scores_tokens && !archive_;
+    const auto start = may_take_pieces ? add_loss_in_pieces(assembly.model, *this, pass == Pass::train) : std::nullopt;
+    starts = start ? std::vector{*start} : add_losses(assembly.model, *this, pass == Pass::train);
+  }
   report_fault(assembly);
   // Only now, since a model's own loss is read from the graph as it was translated.
-  if (archive_) simplify(assembly, output_gradients);
-  if (pass == Pass::train) add_gradients(assembly, *this, output_gradients);
+  if (archive_) simplify(assembly, starts);
+  if (pass == Pass::train) add_gradients(assembly, *this, starts);
   return std::move(assembly.model);
 }
 

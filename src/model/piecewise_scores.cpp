@@ -18,9 +18,10 @@ bool collect_head(const Graph& graph, ValueId value, std::vector<Node>& head) {
   const auto reads_it = [&](const Node& other) { return std::ranges::count(other.inputs, value) > 0; };
   if (node == nullptr || std::ranges::count_if(graph.nodes(), reads_it) > 1) return false;
   const auto* pointwise = node->op->as<ops::Pointwise>();
-  const bool is_head = pointwise != nullptr && pointwise->chain == std::vector{ops::PointwiseFunction::add}
-                           ? std::ranges::all_of(node->inputs, [&](ValueId term) { return collect_head(graph, term, head); })
-                           : node->op->as<ops::Linear>() != nullptr;
+  const bool is_head =
+      pointwise != nullptr && pointwise->chain == std::vector{ops::PointwiseFunction::add}
+          ? std::ranges::all_of(node->inputs, [&](ValueId term) { return collect_head(graph, term, head); })
+          : node->op->as<ops::Linear>() != nullptr;
   head.push_back(*node);
   return is_head;
 }
@@ -51,6 +52,7 @@ class Pieces {
     graph_.set_origin(loss_origin_);
     const Tensor labels = slice(reshape(Tensor(graph_, request_.labels), {-1}), 0, first, end);
     const std::vector<ValueId> results = request_.add_loss(piece.at(request_.scores), labels.id());
+    if (first == 0) first_scores_ = piece.at(request_.scores);
     terms_.emplace_back(graph_, results.front());
     if (results.size() == 1) return;
     const std::map<ValueId, Tensor> gradients = add_head_backward(nodes, {graph_, results[1]});
@@ -59,7 +61,7 @@ class Pieces {
   }
 
   PiecewiseLoss finish() {
-    PiecewiseLoss loss{.terms = cat(terms_, 0).id()};
+    PiecewiseLoss loss{.terms = cat(terms_, 0).id(), .first_scores = first_scores_};
     const auto start_at = [&](ValueId value, Tensor gradient) {
       loss.start.values.push_back(value);
       loss.start.gradients.push_back(reshape(gradient, graph_.shape(value)).id());
@@ -109,6 +111,7 @@ class Pieces {
   const PiecewiseRequest& request_;
   Origin loss_origin_;
   std::map<ValueId, Tensor> features_;  ///< What the linear layers read, as rows.
+  ValueId first_scores_ = 0;
   std::vector<Tensor> terms_;
   std::map<ValueId, std::vector<Tensor>> feature_gradients_;
   std::map<ValueId, Tensor> weight_gradients_;

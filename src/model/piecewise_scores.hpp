@@ -20,6 +20,7 @@ struct BackwardStart {
 
 struct PiecewiseLoss {
   ValueId terms = 0;
+  ValueId first_scores = 0;
   BackwardStart start;  ///< The head's inputs and its trained weights.
 };
 

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-void simplify(Assembly& assembly, std::span<std::optional<ValueId>> others) {
+void simplify(Assembly& assembly, std::span<BackwardStart> starts) {
   ModelGraph& model = assembly.model;
   std::vector<ValueId*> named{&model.output};
   for (NamedValue& output : model.outputs) named.push_back(&output.value);
@@ -13,8 +13,8 @@ void simplify(Assembly& assembly, std::span<std::optional<ValueId>> others) {
   for (std::vector<ValueId>* list : {&model.layer_inputs, &model.loss_terms, &model.counts}) {
     for (ValueId& value : *list) named.push_back(&value);
   }
-  for (std::optional<ValueId>& value : others) {
-    if (value) named.push_back(&*value);
+  for (BackwardStart& start : starts) {
+    for (size_t i = 0; i < start.values.size(); ++i) named.insert(named.end(), {&start.values[i], &start.gradients[i]});
   }
 
   std::vector<ValueId> ids;

@@ -4,10 +4,11 @@
 #include <span>
 
 #include "model/builder.hpp"
+#include "model/piecewise_scores.hpp"
 
 namespace lockstep {
 
 /// Runs `ops::simplify`, and renumbers the values that the assembly names, and the `others`.
-void simplify(Assembly& assembly, std::span<std::optional<ValueId>> others);
+void simplify(Assembly& assembly, std::span<BackwardStart> starts);
 
 }  // namespace lockstep

@@ -74,7 +74,8 @@ struct ModelGraph {
   /// If set, the input field is [1, tokens], and tokens' targets are [1, targets].
   std::optional<PackedInputs> packed;
   std::vector<Activation> activations;
-  ValueId output = 0;               ///< The prediction, if the model has one.
+  /// The prediction, if the model has one. Where a loss takes the scores in pieces, it is the first of those.
+  ValueId output = 0;
   std::vector<NamedValue> outputs;  ///< All that an exported model returns.
   std::vector<ValueId> loss_terms;  ///< For each of `Model::loss_names`.
   /// From `Model::build_part`, if the model has `batch_counts`: this pass's, in pieces, and an input for their sums

@@ -81,6 +81,7 @@ struct ObjectiveTraits {
   int64_t classes = 0;      ///< How many the scores tell apart. 0 unless the targets are class indices.
   int64_t label_limit = 0;  ///< For a model's own loss: how many classes it takes its labels for, if that is plain.
   bool reports_classes = false;  ///< An evaluation has each class's precision and recall.
+  bool scores_tokens = false;    ///< Each row along the output's last axis has a label, and a loss, of its own.
   bool takes_class_weights = false;
   bool has_class_weights = false;
 };

@@ -168,6 +168,7 @@ class SoftmaxCrossEntropy final : public Objective {
   ObjectiveTraits traits() const override {
     return {.classes = classes_,
             .reports_classes = !is_sequence_ || places_ == 1,
+            .scores_tokens = is_sequence_ && places_ > 1,
             .takes_class_weights = true,
             .has_class_weights = !settings_.class_weights.empty()};
   }

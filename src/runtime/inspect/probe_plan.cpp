@@ -20,7 +20,8 @@ struct ProbeGraph {
 // Running statistics trail the weights, so with them a unit may seem dead that training finds alive.
 ModelGraph forward_graph(const Model& model, const PassSize& size) {
   if (std::ranges::count(model.parameters(), Role::running_statistic, &Parameter::role) == 0) {
-    return model.build(size, Pass::predict);
+    // An evaluation's output is only the first piece of a large vocabulary's scores.
+    return model.build(size, model.objective().traits().scores_tokens ? Pass::evaluate : Pass::predict);
   }
   ModelGraph training = model.build(size, Pass::train);
   ValueId last = training.output;
