@@ -60,17 +60,31 @@ def tuned_model(config: Section, device: torch.device, layout: torch.memory_form
     return parallel
 
 
-def train(config: Section, device: torch.device, mode: str) -> None:
-    rank = dist.get_rank()
+def model_and_losses(config: Section, device: torch.device, mode: str) -> tuple[nn.Module, Iterator[torch.Tensor]]:
+    """Taking a loss runs the forward pass on the next batch."""
+    if "lora" in config["model"]:
+        # Only here, since transformers would add to the other workloads' memory.
+        from bench.peft_peer import build_adapted_model, padded_batches
+
+        adapted = nn.parallel.DistributedDataParallel(
+            build_adapted_model(config).to(device), gradient_as_bucket_view=True, broadcast_buffers=False
+        )
+        chats = padded_batches(config, dist.get_rank(), dist.get_world_size())
+        return adapted, (adapted(**{key: value.to(device) for key, value in batch.items()}).loss for batch in chats)
     layout = torch.channels_last if len(sample_shape(config)) == 3 else torch.contiguous_format
     model, loss_of = tuned_model(config, device, layout, mode), build_loss(config)
-    optimizer = build_optimizer(config, model.parameters(), fused=True)
-    batches = batches_of(config, device, layout)
+    return model, (loss_of(model(inputs), labels) for inputs, labels in batches_of(config, device, layout))
 
-    for step, (inputs, labels) in zip(range(1, config["train"]["steps"] + 1), batches, strict=False):
+
+def train(config: Section, device: torch.device, mode: str) -> None:
+    rank = dist.get_rank()
+    model, losses = model_and_losses(config, device, mode)
+    optimizer = build_optimizer(config, [weight for weight in model.parameters() if weight.requires_grad], fused=True)
+
+    for step in range(1, config["train"]["steps"] + 1):
         optimizer.zero_grad()
         with torch.autocast(device.type, torch.bfloat16, enabled=config.get("precision") == "bf16"):
-            loss = loss_of(model(inputs), labels)
+            loss = next(losses)
         loss.backward()
         optimizer.step()
         if rank == 0 and step % config["train"]["log_every"] == 0:
