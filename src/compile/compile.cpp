@@ -1,15 +1,20 @@
 #include "lockstep/compile/compile.hpp"
 
+#include <utility>
+
 #include "compile/decomposition.hpp"
 #include "compile/elementwise_fusion.hpp"
 #include "compile/fusion.hpp"
 #include "compile/lowering.hpp"
 #include "compile/memory_plan.hpp"
+#include "compile/recomputation.hpp"
 
 namespace lockstep {
 
 Plan compile(const Graph& graph, std::span<const ValueId> bound, Backend& backend, const CompileOptions& options) {
-  const auto [all, values] = decompose(graph, bound, backend);
+  Decomposed program = decompose(graph, bound, backend);
+  if (options.fuse) program = recompute_cheap_results(std::move(program));
+  const auto& [all, values] = program;
   const std::vector<FusedNode> nodes =
       options.fuse ? fuse_elementwise(fuse_epilogues(live_nodes(all, bound), values, bound, backend), values, bound)
                    : unfused(all);

@@ -18,7 +18,9 @@ std::vector<TensorType> Embedding::infer(std::span<const TensorType> inputs) con
 
 InputGradients Embedding::gradient(Graph& graph, const GradientRequest& request) const {
   const EmbeddingGradient scatter(graph.shape(request.inputs[1])[0], false);
-  return {std::nullopt, graph.add(scatter, {request.output_gradient(), request.inputs[0]})};
+  Tensor ids(graph, request.inputs[0]);
+  if (padding_idx) ids = where(ids == *padding_idx, -1, ids);
+  return {std::nullopt, graph.add(scatter, {request.output_gradient(), ids.id()})};
 }
 
 std::vector<TensorType> EmbeddingGradient::infer(std::span<const TensorType> inputs) const {

@@ -8,9 +8,12 @@ namespace lockstep::ops {
 /// An id that names no row gives NaN, so that the guards see it.
 struct Embedding : NamedOp<Embedding> {
   static constexpr std::string_view name = "embedding";
+  explicit Embedding(std::optional<int64_t> untrained_row = std::nullopt) : padding_idx(untrained_row) {}
   std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
   std::vector<ValueId> decompose(Graph& graph, std::span<const ValueId> inputs) const override;
+
+  std::optional<int64_t> padding_idx;  ///< The row that gets no gradient.
 };
 
 /// (dy [..., width], ids i32 [...], optionally a sum so far [rows, width]) → dweight [rows, width]

@@ -9,8 +9,19 @@ struct RmsNorm : NamedOp<RmsNorm, Composite> {
   static constexpr std::string_view name = "rms_norm";
   explicit RmsNorm(double epsilon) : eps(epsilon) {}
   std::vector<Tensor> forward(std::span<const Tensor> inputs) const override;
+  InputGradients gradient(Graph& graph, const GradientRequest& request) const override;
 
   double eps;
+};
+
+/// (dy, x, and optionally weight) → (dx, and if `of_weight` also dweight)
+struct RmsNormGradient : NamedOp<RmsNormGradient, Composite> {
+  static constexpr std::string_view name = "rms_norm_gradient";
+  RmsNormGradient(double epsilon, bool trains_weight) : eps(epsilon), of_weight(trains_weight) {}
+  std::vector<Tensor> forward(std::span<const Tensor> inputs) const override;
+
+  double eps;
+  bool of_weight;
 };
 
 /// (x [n, channels, ...], and optionally weight and bias [channels]) → x, with each sample's groups of channels

@@ -1,6 +1,6 @@
 # It needs nothing else of the tests, so that the check for a real GPU can be built without them.
 add_library(lockstep_op_test STATIC
-  attention_cases.cpp
+  attention_cases.cpp decoder_cases.cpp
   element_cases.cpp finite_differences.cpp image_cases.cpp layer_cases.cpp op_test.cpp primitive_cases.cpp run.cpp
   step_cases.cpp table.cpp tensors.cpp token_cases.cpp)
 compile_in_units(lockstep_op_test)

@@ -120,7 +120,8 @@ bool gives_sums(const Op& op) {
   const std::string_view kind = op.kind();
   const bool is_of_parameters =
       kind.ends_with("weight_gradient") || kind.ends_with("embedding_gradient") || kind == "bias_gradient";
-  return (is_of_parameters || kind == "layer_norm_gradient" || kind.starts_with("batch_norm")) && !op.aliased_input(0);
+  return (is_of_parameters || kind.ends_with("norm_gradient") || kind.starts_with("batch_norm")) &&
+         !op.aliased_input(0);
 }
 
 // As in a transformer's backward pass: the result is added to a residual, and goes to a linear layer's gradients. A

@@ -18,6 +18,7 @@ Table model_cases() {
   add_element_cases(table);
   add_token_cases(table);
   add_attention_cases(table);
+  add_decoder_cases(table);
   return table;
 }
 

@@ -41,6 +41,8 @@ void add_image_cases(Table& table);
 void add_element_cases(Table& table);
 /// Dense, packed and cached attention.
 void add_attention_cases(Table& table);
+/// RMS norm, rotary positions and SwiGLU.
+void add_decoder_cases(Table& table);
 /// Embeddings, layer norm, edges and their losses.
 void add_token_cases(Table& table);
 /// What follows the backward pass: statistics, fixed point, the decision and the update.

@@ -133,8 +133,6 @@ void add_loss_cases(Table& table) {
 
 void add_composite_norm_cases(Table& table) {
   RandomTensors random;
-  table.add(ops::RmsNorm(1e-5), "a sequence", {random.uniform({2, 3, 19}), random.uniform({19})}, {tolerance, 2});
-  table.add(ops::RmsNorm(1e-5), "no weight", {random.uniform({5, 7})}, {tolerance, 1});
   table.add(ops::GroupNorm(2, 1e-5), "images", {random.uniform({2, 6, 3, 5}), random.uniform({6}), random.uniform({6})},
             {tolerance, 3});
   // The mean of squares less the squared mean would be off by a tenth.

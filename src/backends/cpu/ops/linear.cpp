@@ -10,7 +10,7 @@ namespace {
 
 bool takes_bf16(std::string_view op) {
   return op.starts_with("linear") || op.starts_with("attention") || op == "matmul" || op == "pointwise" ||
-         op == "bias_gradient";
+         op == "bias_gradient" || op == "rotary" || op.starts_with("swiglu");
 }
 
 // Rounding a result that a loss or a norm widens again would cost a pass, and accuracy. A sum of residuals stays in
