@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lockstep/checkpoint/model_files.hpp"
 #include "lockstep/data/format.hpp"
 #include "lockstep/tokenizer/tokenizer.hpp"
 
@@ -61,6 +62,13 @@ Json own_keys(const SavedRun& saved) {
   return fields;
 }
 
+/// The config.json that came with the initial weights.
+Json original_config(const SavedRun& saved) {
+  if (!saved.options.model.init_from) return Json::object();
+  const auto source = copy_of_initial_weights(saved.options.run_dir).value_or(*saved.options.model.init_from);
+  return Json::parse(read_model_files(source).config);
+}
+
 }  // namespace
 
 Json export_config(const SavedRun& saved) {
@@ -68,7 +76,8 @@ Json export_config(const SavedRun& saved) {
   const auto library_config = saved.options.model.adapter.library_config;
   if (library_config == nullptr) return own;
 
-  ExportedModel exported{.model = saved.model, .config = own};
+  const Json original = original_config(saved);
+  ExportedModel exported{.model = saved.model, .config = own, .original = original};
   if (knows_tokens(saved)) {
     const Tokenizer tokenizer(saved.encoding.files, "the checkpoint");
     exported.eos_token_id = tokenizer.end_of_text();

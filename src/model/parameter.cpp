@@ -56,6 +56,9 @@ HostTensor initial_value(const Parameter& parameter, uint64_t seed) {
   for (size_t i = 0; i < values.size(); ++i) {
     values[i] = static_cast<float>(parameter.initializer.scale * draw(parameter.initializer.kind, key, i));
   }
+  if (const std::optional<int64_t> row = parameter.initializer.zero_row) {
+    std::ranges::fill(values.subspan(*row * parameter.shape.back(), parameter.shape.back()), 0.0F);
+  }
   return tensor;
 }
 

@@ -105,6 +105,13 @@ std::vector<std::string> warnings_about(const RunSetup& setup) {
                     "  If the labels are the next tokens, that gives them away. {}",
                     layer->name, layer->type, layer->causal_remedy.value_or("")));
   }
+  if (const Shape& input = setup.model.input().shape; !input.empty() && input.front() > setup.model.max_context()) {
+    warnings.push_back(
+        fmt::format("the data's context of {} is beyond the model's max_position_embeddings, {}, which is all that "
+                    "generate will use\n"
+                    "  Shorten the context. To teach the model a longer one, raise model.max_position_embeddings.",
+                    input.front(), setup.model.max_context()));
+  }
   if (const auto& warning_about = setup.options.loss.warning_about) {
     if (const std::optional<std::string> warning = warning_about(setup.data.train)) warnings.push_back(*warning);
   }

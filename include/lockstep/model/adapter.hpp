@@ -17,7 +17,8 @@ class Model;
 
 struct ExportedModel {
   const Model& model;
-  const Json& config;  ///< The keys that every export's config.json has.
+  const Json& config;    ///< The keys that every export's config.json has.
+  const Json& original;  ///< The config.json of `model.init_from`. Empty if there was none.
   std::optional<int32_t> bos_token_id;
   std::optional<int32_t> eos_token_id;
 };

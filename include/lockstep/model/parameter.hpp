@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,8 @@ struct Initializer {
   enum class Kind { constant, uniform, normal };
 
   Kind kind = Kind::constant;
-  double scale = 0;  ///< The constant, the bound, or the standard deviation.
+  double scale = 0;                 ///< The constant, the bound, or the standard deviation.
+  std::optional<int64_t> zero_row;  ///< An embedding's `padding_idx`.
 };
 
 /// One named tensor of a model.

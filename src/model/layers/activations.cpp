@@ -32,8 +32,8 @@ constexpr auto activation_rows = std::to_array<LayerType>({
     {"relu", [](const Section&) { return relu(); }},
     {"leaky_relu", read_leaky_relu},
     {"gelu", read_gelu},
-    {"silu", [](const Section&) { return activation(activations::silu()); }},
-    {"tanh", [](const Section&) { return activation(activations::tanh()); }},
+    {"silu", [](const Section&) { return silu(); }},
+    {"tanh", [](const Section&) { return layers::tanh(); }},
     {"sigmoid", [](const Section&) { return activation(activations::sigmoid()); }},
 });
 
@@ -46,5 +46,9 @@ LayerBuilder relu() { return activation(activations::relu()); }
 LayerBuilder gelu() { return activation(activations::gelu()); }
 
 LayerBuilder gelu_tanh() { return activation(activations::gelu_tanh()); }
+
+LayerBuilder silu() { return activation(activations::silu()); }
+
+LayerBuilder tanh() { return activation(activations::tanh()); }
 
 }  // namespace lockstep::layers

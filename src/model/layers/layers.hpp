@@ -83,6 +83,8 @@ std::span<const LayerType> activation_types();
 LayerBuilder relu();
 LayerBuilder gelu();
 LayerBuilder gelu_tanh();
+LayerBuilder silu();
+LayerBuilder tanh();
 
 LayerBuilder dropout(double p);
 
@@ -101,11 +103,16 @@ struct LayerNormOptions {
 
 LayerBuilder batch_norm(const BatchNormOptions& options);
 LayerBuilder layer_norm(const LayerNormOptions& options);
+/// It never has a bias.
+LayerBuilder rms_norm(LayerNormOptions options);
 
 struct TableOptions {
   std::optional<int64_t> rows;  ///< By default, as many as the data needs.
   std::string rows_key = "num_embeddings";
   Initializer init{Initializer::Kind::normal, 1};
+  std::optional<int64_t>
+      padding_idx;  ///< As in PyTorch: that row starts as zeros, and looking it up does not train it.
+  std::string padding_key = "padding_idx";
 };
 
 struct AttentionOptions {

@@ -125,17 +125,20 @@ LayerBuilder read_layer_norm(const Section& layer) {
                      .bias = layer.flag("bias", true, "whether a bias is added")});
 }
 
-LayerBuilder read_rms_norm(const Section& layer) {
-  const LayerNormOptions options{.eps = layer.number("eps", {.help = "added to the mean square",
-                                                             .fallback = std::numeric_limits<float>::epsilon(),
-                                                             .min = least_eps}),
-                                 .normalized_shape = read_normalized_shape(layer),
-                                 .weight = layer.flag("elementwise_affine", true, "whether it has a weight"),
-                                 .bias = false};
+LayerBuilder rms_norm(LayerNormOptions options) {
+  options.bias = false;
   return [=](LayerContext& context, ValueId x) {
     const Shape shape = context.graph().shape(x);
     return context.reshape(context.graph().add(ops::RmsNorm(options.eps), rows_and_affine(context, x, options)), shape);
   };
+}
+
+LayerBuilder read_rms_norm(const Section& layer) {
+  return rms_norm({.eps = layer.number("eps", {.help = "added to the mean square",
+                                               .fallback = std::numeric_limits<float>::epsilon(),
+                                               .min = least_eps}),
+                   .normalized_shape = read_normalized_shape(layer),
+                   .weight = layer.flag("elementwise_affine", true, "whether it has a weight")});
 }
 
 LayerBuilder read_group_norm(const Section& layer) {

@@ -10,6 +10,13 @@ std::optional<int64_t> stated_rows(const LayerContext& context, const TableOptio
   return table.rows || !tied ? table.rows : tied->front();
 }
 
+std::optional<int64_t> padding_row(const TableOptions& table, int64_t rows) {
+  if (!table.padding_idx) return std::nullopt;
+  const int64_t row = *table.padding_idx < 0 ? *table.padding_idx + rows : *table.padding_idx;
+  if (row < 0 || row >= rows) refuse("has {} {}, but only {} rows", table.padding_key, *table.padding_idx, rows);
+  return row;
+}
+
 }  // namespace
 
 Shape sequence_shape(const LayerContext& context, ValueId x) {
@@ -27,11 +34,13 @@ LayerBuilder embedding(std::optional<int64_t> width, const TableOptions& table) 
       refuse("has {0} {1}, but the data has ids up to {2}\n  Raise {0} to {3}, or check the data's tokenizer.",
              table.rows_key, rows, needed - 1, needed);
     }
+    Initializer init = table.init;
+    init.zero_row = padding_row(table, rows);
     const ValueId weight = context.parameter({.name = "weight",
                                               .shape = {rows, width ? *width : context.tied_weight()->back()},
                                               .is_table = true,
-                                              .initializer = table.init});
-    return context.graph().add(ops::Embedding(), {ids, weight});
+                                              .initializer = init});
+    return context.graph().add(ops::Embedding(init.zero_row), {ids, weight});
   };
   build.reads_ids = true;
   return build;
@@ -40,8 +49,10 @@ LayerBuilder embedding(std::optional<int64_t> width, const TableOptions& table) 
 LayerBuilder read_embedding(const Section& layer) {
   const std::optional<int64_t> rows = layer.optional_integer(
       "num_embeddings", {.help = "how many ids there are; by default the data's", .min = 1, .max = max_size});
-  layer.forbid("padding_idx", "is not supported: every row is trained. Remove it.");
-  return embedding(read_width(layer, "embedding_dim", "the width of each id's vector"), {.rows = rows});
+  const std::optional<int64_t> padding_idx = layer.optional_integer(
+      "padding_idx", {.help = "a row that starts as zeros, and is not trained", .min = -max_size, .max = max_size});
+  return embedding(read_width(layer, "embedding_dim", "the width of each id's vector"),
+                   {.rows = rows, .padding_idx = padding_idx});
 }
 
 LayerBuilder position_embedding(const TableOptions& table) {

@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "lockstep/model/model.hpp"
 #include "model/layers/layers.hpp"
+#include "model/presets/hidden_act.hpp"
 #include "model/presets/pretrained_config.hpp"
 
 namespace lockstep {
@@ -11,19 +11,6 @@ namespace {
 
 constexpr int64_t max_blocks = 4096;
 constexpr Initializer usual_init{Initializer::Kind::normal, 0.02};
-
-struct ActivationType {
-  std::string_view name;  ///< Hugging Face's.
-  const char* layer_type;
-  LayerBuilder (*build)();
-};
-
-constexpr auto gpt2_activations = std::to_array<ActivationType>({
-    {"gelu_new", "gelu", layers::gelu_tanh},
-    {"gelu_pytorch_tanh", "gelu", layers::gelu_tanh},
-    {"gelu", "gelu", layers::gelu},
-    {"relu", "relu", layers::relu},
-});
 
 struct Gpt2 {
   int64_t blocks = 0;
@@ -34,7 +21,7 @@ struct Gpt2 {
   std::optional<int64_t> vocabulary;
   double dropout = 0;
   double eps = 0;
-  ActivationType activation;
+  HiddenAct activation;
   bool tied = true;
 };
 
@@ -69,11 +56,7 @@ Gpt2 read_gpt2_options(const Section& model, const ModelContext& context) {
                                    .witness = "n_head",
                                    .keys_of = gpt2_keys});
   const auto size = [&](const char* key, std::string_view help, std::optional<int64_t> fallback, int64_t most) {
-    // A file's own number is no more trusted than a user's.
-    const std::optional<int64_t> inherited = original.integer(key);
-    if (inherited && *inherited >= 1 && *inherited <= most) fallback = inherited;
-    const NumberOption<int64_t> option{.help = help, .fallback = fallback, .min = 1, .max = most};
-    return fallback ? model.integer(key, option) : model.optional_integer(key, option);
+    return original.optional_integer(key, {.help = help, .fallback = fallback, .min = 1, .max = most});
   };
 
   const Gpt2 gpt{
@@ -84,14 +67,9 @@ Gpt2 read_gpt2_options(const Section& model, const ModelContext& context) {
       .positions = size("n_positions", "the longest context; init_from's, or the data's", {}, layers::max_size),
       .vocabulary = size("vocab_size", "how many tokens; init_from's, or the data's", {}, layers::max_size),
       .dropout = model.number("dropout", {.help = "in all three places", .fallback = 0, .min = 0, .below = 1}),
-      .eps = model.number("layer_norm_epsilon", {.help = "added to the variance",
-                                                 .fallback = original.number("layer_norm_epsilon").value_or(1e-5),
-                                                 .min = 1e-37}),
-      .activation =
-          model.choice("activation_function", gpt2_activations,
-                       {.help = "of the MLP", .fallback = original.text("activation_function").value_or("gelu_new")}),
-      .tied = model.flag("tie_word_embeddings", original.flag("tie_word_embeddings").value_or(true),
-                         "whether the head shares the table of tokens")};
+      .eps = original.number("layer_norm_epsilon", {.help = "added to the variance", .fallback = 1e-5, .min = 1e-37}),
+      .activation = original.choice("activation_function", hidden_acts, {.help = "of the MLP", .fallback = "gelu_new"}),
+      .tied = original.flag("tie_word_embeddings", true, "whether the head shares the table of tokens")};
   if (gpt.heads > 0 && gpt.width % gpt.heads != 0) {
     model.reject("n_head", fmt::format("is {}, which does not divide n_embd, {}.", gpt.heads, gpt.width));
   }
@@ -159,27 +137,14 @@ bool is_causal_mask(const HostTensor& tensor) {
 std::vector<std::string> check_gpt2(const Json& model, const Json& config) {
   require_model_type(config, "gpt2");
   const Json theirs = gpt2_keys(config);
-  const Json supported{{"scale_attn_weights", true},
-                       {"scale_attn_by_inverse_layer_idx", false},
-                       {"add_cross_attention", false},
-                       {"pruned_heads", Json::object()},
-                       {"auto_map", Json::object()}};
-  for (const auto& entry : supported.items()) {
-    if (theirs.value(entry.key(), entry.value()) != entry.value())
-      refuse_pretrained_key(entry.key(), theirs.at(entry.key()));
-  }
-  if (theirs.contains("n_head") && theirs.at("n_head") != model.at("n_head")) {
-    refuse("\"model.n_head\" is {}, but the weights in \"model.init_from\" are for {}. Leave it out.",
-           model.at("n_head").dump(), theirs.at("n_head").dump());
-  }
-
-  std::vector<std::string> remarks;
-  for (const std::string key : {"n_layer", "activation_function", "layer_norm_epsilon", "tie_word_embeddings"}) {
-    const Json& ours = model.at(key);
-    const Json value = theirs.value(key, ours);
-    if (std::string_view(value.type_name()) != ours.type_name()) refuse_pretrained_key(key, value);
-    if (value != ours) remarks.push_back(overridden("model." + key, ours, value));
-  }
+  require_supported(theirs, {{"scale_attn_weights", true},
+                             {"scale_attn_by_inverse_layer_idx", false},
+                             {"add_cross_attention", false},
+                             {"pruned_heads", Json::object()},
+                             {"auto_map", Json::object()}});
+  require_same(model, theirs, {"n_head"});
+  std::vector<std::string> remarks =
+      overridden_keys(model, theirs, {"n_layer", "activation_function", "layer_norm_epsilon", "tie_word_embeddings"});
   if (const Json dropout = theirs.value("resid_pdrop", model.at("dropout")); dropout != model.at("dropout")) {
     remarks.push_back(overridden("model.dropout", model.at("dropout"), dropout));
   }

@@ -130,6 +130,14 @@ std::vector<double> PretrainedConfig::numbers(const std::string& key, ListOption
   return model_.numbers(key, option);
 }
 
+std::vector<std::string> PretrainedConfig::texts(const std::string& key, std::string_view help) const {
+  const auto usable = [](const Json& theirs) {
+    return theirs.is_array() &&
+           std::all_of(theirs.begin(), theirs.end(), [](const Json& one) { return one.is_string(); });
+  };
+  return model_.texts(key, help, inherited<std::vector<std::string>>(key, usable).value_or(std::vector<std::string>()));
+}
+
 bool PretrainedConfig::flag(const std::string& key, bool fallback, std::string_view help) const {
   const auto usable = [](const Json& theirs) { return theirs.is_boolean(); };
   return model_.flag(key, inherited<bool>(key, usable).value_or(fallback), help);
@@ -158,6 +166,14 @@ Json keys_for_check(const std::function<Json()>& keys_of) try { return keys_of()
 
 Json exported_section(const Json& config) {
   return config.value(Json::json_pointer("/lockstep/model"), Json::object());
+}
+
+Json kept_keys(const Json& original) {
+  Json keys = original.contains("model_type") ? original : Json::object();
+  for (const char* key : {"lockstep", "transformers_version", "transformers_weights", "_name_or_path"}) keys.erase(key);
+  // transformers would round the weights to the original's type as it loads them.
+  keys["dtype"] = keys["torch_dtype"] = "float32";
+  return keys;
 }
 
 void require_model_type(const Json& config, const std::string& type) {

@@ -47,6 +47,7 @@ class PretrainedConfig {
   double number(const std::string& key, const NumberOption<double>& option) const;
   std::optional<double> optional_number(const std::string& key, NumberOption<double> option) const;
   std::vector<double> numbers(const std::string& key, ListOption<double> option) const;
+  std::vector<std::string> texts(const std::string& key, std::string_view help) const;
   bool flag(const std::string& key, bool fallback, std::string_view help) const;
   size_t choice(const std::string& key, ChoiceOption option) const;
   template <typename Table>
@@ -63,17 +64,7 @@ class PretrainedConfig {
   /// The file's own value. Null if it has none.
   Json value(const std::string& key) const { return values_.contains(key) ? values_.at(key) : Json(); }
 
-  std::optional<int64_t> integer(const char* key) const { return as<int64_t>(key, value(key).is_number_integer()); }
-  std::optional<double> number(const char* key) const { return as<double>(key, value(key).is_number()); }
-  std::optional<bool> flag(const char* key) const { return as<bool>(key, value(key).is_boolean()); }
-  std::optional<std::string> text(const char* key) const { return as<std::string>(key, value(key).is_string()); }
-
  private:
-  template <typename T>
-  std::optional<T> as(const char* key, bool is_one) const {
-    return is_one ? std::optional(value(key).get<T>()) : std::nullopt;
-  }
-
   PretrainedConfig(const Section& outermost, const Section& model, Json values);
 
   /// The file's value, unless the model has its own. One that is not `usable` is rejected.
@@ -92,6 +83,10 @@ Json keys_for_check(const std::function<Json()>& keys_of);
 
 /// The `model` section of the run that exported `config`. Empty if another program wrote it.
 Json exported_section(const Json& config);
+
+/// What an export's config.json keeps of the `original`'s: all that transformers wrote, but for what it said of its
+/// file.
+Json kept_keys(const Json& original);
 
 /// Refuses the config of another type of model. A list of layers may spell any preset out.
 void require_model_type(const Json& config, const std::string& type);
