@@ -1,7 +1,7 @@
 find_package(ZLIB REQUIRED)
 set(targets target.cpp config_specimens.cpp data_specimens.cpp launch_specimens.cpp model_specimens.cpp
-  run_specimens.cpp ../pt2/specimen.cpp)
-set(rooms data guard checkpoint aten model optimizer comm observe launch)
+  run_specimens.cpp template_specimens.cpp ../pt2/specimen.cpp)
+set(rooms jinja data guard checkpoint aten model optimizer comm observe launch)
 
 if(LOCKSTEP_FUZZ)
   find_package(JPEG REQUIRED)

@@ -11,12 +11,12 @@ struct Row {
 };
 
 constexpr std::array target_rows{
-    Row{"arrays", array_specimens},    Row{"checkpoint", checkpoint_specimens},
-    Row{"config", config_specimens},   Row{"csv", csv_specimens},
-    Row{"edges", edge_specimens},      Row{"encoding", encoding_specimens},
-    Row{"images", image_specimens},    Row{"launch", launch_specimens},
-    Row{"metrics", metrics_specimens}, Row{"pt2", pt2_specimens},
-    Row{"text", text_specimens},
+    Row{"arrays", array_specimens},      Row{"checkpoint", checkpoint_specimens},
+    Row{"config", config_specimens},     Row{"csv", csv_specimens},
+    Row{"edges", edge_specimens},        Row{"encoding", encoding_specimens},
+    Row{"images", image_specimens},      Row{"launch", launch_specimens},
+    Row{"metrics", metrics_specimens},   Row{"pt2", pt2_specimens},
+    Row{"template", template_specimens}, Row{"text", text_specimens},
 };
 
 constexpr std::string_view between_files = "\x1c\x1d";

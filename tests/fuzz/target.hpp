@@ -54,6 +54,7 @@ std::vector<Specimen> image_specimens();
 std::vector<Specimen> launch_specimens();
 std::vector<Specimen> metrics_specimens();
 std::vector<Specimen> pt2_specimens();
+std::vector<Specimen> template_specimens();
 std::vector<Specimen> text_specimens();
 
 }  // namespace lockstep::test
