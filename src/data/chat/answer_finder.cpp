@@ -53,7 +53,9 @@ Json AnswerFinder::messages_before(size_t message) const {
 
 bool AnswerFinder::shows(size_t message) const {
   Json messages = conversation_.messages;
-  messages[message]["content"] = marker_;
+  // Some templates print only what is a text.
+  Json& content = messages[message]["content"];
+  content = content.is_string() ? Json(marker_) : Json{{"result", marker_}};
   return render(messages).find(marker_) != nowhere;
 }
 

@@ -59,8 +59,11 @@ void ChatEncoder::check_is_followed(const Conversation& conversation, const Answ
     };
     if (role == "system") {
       if (has_text && *content != "" && !finder.shows(index)) doubt(Doubt::system_left_out);
-    } else if (shown_roles.insert(role).second && !finder.shows(index)) {
-      refuse("message {}: the chat template leaves out the role {}.", index + 1, quote(role));
+    } else if (message.contains("tool_calls")) {
+      if (has_text && *content != "" && !finder.shows(index)) doubt(Doubt::words_beside_call_left_out);
+    } else if ((shown_roles.insert(role).second || !has_text) && !finder.shows(index)) {
+      refuse("message {}: the chat template leaves out the role {}{}.", index + 1, quote(role),
+             has_text ? "" : ", or a content that is not a text");
     }
     for (const char* key : {"reasoning_content", "reasoning", "thinking"}) {
       if (message.value(key, Json("")) != "" && !template_.mentions(key)) doubt(Doubt::thoughts_left_out);

@@ -11,7 +11,14 @@ namespace lockstep::chat {
 constexpr int64_t largest_context = 1 << 24;
 
 /// What is rendered as transformers renders it, but is unlikely to be what the user meant.
-enum class Doubt { system_left_out, thoughts_left_out, quoted_arguments, end_of_turn_in_content, count };
+enum class Doubt {
+  system_left_out,
+  thoughts_left_out,
+  words_beside_call_left_out,
+  quoted_arguments,
+  end_of_turn_in_content,
+  count
+};
 
 struct ChatToken {
   uint32_t id : 31;

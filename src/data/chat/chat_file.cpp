@@ -18,6 +18,7 @@ constexpr std::array<std::string_view, static_cast<size_t>(Doubt::count)> doubt_
     "the start of the user's message.",
     "the chat template leaves out the assistant's thoughts, as it does in transformers.\n  To train on them, give a "
     "\"chat_template\" that prints them.",
+    "the chat template leaves out what the assistant says beside a tool call, as it does in transformers.",
     "the \"arguments\" of a tool call are a text, which the chat template prints in quotes, as it does in "
     "transformers.\n  The model will learn to write them so. Give them as an object instead.",
     "a message holds the token that ends a turn, so the turn seems to end there.\n  The chat template adds that token "

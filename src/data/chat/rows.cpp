@@ -25,6 +25,7 @@ class Scanner {
     advance();
     return true;
   }
+  bool is_at_end() { return peek() == '\0' && at_ == text_.size(); }
   int64_t line() const { return line_; }
 
   /// Up to its closing bracket, or up to the comma or bracket after it if it has none.
@@ -66,7 +67,7 @@ std::vector<Row> items_of_list(const TextContent& file) {
   std::vector<Row> rows;
   Scanner scanner(file.text());
   scanner.take('[');
-  while (scanner.peek() != ']' && scanner.peek() != '\0') {
+  while (scanner.peek() != ']' && !scanner.is_at_end()) {
     rows.push_back(scanner.take_value());
     rows.back().place.item = std::ssize(rows);
     if (!scanner.take(',')) break;
@@ -75,12 +76,14 @@ std::vector<Row> items_of_list(const TextContent& file) {
     refuse("{}, line {}: the JSON list goes on with neither a comma nor its closing bracket. Is it cut short?",
            file.name(), rows.empty() ? scanner.line() : rows.back().place.line);
   }
+  if (!scanner.is_at_end())
+    refuse("{}, line {}: more follows the JSON list. Make it one list.", file.name(), scanner.line());
   return rows;
 }
 
 std::vector<Row> values_in_a_row(std::string_view text) {
   std::vector<Row> rows;
-  for (Scanner scanner(text); scanner.peek() != '\0';) rows.push_back(scanner.take_value());
+  for (Scanner scanner(text); !scanner.is_at_end();) rows.push_back(scanner.take_value());
   return rows;
 }
 
@@ -103,15 +106,16 @@ std::string RowPlace::text() const {
 
 std::vector<Row> split_into_rows(const TextContent& file) {
   Scanner scanner(file.text());
-  if (scanner.peek() == '[') {
+  const char opening = scanner.peek();
+  const int64_t first_line = scanner.line();
+  if (opening == '[') {
     // Each line of JSON Lines may be a list of messages.
     scanner.take_value();
-    if (scanner.peek() == '\0') return items_of_list(file);
-  } else if (const int64_t first = scanner.line();
-             scanner.take('{') && scanner.peek() != '\0' && scanner.line() > first) {
-    return values_in_a_row(file.text());
+    const bool is_a_line = scanner.line() == first_line && !scanner.is_at_end() && scanner.line() > first_line;
+    return is_a_line ? lines_of(file.text()) : items_of_list(file);
   }
-  return lines_of(file.text());
+  const bool is_indented = scanner.take('{') && scanner.peek() == '"' && scanner.line() > first_line;
+  return is_indented ? values_in_a_row(file.text()) : lines_of(file.text());
 }
 
 Json parse_row(std::string_view text) {
@@ -124,9 +128,9 @@ Json parse_row(std::string_view text) {
   Json row = Json::parse(text, check_depth, /*allow_exceptions=*/false);
   if (!row.is_discarded()) return row;
   refuse(
-      "it is not one whole, valid JSON value: it may be cut short, or hold NaN, single quotes or half of a surrogate "
-      "pair.\n  Write a conversation a line, as in {{\"messages\": [{{\"role\": \"user\", \"content\": \"...\"}}, "
-      "...]}}.");
+      "it is not one whole, valid JSON value.\n  It may be cut short, or have a comment, a code fence, a trailing "
+      "comma, "
+      "single quotes, NaN or half of a surrogate pair.");
 }
 
 }  // namespace lockstep::chat
