@@ -17,7 +17,7 @@ bool knows_tokens(const SavedRun& saved) {
 
 /// How a sample was made from its file, without the paths of the machine that trained on it.
 Json without_paths(Json source) {
-  for (const char* key : {"path", "paths", "inputs", "labels", "tokenizer"}) source.erase(key);
+  for (const char* key : {"path", "paths", "inputs", "labels", "tokenizer", "chat_template"}) source.erase(key);
   return source;
 }
 
