@@ -37,10 +37,11 @@ std::string default_type(const Section& model, const ModelContext& context) {
 std::vector<FrontEnd> presets() {
   using Preset = FrontEnd();
   return {
-      LOCKSTEP_EXTERN(Preset, resnet_preset)(),         LOCKSTEP_EXTERN(Preset, gpt2_preset)(),
-      LOCKSTEP_EXTERN(Preset, llama_preset)(),          LOCKSTEP_EXTERN(Preset, mistral_preset)(),
-      LOCKSTEP_EXTERN(Preset, qwen2_preset)(),          LOCKSTEP_EXTERN(Preset, qwen3_preset)(),
-      LOCKSTEP_EXTERN(Preset, node_embedding_preset)(),
+      LOCKSTEP_EXTERN(Preset, resnet_preset)(),  LOCKSTEP_EXTERN(Preset, gpt2_preset)(),
+      LOCKSTEP_EXTERN(Preset, llama_preset)(),   LOCKSTEP_EXTERN(Preset, mistral_preset)(),
+      LOCKSTEP_EXTERN(Preset, qwen2_preset)(),   LOCKSTEP_EXTERN(Preset, qwen3_preset)(),
+      LOCKSTEP_EXTERN(Preset, bert_preset)(),    LOCKSTEP_EXTERN(Preset, distilbert_preset)(),
+      LOCKSTEP_EXTERN(Preset, roberta_preset)(), LOCKSTEP_EXTERN(Preset, node_embedding_preset)(),
   };
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lockstep/core/host_tensor.hpp"
@@ -29,8 +30,12 @@ struct Adapter {
   std::vector<std::string> optional_prefixes;
   /// Whether a file's tensor is a buffer that the model does without, so that it is not reported as unused.
   std::function<bool(const HostTensor&)> ignores_on_load;
+  /// Endings of the tensors' names, each with the one that older files have in its place.
+  std::vector<std::pair<std::string, std::string>> old_suffixes;
   /// A `state_dict` has a tied tensor under each of its names. Hugging Face's files have it once.
   bool saves_tied_copies = true;
+  /// It is a ...ForSequenceClassification of transformers, and its last layer is the head.
+  bool classifies_sequences = false;
 
   /// See `check_pretrained`.
   std::vector<std::string> (*check)(const Json& model, const Json& config) = nullptr;
