@@ -13,6 +13,7 @@
 
 #include "checkpoint/disk.hpp"
 #include "lockstep/checkpoint/safetensors.hpp"
+#include "lockstep/checkpoint/saved_weights.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/core/hash.hpp"
 #include "lockstep/core/json_count.hpp"
@@ -59,13 +60,23 @@ Json measure(std::span<const std::byte> bytes) {
   return {{"bytes", bytes.size()}, {"xxh3", to_hex(hash_bytes(bytes))}};
 }
 
-Json write_tensors(const fs::path& file, std::vector<HostTensor>& tensors) {
-  // The tensors are freed before the file is mapped, so that they are never in memory twice.
-  write_safetensors(file, std::exchange(tensors, {}));
+// In pieces, since a mapped file would count as memory in use.
+Json measure(const fs::path& path) {
+  const File file(path, O_RDONLY, ExitCode::storage);
+  const size_t size = file.size();
+  std::vector<std::byte> piece(std::min(size, LazyTensor::piece_bytes));
+  Hasher hasher;
+  while (const size_t count = file.read(piece)) hasher.add(std::span(piece).first(count));
+  return {{"bytes", size}, {"xxh3", to_hex(hasher.hash())}};
+}
+
+Json write_tensors(const fs::path& file, StateDict tensors) {
+  write_weights(file, tensors);
+  tensors.clear();
 #ifdef __GLIBC__
   ::malloc_trim(0);  // Or the heap would keep their pages.
 #endif
-  return measure(MappedFile(file, ExitCode::storage).bytes());
+  return measure(file);
 }
 
 void write_durably(const fs::path& path, std::string_view content) {
@@ -86,7 +97,7 @@ fs::path require_file(const fs::path& folder, const std::string& name) {
 }
 
 fs::path verified(const fs::path& folder, const std::string& name, const Json& state) {
-  const Json found = measure(MappedFile(require_file(folder, name), ExitCode::storage).bytes());
+  const Json found = measure(require_file(folder, name));
   const Json& written = state.at("files").at(name);
   if (found.at("bytes") != written.at("bytes")) {
     throw Damage(fmt::format("{} has {} bytes, not {}", name, found.at("bytes").dump(), written.at("bytes").dump()));
@@ -162,10 +173,10 @@ std::optional<fs::path> average_in(const fs::path& folder) {
 void write_checkpoint(const fs::path& folder, Checkpoint checkpoint) {
   Json state = {{"format", format_version}, {"step", checkpoint.step}, {"rollback_target", checkpoint.rollback_target}};
   if (checkpoint.eval_loss && std::isfinite(*checkpoint.eval_loss)) state["eval_loss"] = *checkpoint.eval_loss;
-  state["files"][model_file] = write_tensors(folder / model_file, checkpoint.model);
-  state["files"][optimizer_file] = write_tensors(folder / optimizer_file, checkpoint.optimizer);
+  state["files"][model_file] = write_tensors(folder / model_file, std::move(checkpoint.model));
+  state["files"][optimizer_file] = write_tensors(folder / optimizer_file, std::move(checkpoint.optimizer));
   if (!checkpoint.average.empty())
-    state["files"][average_file] = write_tensors(folder / average_file, checkpoint.average);
+    state["files"][average_file] = write_tensors(folder / average_file, std::move(checkpoint.average));
   for (const auto& [name, content] : checkpoint.files) {
     expect(is_extra_file(name) && is_plain(name), "a checkpoint's extra files have plain names of their own");
     write_durably(folder / name, content);
@@ -187,9 +198,9 @@ Checkpoint read_checkpoint(const fs::path& folder, bool with_optimizer) try {
   const fs::path optimizer = verified(folder, optimizer_file, state);
   std::optional<fs::path> average;
   if (state.at("files").contains(average_file)) average = verified(folder, average_file, state);
-  checkpoint.model = read_safetensors(with_optimizer ? model : average.value_or(model), ExitCode::storage);
+  checkpoint.model = open_weights(with_optimizer ? model : average.value_or(model), ExitCode::storage);
   if (with_optimizer) checkpoint.optimizer = read_safetensors(optimizer, ExitCode::storage);
-  if (with_optimizer && average) checkpoint.average = read_safetensors(*average, ExitCode::storage);
+  if (with_optimizer && average) checkpoint.average = open_safetensors(*average, ExitCode::storage);
   checkpoint.files = read_extra_files(folder, state);
   return checkpoint;
 } catch (const Json::exception& problem) {

@@ -124,7 +124,9 @@ void RunFolder::begin(const std::string& config) {
   if (!under_way_) check_start(config);
   // Opened first, since it may be among the files that `fresh` moves.
   std::optional<WeightFiles> weights;
-  if (!under_way_ && options_.init_from) weights.emplace(*initial_weights());
+  if (!under_way_ && options_.init_from && (options_.fresh || initial_weights() != path() / init_from_copy_name)) {
+    weights.emplace(*initial_weights());
+  }
 
   if (!held_->is_locked()) {
     make_folder(path());

@@ -37,7 +37,7 @@ EvalEvent evaluate_on(const Environment& environment, const SavedRun& saved, con
   warn_of_interactions(world, saved.options, saved.model, workload, world.size(), environment.terminal);
   Device device = environment.open_device(saved.options);
   Runtime runtime(world, device, saved.model, workload);
-  world.together("restoring the model", [&] { runtime.set_weights(saved.weights); });
+  runtime.set_weights(saved.weights);
   const EvalEvent evaluation = Scorer(world, runtime, environment.terminal).score(data, saved.step).value();
   if (evaluation.samples == 0) {
     throw SharedError(ExitCode::bad_input,

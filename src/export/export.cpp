@@ -48,10 +48,10 @@ void prepare_folder(const fs::path& folder, const Names& names, const Names& ear
   if (cause) refuse("cannot make the folder {}: {}.", folder.string(), cause.message());
 }
 
-void add_tied_copies(const Model& model, std::vector<HostTensor>& weights) {
+void add_tied_copies(const Model& model, StateDict& weights) {
   for (const Parameter& parameter : model.parameters()) {
     for (const std::string& alias : parameter.aliases) {
-      HostTensor copy = *std::ranges::find(weights, parameter.name, &HostTensor::name);
+      LazyTensor copy = *weights.find(parameter.name);
       copy.name = alias;
       weights.push_back(std::move(copy));
     }
@@ -64,9 +64,10 @@ Notice write_export(SavedRun saved, const fs::path& folder) {
   Json config = export_config(saved);
   config["lockstep"]["files"] = names;
   const Adapter& adapter = saved.options.model.adapter;
+  for (LazyTensor& weight : saved.weights) weight = weight.in(Precision::fp32);
   std::vector<std::string> dtypes;
   if (const std::optional<ExportedOptions>& exported = saved.options.model.exported) {
-    saved.weights = as_state_dict(*exported, std::move(saved.weights));
+    saved.weights = as_state_dict(*exported, saved.weights);
     for (const StateEntry& entry : exported->state_dict) dtypes.push_back(entry.dtype);
   } else if (adapter.saves_tied_copies) {
     add_tied_copies(saved.model, saved.weights);

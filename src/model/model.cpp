@@ -263,6 +263,9 @@ ModelGraph Model::build(const PassSize& size, Pass pass, int64_t decoded, int64_
   // Only now, since a model's own loss is read from the graph as it was translated.
   if (archive_) simplify(assembly, starts);
   if (pass == Pass::train) add_gradients(assembly, *this, starts);
+  for (size_t index = 0; index < parameters_.size(); ++index) {
+    assembly.model.graph.set_precision(assembly.model.parameters[index], parameters_[index].precision);
+  }
   return std::move(assembly.model);
 }
 
@@ -300,10 +303,21 @@ int64_t Model::parameter_count() const {
   return count;
 }
 
-std::vector<HostTensor> Model::initial_weights(uint64_t seed) const {
-  std::vector<HostTensor> weights;
-  weights.reserve(parameters_.size());
-  for (const Parameter& parameter : parameters_) weights.push_back(initial_value_(parameter, seed));
+void Model::keep_frozen_as_in(const StateDict& weights) {
+  for (Parameter& parameter : parameters_) {
+    const LazyTensor* stored = parameter.role == Role::frozen ? weights.find(parameter.name) : nullptr;
+    if (stored == nullptr || stored->type != parameter.stored_type()) continue;
+    parameter.origin = stored->origin;
+    if (parameter.learnable && parameter.shape.size() == 2) parameter.precision = stored->precision;
+  }
+}
+
+StateDict Model::initial_weights(uint64_t seed) const {
+  StateDict weights;
+  for (const Parameter& parameter : parameters_) {
+    const auto draw = [this, &parameter, seed] { return initial_value_(parameter, seed); };
+    weights.push_back(LazyTensor::computed(parameter.name, parameter.stored_type(), draw));
+  }
   return weights;
 }
 

@@ -196,7 +196,7 @@ PlanReport plan_run(const Environment& environment, const RunOptions& options, c
   const auto host_ranks = static_cast<int>(
       std::min<int64_t>(request.ranks_per_host.value_or(request.ranks.value_or(world.host_size())), ranks));
   const bool beside_a_job = is_in_use(environment, options);
-  const RunSetup setup = open_training_setup(environment, options, request.fresh || beside_a_job);
+  RunSetup setup = open_training_setup(environment, options, request.fresh || beside_a_job);
   if (world.is_leader()) tell_of(setup, environment.terminal);
   check_batch_norms(world, setup, ranks, environment.terminal);
   const Device device = environment.open_device(as_planned(options, host_ranks));
@@ -221,6 +221,13 @@ PlanReport plan_run(const Environment& environment, const RunOptions& options, c
   for (const LayerSummary& layer : plan.layers) {
     plan.flops_per_step += (layer.forward_flops + layer.backward_flops) * static_cast<double>(plan.global_batch);
   }
+  const auto try_start = [&] {
+    return beside_a_job ? check_start_elsewhere(environment, setup) : check_start(environment, setup, request.fresh);
+  };
+  // What frozen weights take depends on their file.
+  const bool has_frozen = std::ranges::count(setup.model.parameters(), Role::frozen, &Parameter::role) > 0;
+  const bool starts_first = has_frozen && options.model.init_from;
+  if (starts_first) setup.model.keep_frozen_as_in(try_start());
   world.together("compiling the model", [&] {
     const int64_t listed = steps_to_list(setup, request, ranks);
     plan.forecast = forecast(setup.model, setup.workload(), ranks, host_ranks, *device.backend);
@@ -228,9 +235,8 @@ PlanReport plan_run(const Environment& environment, const RunOptions& options, c
     if (plan.global_batch > most_listed_samples) return;
     for (int64_t step = 1; step <= listed; ++step) plan.sample_ids.push_back(ids_by_rank(setup, step, ranks));
   });
-  // After the memory is measured, since this loads weights that a run would let go of.
-  if (plan.fits_alone() && beside_a_job) check_start_elsewhere(environment, setup);
-  if (plan.fits_alone() && !beside_a_job) check_start(environment, setup, request.fresh);
+  // Otherwise after the memory is measured, since a resume loads state that a run would let go of.
+  if (plan.fits_alone() && !starts_first) try_start();
   plan.scaling_model = scaling_model_of(plan, setup, request);
   plan.scaling = estimate_scaling(plan, setup);
   return plan;

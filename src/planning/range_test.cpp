@@ -91,7 +91,7 @@ RangeTest find_rate(const Environment& environment, const RunOptions& options, s
   }
   RunOptions shuffled = with_preprocessing(environment, options, /*fresh=*/true);
   shuffled.data.shuffle = true;  // In a sorted file, the order would move the loss more than the rate does.
-  const RunSetup setup = open_setup(world, shuffled);
+  RunSetup setup = open_setup(world, shuffled);
   if (world.is_leader()) tell_of(setup, environment.terminal);
   if (world.is_leader() && setup.model.loss_names().size() > 1) {
     environment.terminal.publish(
@@ -103,12 +103,10 @@ RangeTest find_rate(const Environment& environment, const RunOptions& options, s
   Workload workload = setup.workload();
   workload.eval_samples = workload.probe_samples = 0;
   Device device = open_checked_device(environment, setup.options);
+  const StateDict weights = make_initial_weights(world, setup, options.model.init_from, &environment.terminal);
+  setup.model.keep_frozen_as_in(weights);
   Runtime runtime(world, device, setup.model, workload);
-  {
-    const std::vector<HostTensor> weights =
-        make_initial_weights(world, setup, options.model.init_from, &environment.terminal);
-    world.together("restoring the model", [&] { runtime.set_weights(weights); });
-  }
+  runtime.set_weights(weights);
 
   Curve losses = sweep(environment, setup, runtime, steps.value_or(default_steps));
   if (losses.size() < least_losses) {

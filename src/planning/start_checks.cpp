@@ -59,26 +59,29 @@ bool is_in_use(const Environment& environment, const RunOptions& options) {
   return !environment.world.broadcast_text(in_use, purpose).empty();
 }
 
-void check_start_elsewhere(const Environment& environment, const RunSetup& setup) {
+StateDict check_start_elsewhere(const Environment& environment, const RunSetup& setup) {
+  StateDict weights;
   if (const auto& original = setup.options.model.init_from) {
     std::error_code absent;
     const auto copy =
         std::filesystem::exists(*original, absent) ? std::nullopt : copy_of_initial_weights(setup.options.run_dir);
-    make_initial_weights(environment.world, setup, copy.value_or(*original), &environment.terminal);
+    weights = make_initial_weights(environment.world, setup, copy.value_or(*original), &environment.terminal);
   }
   environment.world.together("reading the first batches", [&] { read_first_batches(setup); });
+  return weights;
 }
 
-void check_start(const Environment& environment, const RunSetup& setup, bool fresh) {
+StateDict check_start(const Environment& environment, const RunSetup& setup, bool fresh) {
   World& world = environment.world;
   RunLogger logger(world, environment.terminal, std::nullopt);
   Storage storage(world, logger, setup, fresh);
   if (const std::optional<Checkpoint> saved = storage.find_resume_point()) {
     on_leader(world, "checking the finished run", [&] { check_finished(setup, *saved, storage); });
-    return;
+    return saved->model;
   }
-  if (setup.options.model.init_from) storage.initial_weights();
+  StateDict weights = setup.options.model.init_from ? storage.initial_weights() : StateDict();
   world.together("reading the first batches", [&] { read_first_batches(setup); });
+  return weights;
 }
 
 }  // namespace lockstep

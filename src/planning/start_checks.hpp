@@ -9,9 +9,10 @@ namespace lockstep {
 bool is_in_use(const Environment& environment, const RunOptions& options);
 
 /// Collective: the checks of `check_start` that need no run folder.
-void check_start_elsewhere(const Environment& environment, const RunSetup& setup);
+StateDict check_start_elsewhere(const Environment& environment, const RunSetup& setup);
 
 /// Collective: does what `train` does with the run folder, the first weights and the first batches, and writes nothing.
-void check_start(const Environment& environment, const RunSetup& setup, bool fresh);
+/// Returns the weights that it would load, if any.
+StateDict check_start(const Environment& environment, const RunSetup& setup, bool fresh);
 
 }  // namespace lockstep

@@ -56,12 +56,12 @@ std::vector<float> run_model(const Environment& environment, const SavedRun& sav
   warn_of_interactions(world, saved.options, saved.model, workload, world.size(), environment.terminal);
   Device device = environment.open_device(saved.options);
   Runtime runtime(world, device, saved.model, workload);
+  runtime.set_weights(saved.weights);
 
   const size_t stride = element_count(saved.model.output_shape());
   const size_t width = element_count(predicted_shape(saved.model));
   std::string mine;
   world.together("predicting", [&] {
-    runtime.set_weights(saved.weights);
     predict(runtime, data, [&](const Batch& samples, std::span<const float> outputs) {
       for (int64_t i = 0; i < samples.samples; ++i) {
         mine.append(reinterpret_cast<const char*>(&samples.sample_ids[i]), sizeof(int64_t));

@@ -42,31 +42,39 @@ Runtime::~Runtime() = default;
 
 const Model& Runtime::model() const { return parts_->replica.model; }
 
-HostTensor Runtime::weight(size_t parameter) const {
-  return download(parts_->queue, model().parameters()[parameter], parts_->replica.weight(parameter).get<float>());
+LazyTensor Runtime::weight(size_t parameter) const {
+  return view_of(parts_->queue, model().parameters()[parameter], parts_->replica.weight(parameter).get());
 }
 
-std::vector<HostTensor> Runtime::weights() const {
-  std::vector<HostTensor> tensors;
-  tensors.reserve(model().parameters().size());
+StateDict Runtime::weights() const {
+  StateDict tensors;
   for (size_t parameter = 0; parameter < model().parameters().size(); ++parameter) tensors.push_back(weight(parameter));
   return tensors;
 }
 
-std::optional<HostTensor> Runtime::average(size_t parameter) const {
+std::optional<LazyTensor> Runtime::average(size_t parameter) const {
   const std::optional<Address> place = parts_->replica.average.of(parameter);
   if (!place) return std::nullopt;
-  return download(parts_->queue, model().parameters()[parameter], place->get<float>(), ".ema");
+  return view_of(parts_->queue, model().parameters()[parameter], place->get());
 }
 
-void Runtime::set_weights(std::span<const HostTensor> tensors) {
+void Runtime::set_weights(const StateDict& tensors) {
   for (size_t index = 0; index < model().parameters().size(); ++index) {
-    const Parameter& parameter = model().parameters()[index];
-    if (!upload(parts_->queue, parameter, parts_->replica.weight(index).get<float>(), tensors) &&
-        parameter.persistent) {
-      refuse("the saved weights lack the model's {}", parameter.name);
+    broadcast_to_devices(parts_->world, parts_->queue, model().parameters()[index], parts_->replica.weight(index).get(),
+                         tensors);
+  }
+}
+
+void Runtime::set_averages(const StateDict& tensors) {
+  for (size_t index = 0; index < model().parameters().size(); ++index) {
+    if (const std::optional<Address> place = parts_->replica.average.of(index)) {
+      broadcast_to_devices(parts_->world, parts_->queue, model().parameters()[index], place->get(), tensors);
     }
   }
+}
+
+void Runtime::set_weight(size_t parameter, const LazyTensor& tensor) {
+  upload_weight(parts_->queue, model().parameters()[parameter], parts_->replica.weight(parameter).get(), {tensor});
 }
 
 std::vector<SlowPath> Runtime::slow_paths() const {

@@ -34,6 +34,23 @@ void broadcast(World& world, std::vector<HostTensor>& tensors) {
   for (HostTensor& tensor : tensors) world.broadcast(tensor.bytes, hand_out);
 }
 
+void broadcast(World& world, StateDict& tensors) {
+  Json index = Json::array();
+  for (const LazyTensor& tensor : tensors) {
+    const Json origin = tensor.origin ? Json::array({tensor.origin->name, tensor.origin->hash}) : Json();
+    index.push_back({tensor.name, tensor.type.shape, tensor.type.dtype, tensor.precision, origin});
+  }
+  index = broadcast_json(world, index);
+  if (world.is_leader()) return;
+  tensors.clear();
+  for (const Json& entry : index) {
+    const TensorType type{.shape = entry[1].get<Shape>(), .dtype = entry[2].get<DType>()};
+    LazyTensor& tensor = tensors.emplace_back(entry[0].get<std::string>(), type, entry[3].get<Precision>(), nullptr);
+    if (entry[4].is_array())
+      tensor.origin = {.name = entry[4][0].get<std::string>(), .hash = entry[4][1].get<uint64_t>()};
+  }
+}
+
 void broadcast(World& world, std::optional<Checkpoint>& checkpoint) {
   const Json step = broadcast_json(world, checkpoint ? Json(checkpoint->step) : Json());
   if (step.is_null()) return checkpoint.reset();

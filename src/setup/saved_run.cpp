@@ -42,6 +42,7 @@ SavedRun open_run(const Environment& environment, const RunChoice& choice) {
                          .content_hashes = std::move(content_hashes),
                          .model = fit_model(options, data_facts_from(saved->data, choice.run)),
                          .weights = std::move(saved->model)});
+    run->model.keep_frozen_as_in(run->weights);
   });
   return std::move(*run);
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "lockstep/checkpoint/saved_weights.hpp"
 #include "lockstep/model/exported.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/data_facts.hpp"
@@ -41,6 +42,14 @@ std::string with_todays_defaults(const std::string& saved, const RunSetup& setup
   if (Json& every = config["train"]["eval_every"]; keeps_old_interval(setup) && every == evaluation_interval(setup))
     every = "auto";
   return config.dump();
+}
+
+TensorOrigins origins_of(const Model& model) {
+  TensorOrigins origins;
+  for (const Parameter& parameter : model.parameters()) {
+    if (parameter.origin) origins[parameter.name] = *parameter.origin;
+  }
+  return origins;
 }
 
 }  // namespace
@@ -86,7 +95,7 @@ std::optional<Checkpoint> Storage::find_resume_point() {
   return saved;
 }
 
-std::vector<HostTensor> Storage::initial_weights() {
+StateDict Storage::initial_weights() {
   std::optional<std::filesystem::path> file;
   on_leader(world_, "finding the first weights", [&] { file = folder_->initial_weights(); });
   return make_initial_weights(world_, setup_, file, begun_ ? nullptr : &logger_);
@@ -95,6 +104,7 @@ std::vector<HostTensor> Storage::initial_weights() {
 void Storage::begin() {
   on_leader(world_, "preparing the run folder", [&] {
     folder_->begin(setup_.identity.config);
+    if (first_step_ == 0) check_frozen_weights(folder_->path(), origins_of(setup_.model));
     if (recovery_ != folder_->recovery()) folder_->record(recovery_);
     data_.begin();
     logger_.open(setup_, folder_->held());
@@ -121,8 +131,8 @@ void Storage::write_held() {
     if (!held_) return;
     Checkpoint checkpoint = *std::exchange(held_, std::nullopt);
     if (const auto& exported = setup_.options.model.exported) {
-      checkpoint.model = as_state_dict(*exported, std::move(checkpoint.model));
-      if (!checkpoint.average.empty()) checkpoint.average = as_state_dict(*exported, std::move(checkpoint.average));
+      checkpoint.model = as_state_dict(*exported, checkpoint.model);
+      if (!checkpoint.average.empty()) checkpoint.average = as_state_dict(*exported, checkpoint.average);
     }
     checkpoint.identity = setup_.identity;
     checkpoint.data = to_text(setup_.model.data());

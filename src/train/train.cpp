@@ -43,7 +43,7 @@ RunStatus train(const Environment& environment, const RunOptions& options, const
   World& world = environment.world;
   std::optional<StartUpStop> start_up(std::in_place, world);
   RunLogger logger(world, environment.terminal, environment.screen);
-  const RunSetup setup = open_training_setup(environment, options, request.fresh);
+  RunSetup setup = open_training_setup(environment, options, request.fresh);
   std::vector<Drill> drills = broadcast_drills(world, request.drills, setup.total_steps());
 
   Storage storage(world, logger, setup, request.fresh);
@@ -64,9 +64,11 @@ RunStatus train(const Environment& environment, const RunOptions& options, const
 
   check_batch_norms(world, setup, world.size(), logger);
   Device device = saved ? environment.open_device(options) : open_checked_device(environment, setup.options);
+  StateDict weights = saved ? std::move(saved->model) : storage.initial_weights();
+  setup.model.keep_frozen_as_in(weights);
   Runtime runtime(world, device, setup.model, setup.workload());
   Trainer trainer(world, runtime, setup, storage, logger, std::move(drills));
-  trainer.restore(std::exchange(saved, std::nullopt));
+  trainer.restore(std::exchange(weights, {}), std::exchange(saved, std::nullopt));
 
   if (trainer.is_out_of_patience()) {
     logger.publish(check_finished(true));

@@ -80,16 +80,17 @@ RunStatus Trainer::run() {
   return status;
 }
 
-void Trainer::restore(const std::optional<Checkpoint>& saved) {
+void Trainer::restore(const StateDict& weights, const std::optional<Checkpoint>& saved) {
   submitted_ = settled_ = tended_ = saved ? saved->step : 0;
-  const std::vector<HostTensor> initial = saved ? std::vector<HostTensor>() : storage_.initial_weights();
   std::span<const HostTensor> optimizer;
   if (saved) optimizer = optimizer_check_.usable_state(*saved, logger_);
+  const bool has_average = saved && !saved->average.empty();
+  runtime_.set_weights(weights);
   world_.together("restoring the model", [&] {
-    runtime_.set_weights(saved ? saved->model : initial);
-    executor_.set_optimizer_state(optimizer, saved ? std::span(saved->average) : std::span<const HostTensor>());
+    executor_.set_optimizer_state(optimizer, has_average);
     if (saved) supervisor_.restore(saved->state);
   });
+  if (has_average) runtime_.set_averages(saved->average);
   if (!saved) supervisor_.start(executor_, loader_);
   evaluation_owed_ = saved && owes_evaluation(*saved);
 }
@@ -191,10 +192,11 @@ void Trainer::save(std::optional<double> eval_loss) {
   std::vector<HostTensor> optimizer = executor_.optimizer_state();
   if (const Intervention intervention = optimizer_check_.examine(optimizer)) return carry_out(*intervention);
   const auto snapshot = [&]() -> Checkpoint {
+    const StateDict weights = copy_weights(runtime_);
     return {.step = settled_,
-            .model = runtime_.weights(),
+            .model = weights,
             .optimizer = std::move(optimizer),
-            .average = executor_.averaged_weights(),
+            .average = executor_.has_average() ? with_averages(runtime_, weights) : StateDict(),
             .state = evaluation_owed_ ? with_evaluation_owed(supervisor_.save()) : supervisor_.save(),
             .rollback_target = may_be_target(setup_.options, settled_) && guards.healthy(),
             .eval_loss = eval_loss};
@@ -228,7 +230,7 @@ void Trainer::roll_back(GuardEvent rollback) {
     return recovery;
   });
   logger_.publish(rollback);
-  restore(target);
+  restore(target ? target->model : storage_.initial_weights(), target);
 }
 
 }  // namespace lockstep

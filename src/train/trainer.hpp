@@ -18,8 +18,8 @@ class Trainer {
   Trainer(World& world, Runtime& runtime, const RunSetup& setup, Storage& storage, RunLogger& logger,
           std::vector<Drill> drills);
 
-  /// Puts the run at `saved`, or with none at step 0.
-  void restore(const std::optional<Checkpoint>& saved);
+  /// Puts the run at `saved`, or with none at step 0. `weights` are that step's.
+  void restore(const StateDict& weights, const std::optional<Checkpoint>& saved);
   void record_into(Profile& profile) { executor_.record_into(profile); }
   /// Whether `train.patience` has run out.
   bool is_out_of_patience() const;

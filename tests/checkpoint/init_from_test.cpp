@@ -17,7 +17,10 @@ std::vector<HostTensor> new_model() { return {floats("0.weight", {1, 2}, {1, 2})
 InitReport init_with(const std::vector<HostTensor>& file, std::vector<HostTensor>& model, const InitRules& rules = {}) {
   const test::TemporaryFolder folder;
   write_safetensors(folder.path() / "w", file);
-  return init_from(folder.path() / "w", model, rules);
+  StateDict weights = model;
+  InitReport report = init_from(folder.path() / "w", weights, rules);
+  model = weights.load();
+  return report;
 }
 
 std::string refusal_of(const std::vector<HostTensor>& file) {

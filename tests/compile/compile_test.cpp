@@ -170,6 +170,24 @@ TEST_CASE("a chain of layers needs memory for two of them however deep it is") {
   CHECK(plan_of(graph, {x, weight, y}).scratch_bytes == (sizeof(float) * 2 * 16 * 64) + linear_workspace);
 }
 
+TEST_CASE("a weight in 16 bits is widened for each use into the same memory, unless a kernel takes it as it is") {
+  const auto plan_for = [](Precision stored, Precision precision) {
+    Graph graph;
+    const ValueId x = graph.add_input("x", {.shape = {1, 64}});
+    const std::vector weights{graph.add_input("first", {.shape = {64, 64}}),
+                              graph.add_input("second", {.shape = {64, 64}})};
+    for (const ValueId weight : weights) graph.set_precision(weight, stored);
+    ValueId y = x;
+    for (const ValueId weight : {weights[0], weights[1], weights[0]}) y = graph.add(ops::Linear(), {y, weight});
+    return plan_of(graph, {x, weights[0], weights[1], y}, {.constants = weights}, {.precision = precision});
+  };
+  const Plan widening = plan_for(Precision::bf16, Precision::fp32);
+  CHECK(kinds_of(widening) == "reorder linear reorder linear reorder linear");
+  CHECK(widening.scratch_bytes < sizeof(float) * 2 * 64 * 64);
+  CHECK(kinds_of(plan_for(Precision::bf16, Precision::bf16)) == "reorder linear linear linear reorder");
+  CHECK(plan_for(Precision::fp16, Precision::bf16).scratch_bytes < sizeof(Bf16) * 2 * 64 * 64);
+}
+
 TEST_CASE("copies of constants are made first, kept to the end, and shared by plans of any batch size") {
   const auto plan_for = [](int64_t batch, Precision precision = Precision::bf16) {
     Graph graph;

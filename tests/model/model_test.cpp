@@ -43,13 +43,13 @@ TEST_CASE("tensors have PyTorch's names and shapes") {
 
 TEST_CASE("initial weights fill the range of one over the root of the fan-in and follow the seed") {
   const Model model = model_of(small_cnn);
-  const std::vector<HostTensor> weights = model.initial_weights(1);
+  const std::vector<HostTensor> weights = model.initial_weights(1).load();
   const auto [least, most] = std::ranges::minmax(weights[2].values<float>());
   const double bound = 1 / std::sqrt(168.0);
   CHECK((most <= bound && most > 0.98 * bound));
   CHECK((least >= -bound && least < -0.98 * bound));
-  CHECK(model.initial_weights(1) == weights);
-  CHECK(model.initial_weights(2) != weights);
+  CHECK(model.initial_weights(1).load() == weights);
+  CHECK(model.initial_weights(2).load() != weights);
 }
 
 TEST_CASE("dropout acts in training alone") {

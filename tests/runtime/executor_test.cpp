@@ -28,7 +28,7 @@ Workload three_samples(std::optional<int64_t> micro_batch = std::nullopt, bool r
 // Fits y = w·x to x = (1, 2, 3) and y = (3, 3, 3), from w = 1. The loss is 5/3, and its gradient -8/3.
 struct Regression {
   explicit Regression(const Workload& workload) : runtime(lone_world(), device, model, workload) {
-    std::vector<HostTensor> weights = runtime.weights();
+    std::vector<HostTensor> weights = runtime.weights().load();
     weights.front().values<float>()[0] = 1;
     runtime.set_weights(weights);
     std::ranges::copy(std::array{1.0F, 2.0F, 3.0F}, elements_of<float>(arrays.rows(0, 0, 3)).begin());
@@ -40,7 +40,7 @@ struct Regression {
     executor.submit(
         {.step = step, .global_samples = 3, .samples = 3, .arrays = &arrays, .keys = keys, .sample_ids = ids}, request);
   }
-  float weight() const { return runtime.weight(0).values<float>()[0]; }
+  float weight() const { return runtime.weight(0).load().values<float>()[0]; }
 
   Model model = test::linear_model(1, 1);
   Device device{.backend = reference::make_backend(), .communicator = make_host_communicator(lone_world(), {})};

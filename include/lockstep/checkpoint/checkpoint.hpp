@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "lockstep/core/events.hpp"
-#include "lockstep/core/host_tensor.hpp"
+#include "lockstep/core/lazy_tensor.hpp"
 
 namespace lockstep {
 
@@ -23,9 +23,9 @@ struct RunIdentity {
 
 struct Checkpoint {
   int64_t step = 0;
-  std::vector<HostTensor> model;
+  StateDict model;
   std::vector<HostTensor> optimizer;
-  std::vector<HostTensor> average;  ///< With `optimizer.ema_decay`: `model`, but with the averaged weights.
+  StateDict average;  ///< With `optimizer.ema_decay`: `model`, but with the averaged weights.
   RunIdentity identity;
   std::string state = "{}";  ///< The trainer's own, as JSON. Its numbers come back exactly.
   bool rollback_target = false;

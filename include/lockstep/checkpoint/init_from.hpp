@@ -4,12 +4,13 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "lockstep/core/events.hpp"
-#include "lockstep/core/host_tensor.hpp"
+#include "lockstep/core/lazy_tensor.hpp"
 
 namespace lockstep {
 
@@ -35,9 +36,11 @@ struct InitRules {
   std::map<std::string, Places> places;
   /// These need not be finite, as a mask for attention is not.
   std::vector<std::string> masks;
+  /// These get an `origin` if they are the file's, unchanged.
+  std::set<std::string> stored_once;
   /// Names match with or without these.
   std::vector<std::string> optional_prefixes;
-  /// Picks the file's tensors that are not reported as unused. May be empty.
+  /// Picks, by name and type, the file's tensors that are not reported as unused. May be empty.
   std::function<bool(const HostTensor&)> ignores;
 };
 
@@ -49,9 +52,9 @@ struct InitReport {
   std::vector<std::string> resized;  ///< Of another size or for other names, each with why. They keep their values.
 };
 
-/// Overwrites each of `model` that has a namesake in `source`, which is a safetensors file or a Hugging Face folder.
+/// Replaces each of `model` that has a namesake in `source`, which is a safetensors file or a Hugging Face folder.
 /// Refuses, and changes nothing, if a shape differs, a value is not finite, or no name matches.
-InitReport init_from(const std::filesystem::path& source, std::span<HostTensor> model, const InitRules& rules = {});
+InitReport init_from(const std::filesystem::path& source, StateDict& model, const InitRules& rules = {});
 
 /// In quotes, and only the first few.
 std::string list_names(std::span<const std::string> names);

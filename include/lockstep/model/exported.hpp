@@ -38,7 +38,7 @@ bool have_same_graph(const pt2::Archive& one, const pt2::Archive& other);
 void check_can_predict(const Model& model);
 
 /// A model's `weights` as `load_state_dict` wants them: in the module's order, with tied ones under each name.
-std::vector<HostTensor> as_state_dict(const ExportedOptions& exported, std::vector<HostTensor> weights);
+StateDict as_state_dict(const ExportedOptions& exported, const StateDict& weights);
 
 /// The sigmoid or softmax that gives the prediction, and where it is, if one does. Call it after `use_archive`.
 std::optional<std::string> final_probabilities(const ExportedOptions& options);

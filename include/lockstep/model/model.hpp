@@ -151,8 +151,11 @@ class Model {
   /// As PyTorch counts: with frozen weights, and without running statistics.
   int64_t parameter_count() const;
 
-  /// In their stored form, and distributed as in PyTorch.
-  std::vector<HostTensor> initial_weights(uint64_t seed) const;
+  /// In their stored form, and distributed as in PyTorch. Each is drawn when it is read, which this model must outlive.
+  StateDict initial_weights(uint64_t seed) const;
+  /// Gives the frozen parameters the `precision` and the `origin` of their namesakes, which will be their values.
+  /// That changes no result, only the memory that they take. Call it before a runtime is made.
+  void keep_frozen_as_in(const StateDict& weights);
 
  private:
   ModelGraph build(const PassSize& size, Pass pass, int64_t decoded, int64_t counts) const;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/core/host_tensor.hpp"
+#include "lockstep/core/lazy_tensor.hpp"
 
 namespace lockstep {
 
@@ -49,10 +49,13 @@ struct Parameter {
   bool is_built_in = false;         ///< The graph has its first value as a constant, so it may take no other.
   bool is_base = false;             ///< LoRA has frozen it, so it keeps the values of `init_from`.
   Initializer initializer;
-  std::string short_name;            ///< Without a prefix that some files leave out, if it has one.
-  std::vector<std::string> aliases;  ///< Its names in the layers that are tied to it.
+  std::string short_name;                 ///< Without a prefix that some files leave out, if it has one.
+  std::vector<std::string> aliases;       ///< Its names in the layers that are tied to it.
+  Precision precision = Precision::fp32;  ///< On the device. A frozen matrix has its file's.
+  std::optional<TensorOrigin> origin;     ///< Of a frozen weight that checkpoints leave out.
 
   TensorType stored_type() const;
+  size_t device_bytes() const { return stored_bytes({.shape = shape}, precision); }
   /// A buffer that never changes. It may hold infinities, as a mask for attention does.
   bool is_constant() const { return !learnable && role == Role::frozen; }
 };

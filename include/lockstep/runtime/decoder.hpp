@@ -17,9 +17,8 @@ class Decoder {
     reread,  ///< Runs the whole context for each token, as a graph of one fixed length must.
   };
 
-  /// `weights` are as files hold them. Refuses a model that cannot write text.
-  Decoder(World& world, Device& device, const Model& model, std::span<const HostTensor> weights,
-          Method method = Method::cache);
+  /// Refuses a model that cannot write text.
+  Decoder(World& world, Device& device, const Model& model, const StateDict& weights, Method method = Method::cache);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder();

@@ -51,11 +51,11 @@ class Executor {
   /// Collective, and whole on the leader alone: the state by parameter, under PyTorch's names; the counts of
   /// updates; and any fixed-point scales.
   std::vector<HostTensor> optimizer_state() const;
-  /// As `Runtime::weights`, but with the moving averages. Empty without `ema_decay`, and before their first update.
-  std::vector<HostTensor> averaged_weights() const;
+  /// False without `ema_decay`, and before the first update of the moving averages.
+  bool has_average() const;
   /// After the weights are set. What is not given starts afresh, since a resume may switch on momentum, the average or
-  /// reproducible mode.
-  void set_optimizer_state(std::span<const HostTensor> tensors, std::span<const HostTensor> average = {});
+  /// reproducible mode. With `has_average`, `Runtime::set_averages` must follow.
+  void set_optimizer_state(std::span<const HostTensor> tensors, bool has_average = false);
 
  private:
   class Pipeline;

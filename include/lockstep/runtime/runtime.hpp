@@ -28,14 +28,19 @@ class Runtime {
   ~Runtime();
 
   const Model& model() const;
-  /// By its index among the model's parameters, and as files hold it.
-  HostTensor weight(size_t parameter) const;
+  /// By its index among the model's parameters, and as files hold it. It is a view of the device's memory, for this
+  /// thread to read while no step is in flight.
+  LazyTensor weight(size_t parameter) const;
   /// All of them.
-  std::vector<HostTensor> weights() const;
+  StateDict weights() const;
   /// A parameter's moving average, if one is kept.
-  std::optional<HostTensor> average(size_t parameter) const;
-  /// Takes each parameter from its namesake, which must be there.
-  void set_weights(std::span<const HostTensor> tensors);
+  std::optional<LazyTensor> average(size_t parameter) const;
+  /// Collective: takes each parameter from its namesake among the leader's `tensors`, which must be there.
+  void set_weights(const StateDict& tensors);
+  /// Likewise for the moving averages.
+  void set_averages(const StateDict& tensors);
+  /// On this rank alone.
+  void set_weight(size_t parameter, const LazyTensor& tensor);
 
   /// How this rank's batches for training and probing must be cut. To train large embedding tables, it reads them
   /// whole.

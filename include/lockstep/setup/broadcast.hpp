@@ -15,6 +15,8 @@ namespace lockstep {
 void on_leader(World& world, std::string_view purpose, const std::function<void()>& work);
 
 void broadcast(World& world, std::vector<HostTensor>& tensors);
+/// All but their values, which `Runtime::set_weights` sends straight to each rank's device.
+void broadcast(World& world, StateDict& tensors);
 /// The step, the tensors, the config, the state, and what is known of the data.
 void broadcast(World& world, std::optional<Checkpoint>& checkpoint);
 void broadcast(World& world, RecoveryState& recovery);

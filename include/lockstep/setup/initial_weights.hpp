@@ -7,7 +7,7 @@ namespace lockstep {
 
 /// Collective: the weights of step 0, from the seed and then from `file`, which only the leader reads.
 /// `notices`, if there is one, is told what the file held.
-std::vector<HostTensor> make_initial_weights(World& world, const RunSetup& setup,
-                                             const std::optional<std::filesystem::path>& file, Listener* notices);
+StateDict make_initial_weights(World& world, const RunSetup& setup, const std::optional<std::filesystem::path>& file,
+                               Listener* notices);
 
 }  // namespace lockstep

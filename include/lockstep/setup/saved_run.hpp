@@ -26,7 +26,7 @@ struct SavedRun {
   Encoding encoding;
   std::string content_hashes;  ///< Of large data, as `ContentHashes` reads them.
   Model model;
-  std::vector<HostTensor> weights;  ///< As files hold them.
+  StateDict weights;  ///< Only the leader can read their values.
 
   /// One that trains nothing. The caller fills in `eval_samples` or `predict_samples`.
   Workload workload() const {

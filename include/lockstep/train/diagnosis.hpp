@@ -31,7 +31,8 @@ StepReport measure_step(Executor& executor, const Batch& batch);
 /// Collective: one whole step, waited for.
 StepReport run_step(Executor& executor, const Batch& batch, const StepRequest& request);
 
-/// Collective.
-ReplicaHashes hash_replicas(World& world, const Runtime& runtime);
+/// Collective. Of many frozen weights that no checkpoint holds, each check takes only some, in turn. `turn` counts the
+/// checks so far.
+ReplicaHashes hash_replicas(World& world, const Runtime& runtime, int64_t turn);
 
 }  // namespace lockstep

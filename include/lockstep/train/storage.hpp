@@ -23,7 +23,7 @@ class Storage {
   /// Local, and empty but on the leader: how the config differs from that checkpoint's.
   const std::vector<Change>& changes() const { return changes_; }
   /// The leader's weights for step 0.
-  std::vector<HostTensor> initial_weights();
+  StateDict initial_weights();
   /// From here on, the folder is written to.
   void begin();
 

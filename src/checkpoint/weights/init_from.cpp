@@ -7,7 +7,7 @@
 
 #include "checkpoint/weights/rearrange.hpp"
 #include "checkpoint/weights/weight_files.hpp"
-#include "lockstep/core/finite.hpp"
+#include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t most_listed = 6;
 
-std::vector<HostTensor> read_weights(const fs::path& source) {
+StateDict read_weights(const fs::path& source) {
   try {
     return WeightFiles::read(source);
   } catch (const Error& error) {
@@ -28,15 +28,15 @@ std::vector<HostTensor> read_weights(const fs::path& source) {
 /// A file's tensors, each of which can be claimed once.
 class Offer {
  public:
-  Offer(std::vector<HostTensor> tensors, const std::set<std::string>& wanted, const InitRules& rules)
+  Offer(StateDict tensors, const std::set<std::string>& wanted, const InitRules& rules)
       : tensors_(std::move(tensors)), rules_(rules) {
-    for (HostTensor& tensor : tensors_) {
+    for (const LazyTensor& tensor : tensors_) {
       unclaimed_[tensor.name] = &tensor;
       if (!wanted.contains(tensor.name)) by_unwrapped_name_.emplace(unwrapped(tensor.name), tensor.name);
     }
   }
 
-  HostTensor* claim(const std::string& name) {
+  const LazyTensor* claim(const std::string& name) {
     auto found = unclaimed_.extract(name);
     if (const auto other = by_unwrapped_name_.find(unwrapped(name)); !found && other != by_unwrapped_name_.end()) {
       found = unclaimed_.extract(other->second);
@@ -46,8 +46,8 @@ class Offer {
 
   std::vector<std::string> unused() const {
     std::vector<std::string> names;
-    for (const HostTensor& tensor : tensors_) {
-      const bool is_ignored = rules_.ignores && rules_.ignores(tensor);
+    for (const LazyTensor& tensor : tensors_) {
+      const bool is_ignored = rules_.ignores && rules_.ignores({.name = tensor.name, .type = tensor.type});
       if (unclaimed_.contains(tensor.name) && !is_ignored) names.push_back(tensor.name);
     }
     return names;
@@ -65,17 +65,20 @@ class Offer {
     return name;
   }
 
-  std::vector<HostTensor> tensors_;
+  StateDict tensors_;
   const InitRules& rules_;
-  std::map<std::string, HostTensor*> unclaimed_;
+  std::map<std::string, const LazyTensor*> unclaimed_;
   std::map<std::string_view, std::string> by_unwrapped_name_;
 };
 
-void narrow_to_f32(HostTensor& tensor) {
-  HostTensor narrow = HostTensor::zeros(tensor.name, {.shape = tensor.type.shape});
-  std::ranges::transform(tensor.values<double>(), narrow.values<float>().begin(),
-                         [](double value) { return static_cast<float>(value); });
-  tensor = std::move(narrow);
+LazyTensor narrowed_to_f32(const LazyTensor& doubles) {
+  return LazyTensor::computed(doubles.name, {.shape = doubles.type.shape}, [doubles] {
+    const HostTensor wide = doubles.load();
+    HostTensor narrow = HostTensor::zeros(wide.name, {.shape = wide.type.shape});
+    std::ranges::transform(wide.values<double>(), narrow.values<float>().begin(),
+                           [](double value) { return static_cast<float>(value); });
+    return narrow;
+  });
 }
 
 bool differs_in_outputs_alone(const Shape& a, const Shape& b) {
@@ -83,7 +86,7 @@ bool differs_in_outputs_alone(const Shape& a, const Shape& b) {
 }
 
 /// Why `given` cannot stand in for `wanted`, or nothing if it can.
-std::string misfit(const HostTensor& given, const HostTensor& wanted, bool is_mask) {
+std::string misfit(const LazyTensor& given, const LazyTensor& wanted, bool is_mask) {
   if (given.type.shape != wanted.type.shape) {
     return fmt::format("is {} in the file, but {} in the model", to_string(given.type.shape),
                        to_string(wanted.type.shape));
@@ -91,10 +94,7 @@ std::string misfit(const HostTensor& given, const HostTensor& wanted, bool is_ma
   if (given.type.dtype != wanted.type.dtype) {
     return fmt::format("is {} in the file, but {} in the model", name_of(given.type.dtype), name_of(wanted.type.dtype));
   }
-  if (!is_mask && given.type.dtype == DType::f32 && !all_finite(given.values<float>())) {
-    return "holds NaN or an infinite value";
-  }
-  return "";
+  return is_mask || given.is_finite() ? "" : "holds NaN or an infinite value";
 }
 
 [[noreturn]] void refuse_misfits(const fs::path& file, std::span<const std::string> misfits) {
@@ -108,14 +108,14 @@ std::string misfit(const HostTensor& given, const HostTensor& wanted, bool is_ma
 }
 
 /// The file's tensor for `name`, under that or an alias. Adds a misfit if the file has several that differ.
-HostTensor* claim_tied(Offer& offer, const std::string& name, const InitRules& rules,
-                       std::vector<std::string>& misfits) {
-  HostTensor* match = offer.claim(name);
+const LazyTensor* claim_tied(Offer& offer, const std::string& name, const InitRules& rules,
+                             std::vector<std::string>& misfits) {
+  const LazyTensor* match = offer.claim(name);
   if (!rules.aliases.contains(name)) return match;
   for (const std::string& alias : rules.aliases.at(name)) {
-    HostTensor* twin = offer.claim(alias);
+    const LazyTensor* twin = offer.claim(alias);
     if (match == nullptr) match = twin;
-    if (twin == nullptr || twin->bytes == match->bytes) continue;
+    if (twin == nullptr || twin == match || twin->has_values_of(*match)) continue;
     misfits.push_back(
         fmt::format("{} and {} are tied in the model, but differ in the file", quote(name), quote(alias)));
   }
@@ -124,40 +124,46 @@ HostTensor* claim_tied(Offer& offer, const std::string& name, const InitRules& r
 
 }  // namespace
 
-InitReport init_from(const fs::path& source, std::span<HostTensor> model, const InitRules& rules) {
+InitReport init_from(const fs::path& source, StateDict& model, const InitRules& rules) {
   std::set<std::string> names;
-  for (const HostTensor& wanted : model) names.insert(wanted.name);
+  for (const LazyTensor& wanted : model) names.insert(wanted.name);
   Offer offer(read_weights(source), names, rules);
 
   InitReport report;
-  std::vector<std::pair<HostTensor*, HostTensor*>> matches;
+  std::vector<std::pair<LazyTensor*, LazyTensor>> matches;
   std::vector<std::string> misfits;
-  for (HostTensor& wanted : model) {
-    HostTensor* match = claim_tied(offer, wanted.name, rules, misfits);
-    if (match == nullptr) {
+  for (LazyTensor& wanted : model) {
+    const LazyTensor* in_file = claim_tied(offer, wanted.name, rules, misfits);
+    if (in_file == nullptr) {
       report.missing.push_back(wanted.name);
       continue;
     }
-    if (match->type.dtype == DType::f64 && wanted.type.dtype == DType::f32) narrow_to_f32(*match);
+    const bool is_wider = in_file->type.dtype == DType::f64 && wanted.type.dtype == DType::f32;
+    LazyTensor match = is_wider ? narrowed_to_f32(*in_file) : *in_file;
     const bool is_head = std::ranges::count(rules.head, wanted.name) > 0;
     if (const auto places = rules.places.find(wanted.name); places != rules.places.end()) {
       if (has_only_new_rows(places->second)) {
         report.resized.push_back(quote(wanted.name) + " has no row with a name that the data has");
         continue;
       }
-      if (const std::string problem = rearrange(*match, wanted, places->second); !problem.empty()) {
+      HostTensor values = match.load();
+      if (const std::string problem = rearrange(values, wanted.load(), places->second); !problem.empty()) {
         (is_head ? report.resized : misfits).push_back(quote(wanted.name) + " " + problem);
         continue;
       }
+      match = std::move(values);
+    } else if (!is_wider && rules.stored_once.contains(wanted.name)) {
+      match.origin = {.name = match.name, .hash = match.hash()};
     }
-    if (const std::string problem = misfit(*match, wanted, std::ranges::count(rules.masks, wanted.name) > 0);
+    if (const std::string problem = misfit(match, wanted, std::ranges::count(rules.masks, wanted.name) > 0);
         !problem.empty()) {
-      const bool is_resized = is_head && differs_in_outputs_alone(match->type.shape, wanted.type.shape);
+      const bool is_resized = is_head && differs_in_outputs_alone(match.type.shape, wanted.type.shape);
       (is_resized ? report.resized : misfits).push_back(quote(wanted.name) + " " + problem);
       continue;
     }
     report.loaded.push_back(wanted.name);
-    matches.emplace_back(&wanted, match);
+    match.name = wanted.name;
+    matches.emplace_back(&wanted, std::move(match));
   }
   report.unused = offer.unused();
 
@@ -171,7 +177,7 @@ InitReport init_from(const fs::path& source, std::span<HostTensor> model, const 
         "  Give each layer the \"name\" that it has in the file.",
         source.string(), list_names(report.unused), list_names(report.missing));
   }
-  for (const auto& [wanted, match] : matches) wanted->bytes = std::move(match->bytes);
+  for (auto& [wanted, match] : matches) *wanted = std::move(match);
   return report;
 }
 

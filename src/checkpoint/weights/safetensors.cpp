@@ -10,6 +10,7 @@
 #include <cstring>
 #include <functional>
 #include <map>
+#include <memory>
 #include <utility>
 
 #include "checkpoint/weights/stored_types.hpp"
@@ -21,6 +22,7 @@ namespace lockstep {
 namespace {
 
 constexpr size_t max_header_bytes = 4 << 20;  // Some 40,000 tensors.
+constexpr const char* note_key = "lockstep";
 constexpr uint64_t max_elements = uint64_t{1} << 48;
 
 struct Entry {
@@ -44,43 +46,63 @@ std::string_view advice_for(std::string_view content) {
   return "";
 }
 
-class Reader {
+LazyTensor::Reader reader_at(std::shared_ptr<const File> file, size_t start, const StoredType& stored) {
+  return [file = std::move(file), start, &stored](size_t offset, std::span<std::byte> into) {
+    if (stored.widen == nullptr) return file->read_at(start + offset, into);
+    const size_t size = size_of(stored.dtype);
+    std::vector<std::byte> narrow(into.size() / size * stored.size);
+    file->read_at(start + (offset / size * stored.size), narrow);
+    stored.widen(narrow, into);
+  };
+}
+
+class HeaderReader {
  public:
-  Reader(const std::filesystem::path& file, ExitCode on_failure)
-      : name_(file.string()), on_failure_(on_failure), file_(file, on_failure) {}
+  HeaderReader(const std::filesystem::path& file, ExitCode on_failure)
+      : name_(file.string()),
+        on_failure_(on_failure),
+        file_(std::make_shared<const File>(file, O_RDONLY, on_failure)),
+        size_(file_->size()),
+        start_(text_at(0, std::min<size_t>(size_, 64))) {}
 
-  std::vector<HostTensor> read() const {
-    const std::string_view header = header_text();
-    const std::span<const std::byte> data = file_.bytes().subspan(sizeof(uint64_t) + header.size());
-    const std::vector<Entry> entries = read_entries(parse_json(header, "the header of " + name_, on_failure_));
-    check_coverage(entries, data.size());
+  StateDict read(std::string* note) const {
+    const std::string text = header_text();
+    const Json header = parse_json(text, "the header of " + name_, on_failure_);
+    const std::vector<Entry> entries = read_entries(header);
+    const size_t data_start = sizeof(uint64_t) + text.size();
+    check_coverage(entries, size_ - data_start);
+    if (const Json metadata = header.value("__metadata__", Json()); note != nullptr && metadata.contains(note_key)) {
+      if (metadata.at(note_key).is_string()) *note = metadata.at(note_key).get<std::string>();
+    }
 
-    std::vector<HostTensor> tensors;
+    StateDict tensors;
     for (const Entry& entry : entries) {
-      tensors.push_back(HostTensor::zeros(entry.name, {.shape = entry.shape, .dtype = entry.stored->dtype}));
-      entry.stored->widen(data.subspan(entry.begin, entry.end - entry.begin), tensors.back().bytes);
+      const StoredType& stored = *entry.stored;
+      tensors.emplace_back(entry.name, TensorType{.shape = entry.shape, .dtype = stored.dtype}, stored.precision,
+                           [read = reader_at(file_, data_start + entry.begin, stored)] { return read; });
     }
     return tensors;
   }
 
  private:
-  std::string_view content() const {
-    return {reinterpret_cast<const char*>(file_.bytes().data()), file_.bytes().size()};
+  std::string text_at(size_t offset, size_t length) const {
+    std::string text(length, '\0');
+    file_->read_at(offset, std::as_writable_bytes(std::span(text)));
+    return text;
   }
 
   [[noreturn]] void reject(const std::string& problem) const {
-    fail(on_failure_, "{} is not a valid safetensors file: {}.{}", name_, problem, advice_for(content()));
+    fail(on_failure_, "{} is not a valid safetensors file: {}.{}", name_, problem, advice_for(start_));
   }
 
-  std::string_view header_text() const {
+  std::string header_text() const {
     uint64_t length = 0;
-    if (content().size() <= sizeof length) reject("it has only " + count_of(std::ssize(content()), "byte"));
-    std::memcpy(&length, content().data(), sizeof length);
-    const std::string_view rest = content().substr(sizeof length);
-    if (!rest.starts_with('{')) reject("it does not start with a header");
-    if (length > rest.size()) reject("it ends within its header");
+    if (size_ <= sizeof length) reject("it has only " + count_of(std::ssize(start_), "byte"));
+    std::memcpy(&length, start_.data(), sizeof length);
+    if (start_[sizeof length] != '{') reject("it does not start with a header");
+    if (length > size_ - sizeof length) reject("it ends within its header");
     if (length > max_header_bytes) reject("its header is larger than " + format_bytes(max_header_bytes));
-    return rest.substr(0, length);
+    return text_at(sizeof length, length);
   }
 
   std::vector<Entry> read_entries(const Json& header) const {
@@ -143,45 +165,51 @@ class Reader {
 
   std::string name_;
   ExitCode on_failure_;
-  MappedFile file_;
+  std::shared_ptr<const File> file_;
+  size_t size_;
+  std::string start_;  ///< The first few bytes.
 };
 
 /// A tensor as it goes into a file.
 struct Outgoing {
-  const HostTensor* tensor = nullptr;
+  const LazyTensor* tensor = nullptr;
   const StoredType* stored = nullptr;
 
   size_t size() const { return static_cast<size_t>(tensor->type.elements()) * stored->size; }
 
-  /// `room` holds them if they had to be converted.
-  std::span<const std::byte> bytes(std::vector<std::byte>& room) const {
-    if (stored->size == size_of(tensor->type.dtype)) return tensor->bytes;
-    room.resize(size());
-    if (stored->dtype == DType::f64) {
-      std::ranges::copy(tensor->values<float>(), reinterpret_cast<double*>(room.data()));
-    } else {
-      stored->narrow(tensor->bytes, room);
-    }
-    return room;
+  void for_each_piece(const std::function<void(std::span<const std::byte>)>& write) const {
+    const size_t own_size = size_of(tensor->type.dtype);
+    std::vector<std::byte> room;
+    tensor->in(stored->precision).for_each_piece([&](std::span<const std::byte> piece) {
+      if (stored->dtype == tensor->type.dtype && stored->narrow == nullptr) return write(piece);
+      const size_t count = piece.size() / own_size;
+      room.resize(count * stored->size);
+      if (stored->dtype == DType::f64) {
+        std::copy_n(reinterpret_cast<const float*>(piece.data()), count, reinterpret_cast<double*>(room.data()));
+      } else {
+        stored->narrow(piece, room);
+      }
+      write(room);
+    });
   }
 };
 
 /// Padded so that the data starts at a multiple of 8.
-std::string header_for(std::span<const Outgoing> tensors, std::span<const Outgoing> data_order) {
+std::string header_for(std::span<const Outgoing> tensors, std::span<const Outgoing> data_order,
+                       const std::string& note) {
   std::map<std::string_view, size_t> offsets;
   size_t offset = 0;
   for (const Outgoing& out : data_order) {
-    const HostTensor* tensor = out.tensor;
-    const bool is_new = offsets.emplace(tensor->name, offset).second;
+    const bool is_new = offsets.emplace(out.tensor->name, offset).second;
     expect(is_new, "no two tensors share a name");
-    expect(tensor->bytes.size() == tensor->type.bytes(), "a tensor's bytes match its shape");
     offset += out.size();
   }
   // Hugging Face's loaders ask for the first entry. The rest is added as text, since an object that keeps its order
   // would compare each new name with all before it.
-  std::string text = R"({"__metadata__":{"format":"pt"})";
+  std::string text = R"({"__metadata__":{"format":"pt")";
+  text += note.empty() ? "}" : fmt::format(R"(,"{}":{}}})", note_key, Json(note).dump());
   for (const Outgoing& out : tensors) {
-    const HostTensor& tensor = *out.tensor;
+    const LazyTensor& tensor = *out.tensor;
     const size_t begin = offsets.at(tensor.name);
     const Json entry = {{"dtype", std::string(out.stored->name)},
                         {"shape", tensor.type.shape},
@@ -196,28 +224,28 @@ std::string header_for(std::span<const Outgoing> tensors, std::span<const Outgoi
 /// The watchdog sees no progress within an fsync, so none may have much to flush, however large the model.
 void write_durably(const File& out, std::span<const Outgoing> tensors) {
   constexpr size_t most_unflushed = 32 << 20;
-  size_t written = 0;
-  std::vector<std::byte> room;
+  size_t unflushed = 0;
   for (const Outgoing& tensor : tensors) {
-    for (std::span<const std::byte> rest = tensor.bytes(room); !rest.empty();) {
-      const size_t count = std::min(rest.size(), most_unflushed - (written % most_unflushed));
-      out.write(rest.first(count));
-      rest = rest.subspan(count);
-      written += count;
-      if (written % most_unflushed == 0) out.sync();
-    }
+    tensor.for_each_piece([&](std::span<const std::byte> piece) {
+      out.write(piece);
+      unflushed += piece.size();
+      if (unflushed < most_unflushed) return;
+      out.sync();
+      unflushed = 0;
+    });
   }
   out.sync();
 }
 
 }  // namespace
 
-void write_safetensors(const std::filesystem::path& file, std::span<const HostTensor> tensors,
-                       std::span<const std::string> dtypes) {
+void write_safetensors(const std::filesystem::path& file, const StateDict& tensors, std::span<const std::string> dtypes,
+                       const std::string& note) {
   std::vector<Outgoing> listed;
-  for (const HostTensor& tensor : tensors) {
+  for (const LazyTensor& tensor : tensors) {
     const DType own = tensor.type.dtype;
-    const StoredType* stored = find_stored_type(dtypes.empty() ? stored_name_of(own) : dtypes[listed.size()]);
+    const StoredType* stored =
+        find_stored_type(dtypes.empty() ? stored_name_of(own, tensor.precision) : dtypes[listed.size()]);
     expect(stored != nullptr && (stored->dtype == own || (stored->dtype == DType::f64 && own == DType::f32)),
            "a tensor can be stored in the type that is asked for");
     listed.push_back({.tensor = &tensor, .stored = stored});
@@ -226,7 +254,7 @@ void write_safetensors(const std::filesystem::path& file, std::span<const HostTe
   std::vector<Outgoing> data_order = listed;
   std::ranges::stable_sort(data_order, std::greater(), [](const Outgoing& out) { return out.stored->size; });
 
-  const std::string header = header_for(listed, data_order);
+  const std::string header = header_for(listed, data_order, note);
   const uint64_t length = header.size();
   const File out(file, O_WRONLY | O_CREAT | O_TRUNC, ExitCode::storage);
   out.write(std::as_bytes(std::span(&length, 1)));
@@ -234,8 +262,12 @@ void write_safetensors(const std::filesystem::path& file, std::span<const HostTe
   write_durably(out, data_order);
 }
 
+StateDict open_safetensors(const std::filesystem::path& file, ExitCode on_failure, std::string* note) {
+  return HeaderReader(file, on_failure).read(note);
+}
+
 std::vector<HostTensor> read_safetensors(const std::filesystem::path& file, ExitCode on_failure) {
-  return Reader(file, on_failure).read();
+  return open_safetensors(file, on_failure).load();
 }
 
 }  // namespace lockstep

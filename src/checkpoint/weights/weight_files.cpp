@@ -2,11 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <set>
 
 #include "checkpoint/format.hpp"
 #include "checkpoint/fresh.hpp"
 #include "lockstep/checkpoint/safetensors.hpp"
+#include "lockstep/checkpoint/saved_weights.hpp"
 #include "lockstep/core/atomic_file.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/text.hpp"
@@ -17,10 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t max_index_bytes = 16 << 20;
-
-std::string_view text_of(const MappedFile& file) {
-  return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
-}
 
 std::vector<fs::path> shards_in(const fs::path& index) {
   const Json content = parse_json(read_file(index, max_index_bytes, ExitCode::bad_input), index.string());
@@ -56,21 +54,15 @@ std::vector<fs::path> files_of(const fs::path& source) {
 
 }  // namespace
 
-WeightFiles::WeightFiles(const fs::path& source) : description_(read_model_files(source)) {
-  const std::vector<fs::path> files = files_of(source);
-  if (files.size() == 1) {
-    single_.emplace(files.front(), ExitCode::bad_input);
-  } else {
-    shards_ = read(source);
-  }
-}
+WeightFiles::WeightFiles(const fs::path& source) : description_(read_model_files(source)), tensors_(read(source)) {}
 
-std::vector<HostTensor> WeightFiles::read(const fs::path& source) {
-  std::vector<HostTensor> tensors;
+StateDict WeightFiles::read(const fs::path& source) {
+  StateDict tensors;
   std::set<std::string> names;
   for (const fs::path& file : files_of(source)) {
-    for (HostTensor& tensor : read_safetensors(file, ExitCode::bad_input)) {
+    for (LazyTensor& tensor : open_weights(file, ExitCode::bad_input)) {
       if (!names.insert(tensor.name).second) refuse("two shards in {} hold {}.", source.string(), quote(tensor.name));
+      tensor.origin.reset();  // That is in another run.
       tensors.push_back(std::move(tensor));
     }
   }
@@ -79,18 +71,17 @@ std::vector<HostTensor> WeightFiles::read(const fs::path& source) {
 
 void WeightFiles::copy_to(const fs::path& file) const {
   write_file_atomically(file.parent_path() / model_files_copy_name, to_text(description_));
-  if (single_) {
-    write_file_atomically(file, text_of(*single_));
-    return;
-  }
   AtomicFile draft(file, ExitCode::storage);
-  write_safetensors(draft.path(), shards_);
+  write_safetensors(draft.path(), tensors_);
   draft.commit();
 }
 
 bool WeightFiles::equals_copy(const fs::path& file) const {
-  return single_ ? text_of(*single_) == text_of(MappedFile(file, ExitCode::storage))
-                 : shards_ == read_safetensors(file, ExitCode::storage);
+  const StateDict copy = open_safetensors(file, ExitCode::storage);
+  return copy.size() == tensors_.size() && std::ranges::all_of(tensors_, [&](const LazyTensor& tensor) {
+           const LazyTensor* twin = copy.find(tensor.name);
+           return twin != nullptr && twin->has_values_of(tensor);
+         });
 }
 
 }  // namespace lockstep

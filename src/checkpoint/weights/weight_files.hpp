@@ -1,12 +1,9 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
-#include <vector>
 
 #include "lockstep/checkpoint/model_files.hpp"
-#include "lockstep/core/files.hpp"
-#include "lockstep/core/host_tensor.hpp"
+#include "lockstep/core/lazy_tensor.hpp"
 
 namespace lockstep {
 
@@ -16,16 +13,16 @@ class WeightFiles {
  public:
   explicit WeightFiles(const std::filesystem::path& source);
 
-  static std::vector<HostTensor> read(const std::filesystem::path& source);
+  static StateDict read(const std::filesystem::path& source);
 
-  /// As one safetensors file, which is whole or absent after a crash. What described them goes beside it.
+  /// As one safetensors file, in their own types, which is whole or absent after a crash. What described them goes
+  /// beside it.
   void copy_to(const std::filesystem::path& file) const;
   bool equals_copy(const std::filesystem::path& file) const;
 
  private:
   ModelFiles description_;
-  std::optional<MappedFile> single_;
-  std::vector<HostTensor> shards_;
+  StateDict tensors_;
 };
 
 }  // namespace lockstep

@@ -246,20 +246,12 @@ HostTensor value_in(const pt2::Archive& archive, const Parameter& tensor) {
 
 }  // namespace exported
 
-std::vector<HostTensor> as_state_dict(const ExportedOptions& exported, std::vector<HostTensor> weights) {
-  std::map<std::string, HostTensor*> by_name;
-  for (HostTensor& tensor : weights) by_name[tensor.name] = &tensor;
-  std::vector<HostTensor> entries;
-  entries.reserve(exported.state_dict.size());
+StateDict as_state_dict(const ExportedOptions& exported, const StateDict& weights) {
+  StateDict entries;
   for (const StateEntry& entry : exported.state_dict) {
-    if (!by_name.contains(entry.tensor)) refuse("the saved weights lack the model's {}", entry.tensor);
-    HostTensor*& source = by_name.at(entry.tensor);
-    // A tensor's own name comes before its others.
-    if (entry.name == entry.tensor) {
-      source = &entries.emplace_back(std::move(*source));
-    } else {
-      entries.emplace_back(*source).name = entry.name;
-    }
+    const LazyTensor* source = weights.find(entry.tensor);
+    if (source == nullptr) refuse("the saved weights lack the model's {}", entry.tensor);
+    entries.emplace_back(*source).name = entry.name;
   }
   return entries;
 }

@@ -19,7 +19,7 @@ constexpr size_t longest_run = 128;
 
 class Decoder::State {
  public:
-  State(World& world, Device& device, const Model& model, std::span<const HostTensor> weights, Method method)
+  State(World& world, Device& device, const Model& model, const StateDict& weights, Method method)
       : world_(world),
         backend_(*device.backend),
         model_(model),
@@ -33,10 +33,7 @@ class Decoder::State {
     if (pass_ == Pass::decode) position_ = keep(sizeof(int32_t));
     for (const ValueId cache : single.caches) keep(single.graph.values()[cache].type.bytes());
     for (const Parameter& parameter : model.parameters()) {
-      auto* weight = static_cast<float*>(keep(TensorType{parameter.shape}.bytes()));
-      if (!upload(queue_, parameter, weight, weights) && parameter.persistent) {
-        refuse("the saved weights lack {}", parameter.name);
-      }
+      upload_weight(queue_, parameter, static_cast<std::byte*>(keep(parameter.device_bytes())), weights);
     }
   }
 
@@ -66,7 +63,7 @@ class Decoder::State {
   // The model, ready to read some count of tokens at once.
   struct Reading {
     Plan plan;
-    std::unique_ptr<Buffer> scratch;
+    std::shared_ptr<Buffer> scratch;
     std::unique_ptr<Buffer> scores;
     Program program;
   };
@@ -91,7 +88,11 @@ class Decoder::State {
     bound.insert(bound.end(), model.parameters.begin(), model.parameters.end());
     bound.push_back(model.output);
     reading.plan = compile(model.graph, bound, backend_);
-    reading.scratch = backend_.allocate(reading.plan.scratch_bytes);
+    // It may hold a whole matrix in fp32, so plans share it where they can.
+    for (const auto& [count, other] : readings_) {
+      if (other.scratch && other.plan.scratch_bytes >= reading.plan.scratch_bytes) reading.scratch = other.scratch;
+    }
+    if (!reading.scratch) reading.scratch = backend_.allocate(reading.plan.scratch_bytes);
     reading.scores = backend_.allocate(tokens * scores_.size() * sizeof(float));
 
     std::vector<void*> addresses;
@@ -114,7 +115,7 @@ class Decoder::State {
   std::vector<float> scores_;
 };
 
-Decoder::Decoder(World& world, Device& device, const Model& model, std::span<const HostTensor> weights, Method method)
+Decoder::Decoder(World& world, Device& device, const Model& model, const StateDict& weights, Method method)
     : state_(std::make_unique<State>(world, device, model, weights, method)) {}
 
 Decoder::~Decoder() = default;

@@ -46,7 +46,8 @@ class Tracer {
     next_ = 0;
     std::set<size_t> masks;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const Observation seen = observe(model.graph.values()[inputs[i]], "", bound[i]);
+      const Value& input = model.graph.values()[inputs[i]];
+      const Observation seen = observe(input, "", bound[i], 1, input.precision);
       if (seen.nonfinite == 0 || is_constant(model, inputs[i])) continue;
       // The fields are bound first.
       if (i < model.fields.size() && fitted.accepts(i, elements_of<float>(samples.field(i)))) {
@@ -101,16 +102,15 @@ class Tracer {
     ranges_.back().nonfinite = fault.nonfinite;
   }
 
-  std::vector<float> download(const TensorType& type, Precision precision, const void* address) {
-    std::vector<float> values(type.elements());
-    if (precision == Precision::fp32) {
-      queue_.download(std::as_writable_bytes(std::span(values)), address);
-      return values;
-    }
-    std::vector<Bf16> stored(values.size());
-    queue_.download(std::as_writable_bytes(std::span(stored)), address);
-    std::ranges::transform(stored, values.begin(), to_float);
-    return values;
+  // In pieces, since a table of weights may be as large as the host's free memory.
+  template <typename Visit>
+  void for_each_value(const TensorType& type, Precision precision, const void* address, const Visit& visit) {
+    const auto read = [&](size_t offset, std::span<std::byte> into) {
+      queue_.download(into, static_cast<const std::byte*>(address) + offset);
+    };
+    LazyTensor("", type, precision, [&] { return read; }).in(Precision::fp32).for_each_piece([&](auto piece) {
+      for (const float value : elements_of<float>(piece)) visit(value);
+    });
   }
 
   // By name, since a micro-batch of one sample has fewer kernels: it needs no sums over its samples.
@@ -129,19 +129,19 @@ class Tracer {
                       Precision precision = Precision::fp32) {
     if (value.type.dtype != DType::f32) return {};
     forward_.world().advance("tracing a step");
-    const std::vector<float> values = download(value.type, precision, address);
-
     TensorRange& range = next_range(value.name, op);
     Observation seen{.range = next_ - 1};
-    for (size_t i = 0; i < values.size(); i += stride) {
+    size_t index = 0;
+    for_each_value(value.type, precision, address, [&](float element) {
+      if (index++ % stride != 0) return;
       ++range.elements;
-      if (std::isfinite(values[i])) {
-        range.min = std::min<double>(range.min, values[i]);
-        range.max = std::max<double>(range.max, values[i]);
+      if (std::isfinite(element)) {
+        range.min = std::min<double>(range.min, element);
+        range.max = std::max<double>(range.max, element);
       } else {
         ++seen.nonfinite;
       }
-    }
+    });
     return seen;
   }
 

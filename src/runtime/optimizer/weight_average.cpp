@@ -3,7 +3,6 @@
 #include <span>
 
 #include "lockstep/ops/update.hpp"
-#include "runtime/stored_tensors.hpp"
 
 namespace lockstep {
 
@@ -31,15 +30,9 @@ void WeightAverage::plan_update(Address step, Routine& out) const {
   }
 }
 
-void WeightAverage::restore(const DeviceQueue& queue, const Model& model, std::span<const HostTensor> tensors) const {
+void WeightAverage::reset(Stream& stream) const {
   for (const auto& [elements, weights, average] : parts_) {
-    queue.stream().copy(average.get(), weights.get(), elements * sizeof(float));
-  }
-  for (size_t index = 0; index < places_.size() && !tensors.empty(); ++index) {
-    const Parameter& parameter = model.parameters()[index];
-    if (places_[index] && !upload(queue, parameter, places_[index]->get<float>(), tensors)) {
-      refuse("the saved average of the weights lacks the model's {}", parameter.name);
-    }
+    stream.copy(average.get(), weights.get(), elements * sizeof(float));
   }
 }
 

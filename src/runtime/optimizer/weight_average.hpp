@@ -1,11 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "runtime/plan/flat_layout.hpp"
-#include "runtime/step/device_queue.hpp"
 #include "runtime/step/routine.hpp"
 
 namespace lockstep {
@@ -23,8 +21,8 @@ class WeightAverage {
   std::optional<Address> of(size_t parameter) const { return is_kept() ? places_[parameter] : std::nullopt; }
   /// Adds its update, which must follow every rank's changes to the weights. `step` is the `ops::StepState`.
   void plan_update(Address step, Routine& out) const;
-  /// From the namesakes among `tensors`. With none, it starts as the weights are.
-  void restore(const DeviceQueue& queue, const Model& model, std::span<const HostTensor> tensors) const;
+  /// Makes it what the weights are.
+  void reset(Stream& stream) const;
 
  private:
   struct Part {

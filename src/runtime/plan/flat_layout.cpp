@@ -11,9 +11,10 @@ namespace {
 
 constexpr int64_t aligned_elements = buffer_alignment / sizeof(float);
 
-int64_t append_weights(FlatLayout& layout, const Shape& shape) {
+int64_t append_weights(FlatLayout& layout, const Shape& shape, Precision precision = Precision::fp32) {
   const int64_t offset = layout.weights_end;
-  layout.weights_end += round_up(element_count(shape), aligned_elements);
+  layout.weights_end +=
+      round_up(divide_up<int64_t>(element_count(shape), precision == Precision::fp32 ? 1 : 2), aligned_elements);
   return offset;
 }
 
@@ -54,8 +55,9 @@ void place_weights(FlatLayout& layout, const Model& model) {
     if (table.rows_offset == nowhere) table.rows_offset = append_weights(layout, layout.shape_of(table, model));
   }
   for (size_t index = 0; index < layout.weight_offsets.size(); ++index) {
+    const Parameter& parameter = model.parameters()[index];
     if (layout.weight_offsets[index] == nowhere)
-      layout.weight_offsets[index] = append_weights(layout, model.parameters()[index].shape);
+      layout.weight_offsets[index] = append_weights(layout, parameter.shape, parameter.precision);
   }
 }
 

@@ -4,6 +4,8 @@
 //
 //     gradients   | dense | gathered rows | statistics |
 //     weights     | dense | gathered rows | statistics | frozen tensors and whole tables |
+//
+// Offsets count floats, though a frozen matrix may lie in 16 bits.
 
 #include <optional>
 #include <vector>

@@ -13,7 +13,7 @@ namespace {
 
 std::string largest_tensors(const Model& model) {
   constexpr size_t most_named = 3;
-  const auto bytes_of = [](const Parameter* tensor) { return TensorType{tensor->shape}.bytes(); };
+  const auto bytes_of = [](const Parameter* tensor) { return tensor->device_bytes(); };
   std::vector<const Parameter*> tensors;
   for (const Parameter& parameter : model.parameters()) tensors.push_back(&parameter);
   std::ranges::stable_sort(tensors, std::greater(), bytes_of);

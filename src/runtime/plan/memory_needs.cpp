@@ -19,6 +19,17 @@ size_t read_ahead_bytes(const Replica& replica) {
                           sample);
 }
 
+// Of `all` the weights' bytes. The averages share the copy of the frozen ones.
+size_t saved_weight_bytes(const Replica& replica, size_t all) {
+  size_t frozen = 0;
+  size_t left_out = 0;
+  for (const Parameter& parameter : replica.model.parameters()) {
+    if (parameter.role == Role::frozen) frozen = std::min(frozen + parameter.device_bytes(), all);
+    if (parameter.origin) left_out = std::min(left_out + parameter.device_bytes(), all);
+  }
+  return all - left_out + (replica.average.is_kept() ? all - frozen : 0);
+}
+
 }  // namespace
 
 std::vector<MemoryPart> MemoryNeeds::parts(bool with_host) const {
@@ -39,10 +50,10 @@ MemoryNeeds needs_of(const CompiledModel& compiled) {
                     .optimizer = memory.bytes(MemoryUse::optimizer_state),
                     .activations = memory.bytes(MemoryUse::activations),
                     .input = memory.bytes(MemoryUse::input),
-                    .read_ahead = read_ahead_bytes(compiled.replica()),
-                    .snapshot = memory.bytes(MemoryUse::weights)};
-  if (const TrainingStep* step = compiled.training()) needs.snapshot += step->optimizer_state().checkpoint_bytes();
-  if (compiled.replica().average.is_kept()) needs.snapshot += needs.weights;
+                    .read_ahead = read_ahead_bytes(compiled.replica())};
+  if (const TrainingStep* step = compiled.training()) {
+    needs.snapshot = saved_weight_bytes(compiled.replica(), needs.weights) + step->optimizer_state().checkpoint_bytes();
+  }
   return needs;
 }
 

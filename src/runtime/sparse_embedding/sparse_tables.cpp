@@ -72,7 +72,7 @@ std::vector<IdGroup> find_id_groups(const Model& model, const ModelGraph& graph,
   std::erase_if(groups, [&](const IdGroup& group) {
     return std::ranges::any_of(group.tables, [&](size_t index) {
       const Parameter& table = model.parameters()[index];
-      return !table.is_table || table.shape.front() < 2 * group.rows;
+      return !table.is_table || table.precision != Precision::fp32 || table.shape.front() < 2 * group.rows;
     });
   });
   return groups;

@@ -110,16 +110,9 @@ class Executor::Pipeline {
     return tensors;
   }
 
-  std::vector<HostTensor> averaged_weights() const {
-    std::vector<HostTensor> tensors;
-    if (!replica_.average.is_kept() || context_.queue.download(state()).averaged == 0) return tensors;
-    for (const Parameter& parameter : replica_.model.parameters()) {
-      tensors.push_back(download(context_.queue, parameter, replica_.averaged_weight(tensors.size()).get<float>()));
-    }
-    return tensors;
-  }
+  bool has_average() const { return replica_.average.is_kept() && context_.queue.download(state()).averaged != 0; }
 
-  void set_optimizer_state(std::span<const HostTensor> tensors, std::span<const HostTensor> average) {
+  void set_optimizer_state(std::span<const HostTensor> tensors, bool with_average) {
     const bool keeps_count = context_.step.optimizer_state().restore(transfer(), tensors);
     const auto count = [&](const std::string& name, double fallback) {
       const HostTensor* saved = keeps_count ? find_tensor(tensors, name, count_type()) : nullptr;
@@ -128,12 +121,12 @@ class Executor::Pipeline {
     // The step's, and then the descents'. All that matters of the average's count is whether its next update is its
     // first.
     std::vector<ops::StepState> states(1 + layout_.descent_states.count);
-    states[0] = {.updates = count("step", 0), .averaged = average.empty() ? 0.0 : 1.0};
+    states[0] = {.updates = count("step", 0), .averaged = with_average ? 1.0 : 0.0};
     for (const size_t parameter : descending_parameters()) {
       states[1 + replica_.descents.of(parameter)].updates = count(count_name(parameter), states[0].updates);
     }
     context_.queue.upload(state(), std::as_bytes(std::span(states)));
-    replica_.average.restore(context_.queue, replica_.model, average);
+    replica_.average.reset(stream());
     exchange_.restore(tensors);
   }
 
@@ -293,10 +286,10 @@ const StepReport& Executor::next_report() { return pipeline_->next_report(); }
 Clock::time_point Executor::last_finish() const { return pipeline_->last_finish(); }
 void Executor::abandon() { pipeline_->abandon(); }
 std::vector<HostTensor> Executor::optimizer_state() const { return pipeline_->optimizer_state(); }
-std::vector<HostTensor> Executor::averaged_weights() const { return pipeline_->averaged_weights(); }
+bool Executor::has_average() const { return pipeline_->has_average(); }
 
-void Executor::set_optimizer_state(std::span<const HostTensor> tensors, std::span<const HostTensor> average) {
-  pipeline_->set_optimizer_state(tensors, average);
+void Executor::set_optimizer_state(std::span<const HostTensor> tensors, bool has_average) {
+  pipeline_->set_optimizer_state(tensors, has_average);
 }
 
 }  // namespace lockstep

@@ -8,8 +8,6 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "lockstep/core/finite.hpp"
-#include "lockstep/core/hash.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/runtime/inspection.hpp"
@@ -72,10 +70,17 @@ Diagnosis examine_shard(Runtime& runtime, const RunSetup& setup, const StepRepor
 std::optional<std::string> first_bad_weight(const Runtime& runtime) {
   for (size_t parameter = 0; parameter < runtime.model().parameters().size(); ++parameter) {
     if (runtime.model().parameters()[parameter].is_constant()) continue;
-    const HostTensor tensor = runtime.weight(parameter);
-    if (tensor.type.dtype == DType::f32 && !all_finite(tensor.values<float>())) return tensor.name;
+    if (const LazyTensor tensor = runtime.weight(parameter); !tensor.is_finite()) return tensor.name;
   }
   return std::nullopt;
+}
+
+// In how many turns the replica check goes through the weights that checkpoints leave out.
+int64_t turns_for_frozen(const Model& model) {
+  constexpr size_t bytes_in_a_turn = size_t{512} << 20U;
+  size_t bytes = 1;
+  for (const Parameter& parameter : model.parameters()) bytes += parameter.origin ? parameter.device_bytes() : 0;
+  return static_cast<int64_t>(divide_up(bytes, bytes_in_a_turn));
 }
 
 // The lowest rank with a bad sample speaks for all, or else the lowest that was flagged.
@@ -170,17 +175,20 @@ StepReport measure_step(Executor& executor, const Batch& batch) {
   return run_step(executor, batch, {.limits = {.max_loss = -std::numeric_limits<double>::infinity()}});
 }
 
-ReplicaHashes hash_replicas(World& world, const Runtime& runtime) {
+ReplicaHashes hash_replicas(World& world, const Runtime& runtime, int64_t turn) {
   ReplicaHashes hashes;
   std::vector<uint64_t> mine;
   world.together("hashing the weights", [&] {
-    const auto add = [&](const HostTensor& tensor) {
-      hashes.tensors.push_back(tensor.name);
-      mine.push_back(hash_bytes(tensor.bytes));
+    const auto add = [&](const LazyTensor& tensor, const char* suffix) {
+      hashes.tensors.push_back(tensor.name + suffix);
+      mine.push_back(tensor.hash());
     };
+    const int64_t turns = turns_for_frozen(runtime.model());
+    int64_t frozen = 0;
     for (size_t parameter = 0; parameter < runtime.model().parameters().size(); ++parameter) {
-      add(runtime.weight(parameter));
-      if (const std::optional<HostTensor> average = runtime.average(parameter)) add(*average);
+      const LazyTensor weight = runtime.weight(parameter);
+      if (!weight.origin || frozen++ % turns == turn % turns) add(weight, "");
+      if (const std::optional<LazyTensor> average = runtime.average(parameter)) add(*average, ".ema");
     }
   });
   const std::string_view bytes(reinterpret_cast<const char*>(mine.data()), mine.size() * sizeof(uint64_t));

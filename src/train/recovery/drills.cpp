@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <utility>
 
 namespace lockstep {
 namespace {
@@ -83,9 +84,13 @@ void Drills::announce(const Drill& drill) {
 
 // The top bit of a mantissa: too small for any other guard, and too large for an update to round away.
 void Drills::flip_a_bit() {
-  std::vector<HostTensor> weights = runtime_.weights();
-  weights.front().values<uint32_t>().front() ^= 1U << 22U;
-  runtime_.set_weights(weights);
+  // A weight that every replica check looks at.
+  const std::vector<Parameter>& parameters = runtime_.model().parameters();
+  const auto is_checked = [](const Parameter& parameter) { return !parameter.origin; };
+  const size_t victim = std::ranges::find_if(parameters, is_checked) - parameters.begin();
+  HostTensor weight = runtime_.weight(victim).load();
+  weight.values<uint32_t>().front() ^= 1U << 22U;
+  runtime_.set_weight(victim, std::move(weight));
 }
 
 }  // namespace lockstep

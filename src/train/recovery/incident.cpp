@@ -8,6 +8,7 @@
 
 #include "lockstep/checkpoint/model_files.hpp"
 #include "lockstep/checkpoint/safetensors.hpp"
+#include "lockstep/checkpoint/saved_weights.hpp"
 #include "lockstep/core/files.hpp"
 #include "lockstep/core/json_count.hpp"
 #include "lockstep/observe/metrics_file.hpp"
@@ -135,7 +136,7 @@ bool incident_wanted(const fs::path& run_dir, const GuardEvent& event) {
 }
 
 fs::path save_incident(const fs::path& run_dir, const RunSetup& setup, const GuardEvent& event,
-                       const StepReport& report, std::span<const HostTensor> weights) {
+                       const StepReport& report, const StateDict& weights) {
   const auto ranks = static_cast<int>(report.ranks.size());
   const int64_t largest_shard = shard_of(report.samples, setup.workload().sharding(0, ranks)).count;
   Json record = Json::parse(to_json_line(event));
@@ -153,7 +154,7 @@ fs::path save_incident(const fs::path& run_dir, const RunSetup& setup, const Gua
   try {
     make_private_folder(folder.parent_path());
     make_private_folder(folder);
-    write_safetensors(folder / "model.safetensors", weights);
+    write_weights(folder / "model.safetensors", weights);
     write_safetensors(folder / "batch.safetensors", global_batch(setup, event.step, ranks));
     // Last, so that a folder with this file is whole.
     write_file_atomically(folder / record_name, record.dump(2) + "\n");
@@ -201,7 +202,7 @@ Incident open_incident(const fs::path& folder) {
   } catch (const Json::exception& error) {
     refuse("{} is damaged: {}", (folder / record_name).string(), error.what());
   }
-  incident.weights = read_safetensors(folder / "model.safetensors", ExitCode::bad_input);
+  incident.weights = open_weights(folder / "model.safetensors", ExitCode::bad_input);
   take_batch(incident, folder / "batch.safetensors");
   return incident;
 }

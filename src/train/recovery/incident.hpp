@@ -1,14 +1,15 @@
 #pragma once
 
 // incidents/step-00000123/ holds all that it takes to run one step again, without the run folder or the data set:
-// incident.json, model.safetensors, and the global batch in batch.safetensors.
+// incident.json, model.safetensors, and the global batch in batch.safetensors. Only the frozen weights of a LoRA run
+// stay in its folder.
 
 #include <filesystem>
 #include <string>
 #include <vector>
 
 #include "lockstep/core/events.hpp"
-#include "lockstep/core/host_tensor.hpp"
+#include "lockstep/core/lazy_tensor.hpp"
 #include "lockstep/core/step_report.hpp"
 #include "lockstep/data/batch.hpp"
 #include "lockstep/setup/run_setup.hpp"
@@ -20,8 +21,7 @@ bool incident_wanted(const std::filesystem::path& run_dir, const GuardEvent& eve
 /// Returns the incident's folder, from `run_dir` on. Only its owner can read it, since it holds samples.
 /// A failure leaves nothing of it.
 std::filesystem::path save_incident(const std::filesystem::path& run_dir, const RunSetup& setup,
-                                    const GuardEvent& event, const StepReport& report,
-                                    std::span<const HostTensor> weights);
+                                    const GuardEvent& event, const StepReport& report, const StateDict& weights);
 
 struct Incident {
   int64_t step = 0;
@@ -33,7 +33,7 @@ struct Incident {
   RunOptions options;       ///< The run's, but for its files.
   uint64_t archive = 0;     ///< The fingerprint of an exported model's.
   DataFacts data;
-  std::vector<HostTensor> weights;
+  StateDict weights;
   SampleArrays samples;
   HostTensor keys;
   HostTensor sample_ids;

@@ -15,8 +15,8 @@ namespace {
 void check_fit(const Incident& incident, const Model& model, const std::filesystem::path& folder) {
   for (const Parameter& parameter : model.parameters()) {
     if (!parameter.persistent) continue;
-    const auto found = std::ranges::find(incident.weights, parameter.name, &HostTensor::name);
-    if (found == incident.weights.end() || found->type != parameter.stored_type()) {
+    const LazyTensor* found = incident.weights.find(parameter.name);
+    if (found == nullptr || found->type != parameter.stored_type()) {
       refuse("{} is damaged: its weights have no {} of shape {}", folder.string(), parameter.name,
              to_string(parameter.stored_type().shape));
     }
@@ -82,6 +82,7 @@ void replay(const Environment& environment, const std::filesystem::path& folder)
   world.together("building the model", [&] {
     model.emplace(fit_model(incident.options, incident.data));
     check_fit(incident, *model, folder);
+    model->keep_frozen_as_in(incident.weights);
   });
 
   const Batch batch = incident.batch();

@@ -63,7 +63,8 @@ bool Supervisor::examination_due(int64_t step) const { return guards_.probe_due(
 
 Intervention Supervisor::examine(int64_t step, bool before_save) {
   if (world_.size() > 1 && (before_save || replica_check_due(step))) {
-    if (Intervention mismatch = publish(guards_.judge(hash_replicas(world_, runtime_)))) return mismatch;
+    if (Intervention mismatch = publish(guards_.judge(hash_replicas(world_, runtime_, replica_checks_++))))
+      return mismatch;
   }
   if (!guards_.probe_due(step)) return std::nullopt;
   Intervention stall = publish(guards_.judge(run_probe()));

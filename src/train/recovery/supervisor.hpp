@@ -65,6 +65,7 @@ class Supervisor {
   std::optional<BatchReader> step_reader_;
   std::optional<BatchReader> probe_reader_;
   const Batch* probe_batch_ = nullptr;
+  int64_t replica_checks_ = 0;
 };
 
 }  // namespace lockstep
