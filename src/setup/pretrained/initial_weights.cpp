@@ -5,10 +5,26 @@
 #include "lockstep/checkpoint/init_from.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "setup/pretrained/description.hpp"
+#include "setup/pretrained/label_units.hpp"
 #include "setup/pretrained/named_rows.hpp"
 
 namespace lockstep {
 namespace {
+
+std::vector<std::string> other_names(const Parameter& parameter, const Adapter& adapter) {
+  std::vector<std::string> names = parameter.aliases;
+  for (const auto& [suffix, old] : adapter.old_suffixes) {
+    if (parameter.name.ends_with(suffix)) names.push_back(parameter.name.substr(0, parameter.name.rfind(suffix)) + old);
+  }
+  return names;
+}
+
+/// A pretrained encoder has no classifier, and may have no pooler.
+bool lacks_only_its_head(const InitReport& report) {
+  return report.unused.empty() && std::ranges::all_of(report.missing, [](const std::string& name) {
+           return name.find("classifier.") != std::string::npos || name.find(".pooler.") != std::string::npos;
+         });
+}
 
 Notice load_pretrained(const RunSetup& setup, const std::filesystem::path& source, StateDict& weights) try {
   const ModelFiles files = read_model_files(source);
@@ -27,7 +43,7 @@ Notice load_pretrained(const RunSetup& setup, const std::filesystem::path& sourc
     if (parameter.is_base) rules.stored_once.insert(parameter.name);
     if (parameter.layer == setup.model.head()) rules.head.push_back(parameter.name);
     if (setup.options.model.exported && parameter.is_constant()) rules.masks.push_back(parameter.name);
-    if (!parameter.aliases.empty()) rules.aliases[parameter.name] = parameter.aliases;
+    rules.aliases[parameter.name] = other_names(parameter, adapter);
   }
   const InitReport report = init_from(source, weights, rules);
   for (size_t index = 0; index < parameters.size(); ++index) {
@@ -41,6 +57,10 @@ Notice load_pretrained(const RunSetup& setup, const std::filesystem::path& sourc
   }
 
   Notice notice = describe(report, source);
+  if (adapter.classifies_sequences) {
+    rescale_inherited_head(setup, Json::parse(files.config), report, weights);
+    notice.warning = !lacks_only_its_head(report);
+  }
   notice.text += names.account(report);
   for (const std::string& remark : remarks) notice.text += "\n  " + remark;
   return notice;
