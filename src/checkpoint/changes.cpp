@@ -85,10 +85,12 @@ std::vector<Change> changes_between(const RunIdentity& saved, const RunIdentity&
     // A run that a corrupt image stopped is told to skip such images, which changes none of its steps so far.
     // One of edition 1 is told the encoding that it guessed. The data's fingerprint shows that it is the same.
     const bool names_encoding = fixed && change.key.ends_with(".encoding") && change.before == show(Json());
+    // These change only the order of sums.
+    const bool shapes_passes =
+        change.key == "train.micro_batch" || (change.lies_under("data") && change.key.ends_with(".packing"));
     // The base model's name follows `init_from` when that moves, and only exports read it.
     change.allowed = change.key == "data.on_corrupt" || names_encoding ||
-                     change.key == "model.lora.base_model_name_or_path" ||
-                     (!fixed && !(bit_exact && change.key == "train.micro_batch"));
+                     change.key == "model.lora.base_model_name_or_path" || (shapes_passes ? !bit_exact : !fixed);
   }
   return changes;
 }
