@@ -97,8 +97,8 @@ class Explorer {
         for (const auto& [other, other_declared] : seen.items()) {
           Json& known = keys[other];
           if (is_nested(known)) continue;
-          const bool is_waived =
-              other != key && known.value("required", false) && !other_declared.value("required", false);
+          const bool is_waived = other != key && !known.is_null() && known.value("required", false) &&
+                                 !other_declared.value("required", false);
           merge(known, other_declared);
           if (is_waived) known["unless"] = key;
         }
@@ -111,12 +111,30 @@ class Explorer {
     return declared.contains("type") && (declared["type"] == "object" || declared["type"] == "array");
   }
 
+  /// A condition for each path with which the selector is not known to have its usual default.
+  Json keys_that_change_default(const Trial& trial, const std::string& selector) const {
+    const Json::json_pointer fallback = Json::json_pointer() / selector / "default";
+    const Json keys = declared_keys(trial);
+    Json conditions = Json::array();
+    for (const auto& [key, declared] : keys.items()) {
+      if (declared.value("title", "") != "path") continue;
+      if (declared_keys(trial.with(key, "word")).value(fallback, Json()) != keys.at(fallback)) {
+        conditions.push_back({{"required", {key}}});
+      }
+    }
+    return conditions;
+  }
+
   Json choose_by(const Trial& trial, const std::string& selector, const Json& declared) const {
     Json schema{{"type", "object"}, {"properties", {{selector, keywords_of(declared)}}}};
     if (declared.value("required", false)) schema["required"] = {selector};
     for (const Json& choice : declared["enum"]) {
       Json condition{{"properties", {{selector, {{"const", choice}}}}}};
-      if (declared.value("default", Json()) != choice) condition["required"] = {selector};
+      if (declared.value("default", Json()) != choice) {
+        condition["required"] = {selector};
+      } else if (const Json others = keys_that_change_default(trial, selector); !others.empty()) {
+        condition["anyOf"] = Json::array({{{"required", {selector}}}, {{"not", {{"anyOf", others}}}}});
+      }
       schema["allOf"].push_back({{"if", condition}, {"then", schema_of(trial.with(selector, choice))}});
     }
     return schema;

@@ -341,13 +341,22 @@ def test_another_architecture_is_not_loaded_as_a_resnet(lockstep, config, named)
     assert (named or "Loaded 1 tensor") in lockstep.run("plan", run.config, exit_code=2 if named else 0).stderr
 
 
+def test_a_folder_gives_the_type_and_the_depth_of_a_resnet(lockstep):
+    weights = write_safetensors(lockstep.folder / "model.safetensors", {"layer3.5.bn1.weight": np.ones(256, "f4")})
+    run = lockstep.config(RESNET | {"model": {"init_from": weights}})
+    assert "has no config.json that gives the model's type" in lockstep.run("plan", run.config, exit_code=2).stderr
+    for architecture, named in ("resnet34.a1_in1k", None), ("resnetblur18", "resnetblur18"), ("vit_tiny", "vit_tiny"):
+        (lockstep.folder / "config.json").write_text(json.dumps({"architecture": architecture}))
+        assert (named or "Loaded 1 tensor") in lockstep.run("plan", run.config, exit_code=2 if named else 0).stderr
+
+
 def test_a_gpt2s_keys_are_followed_from_a_checkpoint_and_under_their_other_names(lockstep):
     sizes = {"n_layer": 1, "n_head": 2, "n_embd": 8, "activation_function": "relu", "layer_norm_epsilon": 0.1}
     first = trained(lockstep, GPT2 | {"model": {"type": "gpt2"} | sizes})
     folder = export(lockstep, first)
     edit_config(folder, n_head=None, num_attention_heads=2)
     for name, source in ("saved", first.checkpoint()), ("exported", folder):
-        run = trained(lockstep, GPT2 | {"model": {"type": "gpt2", "init_from": source}}, name)
+        run = trained(lockstep, GPT2 | {"model": {"init_from": source}}, name)
         assert run.losses() == first.losses()
         assert "are for 2" in lockstep.train(run, "--fresh", "--set", "model.n_head=4", exit_code=2).stderr
     told = output(lockstep.train(run, "--fresh", "--set", "model.activation_function=gelu"))

@@ -45,6 +45,11 @@ def test_a_config_may_name_its_schema_and_a_run_folders_config_is_valid(lockstep
     validator.validate(json.loads((run.dir / "config.json").read_text()))
 
 
+def test_a_model_whose_folder_gives_its_type_or_its_depth_is_valid(lockstep, validator):
+    for model in {"init_from": "llama", "rope_theta": 5}, {"type": "resnet", "init_from": "resnet18"}:
+        validator.validate(json.loads(lockstep.config({"model": model}).config.read_text()))
+
+
 @pytest.mark.parametrize(
     "change",
     [

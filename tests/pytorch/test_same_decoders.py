@@ -202,7 +202,9 @@ def test_a_new_model_starts_as_in_transformers_and_its_checkpoint_gives_its_keys
     ours = load_file(lockstep.folder / "export/model.safetensors")
     for name, tensor in theirs.state_dict().items():
         assert torch.equal(ours[name] == 0, tensor == 0)
-        assert (ours[name].mean(), ours[name].std()) == pytest.approx((tensor.mean(), tensor.std()), abs=0.1)
+        assert torch.stack(torch.std_mean(ours[name])).tolist() == pytest.approx(
+            torch.stack(torch.std_mean(tensor)).tolist(), abs=0.1
+        )
     theirs.load_state_dict(ours)
     assert first.losses()[1] == pytest.approx(
         cross_entropy(theirs(inputs[:BATCH]).logits, labels[:BATCH]).item(), abs=1e-4

@@ -128,7 +128,9 @@ ModelOptions read_resnet(const Section& model, const ModelContext& context) {
   const PretrainedConfig original(
       model, context,
       {.type = "resnet", .title = "ResNet", .sizes = {"depth"}, .witness = "depth", .keys_of = resnet_keys});
-  const int64_t given = original.integer("depth", {.help = "18, 34 or 50; init_from's, if it has a config", .min = 1});
+  const NumberOption<int64_t> how_deep{.help = "18, 34 or 50; init_from's, if it has a config", .min = 1};
+  const std::optional<int64_t> given =
+      context.init_from ? original.optional_integer("depth", how_deep) : model.integer("depth", how_deep);
   const bool small = original.choice("stem", {.help = "small has one 3×3 convolution and no pool, for 32×32 images",
                                               .fallback = "imagenet",
                                               .choices = {"imagenet", "small"},
@@ -136,7 +138,7 @@ ModelOptions read_resnet(const Section& model, const ModelContext& context) {
   const std::optional<int64_t> classes = model.optional_integer(
       "num_classes", {.help = "the head's width; by default the data's", .min = 1, .max = layers::max_size});
   const bool zero_init_residual = model.flag("zero_init_residual", false, "whether each block starts as the identity");
-  const auto depth = std::ranges::find(depths, given, &Depth::depth);
+  const auto depth = std::ranges::find(depths, given.value_or(0), &Depth::depth);
   if (depth == depths.end()) {
     if (model.has("depth") || !original.value("depth").is_null()) model.reject("depth", "must be 18, 34 or 50.");
     return {};

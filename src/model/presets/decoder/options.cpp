@@ -20,9 +20,10 @@ void read_heads(const Family& family, const PretrainedConfig& keys, Options& opt
   options.heads = keys.integer("num_attention_heads", a_size("the heads of queries", 32, max_heads));
   // The family's number is meant for its usual count of heads.
   const int64_t usual = family.num_key_value_heads.value_or(options.heads);
-  options.kv_heads = keys.integer("num_key_value_heads",
-                                  a_size("the heads of keys and values; by default all, if this does not divide them",
-                                         options.heads % usual == 0 ? usual : options.heads, max_heads));
+  options.kv_heads =
+      keys.integer("num_key_value_heads",
+                   a_size("the heads of keys and values; by default transformers' count if it fits, or else all",
+                          options.heads % usual == 0 ? usual : options.heads, max_heads));
   options.head_dim = keys.integer(
       "head_dim", a_size(family.head_dim ? "a head's width" : "a head's width; by default its share of hidden_size",
                          family.head_dim.value_or(options.width / options.heads), max_heads));

@@ -106,14 +106,17 @@ void scale_as_yarn(const Unscaled& from, Rope& rope) {
 void scale_as_longrope(const Unscaled& from, Rope& rope) {
   const int64_t original = from.original_positions();
   const double factor = from.factor_from(original);
-  const size_t pairs = rope.frequencies.size();
-  const std::vector<double> divisors =
-      from.keys.numbers("short_factor", {.help = "longrope: divides each frequency", .length = pairs, .above = 0});
-  from.keys.numbers("long_factor",
-                    {.help = "longrope: the same beyond the original context", .length = pairs, .above = 0});
-  for (size_t pair = 0; pair < std::min(pairs, divisors.size()); ++pair) {
-    rope.frequencies[pair] /= static_cast<float>(divisors[pair]);
-  }
+  const auto read = [&](const char* key, std::string_view help) {
+    std::vector<double> divisors = from.keys.numbers(key, {.help = help, .above = 0});
+    if (divisors.size() != rope.frequencies.size()) {
+      from.keys.model().reject(key, fmt::format("must be {} numbers, half of head_dim.", rope.frequencies.size()));
+    }
+    divisors.resize(rope.frequencies.size(), 1);
+    return divisors;
+  };
+  const std::vector<double> divisors = read("short_factor", "longrope: divides each frequency");
+  read("long_factor", "longrope: the same beyond the original context");
+  for (size_t pair = 0; pair < divisors.size(); ++pair) rope.frequencies[pair] /= static_cast<float>(divisors[pair]);
   rope.attention_factor = from.attention_factor().value_or(
       factor <= 1 ? 1 : std::sqrt(1 + (std::log(factor) / std::log(static_cast<double>(original)))));
   rope.static_up_to = original;
@@ -144,10 +147,10 @@ Rope read_rope(const PretrainedConfig& keys, int64_t head_dim, std::optional<int
   const PretrainedConfig parameters = nested ? *nested : keys.section("rope_scaling");
   const double theta = nested.value_or(keys).number(
       "rope_theta", {.help = "the base of the rotary frequencies", .fallback = usual_theta, .above = 1, .max = 1e30});
-  // Its older name.
-  const char* type_key = parameters.model().has("type") && !parameters.model().has("rope_type") ? "type" : "rope_type";
-  const Scaling& scaling =
-      parameters.choice(type_key, scalings, {.help = "how the frequencies are scaled", .fallback = "default"});
+  const bool is_old = !parameters.model().has("rope_type") && parameters.model().has("type");
+  const Scaling& scaling = parameters.choice(
+      is_old ? "type" : "rope_type", scalings,
+      {.help = is_old ? "the older name of rope_type" : "how the frequencies are scaled", .fallback = "default"});
 
   Rope rope{.type = scaling.name};
   // In floats, as transformers has them: at position 100,000, the last bit of a frequency is 0.01 of an angle.
