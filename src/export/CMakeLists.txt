@@ -1,1 +1,2 @@
-lockstep_room(export USES setup)
+# Merging adapters loops over the weights.
+lockstep_room(export PROFILE hot USES setup)

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <list>
+#include <map>
 
 #include "export/export_config.hpp"
+#include "export/lora.hpp"
+#include "lockstep/checkpoint/peft_folder.hpp"
 #include "lockstep/checkpoint/safetensors.hpp"
 #include "lockstep/core/atomic_file.hpp"
 #include "lockstep/core/text.hpp"
@@ -17,24 +20,49 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* weights_name = "model.safetensors";
-constexpr const char* config_name = "config.json";
+constexpr const char* model_config_name = "config.json";
 constexpr size_t max_config_bytes = 64 << 20;
 
 using Names = std::vector<std::string>;
 
-/// What an earlier export wrote into `folder`.
-Names earlier_export(const fs::path& folder) {
-  try {
-    const Json config = Json::parse(read_file(folder / config_name, max_config_bytes, ExitCode::bad_input));
-    // save_pretrained keeps our key in the config of a model that it has loaded, and may have trained further.
-    if (config.contains("transformers_version")) return {};
-    Names names = config.at("lockstep").at("files").get<Names>();
-    std::erase_if(names, [](const std::string& name) { return name.find('/') != std::string::npos; });
-    return names;
-  } catch (const std::exception&) {
-    return {};
+/// What an export writes.
+struct ExportFiles {
+  std::string weights_name;
+  StateDict weights;
+  Names dtypes;
+  std::string config_name;  ///< It lists all the files, by which the folder is known for an export's.
+  Json config;
+  std::map<std::string, std::string> others;
+  std::string caveat;
+
+  Names names() const {
+    Names all{weights_name, config_name};
+    for (const auto& [name, content] : others) all.push_back(name);
+    return all;
   }
+};
+
+// A class may be named after a folder, whose name can be any bytes.
+std::string as_file(const Json& object) { return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
+
+Json object_in(const fs::path& file) try {
+  return Json::parse(read_file(file, max_config_bytes, ExitCode::bad_input));
+} catch (const std::exception&) {
+  return {};
+}
+
+/// What an earlier export wrote into `folder`.
+Names earlier_export(const fs::path& folder) try {
+  // save_pretrained keeps our keys and files with a model that it has loaded, and may have trained further.
+  Json config = object_in(folder / model_config_name);
+  if (config.contains("transformers_version")) return {};
+  if (object_in(folder / PeftFolder::config_name).contains("peft_version")) return {};
+  if (config.is_null()) config = object_in(folder / PeftFolder::description_name);
+  Names names = config.at("lockstep").at("files").get<Names>();
+  std::erase_if(names, [](const std::string& name) { return name.find('/') != std::string::npos; });
+  return names;
+} catch (const Json::exception&) {
+  return {};
 }
 
 void prepare_folder(const fs::path& folder, const Names& names, const Names& earlier) {
@@ -51,6 +79,7 @@ void prepare_folder(const fs::path& folder, const Names& names, const Names& ear
 void add_tied_copies(const Model& model, StateDict& weights) {
   for (const Parameter& parameter : model.parameters()) {
     for (const std::string& alias : parameter.aliases) {
+      if (weights.find(alias) != nullptr) continue;  // An adapter was merged into it.
       LazyTensor copy = *weights.find(parameter.name);
       copy.name = alias;
       weights.push_back(std::move(copy));
@@ -58,52 +87,88 @@ void add_tied_copies(const Model& model, StateDict& weights) {
   }
 }
 
-Notice write_export(SavedRun saved, const fs::path& folder) {
-  Names names{weights_name, config_name};
-  for (const auto& [name, content] : saved.encoding.files) names.push_back(name);
-  Json config = export_config(saved);
-  config["lockstep"]["files"] = names;
-  const Adapter& adapter = saved.options.model.adapter;
-  for (LazyTensor& weight : saved.weights) weight = weight.in(Precision::fp32);
-  std::vector<std::string> dtypes;
-  if (const std::optional<ExportedOptions>& exported = saved.options.model.exported) {
-    saved.weights = as_state_dict(*exported, saved.weights);
-    for (const StateEntry& entry : exported->state_dict) dtypes.push_back(entry.dtype);
-  } else if (adapter.saves_tied_copies) {
-    add_tied_copies(saved.model, saved.weights);
+ExportFiles model_files(const SavedRun& saved) {
+  const ModelOptions& model = saved.options.model;
+  ExportFiles files{.weights_name = "model.safetensors",
+                    .weights = saved.weights,
+                    .config_name = model_config_name,
+                    .config = export_config(saved),
+                    .others = saved.encoding.files};
+  if (model.lora) {
+    files.weights = with_adapters_merged(saved.model, *model.lora, saved.weights);
+    describe_merged(saved.model, files.config);
   }
+  if (model.exported) {
+    files.weights = as_state_dict(*model.exported, saved.weights);
+    for (const StateEntry& entry : model.exported->state_dict) files.dtypes.push_back(entry.dtype);
+  } else if (model.adapter.saves_tied_copies) {
+    add_tied_copies(saved.model, files.weights);
+  }
+  if (model.adapter.export_caveat != nullptr) files.caveat = model.adapter.export_caveat(files.config);
+  return files;
+}
 
+ExportFiles adapter_files(const SavedRun& saved, const fs::path& folder) {
+  const std::optional<LoraOptions>& lora = saved.options.model.lora;
+  if (!lora)
+    refuse(
+        "--adapter is for a run with \"model.lora\", and this one trained the model itself.\n  Export it without "
+        "--adapter.");
+  if (std::error_code absent; fs::equivalent(folder, lora->base_model_name_or_path, absent)) {
+    refuse("{} holds the base model, which the adapter needs.\n  Export into another folder.", folder.string());
+  }
+  ExportFiles files{.weights_name = PeftFolder::weights_name,
+                    .weights = adapter_weights(saved.model, saved.weights),
+                    .config_name = PeftFolder::description_name,
+                    .config = export_config(saved),
+                    .others = saved.encoding.files,
+                    .caveat = base_caveat(saved, *lora)};
+  files.others[PeftFolder::config_name] =
+      as_file(peft_config(*lora, saved.model.parameters(), task_type_of(files.config)));
+  return files;
+}
+
+void write_export(ExportFiles& files, const fs::path& folder) {
+  Names taken = files.names();
+  files.config["lockstep"]["files"] = taken;
+  // transformers would take an adapter's config for the model's, or the other way round.
+  taken.insert(taken.end(), {model_config_name, PeftFolder::config_name});
   const Names earlier = earlier_export(folder);
-  prepare_folder(folder, names, earlier);
+  prepare_folder(folder, taken, earlier);
+
   // An earlier export stays whole until all of this one is on the disk.
-  AtomicFile weights(folder / weights_name, ExitCode::storage);
-  write_safetensors(weights.path(), saved.weights, dtypes);
+  AtomicFile weights(folder / files.weights_name, ExitCode::storage);
+  write_safetensors(weights.path(), files.weights, files.dtypes);
   std::list<AtomicFile> others;
   const auto add = [&](const std::string& name, std::string_view content) {
     const File& file = others.emplace_back(folder / name, ExitCode::storage).file();
     file.write(content);
     file.sync();
   };
-  // A class may be named after a folder, whose name can be any bytes.
-  add(config_name, config.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
-  for (const auto& [name, content] : saved.encoding.files) add(name, content);
+  add(files.config_name, as_file(files.config));
+  for (const auto& [name, content] : files.others) add(name, content);
   // The weights go first and come last, so that a kill leaves no mixture of two models that loads.
   for (const std::string& name : earlier) {
-    if (std::error_code absent; name != config_name) fs::remove(folder / name, absent);
+    if (std::error_code absent; name != files.config_name) fs::remove(folder / name, absent);
   }
   for (AtomicFile& file : others) file.commit();
   weights.commit();
-  const std::string caveat = adapter.export_caveat != nullptr ? adapter.export_caveat(config) : "";
-  return {.text = fmt::format("Exported step {} to {}: {}.{}", saved.step, folder.string(), join_words(names), caveat),
-          .warning = !caveat.empty()};
 }
 
 }  // namespace
 
-void export_run(const Environment& environment, const RunChoice& choice, const fs::path& folder) {
+void export_run(const Environment& environment, const RunChoice& choice, const ExportRequest& request) {
   SavedRun saved = open_run(environment, choice);
-  on_leader(environment.world, "writing the export",
-            [&] { environment.terminal.publish(write_export(std::move(saved), folder)); });
+  on_leader(environment.world, "writing the export", [&] {
+    const char* kind = request.adapter ? "the adapter of " : "";
+    for (LazyTensor& weight : saved.weights) weight = weight.in(Precision::fp32);
+    ExportFiles files = request.adapter ? adapter_files(saved, request.folder) : model_files(saved);
+    write_export(files, request.folder);
+    environment.terminal.publish(
+        Notice{.text = fmt::format("Exported {}step {} to {}: {}.{}", kind, saved.step, request.folder.string(),
+                                   join_words(files.names()), files.caveat),
+               .warning = !files.caveat.empty()});
+  });
 }
 
 }  // namespace lockstep

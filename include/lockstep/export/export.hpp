@@ -6,8 +6,13 @@
 
 namespace lockstep {
 
-/// Collective: writes model.safetensors, config.json and the data's encoding into `folder`, for PyTorch, transformers
+struct ExportRequest {
+  std::filesystem::path folder;
+  bool adapter = false;  ///< For a LoRA run: PEFT's files, in place of the merged model.
+};
+
+/// Collective: writes model.safetensors, config.json and the data's encoding into the folder, for PyTorch, transformers
 /// and timm. It replaces an earlier export, and refuses to overwrite anything else.
-void export_run(const Environment& environment, const RunChoice& choice, const std::filesystem::path& folder);
+void export_run(const Environment& environment, const RunChoice& choice, const ExportRequest& request);
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 
 #include "checkpoint/format.hpp"
 #include "checkpoint/fresh.hpp"
+#include "lockstep/checkpoint/peft_folder.hpp"
 #include "lockstep/checkpoint/safetensors.hpp"
 #include "lockstep/checkpoint/saved_weights.hpp"
 #include "lockstep/core/atomic_file.hpp"
@@ -52,11 +53,26 @@ std::vector<fs::path> files_of(const fs::path& source) {
   refuse("the folder {} has no model.safetensors.\n  {}", source.string(), advice);
 }
 
+/// The base model's tensors, but for those that the adapter replaces, and then the adapter's.
+StateDict with_base(const PeftFolder& adapter) {
+  StateDict own = open_safetensors(adapter.weights(), ExitCode::bad_input);
+  std::set<std::string> names;
+  for (LazyTensor& tensor : own) {
+    tensor.name = PeftFolder::name_in_model(tensor.name);
+    if (!names.insert(tensor.name).second) refuse("{} holds {} twice.", adapter.weights().string(), quote(tensor.name));
+  }
+  StateDict tensors = WeightFiles::read(adapter.base());
+  std::erase_if(tensors, [&](const LazyTensor& tensor) { return names.contains(tensor.name); });
+  tensors.insert(tensors.end(), own.begin(), own.end());
+  return tensors;
+}
+
 }  // namespace
 
 WeightFiles::WeightFiles(const fs::path& source) : description_(read_model_files(source)), tensors_(read(source)) {}
 
 StateDict WeightFiles::read(const fs::path& source) {
+  if (const std::optional<PeftFolder> adapter = PeftFolder::find(source)) return with_base(*adapter);
   StateDict tensors;
   std::set<std::string> names;
   for (const fs::path& file : files_of(source)) {

@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// What `model.init_from` names: a safetensors file, or a folder with model.safetensors or with an index of shards.
-/// Once it is open, its files may move.
+/// What `model.init_from` names: a safetensors file, a folder with model.safetensors or with an index of shards, or
+/// PEFT's folder, with its base. Once it is open, its files may move.
 class WeightFiles {
  public:
   explicit WeightFiles(const std::filesystem::path& source);

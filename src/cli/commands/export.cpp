@@ -9,11 +9,12 @@ namespace {
 struct ExportArguments {
   RunChoice choice;
   std::string folder;
+  bool adapter = false;
 };
 
 ExitCode run_export(const ExportArguments& arguments) {
   return run_job({}, [&](const Environment& environment) {
-    export_run(environment, arguments.choice, arguments.folder);
+    export_run(environment, arguments.choice, {.folder = arguments.folder, .adapter = arguments.adapter});
     return ExitCode::done;
   });
 }
@@ -26,8 +27,11 @@ Command export_command() {
           .summary = "Write a trained model for PyTorch, transformers or timm",
           .arguments = {run_argument(given->choice.run),
                         {"OUT_DIR", "Where model.safetensors and config.json go", &given->folder},
-                        best_argument(given->choice.best)},
-          .examples = {"lockstep export runs/net models/net", "lockstep export runs/net models/net --best"},
+                        best_argument(given->choice.best),
+                        {"--adapter", "For a LoRA run: write PEFT's adapter files, and not the merged model",
+                         &given->adapter}},
+          .examples = {"lockstep export runs/net models/net", "lockstep export runs/net models/net --best",
+                       "lockstep export runs/talks adapters/talks --adapter"},
           .run = [given] { return run_export(*given); }};
 }
 

@@ -67,7 +67,7 @@ Json keys_in(const PeftFolder& folder) try {
   }
   ModuleNames adapted;
   ModuleNames whole;
-  for (const auto& tensor : read_safetensors(folder.weights(), ExitCode::bad_input)) {
+  for (const LazyTensor& tensor : open_safetensors(folder.weights(), ExitCode::bad_input)) {
     const std::string name = PeftFolder::name_in_model(tensor.name);
     if (name.find(".lora_embedding_") != std::string::npos) {
       refuse("{} adapts an embedding, which is not supported.\n  Merge the adapter in PEFT, and start from that model.",

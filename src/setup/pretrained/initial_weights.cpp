@@ -4,6 +4,7 @@
 
 #include "lockstep/checkpoint/init_from.hpp"
 #include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/lora_base.hpp"
 #include "setup/pretrained/description.hpp"
 #include "setup/pretrained/label_units.hpp"
 #include "setup/pretrained/named_rows.hpp"
@@ -45,7 +46,10 @@ Notice load_pretrained(const RunSetup& setup, const std::filesystem::path& sourc
     if (setup.options.model.exported && parameter.is_constant()) rules.masks.push_back(parameter.name);
     rules.aliases[parameter.name] = other_names(parameter, adapter);
   }
-  const InitReport report = init_from(source, weights, rules);
+  const std::optional<LoraOptions>& lora = setup.options.model.lora;
+  if (lora) check_same_adapters(*lora, source);
+  InitReport report = init_from(source, weights, rules);
+  if (lora) check_lora_start(setup.options.model, parameters, source, weights, report);
   for (size_t index = 0; index < parameters.size(); ++index) {
     const Parameter& parameter = parameters[index];
     if (parameter.is_built_in && !weights[index].has_values_of(*drawn.find(parameter.name))) {
