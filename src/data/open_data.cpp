@@ -25,6 +25,11 @@ void check_same_fields(const SourceInfo& train, const SourceInfo& eval) {
     refuse("\"data.train\" has the inputs {}, but \"data.eval\" has {}.\n  Give both the same names.",
            list_inputs(train.spec), list_inputs(eval.spec));
   }
+  if ((train.spec.is_uneven() || eval.spec.is_uneven()) &&
+      (train.spec.is_uneven() != eval.spec.is_uneven() || train.spec.input() != eval.spec.input())) {
+    refuse("\"data.eval\" must have the format of \"data.train\", and its \"context\" of {}.",
+           train.spec.input().elements());
+  }
   for (size_t field = 0; field < train.spec.fields.size(); ++field) {
     const Shape& train_shape = train.spec.fields[field].type.shape;
     const Shape& eval_shape = eval.spec.fields[field].type.shape;

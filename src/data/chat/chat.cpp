@@ -86,15 +86,13 @@ class ChatSource : public SampleSource {
   SourceInfo info_;
 };
 
-/// What the user should know of a new run's template. Its exports stop where a turn ends.
-std::vector<Notice> prepare_to_stop(NamedFiles& files, const ChatEncoder& encoder) {
-  if (!ChatTemplate::add_stop_token(files, encoder.tokenizer(), encoder.end_of_turn())) return {};
-  return {{.text = fmt::format(
-               "the chat template ends a turn with {}, at which this model does not stop yet. Its exports will.\n  A "
-               "base model may never have seen that token, and LoRA trains no embeddings. If it does not learn to "
-               "stop, end each answer with {{{{ eos_token }}}} in a \"chat_template\" of your own.",
-               encoder.tokenizer().token(encoder.end_of_turn())),
-           .warning = true}};
+Notice warn_of_new_stop(const ChatEncoder& encoder) {
+  return {.text = fmt::format(
+              "the chat template ends a turn with {}, at which this model does not stop yet. Its exports will.\n  A "
+              "base model may never have seen that token, and LoRA trains no embeddings. If it does not learn to "
+              "stop, end each answer with {{{{ eos_token }}}} in a \"chat_template\" of your own.",
+              encoder.tokenizer().token(encoder.end_of_turn())),
+          .warning = true};
 }
 
 OpenedSource open_chat(const ChatOptions& options, const SourceRequest& request) {
@@ -120,7 +118,9 @@ OpenedSource open_chat(const ChatOptions& options, const SourceRequest& request)
       read_chat_file({FileContent(options.path), charset_for(options.charset, request)}, encoder, request.reading);
 
   OpenedSource opened{.notices = file.notices};
-  if (is_new_run) std::ranges::copy(prepare_to_stop(encoding.files, encoder), std::back_inserter(opened.notices));
+  const bool stops_anew =
+      is_new_run && ChatTemplate::add_stop_token(encoding.files, encoder.tokenizer(), encoder.end_of_turn());
+  if (stops_anew && request.reading.model_folder) opened.notices.push_back(warn_of_new_stop(encoder));
   if (const auto date = encoder.chat_template().date(); date && request.use == SourceUse::train) {
     opened.notices.push_back({.text = fmt::format("the chat template's date stays {} for this run", *date)});
   }

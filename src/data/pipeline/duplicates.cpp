@@ -203,7 +203,9 @@ Inputs inputs_of(const SampleSource& source, SampleHashes hashes, int threads) {
       return hash;
     };
   }
-  const auto values_of = [&source, fields](int64_t id) {
+  Inputs inputs{.samples = source.info().samples, .hashes = std::move(hashes), .threads = threads};
+  if (source.info().spec.is_uneven()) return inputs;
+  inputs.values_of = [&source, fields](int64_t id) {
     std::vector<double> values;
     for (size_t field = 0; field < fields; ++field) {
       const std::vector<double> more = values_of_input(source, id, field);
@@ -211,7 +213,7 @@ Inputs inputs_of(const SampleSource& source, SampleHashes hashes, int threads) {
     }
     return values;
   };
-  return {.samples = source.info().samples, .hashes = std::move(hashes), .values_of = values_of, .threads = threads};
+  return inputs;
 }
 
 std::vector<int32_t> find_duplicates(const Inputs& inputs, int64_t classes) {

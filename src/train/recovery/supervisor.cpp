@@ -1,12 +1,14 @@
 #include "train/recovery/supervisor.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "lockstep/core/shell.hpp"
 #include "lockstep/runtime/inspection.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/train/run_facts.hpp"
 #include "train/recovery/incident.hpp"
+#include "train/recovery/text_trials.hpp"
 
 namespace lockstep {
 
@@ -47,7 +49,9 @@ Intervention Supervisor::review(const StepReport& report, Executor& executor) {
   if (const std::optional<Notice> notice = stragglers_.observe(report)) logger_.publish(*notice);
   if (const std::optional<Details> details = details_.observe(report)) logger_.publish(*details);
   last_report_ = report;  // The executor's own is overwritten if it runs again.
-  const Diagnosis diagnosis = guards_.wants_diagnosis(last_report_) ? look_into_step(executor) : Diagnosis{};
+  Diagnosis diagnosis;
+  if (guards_.wants_diagnosis(last_report_))
+    diagnosis = with_places_of_texts(look_into_step(executor), setup_, last_report_.step);
   const Schedule& schedule = setup_.schedule;
   const GuardEvents events =
       guards_.judge(last_report_, schedule.lr > 0 ? schedule.rate(last_report_.step) / schedule.lr : 1, diagnosis);
@@ -87,27 +91,42 @@ void Supervisor::recall_rollbacks() {
 Diagnosis Supervisor::look_into_step(Executor& executor) {
   if (guards_.may_clip(last_report_)) return look_into_spike(executor);
   if (last_report_.outcome != StepOutcome::nonfinite)
-    return diagnose(world_, runtime_, setup_, last_report_, sane_values());
+    return try_texts(executor, diagnose(world_, runtime_, setup_, last_report_, sane_values()));
   // A large value is blamed last, since it may be a rare sample that happens to be in the batch.
-  Diagnosis diagnosis = diagnose(world_, runtime_, setup_, last_report_, {});
+  Diagnosis diagnosis = try_texts(executor, diagnose(world_, runtime_, setup_, last_report_, {}));
   if (!diagnosis.sample_ids.empty() || !weights_are_sound(executor)) return diagnosis;
   return diagnose(world_, runtime_, setup_, last_report_, sane_values());
 }
 
 // A spike is the samples' doing only if the weights do well on others, and if it recurs. Any other is skipped.
 Diagnosis Supervisor::look_into_spike(Executor& executor) {
-  if (!weights_are_sound(executor)) return {};
+  if (!weights_are_sound(executor)) return try_texts(executor, {});
   const Batch& batch = fraction_of_step(last_report_.step);
   StepReport again = measure_step(executor, batch);
   again.learning_rate = last_report_.learning_rate;
   const std::optional<double> norm = guards_.clip_for(again);
   if (!norm) return {};
-  Diagnosis diagnosis = diagnose(world_, runtime_, setup_, last_report_, sane_values());
+  Diagnosis diagnosis = try_texts(executor, diagnose(world_, runtime_, setup_, last_report_, sane_values()));
   last_report_ =
       run_step(executor, batch, {.learning_rate = last_report_.learning_rate, .limits = {.clip_grad_norm = *norm}});
   if (last_report_.weights_nonfinite) diagnosis = diagnose(world_, runtime_, setup_, last_report_, {});
   diagnosis.clipped_to = norm;
   return diagnosis;
+}
+
+Diagnosis Supervisor::try_texts(Executor& executor, Diagnosis found) {
+  // Behind a step that was applied, the weights have moved on and another step may be in flight.
+  if (!setup_.data.train.spec().is_uneven() || !found.sample_ids.empty() ||
+      last_report_.outcome == StepOutcome::applied)
+    return found;
+  const auto is_bad = [&](const StepReport& trial) {
+    const bool is_spike = last_report_.outcome == StepOutcome::over_limit && guards_.clip_for(trial);
+    return is_spike || !std::isfinite(trial.loss + trial.grad_norm);
+  };
+  const auto is_calm = [&](const StepReport& trial) { return guards_.is_calm(trial); };
+  Diagnosis texts = find_bad_texts(world_, executor, setup_.data.train, fraction_of_step(last_report_.step),
+                                   {.is_bad = is_bad, .is_calm = is_calm});
+  return texts.sample_ids.empty() ? found : texts;
 }
 
 bool Supervisor::weights_are_sound(Executor& executor) {

@@ -43,6 +43,8 @@ class Supervisor {
   /// Of `last_report_`, which it replaces if it applies that step after all.
   Diagnosis look_into_step(Executor& executor);
   Diagnosis look_into_spike(Executor& executor);
+  /// `found`, unless it blames no sample and some texts can be shown to spoil the step.
+  Diagnosis try_texts(Executor& executor, Diagnosis found);
   bool weights_are_sound(Executor& executor);
   const Batch& fraction_of_step(int64_t step);
   /// Publishes warnings and skips. An intervention is published by whoever carries it out.
