@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 
+#include "export/classifier_head.hpp"
 #include "export/export_config.hpp"
 #include "export/lora.hpp"
 #include "lockstep/checkpoint/peft_folder.hpp"
@@ -162,7 +163,10 @@ void export_run(const Environment& environment, const RunChoice& choice, const E
   on_leader(environment.world, "writing the export", [&] {
     const char* kind = request.adapter ? "the adapter of " : "";
     for (LazyTensor& weight : saved.weights) weight = weight.in(Precision::fp32);
+    const bool is_classifier = saved.options.model.adapter.classifies_sequences;
+    if (is_classifier) fit_head_to_pipeline(saved);
     ExportFiles files = request.adapter ? adapter_files(saved, request.folder) : model_files(saved);
+    if (is_classifier) describe_classifier_head(saved, files.config);
     write_export(files, request.folder);
     environment.terminal.publish(
         Notice{.text = fmt::format("Exported {}step {} to {}: {}.{}", kind, saved.step, request.folder.string(),

@@ -13,7 +13,9 @@ void check_dtype(const Layer& layer, DType dtype) {
     refuse("needs numbers, but gets ids, such as tokens\n  Put an embedding layer before it.");
   }
   if (dtype != DType::i32 && layer.build.reads_ids) {
-    refuse("needs ids, but gets numbers\n  It must read the data itself: text, tokens, edges or an npy of integers.");
+    refuse(
+        "needs ids, but gets numbers\n  It must read the data itself: text, tokens, a table's \"text\" column, edges "
+        "or an npy of integers.");
   }
 }
 

@@ -1,0 +1,16 @@
+#pragma once
+
+// transformers' text-classification pipeline takes a head's outputs as they are, or their softmax. So an encoder's
+// export has a head that needs nothing else.
+
+#include "lockstep/setup/saved_run.hpp"
+
+namespace lockstep {
+
+/// Scales the head for a number to the label's own units. One score for yes or no becomes two, of which the first is 0.
+void fit_head_to_pipeline(SavedRun& saved);
+
+/// Names that head's outputs in an export's config.
+void describe_classifier_head(const SavedRun& saved, Json& config);
+
+}  // namespace lockstep
