@@ -125,7 +125,7 @@ ExportFiles adapter_files(const SavedRun& saved, const fs::path& folder) {
                     .others = saved.encoding.files,
                     .caveat = base_caveat(saved, *lora)};
   files.others[PeftFolder::config_name] =
-      as_file(peft_config(*lora, saved.model.parameters(), task_type_of(files.config)));
+      as_file(peft_config(*lora, saved.model.parameters(), task_type_of(saved.options.model.adapter, files.config)));
   return files;
 }
 
@@ -168,10 +168,14 @@ void export_run(const Environment& environment, const RunChoice& choice, const E
     ExportFiles files = request.adapter ? adapter_files(saved, request.folder) : model_files(saved);
     if (is_classifier) describe_classifier_head(saved, files.config);
     write_export(files, request.folder);
-    environment.terminal.publish(
-        Notice{.text = fmt::format("Exported {}step {} to {}: {}.{}", kind, saved.step, request.folder.string(),
-                                   join_words(files.names()), files.caveat),
-               .warning = !files.caveat.empty()});
+    std::string text = fmt::format("Exported {}step {} to {}: {}.", kind, saved.step, request.folder.string(),
+                                   join_words(files.names()));
+    // PEFT builds the head from the base model's config, which knows nothing of these classes.
+    if (is_classifier && request.adapter) {
+      text += fmt::format("\n  Load it with num_labels={}. The labels' names are in {}.",
+                          files.config.at("id2label").size(), files.config_name);
+    }
+    environment.terminal.publish(Notice{.text = text + files.caveat, .warning = !files.caveat.empty()});
   });
 }
 

@@ -81,10 +81,9 @@ StateDict adapter_weights(const Model& model, const StateDict& weights) {
   return adapter;
 }
 
-Json task_type_of(const Json& config) {
-  const std::string architecture = config.value(Json::json_pointer("/architectures/0"), "");
-  if (architecture.empty()) return {};
-  return architecture.ends_with("ForSequenceClassification") ? "SEQ_CLS" : "CAUSAL_LM";
+Json task_type_of(const Adapter& adapter, const Json& config) {
+  if (!config.contains("model_type")) return {};
+  return adapter.classifies_sequences ? "SEQ_CLS" : "CAUSAL_LM";
 }
 
 std::string base_caveat(const SavedRun& saved, const LoraOptions& lora) {

@@ -18,8 +18,8 @@ void describe_merged(const Model& model, Json& config);
 /// What adapter_model.safetensors holds.
 StateDict adapter_weights(const Model& model, const StateDict& weights);
 
-/// PEFT's `task_type` for an export's config, or null.
-Json task_type_of(const Json& config);
+/// PEFT's `task_type` for the model with this export's config. Null if transformers has no such model.
+Json task_type_of(const Adapter& adapter, const Json& config);
 
 /// A line to append to a message, if PEFT will not find the weights that the adapter was trained on.
 std::string base_caveat(const SavedRun& saved, const LoraOptions& lora);

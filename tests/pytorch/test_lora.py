@@ -41,8 +41,19 @@ class Base:
         kind = "SequenceClassification" if self.classifies else "CausalLM"
         self.auto, self.auto_peft = getattr(transformers, f"AutoModelFor{kind}"), getattr(peft, f"AutoPeftModelFor{kind}")
         self.auto.from_config(config).to(dtype).save_pretrained(self.folder)
-        self.inputs = torch.randint(2, VOCABULARY, (STEPS * BATCH, TOKENS))
+        self.inputs = torch.randint(5, VOCABULARY, (STEPS * BATCH, TOKENS))
         self.labels = torch.arange(len(self.inputs)) % CLASSES if self.classifies else self.inputs.roll(-1, 1)
+        self.source = self.as_table() if self.classifies else lockstep.npy(self.inputs, self.labels)
+
+    def as_table(self):
+        words = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *(f"w{index}" for index in range(5, VOCABULARY))]
+        tokenizer = transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)})
+        tokenizer.save_pretrained(self.folder)
+        self.inputs[:, 0], self.inputs[:, -1] = tokenizer.cls_token_id, tokenizer.sep_token_id
+        texts = [" ".join(words[token] for token in ids[1:-1]) for ids in self.inputs]
+        path = self.lockstep.folder / "texts.csv"
+        path.write_text("text,label\n" + "".join(f"{t},class {y}\n" for t, y in zip(texts, self.labels, strict=True)))
+        return {"format": "csv", "path": path, "label": "label", "text": "text", "context": TOKENS}
 
     def adapt(self, **options):
         """PEFT's model with an adapter whose B is not zero, and the folder that holds it."""
@@ -55,7 +66,7 @@ class Base:
         return model, self.lockstep.folder / "adapter"
 
     def config(self, model, changes=None, name="run"):
-        data = {"train": self.lockstep.npy(self.inputs, self.labels), "shuffle": False}
+        data = {"train": self.source, "shuffle": False}
         setting = {"data": data, "model": model, "optimizer": SGD, "train.global_batch": BATCH, "train.steps": STEPS}
         return self.lockstep.config(setting | (changes or {}), name=name)
 

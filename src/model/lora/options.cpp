@@ -87,7 +87,7 @@ LoraOptions read_keys(const Section& lora, const Json& inherited, const ModelCon
       .use_rslora = lora.flag("use_rslora", inherited.value("use_rslora", false), "whether the scale is alpha / √r"),
       .target_modules = read_targets(lora, inherited.value("target_modules", Json(all_linear))),
       .modules_to_save =
-          by_suffixes(lora.texts("modules_to_save", "layers that train whole, as a preset's classifier always does",
+          by_suffixes(lora.texts("modules_to_save", "layers that train whole, as an encoder's classifier always does",
                                  inherited.value("modules_to_save", std::vector<std::string>()))),
       .base_model_name_or_path = lora.text("base_model_name_or_path", inherited.value("base_model_name_or_path", base),
                                            "what export --adapter gives as the base; by default init_from")};
@@ -113,7 +113,7 @@ void add_lora(ModelOptions& options, const Section& model, const ModelContext& c
   if (read.r < 1 || read.r > max_rank || read.alpha <= 0 || read.dropout < 0 || read.dropout >= 1) {
     model.reject("init_from", "has an adapter whose r, lora_alpha or lora_dropout is out of range.");
   }
-  options.lora->trains_classifier = options.adapter.library_config != nullptr;
+  options.lora->trains_classifier = options.adapter.classifies_sequences;
   options.forward = [forward = std::move(options.forward), lora = read](ModelBuilder& builder) {
     builder.use_lora(lora);
     return forward(builder);
