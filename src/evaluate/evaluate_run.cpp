@@ -58,6 +58,7 @@ EvalEvent evaluate_run(const Environment& environment, const RunChoice& choice) 
   SavedRun saved = open_run(environment, choice);
   const RunSetup setup = reopen_setup(environment.world, saved);
   saved.model = setup.model;  // An override may have given the samples another size.
+  saved.model.keep_frozen_as_in(saved.weights);
 
   if (!setup.eval_outliers.sample_ids.empty() && setup.options.guards.spike == GuardPolicy::recover)
     warn(environment, setup.data.notices.back().text);

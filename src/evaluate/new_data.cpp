@@ -90,6 +90,7 @@ DataSets open_new_data(const Environment& environment, const RunChoice& choice, 
     DataFacts facts = saved.model.data();
     facts.sample = data->train.spec();
     saved.model = fit_model(options, std::move(facts));
+    saved.model.keep_frozen_as_in(saved.weights);
   });
   require_same_data(world, {{given.path, data->train.fingerprint()}});
   for (const Notice& notice : data->notices) {
