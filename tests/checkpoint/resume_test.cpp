@@ -1,10 +1,18 @@
 #include "fixtures.hpp"
+#include "lockstep/checkpoint/safetensors.hpp"
+#include "lockstep/checkpoint/saved_weights.hpp"
 #include "support/catch.hpp"
 
 namespace lockstep {
 namespace {
 
 using test::error_of;
+
+std::filesystem::path weights_file(const test::Run& run, const char* name, float value,
+                                   Precision precision = Precision::fp32) {
+  write_safetensors(run.parent.path() / name, {LazyTensor(test::floats("w", {1}, {value})).in(precision)});
+  return run.parent.path() / name;
+}
 
 /// What the user is told when a resume goes ahead.
 std::string resume(const RunIdentity& saved, const RunIdentity& now) {
@@ -63,17 +71,27 @@ TEST_CASE("an init_from file may move or vanish, but another one is refused") {
   const auto naming = [](const std::filesystem::path& file) {
     return RunIdentity{.config = fmt::format(R"({{"model": {{"init_from": "{}"}}}})", file.string())};
   };
-  const auto first = run.parent.write("first", "weights");
+  const auto first = weights_file(run, "first", 1);
   run.start({.init_from = first});
   const auto resume_with = [&](const std::filesystem::path& file) {
     run.open({.init_from = file}).check_resume(naming(first), naming(file));
   };
-  resume_with(run.parent.write("moved", "weights"));
+  resume_with(weights_file(run, "moved", 1, Precision::bf16));
   resume_with(run.parent.path() / "absent");
   CHECK(run.notices.text.empty());
-  CHECK_THAT(error_of([&] { resume_with(run.parent.write("other", "WEIGHTS")); }),
-             ContainsSubstring("model.init_from: was"));
+  CHECK_THAT(error_of([&] { resume_with(weights_file(run, "other", 2)); }), ContainsSubstring("model.init_from: was"));
   CHECK_THROWS(run.open({.init_from = first}).check_resume({.config = R"({"model": {}})"}, naming(first)));
+}
+
+TEST_CASE("a file that is edited between its loading and the run's copy of it is noticed") {
+  test::Run run;
+  const auto file = weights_file(run, "base", 1);
+  const TensorOrigins loaded{{"w", {.name = "w", .hash = open_safetensors(file, ExitCode::bug).front().hash()}}};
+  run.start({.init_from = file});
+  check_frozen_weights(run.path, loaded);
+  run.start({.init_from = weights_file(run, "base", 2)});
+  CHECK_THAT(error_of([&] { check_frozen_weights(run.path, loaded); }, ExitCode::storage),
+             ContainsSubstring("is not what was loaded"));
 }
 
 }  // namespace

@@ -40,8 +40,8 @@ struct InitRules {
   std::set<std::string> stored_once;
   /// Names match with or without these.
   std::vector<std::string> optional_prefixes;
-  /// Picks, by name and type, the file's tensors that are not reported as unused. May be empty.
-  std::function<bool(const HostTensor&)> ignores;
+  /// Picks the file's tensors that are not reported as unused. May be empty.
+  std::function<bool(const LazyTensor&)> ignores;
 };
 
 /// Tensor names.

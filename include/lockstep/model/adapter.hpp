@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "lockstep/core/host_tensor.hpp"
 #include "lockstep/core/json.hpp"
+#include "lockstep/core/lazy_tensor.hpp"
 
 namespace lockstep {
 
@@ -29,7 +29,7 @@ struct Adapter {
   /// What some files put before the tensors' names and others do not. Patterns may leave it out too.
   std::vector<std::string> optional_prefixes;
   /// Whether a file's tensor is a buffer that the model does without, so that it is not reported as unused.
-  std::function<bool(const HostTensor&)> ignores_on_load;
+  std::function<bool(const LazyTensor&)> ignores_on_load;
   /// Endings of the tensors' names, each with the one that older files have in its place.
   std::vector<std::pair<std::string, std::string>> old_suffixes;
   /// A `state_dict` has a tied tensor under each of its names. Hugging Face's files have it once.

@@ -47,7 +47,7 @@ class Offer {
   std::vector<std::string> unused() const {
     std::vector<std::string> names;
     for (const LazyTensor& tensor : tensors_) {
-      const bool is_ignored = rules_.ignores && rules_.ignores({.name = tensor.name, .type = tensor.type});
+      const bool is_ignored = rules_.ignores && rules_.ignores(tensor);
       if (unclaimed_.contains(tensor.name) && !is_ignored) names.push_back(tensor.name);
     }
     return names;

@@ -67,7 +67,7 @@ Adapter layer_list_adapter() {
     std::ranges::copy(theirs.optional_prefixes, std::back_inserter(adapter.optional_prefixes));
     if (theirs.ignores_on_load) ignorers.push_back(theirs.ignores_on_load);
   }
-  adapter.ignores_on_load = [ignorers](const HostTensor& tensor) {
+  adapter.ignores_on_load = [ignorers](const LazyTensor& tensor) {
     return std::ranges::any_of(ignorers, [&](const auto& ignores) { return ignores(tensor); });
   };
   return adapter;

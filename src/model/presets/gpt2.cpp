@@ -129,7 +129,7 @@ ModelOptions read_gpt2(const Section& model, const ModelContext& context) {
 }
 
 // Older files hold each attention's causal mask.
-bool is_causal_mask(const HostTensor& tensor) {
+bool is_causal_mask(const LazyTensor& tensor) {
   return (tensor.name.ends_with(".attn.bias") && tensor.type.shape.size() == 4) ||
          tensor.name.ends_with(".attn.masked_bias");
 }

@@ -168,7 +168,7 @@ FrontEnd preset(std::vector<std::string> misnomers) {
           // The files of a body without a head lack the prefix, and older ones hold the rotary frequencies.
           .adapter = {
               .optional_prefixes = {"model."},
-              .ignores_on_load = [](const HostTensor& tensor) { return tensor.name.ends_with("rotary_emb.inv_freq"); },
+              .ignores_on_load = [](const LazyTensor& tensor) { return tensor.name.ends_with("rotary_emb.inv_freq"); },
               .saves_tied_copies = false,
               .check = [](const Json& model, const Json& config) { return check(Kind, model, config); },
               .library_config = [](const ExportedModel& exported) { return for_transformers(Kind, exported); }}};
