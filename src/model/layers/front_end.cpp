@@ -61,7 +61,7 @@ std::vector<std::string> check_layer_list(const Json& model, const Json& config)
 // A list may spell any preset out, so it loads the files of all of them.
 Adapter layer_list_adapter() {
   Adapter adapter{.check = check_layer_list};
-  std::vector<std::function<bool(const HostTensor&)>> ignorers;
+  std::vector<std::function<bool(const LazyTensor&)>> ignorers;
   for (const FrontEnd& preset : presets()) {
     const Adapter& theirs = preset.adapter;
     std::ranges::copy(theirs.optional_prefixes, std::back_inserter(adapter.optional_prefixes));
