@@ -48,7 +48,7 @@ CompiledPasses::CompiledPasses(const Replica& replica, const StepOptions& step, 
       outputs_(memory.declare(MemoryUse::activations, 0)),
       counts_(declare_counts(replica.model, memory)),
       whole_counts_(declare_counts(replica.model, memory)),
-      step_sizes_(replica, !backend.is_host()),
+      step_sizes_(replica, backend.is_host()),
       evaluation_sizes_(forward_sizes(replica, replica.workload.eval_samples, replica.workload.eval_lengths)),
       prediction_sizes_(forward_sizes(replica, replica.workload.predict_samples, replica.workload.predict_lengths)) {
   const Workload& workload = replica.workload;

@@ -11,8 +11,10 @@
 namespace lockstep {
 namespace {
 
-// Each size is compiled before the first step, and with micro-batches twice.
-constexpr size_t most_training_sizes = 16;
+// Each size is compiled before the first step, and with micro-batches twice. On a GPU that takes longer, since cuDNN
+// builds its kernels then.
+constexpr size_t most_sizes_on_host = 28;
+constexpr size_t most_sizes_on_gpu = 16;
 constexpr size_t most_forward_sizes = 8;
 constexpr int64_t most_usual_passes = 512;
 
@@ -100,8 +102,8 @@ PassSize with_a_scored_row(PassSize size, const Model& model) {
 
 }  // namespace
 
-StepSizes::StepSizes(const Replica& replica, bool captures)
-    : replica_(&replica), captures_(captures && replica.workload.capture) {
+StepSizes::StepSizes(const Replica& replica, bool on_host)
+    : replica_(&replica), captures_(!on_host && replica.workload.capture) {
   const Workload& workload = replica.workload;
   const Lengths lengths = replica.model.sample().lengths;
   if (lengths == Lengths::fixed || workload.train_samples == 0) return;
@@ -132,7 +134,7 @@ StepSizes::StepSizes(const Replica& replica, bool captures)
   }
   std::vector<PassSize> worst = worst_training_passes(replica);
   for (PassSize& pass : worst) pass = with_a_scored_row(pass, replica.model);
-  sizes_ = PassSizes(worst, thinned_out(usual), most_training_sizes);
+  sizes_ = PassSizes(worst, thinned_out(usual), on_host ? most_sizes_on_host : most_sizes_on_gpu);
 
   int64_t computed = 0;
   for (size_t pass = 0; pass < usual.size(); ++pass) computed += copies[pass] * sizes_.fit(usual[pass]).tokens;

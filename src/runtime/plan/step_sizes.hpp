@@ -18,8 +18,7 @@ namespace lockstep {
 class StepSizes {
  public:
   StepSizes() = default;
-  /// `captures` says whether the device replays steps.
-  StepSizes(const Replica& replica, bool captures);
+  StepSizes(const Replica& replica, bool on_host);
 
   /// With samples of uneven length, only a step of one pass on each rank is: several would have too many combinations
   /// of sizes.
