@@ -1,6 +1,7 @@
 """`lockstep` and `lockstep-run` as pip installs them: they start the native executable."""
 
 import os
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -23,6 +24,12 @@ def site_packages() -> dict[str, str]:
     return {"LOCKSTEP_SITE_PACKAGES": os.environ.get("LOCKSTEP_SITE_PACKAGES", ":".join(folders))}
 
 
+def fetcher() -> dict[str, str]:
+    """The command by which the executable gets a hub model that is not in the cache."""
+    command = shlex.join([sys.executable, str(Path(__file__).with_name("_fetch.py"))])
+    return {"LOCKSTEP_FETCH": os.environ.get("LOCKSTEP_FETCH", command)}
+
+
 def share_site_packages() -> None:
     os.environ.update(site_packages())
 
@@ -30,6 +37,7 @@ def share_site_packages() -> None:
 def _become(program: Path | str, *arguments: str) -> NoReturn:
     """Replaces this process, so that signals and the exit code need no passing on."""
     share_site_packages()
+    os.environ.update(fetcher())
     # Python ignores these, and an ignored signal stays so across exec.
     for ignored in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(ignored, signal.SIG_DFL)

@@ -8,7 +8,8 @@ from huggingface_hub import HfApi, snapshot_download
 
 WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*.safetensors"]
 DESCRIPTION = ["config.json", "vocab.json", "merges.txt", "tokenizer.json", "tokenizer_config.json"]
-DESCRIPTION += ["special_tokens_map.json", "added_tokens.json", "chat_template.jinja"]
+DESCRIPTION += ["special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "vocab.txt"]
+DESCRIPTION += ["additional_chat_templates/*.jinja", "generation_config.json"]
 DESCRIPTION += ["preprocessor_config.json", "columns.json", "nodes.txt"]
 
 
@@ -16,9 +17,9 @@ def matching(files: list[str], patterns: list[str]) -> list[str]:
     return [file for file in files if any(fnmatch(file, pattern) for pattern in patterns)]
 
 
-def downloaded_commit(file: Path) -> str | None:
-    """The commit that the client took `file` from, unless it is from elsewhere or has been changed since."""
-    record = file.parent / ".cache/huggingface/download" / f"{file.name}.metadata"
+def downloaded_commit(folder: Path, name: str) -> str | None:
+    """The commit that the client took the file from, unless it is from elsewhere or has been changed since."""
+    file, record = folder / name, folder / ".cache/huggingface/download" / f"{name}.metadata"
     if (
         file.is_symlink()
         or not file.exists()
@@ -40,11 +41,11 @@ def fetch(name: str, folder: Path) -> str | None:
     for file in matching(sorted(path.name for path in folder.glob("*")), WEIGHTS + DESCRIPTION):
         if file not in wanted:
             return f"{folder / file} is no part of {name}, but would be read with it.\n  Choose another folder."
-        if not downloaded_commit(folder / file):
+        if not downloaded_commit(folder, file):
             return f"{folder / file} is not as it was downloaded, and would be overwritten.\n  Choose another folder."
 
     snapshot_download(name, revision=commit, local_dir=folder, allow_patterns=wanted)
-    if missing := [file for file in wanted if downloaded_commit(folder / file) != commit]:
+    if missing := [file for file in wanted if downloaded_commit(folder, file) != commit]:
         return f"cannot download {name}: the hub did not send {', '.join(missing)}.\n  Run this again."
     return None
 

@@ -17,7 +17,7 @@ struct Trainer::Settings {
     std::vector<std::string> all = overrides;
     if (train) all.emplace_back(R"(data.train={"format": "api"})");
     if (eval) all.emplace_back(R"(data.eval={"format": "api"})");
-    RunOptions options = read_run_options(Config::load(config, all));
+    RunOptions options = read_run_options(Config::load(config, all), request.fresh);
     if (train) options.data.train = open_from_program(train, "the program's training data");
     if (eval) options.data.eval = open_from_program(eval, "the program's evaluation data");
     return options;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "lockstep/core/hash.hpp"
+#include "lockstep/core/hub.hpp"
 #include "lockstep/core/json.hpp"
 
 namespace lockstep {
@@ -99,7 +100,9 @@ std::optional<std::filesystem::path> init_from_in(const std::string& config) {
   const Json parsed = parse_json(config, "the saved config", ExitCode::storage);
   const Json::json_pointer key("/model/init_from");
   if (!parsed.contains(key) || !parsed.at(key).is_string()) return std::nullopt;
-  return parsed.at(key).get<std::string>();
+  const Json commit = parsed.at("model").value("revision", Json());
+  const auto name = parsed.at(key).get<std::string>();
+  return commit.is_string() ? hub::snapshot_folder(name, commit.get<std::string>()) : std::filesystem::path(name);
 }
 
 }  // namespace lockstep

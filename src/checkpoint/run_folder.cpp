@@ -86,7 +86,8 @@ void RunFolder::check_resume(const RunIdentity& saved, const RunIdentity& now) c
   std::vector<Change> allowed;
   std::vector<Change> refused;
   for (const Change& change : changes_between(saved, now)) {
-    if (change.key == "model.init_from" && init_from_in(saved.config) && init_from_has_only_moved()) continue;
+    const bool is_of_weights = change.key == "model.init_from" || change.key == "model.revision";
+    if (is_of_weights && init_from_in(saved.config) && init_from_has_only_moved()) continue;
     (change.allowed ? allowed : refused).push_back(change);
   }
   if (!refused.empty()) {

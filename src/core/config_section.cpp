@@ -83,6 +83,8 @@ bool Section::has_text(const std::string& key) const {
 
 bool Section::is_overridden(const std::string& key) const { return ConfigEntry(*state_, index_, key).is_overridden(); }
 
+bool Section::allows_missing_files() const { return state_->files_may_be_missing; }
+
 bool Section::flag(const std::string& key, bool fallback, std::string_view help) const {
   const ConfigEntry entry(*state_, index_, key);
   entry.declare({{"type", "boolean"}, {"default", fallback}}, help);

@@ -53,7 +53,7 @@ Json own_keys(const SavedRun& saved) {
   Json source = without_paths(data.at("train"));
   if (knows_tokens(saved)) source["tokenizer"] = encoding.files.empty() ? "bytes" : ".";
   Json model = config.at("model");
-  for (const char* key : {"init_from", "path"}) model.erase(key);
+  for (const char* key : {"init_from", "revision", "path"}) model.erase(key);
   fields["lockstep"] = {{"step", saved.step},
                         {"data", source},
                         {"augment", data.value("augment", Json::array())},

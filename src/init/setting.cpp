@@ -22,7 +22,10 @@ std::string Setting::text_file(std::string_view separator) const {
   return data.encoding ? fmt::format("{},{}\"encoding\": {}", path, separator, Json(*data.encoding).dump()) : path;
 }
 
-std::string Setting::init_from() const { return written(from); }
+std::string Setting::init_from() const {
+  const bool is_hub_name = data.model_folder && *data.model_folder != from;
+  return is_hub_name ? quote(from.string()) : written(from);
+}
 
 std::string Setting::written(const std::filesystem::path& path) const try {
   const std::filesystem::path absolute = std::filesystem::absolute(path).lexically_normal();

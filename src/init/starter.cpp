@@ -3,6 +3,7 @@
 #include "init/starter_configs.hpp"
 #include "lockstep/core/destination.hpp"
 #include "lockstep/core/files.hpp"
+#include "lockstep/core/hub.hpp"
 #include "lockstep/core/shell.hpp"
 #include "lockstep/predict/destination.hpp"
 #include "lockstep/setup/broadcast.hpp"
@@ -33,13 +34,15 @@ Starter tried_starter(World& world, const DataOutline& outline, const StarterReq
 
 }  // namespace
 
-std::string write_starter(World& world, const StarterRequest& request) {
+std::string write_starter(World& world, const StarterRequest& given) {
+  StarterRequest request = given;
   const std::filesystem::path& out = request.out;
   DataOutline outline;
   world.together("looking at the data", [&] {
     if (std::error_code cause; !request.overwrite && std::filesystem::exists(out, cause)) {
       refuse("{} is already there.\n  Choose another --out, or add --force to replace it.", out.string());
     }
+    if (auto& model = request.data.model_folder) model = hub::resolve({.name = *model}, "--from");
     outline = outline_data(request.data);
   });
   Starter starter = tried_starter(world, outline, request, true);

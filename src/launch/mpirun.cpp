@@ -57,7 +57,8 @@ Variables interface_settings(const std::string& interface) {
 
 // A rank on another host gets only the variables that mpirun is told to pass on.
 bool is_passed_on(std::string_view name) {
-  constexpr std::array starts{"LD_LIBRARY_PATH", "LOCKSTEP_", "NCCL_", "OMP_", "GOMP_"};
+  constexpr std::array starts{"LD_LIBRARY_PATH", "LOCKSTEP_", "NCCL_",   "OMP_",
+                              "GOMP_",           "HF_HOME",   "HF_HUB_", "HF_ENDPOINT"};
   return std::ranges::any_of(starts, [&](const char* start) { return name.starts_with(start); });
 }
 

@@ -5,6 +5,7 @@
 #include "lockstep/core/extern_function.hpp"
 #include "lockstep/core/text.hpp"
 #include "model/front_ends.hpp"
+#include "model/init_from_option.hpp"
 #include "model/lora/options.hpp"
 #include "model/presets/pretrained_config.hpp"
 
@@ -46,12 +47,9 @@ std::vector<FrontEnd> presets() {
 }
 
 ModelOptions read_model_options(const Section& model, const std::filesystem::path& run_dir,
-                                const std::vector<std::string>& input_names) {
+                                const std::vector<std::string>& input_names, bool fresh) {
   const ModelContext context{
-      .init_from =
-          model.optional_path("init_from", "the weights to start from: a safetensors file, or a Hugging Face folder"),
-      .run_dir = run_dir,
-      .input_names = input_names};
+      .init_from = read_init_from(model, run_dir, fresh), .run_dir = run_dir, .input_names = input_names};
   std::vector<FrontEnd> known = presets();
   known.insert(known.begin(), {layer_list_front_end(), exported_front_end()});
   ChoiceOption type{

@@ -87,7 +87,7 @@ void RunOptions::record(Json tree) try {
   refuse("{}: a path or a --set value is not valid UTF-8, so the run folder could not record it", origin);
 }
 
-RunOptions read_run_options(const Config& config) {
+RunOptions read_run_options(const Config& config, bool fresh) {
   const Section root = config.root();
   const std::string name = fs::path(config.origin()).stem();
   const fs::path run_dir = root.output_path("run_dir", "runs/" + name, "where metrics and checkpoints go");
@@ -109,7 +109,7 @@ RunOptions read_run_options(const Config& config) {
            .misnomers = {{"bfloat16", "bf16"}, {"float32", "fp32"}}})),
       .run_dir = run_dir,
       .data = read_data_options(root.required_section("data", "what to train on"))};
-  options.model = read_model_options(model, run_dir, options.data.names.inputs);
+  options.model = read_model_options(model, run_dir, options.data.names.inputs, fresh);
   const bool has_loss = root.has("loss");
   options.loss = read_loss(root.section("loss"), options.model.required_loss);
   options.loss.is_default = !has_loss;

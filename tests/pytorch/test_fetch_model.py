@@ -1,4 +1,4 @@
-"""scripts/fetch-model, against a stand-in for the hub on loopback."""
+"""scripts/fetch-model and the Python package's downloads, against a stand-in for the hub on loopback."""
 
 import hashlib
 import json
@@ -8,8 +8,10 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
-from harness import ROOT
+from harness import BUILD, ROOT, TINY_CONFIG
+from safetensors.numpy import save
 
 MODEL = {"config.json": b"{}", "model.safetensors": b"weights", "pytorch_model.bin": b"pickle"}
 
@@ -48,11 +50,14 @@ def hub():
         server.shutdown()
 
 
-def fetch(hub, folder, **variables):
-    environment = {"PATH": os.environ["PATH"], "HOME": str(folder.parent), "PYTHON": sys.executable}
+def run_with(hub, home, command, **variables):
+    environment = {"PATH": os.environ["PATH"], "HOME": str(home), "PYTHON": sys.executable}
     environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_DISABLE_TELEMETRY": "1"}
-    command = [ROOT / "scripts/fetch-model", "us/net", folder]
-    return subprocess.run(command, env=environment | variables, capture_output=True, text=True)
+    return subprocess.run(command, cwd=home, env=environment | variables, capture_output=True, text=True)
+
+
+def fetch(hub, folder, **variables):
+    return run_with(hub, folder.parent, [ROOT / "scripts/fetch-model", "us/net", folder], **variables)
 
 
 def files_in(folder):
@@ -76,6 +81,21 @@ def test_success_means_that_the_folder_holds_the_hubs_model(hub, tmp_path):
     hub.refuses = "nothing"
     assert fetch(hub, folder).returncode == 0
     assert files_in(folder)["model.safetensors"] == b"better weights"
+
+
+def test_the_python_package_fetches_a_hub_name_unless_it_is_offline(hub, tmp_path):
+    hub.files["model.safetensors"] = save({"0.bias": np.zeros(16, "<f4")})
+    config = TINY_CONFIG | {"model": TINY_CONFIG["model"] | {"init_from": "us/net"}}
+    command = [sys.executable, "-c", f"import lockstep; lockstep.train({config})"]
+    package = {"PYTHONPATH": str(ROOT / "python"), "LOCKSTEP_BIN": str(BUILD / "lockstep")}
+    offline = run_with(hub, tmp_path, command, HF_HUB_OFFLINE="1", **package)
+    assert "HF_HUB_OFFLINE is set" in offline.stderr
+    assert "hf download us/net" in offline.stderr
+
+    online = run_with(hub, tmp_path, command, **package)
+    assert online.returncode == 0, online.stderr
+    (snapshot,) = tmp_path.glob(".cache/huggingface/hub/models--us--net/snapshots/*")
+    assert sorted(files_in(snapshot)) == ["config.json", "model.safetensors"]
 
 
 def test_the_files_that_say_how_to_prepare_the_data_come_too(hub, tmp_path):

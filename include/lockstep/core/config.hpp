@@ -61,6 +61,7 @@ class Section {
   bool has_text(const std::string& key) const;
   /// Whether --set gave this key, or a section that holds it.
   bool is_overridden(const std::string& key) const;
+  bool allows_missing_files() const;
 
   int64_t integer(const std::string& key, const NumberOption<int64_t>& option) const;
   double number(const std::string& key, const NumberOption<double>& option) const;

@@ -85,8 +85,8 @@ struct ModelOptions {
 };
 
 /// Sizes that came from an `init_from` folder are looked up in `run_dir` once that folder is gone. `input_names` are
-/// the data's, if the config gives any.
+/// the data's, if the config gives any. `fresh` says that a run in `run_dir` is to be moved aside.
 ModelOptions read_model_options(const Section& model, const std::filesystem::path& run_dir = {},
-                                const std::vector<std::string>& input_names = {});
+                                const std::vector<std::string>& input_names = {}, bool fresh = false);
 
 }  // namespace lockstep

@@ -60,7 +60,7 @@ struct RunOptions {
   void record(Json tree);
 };
 
-/// Refuses a config with mistakes, and lists them all.
-RunOptions read_run_options(const Config& config);
+/// Refuses a config with mistakes, and lists them all. `fresh` says that a run in its folder is to be moved aside.
+RunOptions read_run_options(const Config& config, bool fresh = false);
 
 }  // namespace lockstep

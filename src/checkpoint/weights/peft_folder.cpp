@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "lockstep/core/files.hpp"
+#include "lockstep/core/hub.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
@@ -38,12 +39,7 @@ std::string PeftFolder::name_in_model(std::string name) {
 
 std::string PeftFolder::name_of_base(const fs::path& source) {
   const fs::path folder = source.filename() == "model.safetensors" ? source.parent_path() : source;
-  constexpr std::string_view kind = "models--";
-  std::string name = folder.parent_path().parent_path().filename();
-  if (folder.parent_path().filename() != "snapshots" || !name.starts_with(kind)) return folder;
-  name.erase(0, kind.size());
-  if (const size_t dashes = name.find("--"); dashes != std::string::npos) name.replace(dashes, 2, "/");
-  return name;
+  return hub::name_of(folder).value_or(folder);
 }
 
 Json PeftFolder::config() const {
@@ -68,7 +64,11 @@ fs::path PeftFolder::base() const {
     refuse("{} does not name its base model.\n  Set its \"base_model_name_or_path\" to a folder or a hub name.", file);
   }
   // As in PEFT, a relative path starts at the working folder.
-  const fs::path folder = fs::absolute(name.get<std::string>());
+  const Json revision = config().value("revision", Json());
+  const std::string commit = revision.is_string() ? revision.get<std::string>() : "";
+  const fs::path folder = fs::absolute(hub::resolve(
+      {.name = name.get<std::string>(), .commit = hub::is_commit(commit) ? std::optional(commit) : std::nullopt},
+      file));
   if (std::error_code unknown; !fs::exists(folder, unknown)) {
     refuse("{} is for the model {}, which is not there.\n  Correct its \"base_model_name_or_path\".", file,
            quote(name.get<std::string>()));

@@ -15,7 +15,7 @@ Where a key takes a list of numbers, texts or paths, a single value will do.
 
 ExitCode run_schema(bool markdown) {
   return run_job({}, [&](const Environment& environment) {
-    const Json schema = discover_schema(read_run_options);
+    const Json schema = discover_schema([](const Config& config) { read_run_options(config); });
     print_result(environment.world,
                  markdown ? std::string(reference_heading) + reference_tables(schema) : schema.dump(2) + "\n");
     return ExitCode::done;

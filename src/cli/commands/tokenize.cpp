@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "lockstep/core/hub.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/data/write_tokens.hpp"
 #include "lockstep/system/machine.hpp"
@@ -17,7 +18,10 @@ struct TokenizeArguments {
 
 ExitCode run_tokenize(const TokenizeArguments& arguments) {
   const std::string name = arguments.tokenizer.value_or("bytes");
-  const Tokenizer tokenizer = name == "bytes" ? Tokenizer() : Tokenizer(Tokenizer::read_files(name), name);
+  const auto files = [&] {
+    return Tokenizer::read_files(hub::resolve({.name = name, .use = hub::Use::tokenizer}, "--tokenizer"));
+  };
+  const Tokenizer tokenizer = name == "bytes" ? Tokenizer() : Tokenizer(files(), name);
   const TokenizeResult result = write_tokens({.inputs = {arguments.inputs.begin(), arguments.inputs.end()},
                                               .out = arguments.out,
                                               .tokenizer = tokenizer,
@@ -42,13 +46,13 @@ Command tokenize_command() {
           .arguments = {{"INPUT", "Text files, JSON Lines files, or folders of them", &given->inputs},
                         {"--out", "The file to write: bare uint16 as nanoGPT's, or uint32 past 65,536 ids", &given->out,
                          "FILE"},
-                        {"--tokenizer", "A folder with tokenizer.json, or vocab.json and merges.txt (default: bytes)",
-                         &given->tokenizer, "DIR"},
+                        {"--tokenizer", "A hub name, or a folder with a Hugging Face tokenizer (default: bytes)",
+                         &given->tokenizer, "MODEL"},
                         {"--field", "The key of the text in JSON Lines (default: text)", &given->field, "KEY"},
                         {"--encoding", "The encoding of the text, by any name that iconv knows (default: UTF-8)",
                          &given->encoding, "NAME"}},
           .examples = {"lockstep tokenize book.txt --out book.bin",
-                       "lockstep tokenize corpus/ --tokenizer models/gpt2 --out tokens/train.bin"},
+                       "lockstep tokenize corpus/ --tokenizer openai-community/gpt2 --out tokens/train.bin"},
           .run = [given] { return run_tokenize(*given); }};
 }
 

@@ -14,7 +14,8 @@ struct TrainArguments {
 };
 
 RunOptions load_options(const TrainArguments& arguments) {
-  return read_run_options(Config::load(arguments.config, with_run_dir(arguments.overrides, arguments.run_dir)));
+  return read_run_options(Config::load(arguments.config, with_run_dir(arguments.overrides, arguments.run_dir)),
+                          arguments.request.fresh);
 }
 
 }  // namespace

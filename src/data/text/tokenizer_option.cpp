@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "lockstep/core/files.hpp"
+#include "lockstep/core/hub.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/tokenizer/files.hpp"
 
@@ -67,19 +68,31 @@ bool could_be_for(int64_t ids, int64_t vocabulary, const std::optional<fs::path>
 TokenizerOption::TokenizerOption(const Section& source)
     : key_(source.name() + ".tokenizer"), is_overridden_(source.is_overridden("tokenizer")) {
   constexpr std::string_view help =
-      "\"bytes\", or a folder with a tokenizer.json, or with vocab.json and merges.txt; by default, model.init_from's";
+      "\"bytes\", a hub name, or a folder with a Hugging Face tokenizer; by default, model.init_from's";
   const std::optional<std::string> given = source.optional_text("tokenizer", help);
   bytes_ = given == "bytes";
-  if (source.has_text("tokenizer") && !bytes_) folder_ = source.file("tokenizer", help);
+  if (!source.has_text("tokenizer") || bytes_) return;
+  if (hub::is_name(*given) && !is_there(source.optional_path("tokenizer", help).value_or(""))) {
+    hub_name_ = source.optional_text("tokenizer", help);  // Read last, so that the resolved config keeps the name.
+  } else {
+    folder_ = source.file("tokenizer", help);
+  }
 }
+
+std::string TokenizerOption::shown() const { return quote(folder_ ? folder_->string() : hub_name_.value_or("bytes")); }
 
 std::optional<Encoding> TokenizerOption::named() const {
   if (bytes_) return bytes_encoding();
+  if (hub_name_) {
+    const hub::Request request{.name = *hub_name_, .use = hub::Use::tokenizer};
+    if (const std::optional<fs::path> snapshot = hub::find_or_fetch(request)) return encoding_in(*snapshot);
+    refuse("\"{}\" {}", key_, hub::describe_missing(request));
+  }
   return folder_ ? std::optional(encoding_in(*folder_)) : std::nullopt;
 }
 
 void TokenizerOption::check_names(const Encoding& trained_with) const {
-  if (!bytes_ && !(folder_ && is_there(*folder_))) return;
+  if (!bytes_ && !hub_name_ && !(folder_ && is_there(*folder_))) return;
   // A run of edition 1 took only a part of what its folder says.
   if (trained_with.edition == 1 && !bytes_ && !trained_with.files.empty()) return;
   if (const auto part = difference(*named(), trained_with)) {
@@ -101,8 +114,7 @@ Encoding TokenizerOption::for_new_run(const ReadingOptions& reading, bool is_tex
       refuse(
           "\"{}\" is {}, but the weights in \"model.init_from\" were trained with {}, which differs in {}.\n"
           "  Remove \"{}\" to use that one.{}",
-          key_, quote(bytes_ ? "bytes" : folder_->string()),
-          held->files.empty() ? "bytes" : "the tokenizer in " + folder->string(), *part, key_,
+          key_, shown(), held->files.empty() ? "bytes" : "the tokenizer in " + folder->string(), *part, key_,
           is_text ? "" : " Tokenize the text again with it, too.");
     }
     return *held;
@@ -114,7 +126,7 @@ Encoding TokenizerOption::for_new_run(const ReadingOptions& reading, bool is_tex
     refuse(
         "the weights in \"model.init_from\" are for a tokenizer of {}, not for {} of {}.\n"
         "  Set \"{}\" to a folder with the model's own tokenizer.",
-        count_of(vocabulary, "id"), chosen.files.empty() ? "bytes, a tokenizer" : quote(folder_->string()) + ", one",
+        count_of(vocabulary, "id"), chosen.files.empty() ? "bytes, a tokenizer" : shown() + ", one",
         count_of(chosen.id_count, "id"), key_);
   }
   return chosen;
@@ -126,7 +138,9 @@ Encoding TokenizerOption::encoding(const SourceRequest& request) const {
   if (known->id_count == 0) return named().value_or(*known);
   // Only training minds if the folder that a run's config names has changed since.
   const bool starts = request.begun_with == nullptr && key_ == "data.eval.tokenizer";
-  if (is_overridden_ || starts || request.reading.resumes) check_names(*known);
+  // A run has its own copy, and the hub's cache may have moved on or be gone.
+  const bool is_settled = hub_name_ && request.reading.resumes;
+  if (!is_settled && (is_overridden_ || starts || request.reading.resumes)) check_names(*known);
   return *known;
 }
 

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// The `tokenizer` key of the formats `text` and `tokens`: "bytes", a folder, or absent.
+/// The `tokenizer` key of the formats `text` and `tokens`: "bytes", a folder, a hub name, or absent.
 class TokenizerOption {
  public:
   explicit TokenizerOption(const Section& source);
@@ -19,6 +19,7 @@ class TokenizerOption {
 
  private:
   std::optional<Encoding> named() const;
+  std::string shown() const;
   void check_names(const Encoding& trained_with) const;
   Encoding for_new_run(const ReadingOptions& reading, bool is_text) const;
 
@@ -26,6 +27,7 @@ class TokenizerOption {
   bool is_overridden_;
   bool bytes_ = false;
   std::optional<std::filesystem::path> folder_;
+  std::optional<std::string> hub_name_;
 };
 
 }  // namespace lockstep

@@ -75,7 +75,7 @@ std::vector<HostTensor> global_batch(const RunSetup& setup, int64_t step, int ra
 
 // The incident brings its own samples and weights, and may be replayed on a machine without a GPU.
 RunOptions options_for_replay(Json config, const fs::path& origin) {
-  config.at("model").erase("init_from");
+  for (const char* key : {"init_from", "revision"}) config.at("model").erase(key);
   if (config.at("device") == "cuda") config["device"] = "auto";
   Config parsed = Config::parse(config.dump(), origin);
   parsed.allow_missing_files();
