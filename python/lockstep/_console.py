@@ -27,6 +27,7 @@ class Console:
 
     def __init__(self, *, quiet: bool) -> None:
         self.error = ""
+        self.output = ""  # All of stdout, if it is not shown.
         self._quiet = quiet
         self._in_warning = False
         self._unfinished = {"stdout": "", "stderr": ""}
@@ -34,6 +35,9 @@ class Console:
         self._next_frame = 0.0
 
     def receive(self, stream: str, text: str) -> None:
+        if self._quiet and stream == "stdout":
+            self.output += text
+            return
         *pieces, self._unfinished[stream] = re.split(r"(?<=[\r\n])", self._unfinished[stream] + text)
         for piece in pieces:
             plain = piece.replace(ERASE, "")

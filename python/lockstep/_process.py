@@ -17,14 +17,14 @@ from collections.abc import Callable, Iterator, Sequence
 from lockstep._console import NOTEBOOK_COLUMNS, Console, in_notebook, is_terminal
 from lockstep._error import PREEMPTED, Error, Interrupted
 from lockstep._folders import executable
-from lockstep._programs import site_packages
+from lockstep._programs import fetcher, site_packages
 
 READ_BYTES = 1 << 16
 POLL_S = 0.1
 
 
-def execute(arguments: Sequence[object], *, ranks: int | str = 1, quiet: bool = False) -> None:
-    """Runs `lockstep ARGUMENTS`. If `quiet`, only warnings are shown."""
+def execute(arguments: Sequence[object], *, ranks: int | str = 1, quiet: bool = False) -> str:
+    """Runs `lockstep ARGUMENTS`. If `quiet`, only warnings are shown, and its standard output is returned."""
     launcher = [] if ranks == 1 else ["launch", "--nproc-per-node", ranks]
     console = Console(quiet=quiet)
     with contextlib.ExitStack() as stack:
@@ -34,6 +34,7 @@ def execute(arguments: Sequence[object], *, ranks: int | str = 1, quiet: bool = 
     console.finish()
     if code != 0 or child.interrupts:
         raise _failure(code, console.error, interrupted=child.interrupts > 0)
+    return console.output
 
 
 def _failure(code: int, said: str, *, interrupted: bool) -> Error:
@@ -68,7 +69,7 @@ class _Child:
         self.interrupts = 0
         self._console = console
         self._selector = stack.enter_context(selectors.DefaultSelector())
-        environment = os.environ | site_packages() | {"LOCKSTEP_PARENT": str(os.getpid())}
+        environment = os.environ | site_packages() | fetcher() | {"LOCKSTEP_PARENT": str(os.getpid())}
         with contextlib.ExitStack() as childs_ends:
 
             def relay(stream: str, ends: tuple[int, int]) -> int:

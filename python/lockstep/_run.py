@@ -76,6 +76,29 @@ class Run:
 
         return torch.from_numpy(outputs)
 
+    def generate(
+        self,
+        prompt: str | None = None,
+        *,
+        chat: str | None = None,
+        system: str | None = None,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        seed: int | None = None,
+        best: bool = False,
+    ) -> str:
+        """As `lockstep generate`: `prompt` with its continuation, or the answer alone to the user's turn `chat`."""
+        options: dict[str, object] = {
+            "--prompt": prompt,
+            "--chat": chat,
+            "--system": system,
+            "--max-tokens": max_tokens,
+        }
+        options |= {"--temperature": temperature, "--top-k": top_k, "--seed": seed}
+        flags = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
+        return execute(["generate", self.path, *flags, *_flag("--best", best)], quiet=True).removesuffix("\n")
+
     def _write(self, inputs: Any, folder: Path) -> Path:
         import numpy as np
 

@@ -21,7 +21,8 @@ struct Argument {
   std::variant<bool*, std::string*, std::optional<std::string>*, std::optional<int64_t>*, std::optional<double>*,
                std::vector<std::string>*>
       into;
-  std::string value_name;  ///< As in `--run-dir DIR`.
+  std::string value_name;     ///< As in `--run-dir DIR`.
+  bool may_be_empty = false;  ///< Otherwise an empty value of an optional string counts as none.
 };
 
 struct Command {

@@ -14,6 +14,14 @@ void add_argument(CLI::App& parser, const Argument& argument, Value* into) {
   if constexpr (std::is_same_v<Value, bool>) {
     parser.add_flag(argument.name, *into, argument.help);
   } else {
+    // CLI11 takes an empty value for none.
+    if constexpr (std::is_same_v<Value, std::optional<std::string>>) {
+      if (argument.may_be_empty) {
+        const auto keep = [into](const std::string& value) { *into = value; };
+        parser.add_option_function<std::string>(argument.name, keep, argument.help)->type_name(argument.value_name);
+        return;
+      }
+    }
     CLI::Option* option = parser.add_option(argument.name, *into, argument.help)->type_name(argument.value_name);
     constexpr bool is_list = std::is_same_v<Value, std::vector<std::string>>;
     option->required(std::is_same_v<Value, std::string> || (is_list && option->get_positional()));

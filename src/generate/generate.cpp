@@ -1,17 +1,21 @@
 #include "lockstep/generate/generate.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "generate/characters.hpp"
+#include "generate/pretrained.hpp"
 #include "generate/sampling.hpp"
+#include "lockstep/core/hub.hpp"
 #include "lockstep/core/random.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/model/exported.hpp"
 #include "lockstep/runtime/decoder.hpp"
 #include "lockstep/setup/broadcast.hpp"
-#include "lockstep/tokenizer/tokenizer.hpp"
+#include "lockstep/tokenizer/chat_template.hpp"
 
 namespace lockstep {
 namespace {
@@ -40,30 +44,59 @@ class Window {
   std::vector<int32_t> tokens_;
 };
 
+Sampling sampling_of(const GenerateRequest& request) {
+  // Whoever checks a fine-tune wants its likeliest answer.
+  const bool is_greedy = request.chat && !request.top_k && !request.seed;
+  return {.temperature = request.temperature.value_or(is_greedy ? 0 : 1), .top_k = request.top_k};
+}
+
+int64_t max_tokens_of(const GenerateRequest& request) {
+  return request.max_tokens.value_or(request.chat ? GenerateRequest::default_answer_tokens
+                                                  : GenerateRequest::default_text_tokens);
+}
+
 void check(const GenerateRequest& request) {
-  const auto& [temperature, top_k] = request.sampling;
-  if (request.max_tokens < 0) refuse("--max-tokens is {}, but must be 0 or more", request.max_tokens);
+  if (request.prompt.has_value() == request.chat.has_value()) {
+    refuse(
+        "generate takes either --prompt or --chat\n  --prompt goes on from a text, and --chat answers a user's turn.");
+  }
+  if (request.system && !request.chat) refuse("--system is for --chat\n  Leave it out, or put it into the --prompt.");
+  const auto [temperature, top_k] = sampling_of(request);
+  if (max_tokens_of(request) < 0) refuse("--max-tokens is {}, but must be 0 or more", max_tokens_of(request));
   if (!std::isfinite(temperature) || temperature < 0) {
     refuse("--temperature is {}, but must be 0 or more\n  0 always takes the likeliest token.", temperature);
   }
   if (top_k && *top_k < 1)
     refuse("--top-k is {}, but must be 1 or more\n  Leave it out to draw from all tokens.", *top_k);
-  if (WholeCharacters().add(request.prompt) != request.prompt) refuse("--prompt is not valid UTF-8");
+  for (const auto& [flag, text] : {std::pair("--prompt", request.prompt), std::pair("--chat", request.chat),
+                                   std::pair("--system", request.system)}) {
+    if (text && WholeCharacters().add(*text) != *text) refuse("{} is not valid UTF-8", flag);
+  }
 }
 
 int64_t id_limit(const Model& model) { return model.id_limits().begin()->second; }
 
-Tokenizer tokenizer_of(const SavedRun& saved, const GenerateRequest& request) {
+void check_is_language_model(const SavedRun& saved, const GenerateRequest& request) {
   const Model& model = saved.model;
   check_can_predict(model);
   if (model.sample().inputs().size() > 1 || model.id_limits().empty() || model.output_shape().size() != 2) {
     refuse("{} is no language model: it does not score each token's successor\n  Use lockstep predict for it.",
            quote(request.run.run));
   }
-  Tokenizer tokenizer(saved.encoding.files, "the run");
+}
+
+/// Also leaves its files in `saved`.
+Tokenizer tokenizer_of(SavedRun& saved, const GenerateRequest& request) {
+  const Model& model = saved.model;
+  Tokenizer tokenizer(saved.encoding.files, request.run.run);
   if (request.tokenizer) {
-    Tokenizer given(Tokenizer::read_files(*request.tokenizer), *request.tokenizer);
-    if (saved.encoding.id_count != tokenizer.size()) return given;
+    Tokenizer::Files files =
+        Tokenizer::read_files(hub::resolve({.name = *request.tokenizer, .use = hub::Use::tokenizer}, "--tokenizer"));
+    Tokenizer given(files, *request.tokenizer);
+    if (tokenizer.is_bytes() && saved.encoding.id_count != tokenizer.size()) {
+      saved.encoding.files = std::move(files);
+      return given;
+    }
     if (const auto part = given.difference_from(tokenizer)) {
       refuse("--tokenizer is not the one that {} was trained with: it differs in {}\n  Leave it out.",
              quote(request.run.run), *part);
@@ -79,19 +112,42 @@ Tokenizer tokenizer_of(const SavedRun& saved, const GenerateRequest& request) {
   return tokenizer;
 }
 
-std::vector<int32_t> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt, int64_t known_ids) {
+struct Prompt {
+  std::vector<int32_t> ids;
+  std::vector<int32_t> ends;  ///< What follows it stops at one of these.
+};
+
+Prompt text_prompt(const Tokenizer& tokenizer, const std::string& text) {
   // The post-processor's suffix would end the text that the model is to go on with.
-  std::vector<int32_t> ids = tokenizer.encode(prompt);
-  ids.insert(ids.begin(), tokenizer.prefix().begin(), tokenizer.prefix().end());
+  Prompt prompt{.ids = tokenizer.encode(text)};
+  prompt.ids.insert(prompt.ids.begin(), tokenizer.prefix().begin(), tokenizer.prefix().end());
+  if (const std::optional<int32_t> end = tokenizer.end_of_text()) prompt.ends = {*end};
   // A model of bytes has never seen the end of a text if it was trained on one file.
-  const bool ends_texts = !tokenizer.is_bytes() && tokenizer.end_of_text();
-  if (ids.empty()) ids = ends_texts ? std::vector{*tokenizer.end_of_text()} : tokenizer.encode("\n");
-  if (ids.empty()) refuse("--prompt gives no token, and the tokenizer has none to start a text with");
-  if (const int32_t largest = std::ranges::max(ids); largest >= known_ids) {
-    refuse("--prompt needs the token {} (id {}), but the model knows only {}",
-           quote(WholeCharacters().add(tokenizer.decode({&largest, 1}))), largest, count_of(known_ids, "id"));
+  const bool ends_texts = !tokenizer.is_bytes() && !prompt.ends.empty();
+  if (prompt.ids.empty()) prompt.ids = ends_texts ? prompt.ends : tokenizer.encode("\n");
+  return prompt;
+}
+
+// The template writes the special tokens, so the post-processor adds none.
+Prompt chat_prompt(const Tokenizer& tokenizer, const Tokenizer::Files& files, const GenerateRequest& request) {
+  if (!ChatTemplate::is_in(files)) {
+    refuse("{} has no chat template\n  Use --prompt, or train it on data of the format \"chat\".",
+           quote(request.run.run));
   }
-  return ids;
+  const ChatTemplate chat(files, request.run.run);
+  Json messages = Json::array();
+  if (request.system) messages.push_back({{"role", "system"}, {"content", *request.system}});
+  messages.push_back({{"role", "user"}, {"content", request.chat.value_or("")}});
+  return {.ids = tokenizer.encode(chat.render(messages, /*add_generation_prompt=*/true)),
+          .ends = chat.ids_that_end_a_turn(tokenizer)};
+}
+
+void check_can_read(const Model& model, const Tokenizer& tokenizer, const Prompt& prompt, std::string_view flag) {
+  if (prompt.ids.empty()) refuse("{} gives no token, and the tokenizer has none to start a text with", flag);
+  if (const int32_t largest = std::ranges::max(prompt.ids); largest >= id_limit(model)) {
+    refuse("{} needs the token {} (id {}), but the model knows only {}", flag,
+           quote(WholeCharacters().add(tokenizer.decode({&largest, 1}))), largest, count_of(id_limit(model), "id"));
+  }
 }
 
 // Positions past the training data's context are untrained, unless the weights came from elsewhere.
@@ -106,40 +162,56 @@ void generate(const Environment& environment, const GenerateRequest& request,
               const std::function<void(std::string_view)>& write) {
   World& world = environment.world;
   world.together("reading the options", [&] { check(request); });
-  SavedRun saved = open_run(environment, request.run);
+  SavedRun saved = open_run_or_model(environment, request.run);
+  const auto warn = [&](std::string text) {
+    environment.terminal.publish(Notice{.text = std::move(text), .warning = true});
+  };
   Tokenizer tokenizer;
-  std::vector<int32_t> unread;
+  Prompt prompt;
   on_leader(world, "reading the prompt", [&] {
+    check_is_language_model(saved, request);
     tokenizer = tokenizer_of(saved, request);
-    unread = encode_prompt(tokenizer, request.prompt, id_limit(saved.model));
-    if (const auto loss = tokenizer.describe_loss())
-      environment.terminal.publish(Notice{.text = *loss, .warning = true});
+    prompt = request.prompt ? text_prompt(tokenizer, *request.prompt)
+                            : chat_prompt(tokenizer, saved.encoding.files, request);
+    check_can_read(saved.model, tokenizer, prompt, request.prompt ? "--prompt" : "--chat");
+    if (const auto loss = tokenizer.describe_loss()) warn(*loss);
   });
   // Converting the weights for each token would cost more than a lower precision saves.
   saved.options.precision = PrecisionChoice::fp32;
   Device device = environment.open_device(saved.options);
 
   on_leader(world, "generating", [&] {
-    Decoder decoder(world, device, saved.model, std::exchange(saved.weights, {}),
-                    saved.options.model.exported ? Decoder::Method::reread : Decoder::Method::cache);
+    const int64_t max_tokens = max_tokens_of(request);
     const int64_t context = usable_context(saved);
-    if (std::ssize(unread) > context) {
-      environment.terminal.publish(Notice{.text = fmt::format("the prompt has {}, of which the model sees the last {}",
-                                                              count_of(std::ssize(unread), "token"), context),
-                                          .warning = true});
+    if (std::ssize(prompt.ids) > context) {
+      warn(fmt::format("the prompt has {}, of which the model sees the last {}",
+                       count_of(std::ssize(prompt.ids), "token"), context));
     }
+    const bool is_exported = saved.options.model.exported.has_value();
+    if (!is_exported)
+      saved.model.shorten_context(std::min(context, std::ssize(prompt.ids) + std::min(max_tokens, context)));
+    Decoder decoder(world, device, saved.model, std::exchange(saved.weights, {}),
+                    is_exported ? Decoder::Method::reread : Decoder::Method::cache);
     // A vocabulary that was padded to a round size has ids that stand for nothing.
     const int64_t ids = std::min({saved.model.output_shape().back(), id_limit(saved.model), tokenizer.size()});
     const uint64_t key = random_key(request.seed.value_or(saved.options.seed), RandomPurpose::sample);
     Window window(decoder, context);
     WholeCharacters characters;
-    write(request.prompt);
-    for (int64_t count = 0; count < request.max_tokens; ++count) {
-      unread = {draw_token(window.add(unread).first(ids), request.sampling, random_uniform(key, count))};
-      if (unread.front() == tokenizer.end_of_text()) break;
-      write(characters.add(tokenizer.decode(unread)));
+    const std::string shown = request.prompt.value_or("");
+    write(shown);
+    std::vector<int32_t> unread = prompt.ids;
+    int64_t count = 0;
+    for (; count < max_tokens; ++count) {
+      const int32_t id = draw_token(window.add(unread).first(ids), sampling_of(request), random_uniform(key, count));
+      if (std::ranges::count(prompt.ends, id) > 0) break;
+      unread = {id};
+      write(characters.add(count == 0 && shown.empty() ? tokenizer.decode_first(id) : tokenizer.decode(unread)));
     }
     write(characters.finish() + "\n");
+    if (request.chat && count == max_tokens) {
+      warn(fmt::format("the answer was cut at {}, before the model ended its turn. --max-tokens allows more.",
+                       count_of(count, "token")));
+    }
   });
 }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <vector>
 
+#include "lockstep/core/error.hpp"
 #include "lockstep/core/finite.hpp"
 
 namespace lockstep {

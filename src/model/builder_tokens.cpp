@@ -61,6 +61,10 @@ std::optional<ops::Sequences> ModelBuilder::sequences() const {
 }
 
 ValueId ModelBuilder::scored_tokens(ValueId x) {
+  // Only the last token's successor is still to be drawn.
+  if (request_.pass == Pass::decode && request_.decoded > 1) {
+    return slice(token_vectors(graph(), x), 1, request_.decoded - 1, request_.decoded).id();
+  }
   const std::optional<PackedInputs>& packed = assembly_.model.packed;
   if (!packed || !data_.sample.has_token_targets() || keys_for(x) != packed->token_keys) return x;
   const ValueId scored = index_select(token_vectors(graph(), x), 1, {graph(), packed->scored_rows}).id();

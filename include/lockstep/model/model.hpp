@@ -134,6 +134,8 @@ class Model {
   bool accepts(size_t field, std::span<const float> values) const;
   /// How many tokens the caches of `Pass::decode` hold: the rows of the position table, or else the data's context.
   int64_t max_context() const { return max_context_; }
+  /// For a text that needs no more, so that the caches are no larger.
+  void shorten_context(int64_t tokens) { max_context_ = tokens; }
 
   /// In the order in which they run. One that runs twice is there twice.
   const std::vector<LayerInfo>& layers() const { return layers_; }

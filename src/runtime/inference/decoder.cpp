@@ -53,7 +53,7 @@ class Decoder::State {
       queue_.upload(ids_, std::as_bytes(tokens.first(count)));
       queue_.upload(position_, std::as_bytes(std::span(&first, 1)));
       reading.program.queue(queue_.stream(), world_);
-      if (count == tokens.size()) return scores_after(reading, count);
+      if (count == tokens.size()) return scores_after(reading, reading.scored_tokens);
       tokens = tokens.subspan(count);
       position += static_cast<int64_t>(count);
     }
@@ -65,6 +65,7 @@ class Decoder::State {
     Plan plan;
     std::shared_ptr<Buffer> scratch;
     std::unique_ptr<Buffer> scores;
+    size_t scored_tokens = 0;  // The presets score only the last.
     Program program;
   };
 
@@ -93,7 +94,8 @@ class Decoder::State {
       if (other.scratch && other.plan.scratch_bytes >= reading.plan.scratch_bytes) reading.scratch = other.scratch;
     }
     if (!reading.scratch) reading.scratch = backend_.allocate(reading.plan.scratch_bytes);
-    reading.scores = backend_.allocate(tokens * scores_.size() * sizeof(float));
+    reading.scored_tokens = model.graph.shape(model.output)[1];
+    reading.scores = backend_.allocate(reading.scored_tokens * scores_.size() * sizeof(float));
 
     std::vector<void*> addresses;
     addresses.reserve(bound.size());
