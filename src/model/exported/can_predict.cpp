@@ -12,11 +12,6 @@ void check_can_predict(const Model& model) {
         "the model returns only its loss, so it has nothing to predict.\n  Have forward return a prediction too, as in "
         "`return loss, logits`.");
   }
-  if (model.sample().has_token_targets()) {
-    refuse(
-        "the model was trained on chats, so it has no one prediction for a sample.\n  To get an answer, use `lockstep "
-        "generate --chat`; to score chats, `lockstep eval --data`.");
-  }
   if (!model.sample().has_target()) return;
   const ModelGraph pass = model.build(1, Pass::predict);
   const ValueId labels = pass.fields[model.sample().target_index()];
