@@ -114,12 +114,13 @@ Tokenizer tokenizer_of(SavedRun& saved, const GenerateRequest& request) {
 
 struct Prompt {
   std::vector<int32_t> ids;
-  std::vector<int32_t> ends;  ///< What follows it stops at one of these.
+  std::optional<std::string> loss;  ///< What the tokenizer has left out of it.
+  std::vector<int32_t> ends;        ///< What follows it stops at one of these.
 };
 
 Prompt text_prompt(const Tokenizer& tokenizer, const std::string& text) {
   // The post-processor's suffix would end the text that the model is to go on with.
-  Prompt prompt{.ids = tokenizer.encode(text)};
+  Prompt prompt{.ids = tokenizer.encode(text), .loss = tokenizer.describe_loss()};
   prompt.ids.insert(prompt.ids.begin(), tokenizer.prefix().begin(), tokenizer.prefix().end());
   if (const std::optional<int32_t> end = tokenizer.end_of_text()) prompt.ends = {*end};
   // A model of bytes has never seen the end of a text if it was trained on one file.
@@ -139,6 +140,7 @@ Prompt chat_prompt(const Tokenizer& tokenizer, const Tokenizer::Files& files, co
   if (request.system) messages.push_back({{"role", "system"}, {"content", *request.system}});
   messages.push_back({{"role", "user"}, {"content", request.chat.value_or("")}});
   return {.ids = tokenizer.encode(chat.render(messages, /*add_generation_prompt=*/true)),
+          .loss = tokenizer.describe_loss(),
           .ends = chat.ids_that_end_a_turn(tokenizer)};
 }
 
@@ -174,7 +176,7 @@ void generate(const Environment& environment, const GenerateRequest& request,
     prompt = request.prompt ? text_prompt(tokenizer, *request.prompt)
                             : chat_prompt(tokenizer, saved.encoding.files, request);
     check_can_read(saved.model, tokenizer, prompt, request.prompt ? "--prompt" : "--chat");
-    if (const auto loss = tokenizer.describe_loss()) warn(*loss);
+    if (prompt.loss) warn(*prompt.loss);
   });
   // Converting the weights for each token would cost more than a lower precision saves.
   saved.options.precision = PrecisionChoice::fp32;

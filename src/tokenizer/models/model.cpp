@@ -15,7 +15,7 @@ Model::Type Model::type_of(const Part& description) {
   if (type == "Unigram") {
     description.reject(
         "is of the type \"Unigram\", which lockstep does not implement.\n  Choose a model whose tokenizer is BPE or "
-        "WordPiece, or write the ids with transformers and use the format \"tokens\"");
+        "WordPiece");
   }
   if (type != "BPE") description["type"].reject_as_unsupported();
   if (description["merges"].is_null()) description.reject("has no \"merges\": lockstep implements BPE and WordPiece");
