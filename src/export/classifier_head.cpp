@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "lockstep/tokenizer/tokenizer.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -44,6 +46,11 @@ void describe_classifier_head(const SavedRun& saved, Json& config) {
   // At the top, it would tell a reader to scale the outputs again.
   if (config.contains("target")) config["lockstep"]["target"] = config.at("target");
   config.erase("target");
+}
+
+std::string pipeline_caveat(const SavedRun& saved) {
+  if (!Tokenizer(saved.encoding.files, "the checkpoint").is_bytes()) return "";
+  return "\n  It has no tokenizer, so it does not run in a pipeline. Its input_ids are 255, and then a text's bytes.";
 }
 
 }  // namespace lockstep

@@ -166,7 +166,10 @@ void export_run(const Environment& environment, const RunChoice& choice, const E
     const bool is_classifier = saved.options.model.adapter.classifies_sequences;
     if (is_classifier) fit_head_to_pipeline(saved);
     ExportFiles files = request.adapter ? adapter_files(saved, request.folder) : model_files(saved);
-    if (is_classifier) describe_classifier_head(saved, files.config);
+    if (is_classifier) {
+      describe_classifier_head(saved, files.config);
+      files.caveat += pipeline_caveat(saved);
+    }
     write_export(files, request.folder);
     std::string text = fmt::format("Exported {}step {} to {}: {}.", kind, saved.step, request.folder.string(),
                                    join_words(files.names()));

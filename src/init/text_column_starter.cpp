@@ -55,7 +55,7 @@ EncoderRecipe from_scratch_recipe(const TableOutline& table) {
       .tokenizer_comment =
           "\n      // Without a \"tokenizer\", a WordPiece vocabulary is built from the training texts.",
       .most_tokens = 256,
-      .lr = 5e-4,
+      .lr = 1e-3,
       .batch = batch,
       .epochs = std::min<int64_t>(epochs_for(500, table.rows, batch), 30)};
 }

@@ -202,7 +202,7 @@ def test_a_row_id_is_ignored_though_a_few_rows_lack_it(lockstep, rows, gaps, ign
 
 @pytest.mark.parametrize(
     ("cell", "cause"),
-    [(lambda i, r: f"{2015 + i // 12}-{i % 12 + 1:02}", "like 2024-01-31"), (lambda i, r: sentence(r), "row id")],
+    [(lambda i, r: f"{2015 + i // 12}-{i % 12 + 1:02}", "like 2024-01-31"), (lambda i, r: f"user-{i}", "row id")],
 )
 def test_a_table_whose_only_input_is_of_no_use_is_refused(lockstep, cell, cause):
     assert cause in refusal(lockstep, "t.csv", "x,y\n" + lines(lambda i, r: f"{cell(i, r)},{i % 2}"), "--label", "y")

@@ -62,6 +62,24 @@ class Framing {
   int64_t room_ = 0;
 };
 
+/// As with a tokenizer for another language.
+std::optional<std::string> describe_unknown_words(const Tokenizer& tokenizer,
+                                                  std::span<const std::vector<int32_t>> rows) {
+  const std::optional<int32_t> unknown = tokenizer.id_of("[UNK]");
+  if (!unknown) return std::nullopt;
+  int64_t tokens = 0;
+  int64_t unknowns = 0;
+  for (const std::vector<int32_t>& row : rows) {
+    tokens += std::ssize(row);
+    unknowns += std::ranges::count(row, *unknown);
+  }
+  if (5 * unknowns <= tokens) return std::nullopt;
+  return fmt::format(
+      "{}% of the tokens are [UNK], so the model cannot read much of the texts.\n  Is its tokenizer made for their "
+      "language?",
+      100 * unknowns / tokens);
+}
+
 class LabelledTexts : public SampleSource {
  public:
   LabelledTexts(TokenizedTexts texts, std::vector<float> labels, std::vector<int64_t> lines, SourceInfo info)
@@ -124,8 +142,8 @@ TokenizedTexts::TokenizedTexts(const Table& table, std::span<const std::string> 
     summary_ += fmt::format("\n  empty: {}, kept as such, the first in line {}", count_of(empty, "text"),
                             table.lines[std::ranges::find_if(texts, is_empty) - texts.begin()]);
   }
-  if (const auto loss = tokenizer.describe_loss()) {
-    warnings_.push_back({.text = fmt::format("{}: {}", table.file, *loss), .warning = true});
+  for (const auto& loss : {tokenizer.describe_loss(), describe_unknown_words(tokenizer, rows_)}) {
+    if (loss) warnings_.push_back({.text = fmt::format("{}: {}", table.file, *loss), .warning = true});
   }
 }
 
