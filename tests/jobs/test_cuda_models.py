@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from lockstep.gpu_check.small_models import MODELS, config_of, write_edges
+from lockstep.gpu_check.small_files import write_files
+from lockstep.gpu_check.small_models import MODELS, config_of
 from standins import needs_standins, on_standins, train_on_gpus
 
 pytestmark = needs_standins
@@ -11,7 +12,7 @@ SHORT = {"train.steps": 5, "data.holdout": 0.2}
 
 
 def configure(lockstep, model, changes, name="gpu"):
-    write_edges(lockstep.folder)
+    write_files(lockstep.folder)
     return lockstep.config(SHORT | changes, name=name, base=config_of(model))
 
 
@@ -33,6 +34,10 @@ def fused(report):
         ("gpt2", "fp32", {"layer_norm"}),
         ("gpt2", "bf16", {"layer_norm", "attention", "attention_gradient"}),
         ("gpt2 with dropout", "bf16", {"layer_norm", "attention"}),  # Evaluation drops nothing.
+        ("llama with LoRA", "fp32", set()),
+        ("llama with LoRA", "bf16", {"attention", "attention_gradient"}),
+        ("bert", "fp32", {"layer_norm"}),
+        ("bert", "bf16", {"layer_norm", "attention", "attention_gradient"}),
         ("node_embedding", "fp32", set()),
         ("node_embedding", "bf16", set()),
     ],
@@ -51,6 +56,16 @@ def test_a_model_trains_as_on_the_reference(lockstep, model, precision, by_cudnn
     weights = run.weights()
     for name, values in expected.weights().items():
         np.testing.assert_allclose(weights[name], values, atol=tolerance, rtol=tolerance, err_msg=name)
+
+
+def test_packed_steps_of_several_sizes_are_replayed_on_two_ranks(lockstep):
+    changes = {"precision": "bf16", "data.holdout": None, "train.steps": 12}
+    replayed = configure(lockstep, "llama with LoRA", changes)
+    eager = configure(lockstep, "llama with LoRA", changes | {"train.cuda_graph": False}, name="eager")
+    assert all(report["graph_launches"] > 4 for report in train_on_gpus(lockstep, replayed, ranks=2, seed=1))
+    train_on_gpus(lockstep, eager, ranks=2)
+    assert replayed.losses() == eager.losses()
+    assert replayed.events("start")[0]["slow_paths"] == []
 
 
 def test_auto_takes_bf16_for_every_product(lockstep):

@@ -49,12 +49,12 @@ def test_it_passes_on_gpus_that_work_and_keeps_everything_in_a_folder(lockstep):
     report = gpu_check(lockstep, "--quick", "--out", "out", gpus="0,1", exit_code=0)
     assert report.count("ok       NCCL on 2 ranks") == 3
     assert len(re.findall(r"^ok       ops in ....: (\d+) of \1 cases have passed$", report, re.MULTILINE)) == 3
-    assert report.endswith("33 ok, 0 failed, 0 cut, 0 not run\n")
+    assert report.endswith("40 ok, 0 failed, 0 cut, 0 not run\n")
     assert "With one GPU" not in report
 
     out = lockstep.folder / "out"
     assert (out / "report.txt").read_text() == report
-    assert [json.loads(line)["status"] for line in (out / "results.jsonl").read_text().splitlines()] == ["ok"] * 33
+    assert [json.loads(line)["status"] for line in (out / "results.jsonl").read_text().splitlines()] == ["ok"] * 40
     assert "embedding_gradient, a micro-batch of GPT-2's tokens" in (out / "log.txt").read_text()
     assert "is not empty" in start(lockstep, "--out", "out").finish(exit_code=2).stderr
 

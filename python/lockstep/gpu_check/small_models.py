@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from lockstep.gpu_check.small_files import write_files
+
 STEPS = 12
 ARCHIVE = Path(__file__).resolve().with_name("imported.pt2")  # See peer/imported.py.
 
@@ -78,6 +80,17 @@ GATED = [
     {"type": "linear", "out_features": 5},
 ]
 
+# Without dropout in its attention, which cuDNN then takes.
+BERT = {
+    "type": "bert",
+    "num_hidden_layers": 1,
+    "hidden_size": 16,
+    "intermediate_size": 24,
+    "num_attention_heads": 2,
+    "attention_probs_dropout_prob": 0,
+    "initializer_range": 0.2,
+}
+
 MODELS: dict[str, Json] = {
     "cnn": IMAGES | {"model": {"layers": CNN}},
     "resnet": IMAGES | {"model": {"layers": RESNET}},
@@ -85,6 +98,18 @@ MODELS: dict[str, Json] = {
     "imported": IMAGES | {"model": {"type": "exported", "path": str(ARCHIVE)}},
     "gpt2": gpt2(dropout=0),
     "gpt2 with dropout": gpt2(dropout=0.1),
+    "llama with LoRA": {
+        "data": {"train": {"format": "chat", "path": "chats.jsonl", "context": 32}},
+        "model": {"init_from": "llama", "lora": {"r": 8, "alpha": 16, "dropout": 0.1}},
+        "optimizer": {"type": "sgd", "lr": 0.1},
+        "train": {"global_batch": 4, "micro_batch": 4},  # Only a packed step of one pass is captured.
+    },
+    "bert": {
+        "data": {"train": {"format": "csv", "path": "texts.csv", "text": "text", "label": "label", "context": 16}},
+        "model": BERT,
+        "optimizer": {"type": "sgd", "lr": 0.1},
+        "train": {"global_batch": 8, "micro_batch": 4},
+    },
     "node_embedding": {
         "data": {"train": {"format": "edges", "path": "edges.txt", "negatives": 3}},
         "model": {"type": "node_embedding", "dim": 12},
@@ -95,18 +120,13 @@ MODELS: dict[str, Json] = {
 }
 
 
-def write_edges(folder: Path) -> None:
-    """The file that node_embedding reads: each of 40 nodes in a ring is linked to the next two."""
-    (folder / "edges.txt").write_text("".join(f"{i} {(i + gap) % 40}\n" for i in range(40) for gap in (1, 2)))
-
-
 def config_of(model: str) -> Json:
     train = MODELS[model]["train"] | {"steps": STEPS, "log_every": 1, "threads": 1}
     return MODELS[model] | {"train": train, "distributed": {"bucket_mb": 0.001, "timeout_s": 120}}
 
 
 def write_job(folder: Path, model: str, device: str) -> Path:
-    write_edges(folder)
+    write_files(folder)
     path = folder / "config.json"
     path.write_text(json.dumps(config_of(model) | {"device": device, "run_dir": str(folder / "run")}))
     return path

@@ -29,7 +29,8 @@ def correctness(build: Path, gpus: int) -> list[Stage]:
         for model in MODELS
     }
     models |= {
-        f"{model} with CUDA graphs against without": partial(training.graphs, model) for model in ("resnet", "gpt2")
+        f"{model} with CUDA graphs against without": partial(training.graphs, model)
+        for model in ("resnet", "gpt2", "llama with LoRA")
     }
     ranks = f"{gpus} ranks" if gpus > 1 else "one rank"
     nccl: dict[str, Check] = {
