@@ -4,9 +4,11 @@ import json
 import shutil
 
 import pytest
+import tokenizers
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from torch.nn.utils.rnn import pad_sequence
 from twins import SGD, cross_entropy, sgd, train_in_pytorch
 
 SIZES = {
@@ -231,3 +233,75 @@ def test_generate_gives_the_greedy_text_of_transformers_beyond_the_window(lockst
     theirs = load(lockstep.folder / "export").generate(prompt, max_new_tokens=20, do_sample=False)
     ours = lockstep.run("generate", run.dir, "--prompt", "a lazy fox", "--max-tokens", 20, "--temperature", 0).stdout
     assert ours == bytes(theirs[0].tolist()).decode() + "\n"
+
+
+CHATML = """{% for m in messages %}<|im_start|>{{ m.role }}
+{% if m.role == 'assistant' %}{% generation %}{{ m.content }}<|im_end|>{% endgeneration -%}
+{% else %}{{ m.content }}<|im_end|>{% endif %}{{ '\\n' }}{% endfor -%}
+{{ '<|im_start|>assistant\\n' if add_generation_prompt }}"""
+
+
+def add_chat_tokenizer(folder):
+    letters = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({letter: id for id, letter in enumerate(letters)}, []))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<|im_start|>", "<|im_end|>"])
+    wrapped = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="<|im_end|>", chat_template=CHATML
+    )
+    wrapped.save_pretrained(folder)
+    return transformers.AutoTokenizer.from_pretrained(folder)
+
+
+def padded_chats(tokenizer, chats):
+    rows = [tokenizer.apply_chat_template(chat, return_assistant_tokens_mask=True) for chat in chats]
+    ids = pad_sequence([torch.tensor(row.input_ids) for row in rows], batch_first=True)
+    trained = pad_sequence([torch.tensor(row.assistant_masks) for row in rows], batch_first=True)
+    return ids[:, :-1], ids.where(trained == 1, -100)[:, 1:]
+
+
+CHATS = {
+    "llama": ({"rope_scaling": LLAMA3 | ORIGINAL, "tie_word_embeddings": True, "pad_token_id": 257}, True, None),
+    "mistral": ({"sliding_window": 9}, True, 3),
+    "qwen2": ({"rope_scaling": YARN}, False, None),
+    "qwen3": (WINDOW | ALTERNATING | {"head_dim": 16}, True, None),
+}
+
+
+@pytest.mark.parametrize("family", CHATS)
+def test_a_family_follows_transformers_on_chats_of_uneven_length(lockstep, family):
+    keys, packing, ranks = CHATS[family]
+    folder = pretrained(lockstep, family, keys | {"vocab_size": 264, "max_position_embeddings": 128})
+    tokenizer = add_chat_tokenizer(folder)
+    turns = [("user", "why?" * (n % 3)) if n % 2 == 0 else ("assistant", "so" * (n % 7 + 1)) for n in range(40)]
+    chats = [
+        [{"role": role, "content": text} for role, text in turns[2 * n : 2 * n + 2 + 2 * (n % 2)]]
+        for n in range(STEPS * BATCH)
+    ]
+    (lockstep.folder / "talks.jsonl").write_text("".join(json.dumps({"messages": chat}) + "\n" for chat in chats))
+    source = {"format": "chat", "path": "talks.jsonl", "context": 128, "packing": packing}
+    run, *_ = configure(lockstep, {"init_from": folder}, {"data.train": source})
+    lockstep.train(run, ranks=ranks)
+    lockstep.run("export", run.dir, "export")
+
+    model = load(folder)
+    batches = [padded_chats(tokenizer, chats[first : first + BATCH]) for first in range(0, len(chats), BATCH)]
+    losses = train_in_pytorch(model, sgd(model.parameters(), lr=RATE), batches, cross_entropy)
+    assert run.losses() == pytest.approx(losses, abs=1e-4)
+    ours = load(lockstep.folder / "export").state_dict()
+    torch.testing.assert_close(ours, model.state_dict(), rtol=0, atol=1e-4, check_dtype=False)
+
+
+def test_a_run_resumes_without_its_folder(lockstep):
+    folder = pretrained(lockstep, "qwen3", WINDOW | ALTERNATING | {"rope_scaling": YARN, "attention_dropout": 0.2})
+    whole, *_ = configure(lockstep, {"init_from": folder}, name="whole")
+    run, *_ = configure(lockstep, {"init_from": folder})
+    lockstep.train(whole)
+    lockstep.train(run, "--set", "train.steps=1")
+    without_dropout = load(folder).eval()
+    shutil.rmtree(folder)
+    lockstep.train(run)
+    assert run.losses() == whole.losses()
+    _, inputs, labels = configure(lockstep, {}, name="unused")
+    assert abs(run.losses()[1] - cross_entropy(without_dropout(inputs[:BATCH]).logits, labels[:BATCH]).item()) > 1e-3
