@@ -6,9 +6,10 @@
 
 #include <algorithm>
 
-#include "init/chat_starter.hpp"
+#include "init/lora_starters.hpp"
 #include "init/setting.hpp"
 #include "init/text_column_starter.hpp"
+#include "init/text_field.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/tensor_type.hpp"
 #include "lockstep/core/text.hpp"
@@ -109,32 +110,25 @@ Starter starter_for(const TextOutline& text, const Setting& setting) {
   const int64_t context = std::min<int64_t>(64, text.bytes / 40);
   // About two passes over a short text, which more would only teach by heart.
   const int64_t steps = std::clamp<int64_t>(round_up<int64_t>(2 * text.bytes / (batch * context), 100), 200, 2000);
-  const bool has_field = text.field && text.field != "text";
-  std::vector<std::string> remarks;
-  if (has_field && !setting.data.field) {
-    remarks.push_back(
-        fmt::format("That is the key {} alone. To train on another, name it with --field.", quote(*text.field)));
-  }
   return {.finding = fmt::format("{} of text", format_bytes(text.bytes)),
-          .config =
-              fmt::format(R"({{
+          .config = fmt::format(R"({{
   "data": {{
     // Each byte is a token. For a model's own tokens, add "tokenizer": its Hugging Face folder.
     "train": {{"format": "text", {path}, {field}"context": {context}}}{holdout}
   }},
-  // A small GPT, from scratch. To fine-tune a pretrained one, see the example distilgpt2_finetune.json.
+  // A small GPT, from scratch. To fine-tune a pretrained one, run lockstep init with --from.
   "model": {{"type": "gpt2", "n_layer": 4, "n_head": 4, "n_embd": 128, "n_positions": {context}}},
   "optimizer": {{"type": "adamw", "lr": 0.001, "betas": [0.9, 0.99]}},
   "schedule": {{"type": "cosine", "warmup_steps": {warmup}, "min_lr": 0.0001}},
   "train": {{"global_batch": {batch}, "steps": {steps}, "clip_grad_norm": 1.0}}
 }}
 )",
-                          fmt::arg("path", setting.text_file()), fmt::arg("context", context),
-                          fmt::arg("holdout", setting.holdout(text.bytes < 5'000'000 ? 0.1 : 0.01)),
-                          fmt::arg("field", has_field ? fmt::format("\"field\": {}, ", Json(*text.field).dump()) : ""),
-                          fmt::arg("warmup", steps / 20), fmt::arg("batch", batch), fmt::arg("steps", steps)),
+                                fmt::arg("path", setting.text_file()), fmt::arg("context", context),
+                                fmt::arg("holdout", setting.holdout(text.bytes < 5'000'000 ? 0.1 : 0.01)),
+                                fmt::arg("field", field_key(text)), fmt::arg("warmup", steps / 20),
+                                fmt::arg("batch", batch), fmt::arg("steps", steps)),
           .use = "generate RUN --prompt \"The \"",
-          .remarks = remarks};
+          .remarks = remarks_on_field(text, setting)};
 }
 
 Starter starter_for(const EdgesOutline& graph, const Setting& setting) {
@@ -252,11 +246,14 @@ template <typename Outline>
 Starter fine_tuning_starter(const Outline& /*outline*/, const Setting& setting) {
   refuse(
       "--from is {}, but for data like {} only a .pt2 file is supported, from lockstep.save_model or "
-      "torch.export.save.\n  A Hugging Face model is fine-tuned on chats, or on a table with a column of text.",
+      "torch.export.save.\n  A Hugging Face model is fine-tuned on chats, on text, or on a table with a column of "
+      "text.",
       quote(setting.from.string()), setting.data.path.string());
 }
 
 Starter fine_tuning_starter(const ChatOutline& chats, const Setting& setting) { return chat_starter(chats, setting); }
+
+Starter fine_tuning_starter(const TextOutline& text, const Setting& setting) { return corpus_starter(text, setting); }
 
 Starter fine_tuning_starter(const TableOutline& table, const Setting& setting) {
   if (table.text) return text_column_starter(table, setting);

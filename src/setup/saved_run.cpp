@@ -35,7 +35,8 @@ SavedRun open_run(const Environment& environment, const RunChoice& choice) {
 
   std::optional<SavedRun> run;
   world.together("building the model", [&] {
-    run.emplace(SavedRun{.step = saved->step,
+    run.emplace(SavedRun{.folder = choice.run,
+                         .step = saved->step,
                          .options = options,
                          .identity = saved->identity,
                          .encoding = *options.data.begun_with,

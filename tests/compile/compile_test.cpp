@@ -7,6 +7,7 @@
 #include "lockstep/device/host_backend.hpp"
 #include "lockstep/ops/bias.hpp"
 #include "lockstep/ops/linear.hpp"
+#include "lockstep/ops/nn/swiglu.hpp"
 #include "lockstep/ops/pointwise.hpp"
 #include "lockstep/ops/pool2d.hpp"
 #include "lockstep/ops/reshape.hpp"
@@ -98,6 +99,18 @@ TEST_CASE("an op is decomposed only where the back end has no kernel for it") {
   const ValueId pooled = graph.add(ops::MaxPool2d({}), {image});
   CHECK_THROWS_WITH(plan_of(graph, {image, pooled}, {}, {.lacks = "max_pool2d"}),
                     ContainsSubstring("no kernel for max_pool2d"));
+}
+
+TEST_CASE("the backward pass computes a gated product again, so that the forward pass need not keep it") {
+  Graph graph;
+  const ops::Tensor x(graph, graph.add_input("x", {.shape = {4, 8}}));
+  const ops::Tensor weight(graph, graph.add_input("weight", {.shape = {8, 8}}));
+  const ops::Tensor y = call(ops::Linear(), {call(ops::SwiGlu(), {x, x}), weight});
+  const ops::Tensor dweight = ops::grad({y}, {weight}, {x}).front();
+
+  const Plan plan = plan_of(graph, {x.id(), weight.id(), y.id(), dweight.id()});
+  REQUIRE(kinds_of(plan) == "swiglu linear swiglu linear_weight_gradient");
+  CHECK(plan.launches[3].inputs[1].offset == plan.launches[2].outputs[0].offset);
 }
 
 TEST_CASE("an image of one channel needs no reorder") {

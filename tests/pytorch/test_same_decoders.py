@@ -7,6 +7,7 @@ import pytest
 import tokenizers
 import torch
 import transformers
+from harness import Run
 from safetensors.torch import load_file, save_file
 from torch.nn.utils.rnn import pad_sequence
 from twins import SGD, cross_entropy, sgd, train_in_pytorch
@@ -305,3 +306,14 @@ def test_a_run_resumes_without_its_folder(lockstep):
     assert run.losses() == whole.losses()
     _, inputs, labels = configure(lockstep, {}, name="unused")
     assert abs(run.losses()[1] - cross_entropy(without_dropout(inputs[:BATCH]).logits, labels[:BATCH]).item()) > 1e-3
+
+
+def test_init_writes_a_config_that_fine_tunes_a_folder_on_a_text(lockstep):
+    folder = pretrained(lockstep, "qwen2", {"vocab_size": 264, "max_position_embeddings": 24})
+    add_chat_tokenizer(folder)
+    (lockstep.folder / "corpus.txt").write_text("".join(f"{n} squared is {n * n}.\n" for n in range(300)))
+    lockstep.run("init", "corpus.txt", "--from", folder, "--out", "tune.json")
+    job = lockstep.run("train", "tune.json", "--set", "train.log_every=1", "--set", "train.epochs=1")
+    assert "max_position_embeddings" not in job.stderr
+    losses = list(Run(lockstep.folder / "tune.json", lockstep.folder / "runs/tune").losses().values())
+    assert losses[-2] < losses[0] - 0.1

@@ -20,6 +20,7 @@ struct RunChoice {
 
 /// A trained model, with all that it takes to use it. The files that it was trained on may be gone.
 struct SavedRun {
+  std::filesystem::path folder;  ///< Of the run or of its checkpoint, wherever that is now.
   int64_t step = 0;
   RunOptions options;
   RunIdentity identity;

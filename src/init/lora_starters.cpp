@@ -1,10 +1,11 @@
-#include "init/chat_starter.hpp"
+#include "init/lora_starters.hpp"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <numeric>
 
+#include "init/text_field.hpp"
 #include "lockstep/checkpoint/model_files.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/tensor_type.hpp"
@@ -44,7 +45,7 @@ int64_t context_for(const std::vector<int64_t>& lengths, const DecoderSize& mode
   return std::min({round_up<int64_t>(wanted, 128), longest, model.positions});
 }
 
-/// The most conversations whose activations fit, even if they are the longest.
+/// The most samples whose activations fit, even if they are the longest.
 int64_t micro_batch_for(const std::vector<int64_t>& lengths, int64_t context, int64_t batch, const DecoderSize& model) {
   const auto bytes_of_token = static_cast<double>(sizeof(float)) *
                               static_cast<double>(model.layers * ((10 * model.width) + (3 * model.mlp_width)));
@@ -120,6 +121,42 @@ Starter chat_starter(const ChatOutline& chats, const Setting& setting) {
               fmt::arg("epochs", epochs)),
           .use = "generate RUN --chat \"Hello!\"",
           .remarks = remarks};
+}
+
+Starter corpus_starter(const TextOutline& text, const Setting& setting) {
+  constexpr int64_t usual_token_bytes = 4;
+  constexpr int64_t batch = 8;
+  const DecoderSize model = decoder_size(setting.data.model_folder.value());
+  const int64_t tokens = text.bytes / usual_token_bytes;
+  const int64_t context = std::min(std::clamp<int64_t>(tokens / 40 / 16 * 16, 16, 512), model.positions);
+  const int64_t samples = std::max<int64_t>(tokens / context, 1);
+  // More passes would teach it the text by heart.
+  const int64_t epochs = samples < 2000 ? 2 : 1;
+  const int64_t steps = epochs * divide_up(samples, batch);
+  return {.finding = fmt::format("{} of text", format_bytes(text.bytes)),
+          .config = fmt::format(
+              R"({{
+  "data": {{
+    "train": {{"format": "text", {path}, {field}"context": {context}}}{holdout}
+  }},
+  "model": {{
+    "init_from": {model},
+    "lora": {{"r": 16, "alpha": 32}}  // Without this, every weight is trained. Take a tenth of the rate then.
+  }},
+  "optimizer": {{"type": "adamw", "lr": {lr}, "weight_decay": 0}},
+  "schedule": {{"type": "cosine", "warmup_steps": {warmup}}},
+  // A smaller micro_batch takes less memory, and changes nothing else.
+  "train": {{"global_batch": {batch}, "micro_batch": {micro_batch}, "epochs": {epochs}, "clip_grad_norm": 1.0}}
+}}
+)",
+              fmt::arg("path", setting.text_file()), fmt::arg("field", field_key(text)), fmt::arg("context", context),
+              fmt::arg("holdout", setting.holdout(text.bytes < 5'000'000 ? 0.1 : 0.01)),
+              fmt::arg("model", setting.init_from()), fmt::arg("lr", lora_rate(model, steps) / 2),
+              fmt::arg("warmup", std::clamp<int64_t>(steps / 20, 1, 100)), fmt::arg("batch", batch),
+              fmt::arg("micro_batch", micro_batch_for(std::vector(batch, context), context, batch, model)),
+              fmt::arg("epochs", epochs)),
+          .use = "generate RUN --prompt \"The \"",
+          .remarks = remarks_on_field(text, setting)};
 }
 
 }  // namespace lockstep
