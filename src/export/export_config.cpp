@@ -65,8 +65,9 @@ Json own_keys(const SavedRun& saved) {
 /// The config.json that came with the initial weights.
 Json original_config(const SavedRun& saved) {
   if (!saved.options.model.init_from) return Json::object();
-  const auto source = copy_of_initial_weights(saved.options.run_dir).value_or(*saved.options.model.init_from);
-  return Json::parse(read_model_files(source).config);
+  std::optional<std::filesystem::path> copy = copy_of_initial_weights(saved.folder);
+  if (!copy) copy = copy_of_initial_weights(saved.folder / ".." / "..");
+  return Json::parse(read_model_files(copy.value_or(*saved.options.model.init_from)).config);
 }
 
 }  // namespace
