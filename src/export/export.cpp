@@ -132,6 +132,7 @@ ExportFiles adapter_files(const SavedRun& saved, const fs::path& folder) {
 void write_export(ExportFiles& files, const fs::path& folder) {
   Names taken = files.names();
   files.config["lockstep"]["files"] = taken;
+  files.config["lockstep"]["model"].erase("lora");  // It is merged in, or PEFT's own config has it.
   // transformers would take an adapter's config for the model's, or the other way round.
   taken.insert(taken.end(), {model_config_name, PeftFolder::config_name});
   const Names earlier = earlier_export(folder);

@@ -60,6 +60,8 @@ class ModelBuilder {
   ValueId first_tokens(ValueId x);
   /// In training, drops by a mask that depends only on the sample, `stream` and the place in the sample.
   ValueId dropout(ValueId x, double p, uint64_t stream);
+  /// dropout(x)·weightᵀ. The backward pass drops again, so that the layers which read x need no copy each.
+  ValueId linear_after_dropout(ValueId x, ValueId weight, double p, uint64_t stream);
   /// For a layer that works across tokens, and cannot tell packed samples apart: refuses if they are.
   void require_fixed_lengths() const;
 

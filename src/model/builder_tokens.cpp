@@ -4,9 +4,12 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/ops/dropout.hpp"
+#include "lockstep/ops/linear.hpp"
+#include "lockstep/ops/math/custom_gradient.hpp"
 #include "lockstep/ops/tensor.hpp"
 #include "model/builder.hpp"
 
@@ -19,6 +22,12 @@ ops::Tensor token_vectors(Graph& graph, ValueId x) {
     refuse("needs an input of [batch, tokens, width], but gets {}", to_batch_string(tokens.shape()));
   }
   return tokens;
+}
+
+ops::Tensor dropped(const ops::Dropout& op, ops::Tensor values, ops::Tensor keys) {
+  if (values.size(0) == keys.numel()) return call(op, {values, keys});
+  // Packed tokens have a key each, and in a tower a sample has several rows.
+  return reshape(call(op, {reshape(values, {keys.numel(), -1}), keys}), values.shape());
 }
 
 }  // namespace
@@ -99,11 +108,19 @@ ValueId ModelBuilder::keys_for(ValueId x) const {
 
 ValueId ModelBuilder::dropout(ValueId x, double p, uint64_t stream) {
   if (pass() != Pass::train || p == 0) return x;
-  const ops::Tensor values(graph(), x);
-  const ops::Tensor keys(graph(), keys_for(x));
-  if (values.size(0) == keys.numel()) return call(ops::Dropout(p, stream), {values, keys}).id();
-  // Packed tokens have a key each, and in a tower a sample has several rows.
-  return reshape(call(ops::Dropout(p, stream), {reshape(values, {keys.numel(), -1}), keys}), values.shape()).id();
+  return dropped(ops::Dropout(p, stream), {graph(), x}, {graph(), keys_for(x)}).id();
+}
+
+ValueId ModelBuilder::linear_after_dropout(ValueId x, ValueId weight, double p, uint64_t stream) {
+  const ValueId input = dropout(x, p, stream);
+  const ValueId y = graph().add(ops::Linear(), {input, weight});
+  if (input == x) return y;
+  const auto backward = [op = ops::Dropout(p, stream)](const std::vector<ops::Tensor>& in, ops::Tensor,
+                                                       ops::Tensor dy) {
+    const ops::Tensor dweight = call(ops::LinearWeightGradient(), {dy, dropped(op, in[0], in[2])});
+    return std::vector{dropped(op, call(ops::LinearInputGradient(), {dy, in[1]}), in[2]), dweight};
+  };
+  return ops::with_gradient({graph(), y}, {{graph(), x}, {graph(), weight}, {graph(), keys_for(x)}}, backward).id();
 }
 
 void ModelBuilder::require_fixed_lengths() const {

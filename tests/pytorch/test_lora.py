@@ -174,6 +174,29 @@ def test_dropout_acts_on_the_adapters_input_and_only_in_training(lockstep):
     assert run.events("eval")[-1]["loss"] == 0
 
 
+def test_the_backward_pass_drops_what_the_forward_pass_dropped(lockstep):
+    # One sample of ones goes through a weight that trains, and then through W = 0 and A = B = I. Its target is 0.
+    width, p = 64, 0.5
+    tensors = {name: torch.eye(width) for name in ("0.weight", "1.lora_A.weight", "1.lora_B.weight")}
+    save_file(tensors | {"1.weight": torch.zeros(width, width)}, lockstep.folder / "start.safetensors")
+    model = {
+        "layers": [{"type": "linear", "out_features": width, "bias": False}] * 2,
+        "init_from": "start.safetensors",
+        "lora": {"r": width, "alpha": width, "dropout": p, "modules_to_save": ["0"]},
+    }
+    changes = {"data.train": lockstep.npy(torch.ones(1, width), torch.zeros(1, width)), "model": model}
+    changes |= {"loss": {"type": "mse"}, "optimizer": {"type": "sgd", "lr": 1}, "train.steps": 1}
+    run = lockstep.config(changes | {"train.global_batch": 1})
+    lockstep.train(run)
+
+    ours = {name: torch.from_numpy(run.weights()[name]) for name in tensors}
+    kept = ours["1.lora_B.weight"].diagonal() != 1  # B's gradient comes from what the forward pass stored.
+    assert 0 < kept.sum() < width
+    first, a, b = (tensor.requires_grad_() for tensor in tensors.values())
+    (b @ a @ (first @ torch.ones(width) * kept / (1 - p))).square().mean().backward()
+    torch.testing.assert_close(ours, {name: tensor.detach() - tensor.grad for name, tensor in tensors.items()})
+
+
 def test_a_run_resumes_without_its_base_and_others_go_on_from_its_checkpoint_and_exports(lockstep):
     base = Base(lockstep)
     model = {"init_from": base.folder, "lora": {"r": 2, "dropout": 0.1, "target_modules": ["c_attn"]}}

@@ -32,8 +32,7 @@ std::optional<ops::Tensor> lora_update(const LayerContext& context, ValueId x, i
   const size_t b = context.declare({.name = prefix + std::string(lora::b_name), .shape = {width, options->r}});
   // Each adapter has a mask of its own, also where a layer has several, or runs twice.
   const uint64_t stream = context.index() + (uint64_t{b} << 32U);
-  const ops::Tensor low_rank =
-      ops::linear(context.tensor(model.dropout(x, options->dropout, stream)), context.tensor(a));
+  const ops::Tensor low_rank = context.tensor(model.linear_after_dropout(x, a, options->dropout, stream));
   // The scale is applied where a token has only r values.
   return ops::linear(options->scale() == 1 ? low_rank : low_rank * options->scale(), context.tensor(model.value_of(b)));
 }
