@@ -4,6 +4,7 @@ import json
 import shutil
 import warnings
 
+import numpy as np
 import peft
 import pytest
 import torch
@@ -39,7 +40,10 @@ class Base:
         config = transformers.AutoConfig.for_model(family, **COMMON, **FAMILIES[family])
         config.num_labels = CLASSES if self.classifies else 2
         kind = "SequenceClassification" if self.classifies else "CausalLM"
-        self.auto, self.auto_peft = getattr(transformers, f"AutoModelFor{kind}"), getattr(peft, f"AutoPeftModelFor{kind}")
+        self.auto, self.auto_peft = (
+            getattr(transformers, f"AutoModelFor{kind}"),
+            getattr(peft, f"AutoPeftModelFor{kind}"),
+        )
         self.auto.from_config(config).to(dtype).save_pretrained(self.folder)
         self.inputs = torch.randint(5, VOCABULARY, (STEPS * BATCH, TOKENS))
         self.labels = torch.arange(len(self.inputs)) % CLASSES if self.classifies else self.inputs.roll(-1, 1)
@@ -70,10 +74,10 @@ class Base:
         setting = {"data": data, "model": model, "optimizer": SGD, "train.global_batch": BATCH, "train.steps": STEPS}
         return self.lockstep.config(setting | (changes or {}), name=name)
 
-    def train(self, model):
+    def train(self, model, optimizer=None):
         batches = zip(self.inputs.split(BATCH), self.labels.split(BATCH), strict=True)
         trained = [weight for weight in model.parameters() if weight.requires_grad]
-        return train_in_pytorch(model, sgd(trained), batches, cross_entropy)
+        return train_in_pytorch(model, optimizer or sgd(trained), batches, cross_entropy)
 
     @torch.no_grad()
     def logits(self, model):
@@ -168,7 +172,9 @@ def test_dropout_acts_on_the_adapters_input_and_only_in_training(lockstep):
         "lora": {"r": width, "alpha": width, "dropout": p},
     }
     changes = {"data": {"train": samples, "eval": samples}, "model": model, "loss": {"type": "mse"}}
-    run = lockstep.config(changes | {"optimizer": {"type": "sgd", "lr": 0}, "train.global_batch": 256, "train.steps": 1})
+    run = lockstep.config(
+        changes | {"optimizer": {"type": "sgd", "lr": 0}, "train.global_batch": 256, "train.steps": 1}
+    )
     lockstep.train(run)
     assert run.losses()[1] == pytest.approx(p / (1 - p), abs=0.01)
     assert run.events("eval")[-1]["loss"] == 0
@@ -263,7 +269,9 @@ def test_an_adapter_that_would_not_be_followed_is_refused(lockstep):
 
     (adapter / "adapter_config.json").write_text(json.dumps(config))
     tensors = load_file(adapter / "adapter_model.safetensors")
-    save_file(tensors | {"base_model.model.transformer.ln_f.bias": torch.ones(16)}, adapter / "adapter_model.safetensors")
+    save_file(
+        tensors | {"base_model.model.transformer.ln_f.bias": torch.ones(16)}, adapter / "adapter_model.safetensors"
+    )
     assert "ln_f.bias" in lockstep.train(base.config({"init_from": adapter}), exit_code=2).stderr
 
 
@@ -282,3 +290,32 @@ def test_an_export_neither_mixes_with_another_kind_nor_overwrites_its_base(locks
 
     base.export(run, name="own-base")
     assert "other weights" in lockstep.run("export", run.dir, "late", "--adapter").stderr
+
+
+def test_groups_and_freeze_pick_adapters_by_their_names(lockstep):
+    base = Base(lockstep, "llama")
+    model, adapter = base.adapt()
+    groups = [{"params": ["*.mlp.*.lora_B.weight"], "lr": 0.03}]
+    run = base.config({"init_from": adapter}, {"optimizer.groups": groups, "optimizer.freeze": ["*.lora_A.*"]})
+    lockstep.train(run)
+
+    in_mlp = {name: weight for name, weight in model.named_parameters() if "lora_B" in name and ".mlp." in name}
+    others = [weight for name, weight in model.named_parameters() if "lora_B" in name and name not in in_mlp]
+    optimizer = sgd([{"params": list(in_mlp.values()), "lr": 0.03}, {"params": others}])
+    assert run.losses() == pytest.approx(base.train(model, optimizer), abs=1e-4)
+    loaded = base.auto_peft.from_pretrained(base.export(run, "--adapter"))
+    torch.testing.assert_close(base.logits(loaded), base.logits(model), rtol=0, atol=1e-3)
+
+
+def test_a_new_head_trains_and_goes_into_the_adapter(lockstep):
+    base = Base(lockstep, "distilbert")
+    body = base.auto.from_pretrained(base.folder).base_model
+    body.config.num_labels = 2
+    body.save_pretrained(base.folder)
+    run = base.config({"init_from": base.folder, "lora": {"r": 2}})
+    assert "warning" not in lockstep.train(run).stderr
+    assert f"num_labels={CLASSES}" in lockstep.run("export", run.dir, "ours", "--adapter").stderr
+
+    lockstep.run("predict", run.dir, base.source["path"], "--out", "logits.npy")
+    loaded = base.auto_peft.from_pretrained(lockstep.folder / "ours", num_labels=CLASSES)
+    torch.testing.assert_close(torch.from_numpy(np.load(lockstep.folder / "logits.npy")), base.logits(loaded))

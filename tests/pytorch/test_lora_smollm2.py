@@ -57,7 +57,9 @@ def tokenize(tokenizer, messages):
 def theirs(tmp_path_factory):
     """An adapter's folder, each talk's ids and labels, and the losses and the adapter of ten steps from it."""
     try:
-        huggingface_hub.snapshot_download(NAME, allow_patterns=["*.json", "*.txt", "model.safetensors"], ignore_patterns=["*/*"])
+        huggingface_hub.snapshot_download(
+            NAME, allow_patterns=["*.json", "*.txt", "model.safetensors"], ignore_patterns=["*/*"]
+        )
     except OSError as error:
         not_downloaded(f"{NAME} ({error})")
     torch.manual_seed(0)
@@ -120,7 +122,9 @@ def test_from_the_same_adapter_ten_steps_follow_peft(lockstep, theirs):
     assert json.loads((export / "adapter_config.json").read_text())["base_model_name_or_path"] == NAME
     first, ours = (load_file(folder / "adapter_model.safetensors") for folder in (adapter, export))
     assert ours.keys() == trained.keys()
-    error, change = (torch.cat([(one[name] - trained[name]).flatten() for name in ours]).norm() for one in (ours, first))
+    error, change = (
+        torch.cat([(one[name] - trained[name]).flatten() for name in ours]).norm() for one in (ours, first)
+    )
     assert error < 0.01 * change
     tokenizer = transformers.AutoTokenizer.from_pretrained(export)
     assert [tokenize(tokenizer, messages) for messages in TALKS] == theirs[1]
