@@ -148,6 +148,13 @@ def test_plan_deals_the_ranks_equal_work_and_says_what_is_padding(lockstep):
         assert tokens[0] == pytest.approx(tokens[1], rel=0.1)
 
 
+def test_tokens_that_no_target_follows_are_not_computed(lockstep):
+    run = chats(lockstep, {"train.global_batch": 2, "data.eval": None})
+    write_rows(lockstep.folder / "train.jsonl", [talk("Hi", "Hello, you"), talk("?" * CONTEXT, "It is cut off.")])
+    plan = json.loads(lockstep.run("plan", run.config, "--json").stdout)
+    assert plan["padding"]["most_tokens"] == 32  # A prompt of 21, an answer of 10, and one of the other conversation.
+
+
 @pytest.mark.parametrize(
     "layer",
     [{"type": "batch_norm"}, {"type": "global_avg_pool"}, {"type": "flatten"}, {"type": "concat", "inputs": ["0"] * 2}],

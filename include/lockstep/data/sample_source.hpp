@@ -47,7 +47,7 @@ class CorruptSample : public Error {
 };
 
 struct SampleLength {
-  int64_t tokens = 0;
+  int64_t tokens = 0;   ///< That a pass takes: at least one, but none after the last that has a target.
   int64_t targets = 0;  ///< How many of the tokens have one. 0 if the sample's target is a label.
 };
 

@@ -56,7 +56,7 @@ class ChatSource : public SampleSource {
   }
 
   SampleLength length_of(int64_t id) const override {
-    return {.tokens = std::ssize(samples_[id].tokens), .targets = samples_[id].targets};
+    return {.tokens = std::max(samples_[id].last_target, 1), .targets = samples_[id].targets};
   }
   std::string place_of(int64_t id) const override { return samples_[id].place.text(); }
 

@@ -108,6 +108,7 @@ EncodedChat ChatEncoder::encode(const Conversation& conversation) const {
     for (size_t token = first; token < std::min(at, kept); ++token) {
       encoded.tokens[token].is_target = 1;
       ++encoded.targets;
+      encoded.last_target = static_cast<int32_t>(token);
     }
   }
   return encoded;

@@ -28,6 +28,7 @@ struct ChatToken {
 struct EncodedChat {
   std::vector<ChatToken> tokens;  ///< The first `context`.
   int32_t targets = 0;
+  int32_t last_target = 0;  ///< Among the `tokens`. Only those before it can affect the loss.
   int32_t uncut_tokens = 0;
   bool has_trained_turn = false;
   std::bitset<static_cast<size_t>(Doubt::count)> doubts;

@@ -86,8 +86,10 @@ SampleLength measure(const Incident& incident, int64_t sample) {
   const std::span<const int32_t> ids = elements_of<int32_t>(incident.samples.rows(0, sample, 1));
   SampleLength length{.tokens = std::ranges::find(ids, no_token) - ids.begin()};
   if (!incident.data.sample.has_token_targets()) return length;
-  length.targets = std::ranges::count_if(elements_of<int32_t>(incident.samples.rows(1, sample, 1)).first(length.tokens),
-                                         [&](int32_t label) { return !incident.options.loss.targets.ignores(label); });
+  const std::span labels = elements_of<int32_t>(incident.samples.rows(1, sample, 1)).first(length.tokens);
+  const auto is_target = [&](int32_t label) { return !incident.options.loss.targets.ignores(label); };
+  length.targets = std::ranges::count_if(labels, is_target);
+  while (length.tokens > 1 && !is_target(labels[length.tokens - 1])) --length.tokens;
   return length;
 }
 
