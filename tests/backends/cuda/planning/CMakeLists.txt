@@ -19,7 +19,7 @@ target_compile_definitions(planning PUBLIC LOCKSTEP_CONFIGS="${PROJECT_SOURCE_DI
                                     PRIVATE H100_PROPERTIES="${CMAKE_CURRENT_SOURCE_DIR}/h100.json"
                                             PLANNING_DRIVER="$<TARGET_FILE:planning_driver>")
 
-lockstep_test(cuda_planning SOURCES attention_test.cpp configs_test.cpp imported_test.cpp planning_test.cpp
+lockstep_test(cuda_planning SOURCES configs_test.cpp imported_test.cpp language_models_test.cpp planning_test.cpp
               LINKS planning lockstep_op_test)
 
 add_executable(step_on_paper step_on_paper.cpp)

@@ -28,6 +28,7 @@ Kernel PlanningBackend::prepare(const KernelRequest& request) {
   if (kind == "normalize") {
     return {.output_layouts = {context_.convolution_layout(request)}, .output_precisions = {request.precision}};
   }
+  if (kind == "constant") return {};  // Likewise its values.
   if (scope_ == Scope::convolutions && !kind.starts_with("conv2d")) return {};
   return prepare_kernel(request, context_);
 }

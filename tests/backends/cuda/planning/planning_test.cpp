@@ -4,6 +4,7 @@
 #include "backends/cuda/planning/h100.hpp"
 #include "backends/op_test/op_test.hpp"
 #include "lockstep/compile/compile.hpp"
+#include "lockstep/ops/attention.hpp"
 #include "support/catch.hpp"
 
 namespace lockstep::cuda {
@@ -61,6 +62,19 @@ TEST_CASE("a plan keeps within its limit of workspace") {
   REQUIRE(unlimited > 0);
   graph.max_workspace_bytes = unlimited - 1;
   CHECK(cudnn->plan(graph).plan->workspace_bytes() < unlimited);
+}
+
+TEST_CASE("the workspace of attention's gradient stays near a gibibyte, whatever the batch and the context") {
+  const auto [samples, tokens, by_cudnn] = GENERATE(std::tuple<int64_t, int64_t, bool>{128, 2048, true},
+                                                    std::tuple<int64_t, int64_t, bool>{2, 32768, false});
+  PlanningBackend backend({.bf16 = true});
+  const TensorType y{{samples, tokens, 768}};
+  const Plan plan =
+      compile_op(std::make_shared<ops::AttentionGradient>(ops::AttentionOptions{.heads = 12, .causal = true}),
+                 {y, y, {{samples, 12, tokens}}, {{samples, tokens, 3 * 768}}}, backend);
+  CHECK(std::ranges::any_of(backend.answers(), [](const auto& entry) { return entry.second.plan != nullptr; }) ==
+        by_cudnn);
+  for (const Launch& launch : plan.launches) CHECK(launch.kernel.workspace_bytes < 1'200'000'000);
 }
 
 TEST_CASE("a graph whose shapes do not fit is refused, with its shapes") {
