@@ -15,6 +15,12 @@ int32_t find_end_of_turn(const ChatTemplate& chat_template, const Tokenizer& tok
       "learn to stop.\n  Set \"data.train.chat_template\" to one that puts {{{{ eos_token }}}} after each answer.");
 }
 
+std::optional<std::string_view> text_in(const Json& message, const char* key) {
+  const auto found = message.find(key);
+  if (found == message.end() || !found->is_string()) return std::nullopt;
+  return found->get_ref<const std::string&>();
+}
+
 /// As OpenAI's files have them. A template that expects an object prints such a text in quotes.
 bool prints_quoted_arguments(const Json& message, const AnswerFinder& finder) {
   return std::ranges::any_of(message.value("tool_calls", Json::array()), [&](const Json& call) {
@@ -52,21 +58,19 @@ void ChatEncoder::check_is_followed(const Conversation& conversation, const Answ
   for (size_t index = 0; index < conversation.messages.size(); ++index) {
     const Json& message = conversation.messages[index];
     const std::string role = message.at("role");
-    const auto content = message.find("content");
-    const bool has_text = content != message.end() && content->is_string();
-    const auto holds = [&](std::string_view part) {
-      return has_text && content->get_ref<const std::string&>().find(part) != std::string::npos;
-    };
+    const std::optional<std::string_view> content = text_in(message, "content");
+    const bool has_words = content && !content->empty();
+    const auto holds = [&](std::string_view part) { return content && content->find(part) != std::string_view::npos; };
     if (role == "system") {
-      if (has_text && *content != "" && !finder.shows(index)) doubt(Doubt::system_left_out);
+      if (has_words && !finder.shows(index)) doubt(Doubt::system_left_out);
     } else if (message.contains("tool_calls")) {
-      if (has_text && *content != "" && !finder.shows(index)) doubt(Doubt::words_beside_call_left_out);
-    } else if ((shown_roles.insert(role).second || !has_text) && !finder.shows(index)) {
+      if (has_words && !finder.shows(index)) doubt(Doubt::words_beside_call_left_out);
+    } else if ((shown_roles.insert(role).second || !content) && !finder.shows(index)) {
       refuse("message {}: the chat template leaves out the role {}{}.", index + 1, quote(role),
-             has_text ? "" : ", or a content that is not a text");
+             content ? "" : ", or a content that is not a text");
     }
     for (const char* key : {"reasoning_content", "reasoning", "thinking"}) {
-      if (message.value(key, Json("")) != "" && !template_.mentions(key)) doubt(Doubt::thoughts_left_out);
+      if (!text_in(message, key).value_or("").empty() && !template_.mentions(key)) doubt(Doubt::thoughts_left_out);
     }
     // Templates drop the thoughts of earlier turns on purpose.
     if (index + 1 == conversation.messages.size() && holds("</think>") && !finder.prints("</think>")) {

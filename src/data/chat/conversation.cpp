@@ -240,7 +240,9 @@ Json arguments_of(Json& row) {
     }
   }
   for (const char* key : {"tools", "documents"}) {
-    if (key_in(row, {key}) != nullptr && row.at(key) != "") arguments[key] = list_under(row, key);
+    // To a template, an empty list is not the same as none.
+    if (row.contains(key) && (row.at(key).is_array() || !is_nothing(row.at(key))))
+      arguments[key] = list_under(row, key);
   }
   return arguments;
 }
