@@ -19,8 +19,9 @@ def write_chat_model(folder, template=CHATML, end="<|im_end|>", change=lambda we
     plain = [*range(33, 127), *range(161, 173), *range(174, 256)]
     others = [byte for byte in range(256) if byte not in plain]
     vocabulary = {chr(byte): byte for byte in plain} | {chr(256 + n): byte for n, byte in enumerate(others)}
-    byte_level = {"type": "ByteLevel", "add_prefix_space": False}
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
     sizes = {"hidden_size": WIDTH, "intermediate_size": WIDTH, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes["max_position_embeddings"] = 512
     files = {
         "tokenizer.json": {
             "added_tokens": [{"id": id, "content": token, "special": True} for token, id in SPECIAL.items()],
@@ -29,7 +30,7 @@ def write_chat_model(folder, template=CHATML, end="<|im_end|>", change=lambda we
             "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
         },
         "tokenizer_config.json": {"eos_token": end, "pad_token": end, "chat_template": template},
-        "config.json": {"model_type": "llama", "vocab_size": 260, "max_position_embeddings": 512} | sizes,
+        "config.json": {"model_type": "llama", "vocab_size": 260, "eos_token_id": SPECIAL[end]} | sizes,
     }
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
