@@ -9,7 +9,7 @@ def test_an_overflow_within_a_layer_of_primitives_names_the_layer_and_the_functi
     inputs, labels = blobs()
     labels[::2] = -100  # Ignored, which is no fault.
     layers = [
-        {"type": "rms_norm"},
+        {"type": "group_norm", "num_groups": 1},
         {"type": "linear", "name": "wide", "out_features": 4},
         {"type": "mul", "name": "gate", "inputs": ["wide", "wide"]},
         {"type": "silu"},
@@ -22,7 +22,7 @@ def test_an_overflow_within_a_layer_of_primitives_names_the_layer_and_the_functi
     [event] = run.events("guard")
     assert (event["step"], event["tensor"]) == (2, "gate.output")
     replay = lockstep.run("replay", run.dir / "incidents/step-00000002").stdout
-    assert "rsqrt in rms_norm" in replay
+    assert "rsqrt in group_norm" in replay
     assert "The first bad tensor is gate.output. Its op, mul, overflowed" in replay
 
 

@@ -10,7 +10,7 @@ import transformers
 from harness import Run
 from safetensors.torch import load_file, save_file
 from torch.nn.utils.rnn import pad_sequence
-from twins import SGD, cross_entropy, sgd, train_in_pytorch
+from twins import SGD, assert_twins, cross_entropy, sgd, train_in_pytorch
 
 SIZES = {
     "vocab_size": 37,
@@ -317,3 +317,23 @@ def test_init_writes_a_config_that_fine_tunes_a_folder_on_a_text(lockstep):
     assert "max_position_embeddings" not in job.stderr
     losses = list(Run(lockstep.folder / "tune.json", lockstep.folder / "runs/tune").losses().values())
     assert losses[-2] < losses[0] - 0.1
+
+
+def test_gates_that_are_shut_for_every_token_are_named_as_dead(lockstep):
+    folder = pretrained(lockstep, "llama", {"mlp_bias": True})
+    tensors = load_file(folder / "model.safetensors")
+    tensors["model.layers.1.mlp.gate_proj.bias"][:38] = -50
+    save_file(tensors, folder / "model.safetensors")
+    changes = {"train.steps": 20, "guards.stall.window": 10, "optimizer.lr": 1e-4}
+    run, *_ = configure(lockstep, {"init_from": folder}, changes)
+    assert (
+        "38 of the 40 units of layer model.layers.1.mlp.act_fn (silu) are dead"
+        in lockstep.train(run, exit_code=None).stderr
+    )
+
+
+def test_the_padding_row_of_an_embedding_layer_is_not_trained(lockstep):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Embedding(5, 4, padding_idx=-2), torch.nn.Linear(4, 5))
+    layers = [{"type": "embedding", "embedding_dim": 4, "padding_idx": -2}, {"type": "linear", "out_features": 5}]
+    assert_twins(lockstep, {"model.layers": layers}, model, (torch.randint(5, (40, 3)), torch.randint(5, (40, 3))))

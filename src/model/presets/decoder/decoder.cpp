@@ -160,9 +160,9 @@ ModelOptions assemble(const Options& options) {
 }
 
 template <const Family& Kind>
-FrontEnd preset(std::vector<std::string> misnomers) {
+FrontEnd preset(const std::vector<std::string>& misnomers) {
   return {.name = Kind.type,
-          .misnomers = std::move(misnomers),
+          .misnomers = misnomers,
           .read = [](const Section& model,
                      const ModelContext& context) { return assemble(read_options(Kind, model, context)); },
           // The files of a body without a head lack the prefix, and older ones hold the rotary frequencies.
