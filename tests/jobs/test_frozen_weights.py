@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from harness import Run, read_safetensors
+from standins import needs_standins, train_on_gpus
 from test_plan import MEASURE
 
 COPY = "init_from.copy.safetensors"
@@ -95,6 +96,17 @@ def test_frozen_weights_in_16_bits_train_exactly_as_their_widened_values(lockste
     assert_equal(narrow.weights(), wide.weights())  # Without LoRA, a checkpoint is whole, and in F32.
     assert np.array_equal(narrow.weights()["transformer.h.0.mlp.c_fc.weight"], gpt2_weights()["h.0.mlp.c_fc.weight"])
     assert evaluate(lockstep, narrow.dir, ranks=ranks) == wide.events("eval")[-1]["loss"]
+
+
+@needs_standins
+@pytest.mark.parametrize(("dtype", "precision"), [("F16", "fp32"), ("BF16", "bf16")])
+def test_frozen_weights_in_16_bits_change_no_result_on_gpus(lockstep, dtype, precision):
+    changes = LORA | {"precision": precision, "train.steps": 3}
+    narrow, wide = (fine_tune(lockstep, changes, stored, name=stored) for stored in (dtype, "F32"))
+    for run in narrow, wide:
+        train_on_gpus(lockstep, run, ranks=2, seed=1)
+    assert narrow.losses() == wide.losses()
+    assert_equal(narrow.weights(), wide.weights())
 
 
 def test_a_resume_keeps_their_type_but_never_rounds_a_weight_that_has_trained(lockstep):
