@@ -1,0 +1,58 @@
+"""LoRA with the rest of lockstep. tests/pytorch/test_lora.py compares its arithmetic with PEFT's."""
+
+import json
+
+import numpy as np
+import pytest
+from chats import chat_run, talk, write_rows
+from harness import read_safetensors
+
+TALKS = [talk(f"Count {n}", " ".join(map(str, range(n)))) for n in range(1, 9)]
+
+
+def test_with_dropout_reproducible_mode_gives_the_same_adapter_on_any_ranks(lockstep):
+    changes = {"model.lora.dropout": 0.2, "train.reproducible": True, "train.micro_batch": 1, "train.steps": 3}
+    one, three = (chat_run(lockstep, TALKS, changes, name) for name in ("one", "three"))
+    lockstep.train(one)
+    lockstep.train(three, ranks=3)
+    np.testing.assert_equal(three.weights(), one.weights())
+
+
+@pytest.mark.parametrize("changes", [{"precision": "bf16"}, {"device": "reference"}, {"data.train.packing": False}])
+def test_precision_back_end_and_padding_leave_the_losses_with_dropout_alone(lockstep, changes):
+    usual = {"model.lora.dropout": 0.2, "train.steps": 6}
+    plain, other = chat_run(lockstep, TALKS, usual, "plain"), chat_run(lockstep, TALKS, usual | changes, "other")
+    lockstep.train(plain)
+    lockstep.train(other)
+    assert other.losses() == pytest.approx(plain.losses(), abs=0.05 if "precision" in changes else 1e-4)
+
+
+def test_the_best_checkpoints_merged_export_is_its_base_plus_its_adapter(lockstep):
+    changes = {"train.steps": 30, "train.eval_every": 2, "optimizer.lr": 0.05}
+    other = write_rows(lockstep.folder / "other.jsonl", [talk("Say", "xyz" * 9)])
+    changes["data.eval"] = {"format": "chat", "path": other, "context": 128}
+    run = chat_run(lockstep, [talk("Say", "abc")] * 4, changes)
+    lockstep.train(run)
+    best = min(run.events("eval"), key=lambda event: event["loss"])["step"]
+    assert best < 30
+    lockstep.run("export", run.dir, "merged", "--best")
+    assert json.loads((lockstep.folder / "merged/config.json").read_text())["lockstep"]["step"] == best
+
+    expected, adapter = read_safetensors(lockstep.folder / "model/model.safetensors"), run.weights(best)
+    for layer in (name.removesuffix("lora_A.weight") for name in adapter if "lora_A" in name):
+        expected[layer + "weight"] += 32 / 2 * adapter[layer + "lora_B.weight"] @ adapter[layer + "lora_A.weight"]
+    merged = read_safetensors(lockstep.folder / "merged/model.safetensors")
+    assert merged.keys() == expected.keys()
+    for name, weight in merged.items():
+        np.testing.assert_allclose(weight, expected[name], atol=1e-5)
+
+
+def test_plan_counts_no_gradient_work_for_what_is_frozen(lockstep):
+    run = chat_run(lockstep, TALKS, {"model.lora.target_modules": ["down_proj"]})
+    plan = json.loads(lockstep.run("plan", run.config, "--json").stdout)
+    assert plan["trained_parameters"] == 2 * (16 + 16)
+    names = [layer["name"] for layer in plan["layers"]]
+    first = names.index("model.layers.0.mlp.down_proj")
+    assert not any(layer["backward_flops"] for layer in plan["layers"][:first])
+    head = plan["layers"][names.index("lm_head")]
+    assert head["backward_flops"] == head["forward_flops"]
