@@ -15,6 +15,7 @@
 #include "lockstep/core/text.hpp"
 #include "lockstep/model/exported.hpp"
 #include "lockstep/setup/broadcast.hpp"
+#include "lockstep/tokenizer/files.hpp"
 
 namespace lockstep {
 namespace {
@@ -106,6 +107,11 @@ ExportFiles model_files(const SavedRun& saved) {
     add_tied_copies(saved.model, files.weights);
   }
   if (model.adapter.export_caveat != nullptr) files.caveat = model.adapter.export_caveat(files.config);
+  if (tokenizers::is_overruled_in_transformers(files.others, files.config.value("model_type", ""))) {
+    files.caveat +=
+        "\n  AutoTokenizer has rules of its own for this type of model, which give other ids than it was trained on. "
+        "Load the tokenizer with PreTrainedTokenizerFast.from_pretrained.";
+  }
   return files;
 }
 

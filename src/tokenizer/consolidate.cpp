@@ -225,6 +225,9 @@ class Folder {
       if (!config.contains(role)) config[role] = token;
     };
     const auto defaults = class_ ? default_special_tokens(*class_) : std::map<std::string, std::string>();
+    for (const auto& [role, token] : defaults) {
+      if (knows(token)) name_unless_named(role, token);
+    }
     if (!lacks_description_ && class_ != TokenizerClass::bert && !(class_ && knows(defaults.at("eos_token")))) {
       // The model has learnt the end-of-text that its own config names, and not one that a class would make up.
       const SortedJson& ends = model_config_["eos_token_id"].json();
@@ -296,6 +299,18 @@ Tokenizer::Files consolidate(Tokenizer::Files found, std::string_view origin) {
   if (Folder folder(found, origin); !folder.is_bare_gpt2()) folder.write_into(found);
   for (const char* file : {special_tokens_file, added_tokens_file, model_config_file}) found.erase(file);
   return found;
+}
+
+bool is_overruled_in_transformers(const Tokenizer::Files& files, std::string_view model_type) {
+  constexpr std::string_view origin = "the tokenizer";
+  if (!files.contains(description_file)) return false;
+  Tokenizer::Files beside = files;
+  beside[model_config_file] = SortedJson{{"model_type", model_type}}.dump();
+  const std::optional<TokenizerClass> type = class_named_by(JsonFile(beside, config_file, origin).part(),
+                                                            JsonFile(beside, model_config_file, origin).part(), false);
+  if (!type) return false;
+  return !is_for(*type, JsonFile(beside, description_file, origin).part()) ||
+         Tokenizer(consolidate(beside, origin), origin).difference_from(Tokenizer(files, origin));
 }
 
 }  // namespace lockstep::tokenizers

@@ -132,6 +132,12 @@ std::vector<Specimen> text_specimens() {
       "decoder": {"type": "ByteLevel"},
       "model": {"unk_token": "a", "fuse_unk": true, "ignore_merges": true, "merges": ["a b"], "vocab": )json" +
                                   vocabulary + "}}";
+  const std::string with_byte_fallback = R"({"added_tokens": [{"id": 6, "content": "<|endoftext|>"}],
+      "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false},
+      "decoder": {"type": "Sequence", "decoders": [{"type": "Metaspace", "replacement": "▁"}, {"type": "ByteFallback"},
+        {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1}]},
+      "model": {"type": "BPE", "byte_fallback": true, "unk_token": "b", "merges": ["▁ a"],
+        "vocab": {"▁": 0, "a": 1, "b": 2, "▁a": 3, "<0xC3>": 4, "<0xA9>": 5}}})";
   const std::string config = R"({"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": true, "eos_token": "</s>",
       "added_tokens_decoder": {"11": {"content": "</s>", "special": true}}, "extra_special_tokens": ["<u>"]})";
   return {
@@ -143,6 +149,10 @@ std::vector<Specimen> text_specimens() {
       data_specimen(source("a.txt", "one"), {{"a.txt", text}, {"one/tokenizer.json", combined}}),
       data_specimen(source("a.txt", "all"),
                     {{"a.txt", text}, {"all/tokenizer.json", every_stage}, {"all/tokenizer_config.json", config}}),
+      data_specimen(source("a.txt", "llama"), {{"a.txt", text}, {"llama/tokenizer.json", with_byte_fallback}}),
+      data_specimen(source("a.txt", "bert"), {{"a.txt", text},
+                                              {"bert/vocab.txt", "[UNK]\n[CLS]\n[SEP]\na\n##b\ne\n"},
+                                              {"bert/tokenizer_config.json", R"({"strip_accents": true})"}}),
       data_specimen(source("a.txt", "older"),
                     {{"a.txt", text},
                      {"older/vocab.json", vocabulary},

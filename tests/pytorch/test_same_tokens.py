@@ -335,6 +335,25 @@ def test_a_vocab_txt_is_enough(lockstep, config):
     assert_exports_alike(lockstep, folder)
 
 
+@pytest.mark.parametrize("config", [{"model_type": "qwen2"}, {"model_type": "llama"}])
+def test_an_export_warns_if_transformers_will_tokenize_in_another_way(lockstep, config):
+    folder = saved(built("Llama 3"), lockstep.folder / "tokenizer", config=config, tokenizer_config=GENERIC)
+    (lockstep.folder / "a.txt").write_text(DOCUMENTS[0])
+    source = {"format": "text", "path": "a.txt", "context": 4, "tokenizer": folder}
+    model = {
+        "type": "qwen2",
+        "hidden_size": 4,
+        "intermediate_size": 4,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+    }
+    run = lockstep.config({"data.train": source, "model": model, "train.steps": 1, "train.global_batch": 2})
+    lockstep.train(run)
+    warns = "AutoTokenizer" in lockstep.run("export", run.dir, "export").stderr
+    exported, original = (AutoTokenizer.from_pretrained(path) for path in (lockstep.folder / "export", folder))
+    assert warns == (exported(DOCUMENTS).input_ids != original(DOCUMENTS).input_ids) == ("llama" in config.values())
+
+
 def test_an_export_keeps_every_chat_template(lockstep):
     folder = saved(trained(), lockstep.folder / "tokenizer", tokenizer_config=GENERIC | {"chat_template": "unused"})
     (folder / "chat_template.jinja").write_text("{{ 1 }}")

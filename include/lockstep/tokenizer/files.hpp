@@ -32,4 +32,7 @@ inline std::string name_in(std::string_view origin, std::string_view file) {
 /// them need no more.
 Tokenizer::Files consolidate(Tokenizer::Files found, std::string_view origin);
 
+/// Whether transformers would give other ids than such files do, once they lie beside a model of this type.
+bool is_overruled_in_transformers(const Tokenizer::Files& files, std::string_view model_type);
+
 }  // namespace lockstep::tokenizers
