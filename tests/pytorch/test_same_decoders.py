@@ -1,5 +1,6 @@
 """Llama, Mistral, Qwen2 and Qwen3 follow transformers, whatever their config.json says."""
 
+import copy
 import json
 import shutil
 
@@ -201,7 +202,7 @@ def test_a_new_model_starts_as_in_transformers_and_its_checkpoint_gives_its_keys
     first, inputs, labels = configure(lockstep, {"type": "qwen2"} | keys, {"optimizer": {"type": "sgd", "lr": 0}})
     lockstep.train(first)
     lockstep.run("export", first.dir, "export")
-    theirs = transformers.Qwen2ForCausalLM(transformers.Qwen2Config(**keys))
+    theirs = transformers.Qwen2ForCausalLM(transformers.Qwen2Config(**copy.deepcopy(keys)))  # It adds to rope_scaling.
     ours = load_file(lockstep.folder / "export/model.safetensors")
     for name, tensor in theirs.state_dict().items():
         assert torch.equal(ours[name] == 0, tensor == 0)
