@@ -10,6 +10,7 @@
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/tensor_type.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/model/lora.hpp"
 #include "lockstep/system/host_memory.hpp"
 
 namespace lockstep {
@@ -61,6 +62,12 @@ int64_t micro_batch_for(const std::vector<int64_t>& lengths, int64_t context, in
   return samples;
 }
 
+std::string lora_section(const Setting& setting) {
+  if (lora_of(setting.data.model_folder.value()).is_object())
+    return "{}  // Its adapter trains on, with the rank that it has.";
+  return R"({"r": 16, "alpha": 32}  // Without this, every weight is trained. Take a tenth of the rate then.)";
+}
+
 /// The usual 0.0002 is for models of 7B. A narrower one takes a higher rate, and a long run a lower one.
 double lora_rate(const DecoderSize& model, int64_t steps) {
   const double rate = model.width <= 1024 ? 1e-3 : (model.width <= 2560 ? 4e-4 : 2e-4);
@@ -104,7 +111,7 @@ Starter chat_starter(const ChatOutline& chats, const Setting& setting) {
   }},
   "model": {{
     "init_from": {model},
-    "lora": {{"r": 16, "alpha": 32}}  // Without this, every weight is trained. Take a tenth of the rate then.
+    "lora": {lora}
   }},
   "optimizer": {{"type": "adamw", "lr": {lr}, "weight_decay": 0}},
   "schedule": {{"type": "cosine", "warmup_steps": {warmup}}},
@@ -116,9 +123,9 @@ Starter chat_starter(const ChatOutline& chats, const Setting& setting) {
               fmt::arg("template",
                        chat_template ? fmt::format("\"chat_template\": {}, ", setting.written(*chat_template)) : ""),
               fmt::arg("holdout", holdout > 0 ? setting.holdout(holdout) : ""), fmt::arg("model", setting.init_from()),
-              fmt::arg("lr", lora_rate(model, steps)), fmt::arg("warmup", std::clamp<int64_t>(steps / 20, 5, 100)),
-              fmt::arg("batch", batch), fmt::arg("micro_batch", micro_batch_for(lengths, context, batch, model)),
-              fmt::arg("epochs", epochs)),
+              fmt::arg("lora", lora_section(setting)), fmt::arg("lr", lora_rate(model, steps)),
+              fmt::arg("warmup", std::clamp<int64_t>(steps / 20, 5, 100)), fmt::arg("batch", batch),
+              fmt::arg("micro_batch", micro_batch_for(lengths, context, batch, model)), fmt::arg("epochs", epochs)),
           .use = "generate RUN --chat \"Hello!\"",
           .remarks = remarks};
 }
@@ -141,7 +148,7 @@ Starter corpus_starter(const TextOutline& text, const Setting& setting) {
   }},
   "model": {{
     "init_from": {model},
-    "lora": {{"r": 16, "alpha": 32}}  // Without this, every weight is trained. Take a tenth of the rate then.
+    "lora": {lora}
   }},
   "optimizer": {{"type": "adamw", "lr": {lr}, "weight_decay": 0}},
   "schedule": {{"type": "cosine", "warmup_steps": {warmup}}},
@@ -151,8 +158,9 @@ Starter corpus_starter(const TextOutline& text, const Setting& setting) {
 )",
               fmt::arg("path", setting.text_file()), fmt::arg("field", field_key(text)), fmt::arg("context", context),
               fmt::arg("holdout", setting.holdout(text.bytes < 5'000'000 ? 0.1 : 0.01)),
-              fmt::arg("model", setting.init_from()), fmt::arg("lr", lora_rate(model, steps) / 2),
-              fmt::arg("warmup", std::clamp<int64_t>(steps / 20, 1, 100)), fmt::arg("batch", batch),
+              fmt::arg("model", setting.init_from()), fmt::arg("lora", lora_section(setting)),
+              fmt::arg("lr", lora_rate(model, steps) / 2), fmt::arg("warmup", std::clamp<int64_t>(steps / 20, 1, 100)),
+              fmt::arg("batch", batch),
               fmt::arg("micro_batch", micro_batch_for(std::vector(batch, context), context, batch, model)),
               fmt::arg("epochs", epochs)),
           .use = "generate RUN --prompt \"The \"",

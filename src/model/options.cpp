@@ -19,6 +19,13 @@ std::string default_type(const Section& model, const ModelContext& context) {
   std::vector<std::string> names;
   for (const FrontEnd& preset : presets()) names.emplace_back(preset.name);
   if (type == "layers" || type == "exported" || std::ranges::count(names, type) > 0) return type;
+  if (std::error_code unknown;
+      type.empty() && std::filesystem::is_directory(*context.init_from / "checkpoints", unknown)) {
+    refuse(
+        "\"model.init_from\" names {}, which is a run folder.\n  Name one of the folders in its checkpoints/, or an "
+        "export.",
+        quote(context.init_from->string()));
+  }
   if (type.empty()) {
     refuse(
         "\"model.init_from\" names {}, which is not there or has no config.json that gives the model's type.\n  "

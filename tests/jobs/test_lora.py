@@ -56,3 +56,13 @@ def test_plan_counts_no_gradient_work_for_what_is_frozen(lockstep):
     assert not any(layer["backward_flops"] for layer in plan["layers"][:first])
     head = plan["layers"][names.index("lm_head")]
     assert head["backward_flops"] == head["forward_flops"]
+
+
+def test_init_from_an_adapter_goes_on_with_that_adapter(lockstep):
+    run = chat_run(lockstep, TALKS)
+    lockstep.train(run)
+    lockstep.run("export", run.dir, "adapter", "--adapter")
+    lockstep.run("init", "talks.jsonl", "--from", "adapter", "--out", "more.json")
+    more = lockstep.run("train", "more.json", "--set", "train.steps=1", "--set", "device=cpu")
+    assert "LoRA of rank 2" in more.stdout
+    assert "checkpoints/" in lockstep.train(run, "--set", f"model.init_from={run.dir}", exit_code=2).stderr

@@ -97,7 +97,8 @@ LoraOptions read_keys(const Section& lora, const Json& inherited, const ModelCon
 
 void add_lora(ModelOptions& options, const Section& model, const ModelContext& context) {
   if (options.exported) {
-    model.forbid("lora", "is not supported for an exported model. Wrap the module with PEFT before you export it.");
+    model.forbid("lora",
+                 "is not supported for an exported model. Use a preset or a list of layers, or \"optimizer.freeze\".");
     return;
   }
   const Json inherited = inherited_lora(model, context);
