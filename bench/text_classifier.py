@@ -83,7 +83,7 @@ def run_transformers(comparison: Comparison, config: dict[str, Any], reviews: Re
     model.train()
     for _ in range(train["epochs"]):
         order = torch.randperm(len(reviews)) if config["data"]["shuffle"] else torch.arange(len(reviews))
-        for batch in order.split(train["global_batch"]):
+        for batch in torch.split(order, train["global_batch"]):
             rows = [reviews[index] for index in batch.tolist()]
             labels = torch.tensor([classes.index(label) for _, label in rows])
             torch.autograd.backward(torch.nn.functional.cross_entropy(scores(rows), labels))

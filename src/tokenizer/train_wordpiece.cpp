@@ -6,6 +6,7 @@
 #include <array>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "lockstep/tokenizer/files.hpp"
 #include "tokenizer/normalizer.hpp"
@@ -147,17 +148,17 @@ class PieceMerger {
 }  // namespace
 
 Tokenizer::Files train_wordpiece(std::span<const std::string_view> texts, const WordPieceTraining& options) {
+  // Many scripts write their vowels as marks, which stripping accents would take away.
+  const SortedJson bert_normalizer{{"type", "BertNormalizer"},
+                                   {"clean_text", true},
+                                   {"handle_chinese_chars", true},
+                                   {"strip_accents", false},
+                                   {"lowercase", true}};
   SortedJson description{
       {"version", "1.0"},
       {"truncation", nullptr},
       {"padding", nullptr},
-      // Many scripts write their vowels as marks, which stripping accents would take away.
-      {"normalizer",
-       {{"type", "BertNormalizer"},
-        {"clean_text", true},
-        {"handle_chinese_chars", true},
-        {"strip_accents", false},
-        {"lowercase", true}}},
+      {"normalizer", {{"type", "Sequence"}, {"normalizers", SortedJson::array({{{"type", "NFC"}}, bert_normalizer})}}},
       {"pre_tokenizer", {{"type", "BertPreTokenizer"}}},
       {"post_processor",
        {{"type", "BertProcessing"}, {"cls", {"[CLS]", trained_cls_id}}, {"sep", {"[SEP]", trained_sep_id}}}},

@@ -53,7 +53,7 @@ Encoding build_tokenizer(std::span<const std::string> texts, std::span<const int
 
 /// The tokenizer of the run, of the model that it starts from, or of the config. None if one is to be built.
 std::optional<Encoding> given_tokenizer(const TextColumnOptions& text, const SourceRequest& request) {
-  const Encoding given =
+  Encoding given =
       request.reading.model_folder ? text.tokenizer.encoding_for_text(request) : text.tokenizer.encoding(request);
   if (given.id_count == 0) return std::nullopt;
   if (text.vocab_size && request.begun_with == nullptr) {

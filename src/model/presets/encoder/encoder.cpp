@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "lockstep/model/model.hpp"
 #include "model/presets/hidden_act.hpp"
