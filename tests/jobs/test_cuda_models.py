@@ -114,6 +114,16 @@ def test_generating_with_a_cache_gives_the_text_of_the_cpu(lockstep):
     assert "or not" in on_gpu
 
 
+def test_a_chat_is_answered_as_on_the_cpu_with_a_cache_of_grouped_heads(lockstep):
+    changes = {"device": "cpu", "data.holdout": None, "optimizer": {"type": "adamw", "lr": 0.02}, "train.steps": 60}
+    run = configure(lockstep, "llama with LoRA", changes)
+    lockstep.train(run)
+    command = ["generate", run.checkpoint(), "--chat", "be end", "--max-tokens", 6, "--temperature", 0]
+    on_gpu = lockstep.run(*command, "--set", "device=cuda", **on_standins()).stdout
+    assert on_gpu == lockstep.run(*command).stdout
+    assert on_gpu.strip()
+
+
 def test_a_large_table_is_trained_by_its_touched_rows_as_on_the_reference(lockstep):
     (lockstep.folder / "pairs.txt").write_text("".join(f"{2 * i} {2 * i + 1}\n" for i in range(10000)))
     changes = {"data.train.path": "pairs.txt", "data.holdout": None, "model.dim": 4}

@@ -67,7 +67,7 @@ struct ScoreBlock {
 
   /// Of the queries from `lane` on, those that do not see the key in `row` get −∞.
   HWY_INLINE Vector masked(Vector scores, int64_t row, int64_t lane) const {
-    if (!causal) return scores;
+    if (!hides_some) return scores;
     const int64_t before = first_key + row - first_query - lane;
     if (before > 0) scores = hn::IfThenElse(hn::FirstN(Floats(), std::min(before, lanes)), splat(-infinity), scores);
     if (HWY_LIKELY(before + window >= lanes)) return scores;
@@ -82,6 +82,7 @@ struct ScoreBlock {
   int64_t window;
   int64_t first_key;  ///< A multiple of `block_queries`, so that only the last block of a sequence ends inside a tile.
   int64_t keys = 0;
+  bool hides_some = false;  ///< Only blocks on the diagonal or at a window's edge do.
 };
 
 /// Visits the blocks of a run of queries, but none that is wholly masked.
@@ -90,6 +91,8 @@ HWY_INLINE void for_each_key_block(ScoreBlock block, const Visit& visit) {
   const int64_t seen = block.causal ? block.first_query + block.queries : block.tokens;
   for (; block.first_key < seen; block.first_key += block_keys) {
     block.keys = std::min(block_keys, seen - block.first_key);
+    block.hides_some = block.causal && (block.first_key + block.keys > block.first_query ||
+                                        block.first_key + block.window < block.first_query + block_queries);
     visit(block);
   }
 }
