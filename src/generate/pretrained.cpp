@@ -19,8 +19,9 @@ bool names_a_model(const std::string& name) {
     return fs::exists(path, unknown);
   };
   const fs::path path = name;
-  // A name such as runs/typo is more likely a mistake than something to fetch.
-  if (!is_there(path)) return hub::is_name(name) && (!is_there(path.parent_path()) || hub::find({.name = name}));
+  // A name such as runs/typo is more likely a mistake than something to fetch, in whatever folder it is typed.
+  const bool is_like_a_path = path.parent_path() == "runs" || is_there(path.parent_path());
+  if (!is_there(path)) return hub::is_name(name) && (!is_like_a_path || hub::find({.name = name}));
   const bool has_weights = is_there(path / "model.safetensors") || is_there(path / "model.safetensors.index.json");
   return (has_weights && is_there(path / "config.json")) || PeftFolder::find(path);
 }
