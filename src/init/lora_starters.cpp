@@ -62,6 +62,15 @@ int64_t micro_batch_for(const std::vector<int64_t>& lengths, int64_t context, in
   return samples;
 }
 
+std::string template_key(const Setting& setting) {
+  const auto& given = setting.data.chat_template;
+  if (!given) return "";
+  // The outline has read it, so what is not there is a hub name.
+  std::error_code absent;
+  const bool is_path = std::filesystem::exists(*given, absent);
+  return fmt::format("\"chat_template\": {}, ", is_path ? setting.written(*given) : quote(given->string()));
+}
+
 std::string lora_section(const Setting& setting) {
   if (lora_of(setting.data.model_folder.value()).is_object())
     return "{}  // Its adapter trains on, with the rank that it has.";
@@ -88,8 +97,8 @@ Starter chat_starter(const ChatOutline& chats, const Setting& setting) {
   const std::vector<int64_t>& lengths = chats.lengths;
   const int64_t count = std::ssize(lengths);
   const int64_t context = context_for(lengths, model);
-  // In a smaller file, each conversation may be the only one to tell its fact.
-  const double holdout = count < 100 || !setting.holds_out ? 0 : (count < 10'000 ? 0.05 : 0.01);
+  // Among fewer, each conversation may be the only one to tell its fact, and its copies are held out with it.
+  const double holdout = chats.distinct < 100 || !setting.holds_out ? 0 : (count < 10'000 ? 0.05 : 0.01);
   const int64_t batch = count < 64 ? 4 : (count < 2000 ? 8 : (count < 20'000 ? 16 : 32));
   const auto trained = static_cast<int64_t>(static_cast<double>(count) * (1 - holdout));
   const int64_t epochs = chat_epochs(count, divide_up(trained, batch));
@@ -100,7 +109,6 @@ Starter chat_starter(const ChatOutline& chats, const Setting& setting) {
     remarks.push_back(fmt::format("The context of {} cuts {}.{}", context, count_of(cut, "conversation"),
                                   context < model.positions ? " Raise it to train on all their tokens." : ""));
   }
-  const auto& chat_template = setting.data.chat_template;
   return {.finding = fmt::format("{} of {} to {}", count_of(count, "conversation"), lengths.front(),
                                  count_of(lengths.back(), "token")),
           .config = fmt::format(
@@ -120,8 +128,7 @@ Starter chat_starter(const ChatOutline& chats, const Setting& setting) {
 }}
 )",
               fmt::arg("path", setting.text_file()), fmt::arg("context", context),
-              fmt::arg("template",
-                       chat_template ? fmt::format("\"chat_template\": {}, ", setting.written(*chat_template)) : ""),
+              fmt::arg("template", template_key(setting)),
               fmt::arg("holdout", holdout > 0 ? setting.holdout(holdout) : ""), fmt::arg("model", setting.init_from()),
               fmt::arg("lora", lora_section(setting)), fmt::arg("lr", lora_rate(model, steps)),
               fmt::arg("warmup", std::clamp<int64_t>(steps / 20, 5, 100)), fmt::arg("batch", batch),

@@ -29,7 +29,8 @@ EncoderRecipe fine_tuning_recipe(const TableOutline& table, const Setting& setti
   if (!type.is_null() && type != "bert" && type != "distilbert" && type != "roberta") {
     refuse(
         "--from is a model of the type {}, but labelled texts need a bert, a distilbert or a roberta.\n  Try "
-        "distilbert/distilbert-base-uncased.",
+        "distilbert/distilbert-base-uncased. To teach this model to answer, save the rows as JSON Lines with "
+        "\"prompt\" and \"completion\".",
         type.dump());
   }
   const Json positions = config.value("max_position_embeddings", Json());

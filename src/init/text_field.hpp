@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <array>
 #include <string>
 #include <vector>
 
@@ -20,7 +22,14 @@ inline std::string field_key(const TextOutline& text) {
 
 inline std::vector<std::string> remarks_on_field(const TextOutline& text, const Setting& setting) {
   if (!text.field || text.field == "text" || setting.data.field) return {};
-  return {fmt::format("That is the key {} alone. To train on another, name it with --field.", quote(*text.field))};
+  std::vector remarks{
+      fmt::format("That is the key {} alone. To train on another, name it with --field.", quote(*text.field))};
+  constexpr std::array keys_of_turns{"prompt", "instruction", "input",    "question",
+                                     "answer", "completion",  "response", "output"};
+  if (!setting.data.model_folder && std::ranges::count(keys_of_turns, *text.field) > 0) {
+    remarks.emplace_back("To teach a model to answer the rows' questions, name a chat model with --from.");
+  }
+  return remarks;
 }
 
 }  // namespace lockstep

@@ -1,1 +1,1 @@
-lockstep_room(setup USES core graph data guard checkpoint ops pt2 aten device model optimizer comm runtime observe)
+lockstep_room(setup USES core graph tokenizer data guard checkpoint ops pt2 aten device model optimizer comm runtime observe)

@@ -13,6 +13,7 @@
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/missing_targets.hpp"
 #include "lockstep/system/say.hpp"
+#include "lockstep/tokenizer/chat_template.hpp"
 #include "setup/evaluation_outliers.hpp"
 
 namespace lockstep {
@@ -175,7 +176,9 @@ RunOptions as_resumed(World& world, RunOptions options) {
 
 RunSetup open_setup(World& world, const RunOptions& options) {
   require_same_config(world, options.resolved);
-  const RunOptions complete = with_archive(world, options, /*fresh=*/true);
+  RunOptions complete = with_archive(world, options, /*fresh=*/true);
+  // Hosts may be in different time zones, and midnight may fall between two ranks' starts.
+  complete.data.reading.today = world.all_gather(ChatTemplate::today(), "loading the data").front();
   std::optional<RunSetup> setup;
   world.together("loading the data", [&] { setup.emplace(make_setup(world, complete)); });
   require_same_data(world, setup->identity.fingerprints);

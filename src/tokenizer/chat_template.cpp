@@ -14,7 +14,8 @@
 namespace lockstep {
 namespace {
 
-constexpr const char* chat_settings_file = "chat_settings.json";
+using tokenizers::chat_settings_file;
+
 constexpr const char* date_format = "%Y-%m-%d";
 
 /// By name. transformers takes "tool_use" for a conversation with tools, and otherwise "default".
@@ -57,14 +58,6 @@ bool any_mentions(const TemplateSources& sources, std::string_view word) {
   return std::ranges::any_of(sources, [&](const auto& entry) { return entry.second.find(word) != std::string::npos; });
 }
 
-std::string todays_date() {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), date_format, &local)};
-}
-
 std::vector<int32_t> stop_ids_in(const Json& generation_config) {
   std::vector<int32_t> ids;
   for (const Json& id : generation_config.value("eos_token_id", Json())) {
@@ -102,7 +95,7 @@ ChatTemplate::ChatTemplate(const Tokenizer::Files& files, std::string_view origi
   }
   parts->special_tokens = special_tokens_in(config);
   parts->arguments = settings.value("chat_template_kwargs", Json::object());
-  const Json date = settings.value("date", Json(todays_date()));
+  const Json date = settings.value("date", Json(today()));
   if (!parts->arguments.is_object() || !date.is_string() ||
       strptime(date.get_ref<const std::string&>().c_str(), date_format, &parts->midnight) == nullptr) {
     refuse("{} is not as lockstep writes it.", tokenizers::name_in(origin, chat_settings_file));
@@ -125,11 +118,19 @@ void ChatTemplate::replace_in(Tokenizer::Files& files, std::string source) {
   }
 }
 
-void ChatTemplate::store_settings(Tokenizer::Files& files, const Json& arguments) {
+std::string ChatTemplate::today() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), date_format, &local)};
+}
+
+void ChatTemplate::store_settings(Tokenizer::Files& files, const Json& arguments, const std::string& date) {
   Json settings = Json::object();
   if (!arguments.empty()) settings["chat_template_kwargs"] = arguments;
   const Json config = object_in(files, tokenizers::config_file, "the tokenizer");
-  if (any_mentions(find_sources(files, config), "strftime_now")) settings["date"] = todays_date();
+  if (any_mentions(find_sources(files, config), "strftime_now")) settings["date"] = date;
   files.erase(chat_settings_file);
   if (!settings.empty()) files[chat_settings_file] = settings.dump(2) + '\n';
 }

@@ -110,9 +110,10 @@ Tokenizer::Files Tokenizer::read_files(const fs::path& folder) {
     refuse("{} is not a folder with {}, with {} and {}, or with {}.\n  Name a model as the tokenizer, or \"bytes\".",
            folder.string(), description_file, vocabulary_file, merges_file, word_pieces_file);
   }
-  std::vector<fs::path> names{description_file,  config_file,           vocabulary_file,   merges_file,
-                              word_pieces_file,  special_tokens_file,   added_tokens_file, chat_template_file,
-                              model_config_file, generation_config_file};
+  std::vector<fs::path> names{
+      description_file,    config_file,       vocabulary_file,    merges_file,       word_pieces_file,
+      special_tokens_file, added_tokens_file, chat_template_file, model_config_file, generation_config_file,
+      chat_settings_file};
   if (is_there(folder / chat_templates_folder)) {
     for (const std::string& name : list_folder(folder / chat_templates_folder).files) {
       if (name.ends_with(".jinja")) names.push_back(fs::path(chat_templates_folder) / name);

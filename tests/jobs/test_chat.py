@@ -29,6 +29,8 @@ def test_every_layout_gives_the_same_conversation(lockstep):
         (HELLO["messages"], SHOWN),
         ({"prompt": "Hi", "completion": "Hello"}, SHOWN),
         ({"prompt": [USER], "completion": [ASSISTANT]}, SHOWN),
+        ({"question": "Hi", "context": "you", "answer": "Hello"}, SHOWN.replace("Hi", "Hi\n\nyou")),
+        ({"input": "Hi", "output": "Hello"}, SHOWN),
         ({"instruction": "Hi", "input": "", "output": "Hello", "system": "Be brief."}, SYSTEM + SHOWN),
         ({"instruction": "Hi", "input": "you", "output": "Hello"}, SHOWN.replace("Hi", "Hi\n\nyou")),
         ({"instruction": "Hi", "output": "Hello", "history": [["Hi", "Hello"]]}, SHOWN * 2),
@@ -74,6 +76,7 @@ BAD_ROWS = {
     'it has "tools", which the chat template leaves out': HELLO | {"tools": [CALL]},
     'leaves out its "tool_calls"': {"messages": [USER, ASSISTANT | {"tool_calls": [CALL]}]},
     "a pair of preferences": {"prompt": "Hi", "chosen": "Hello", "rejected": "Go"},
+    'its "choices" would be left out': {"question": "Which?", "choices": ["this", "that"], "answer": "A"},
     "marks a bad answer": {"prompt": "Hi", "completion": "Go", "label": False},
     "it has no conversation": {"text": "Hi"},
     "not one whole, valid JSON value": HELLO | {"score": float("nan")},
@@ -87,7 +90,9 @@ def test_a_bad_conversation_is_refused_by_its_line(lockstep, problem):
 
 
 def test_bad_conversations_can_be_skipped(lockstep):
-    run = chat_run(lockstep, [{}, TALKS[0], {"messages": [USER]}, HELLO], {"data.on_corrupt": "skip"})
+    rows = [{}, TALKS[0], {"messages": [USER]}, HELLO]
+    assert "2 conversations (lines 1 and 3) cannot be used" in refusal(lockstep, chat_run(lockstep, rows))
+    run = chat_run(lockstep, rows, {"data.on_corrupt": "skip"})
     job = lockstep.run("plan", run.config, "--show-sample", 1)
     assert "skipped 2 conversations (lines 1 and 3)" in job.stderr
     assert "line 4" in job.stdout and job.stdout.endswith(SHOWN)
@@ -143,6 +148,24 @@ def test_a_run_resumes_exactly_on_another_day(lockstep):
     assert parts.losses()[1] != whole.losses()[1]
 
 
+def test_ranks_whose_dates_differ_take_that_of_the_first(lockstep):
+    dated = {"template": "{{ strftime_now('%A %d %b %Y') }}" + CHATML}
+    alone, pair = (chat_run(lockstep, TALKS, name=name, **dated) for name in ("alone", "pair"))
+    lockstep.train(alone, env={"TZ": "WEST+12"})
+    in_zones = '[ "$OMPI_COMM_WORLD_RANK" = 0 ] && export TZ=WEST+12 || export TZ=EAST-14; exec "$0" "$@"'
+    lockstep.run("-c", in_zones, lockstep.executable, "train", pair.config, ranks=2, executable="sh")
+    assert pair.losses() == pytest.approx(alone.losses(), rel=1e-5)
+
+
+def test_an_export_is_prompted_with_the_arguments_that_it_was_trained_with(lockstep):
+    picky = CHATML + "{{ raise_exception('Not as in training') if enable_thinking is not false }}"
+    run = chat_run(lockstep, TALKS, {"data.train.chat_template_kwargs": {"enable_thinking": False}}, template=picky)
+    lockstep.train(run)
+    lockstep.run("export", run.dir, "out")
+    ours, exported = (lockstep.run("generate", model, "--chat", "Hi", "--max-tokens=4") for model in (run.dir, "out"))
+    assert exported.stdout == ours.stdout
+
+
 def test_a_resume_refuses_other_targets_in_the_same_text(lockstep):
     run = chat_run(lockstep, [{"messages": [USER, ASSISTANT, USER, ASSISTANT]}, *TALKS])
     lockstep.train(run)
@@ -192,6 +215,24 @@ def test_init_writes_a_recipe_that_cuts_nothing_and_takes_enough_steps(lockstep)
     assert "37 conversations" in output and "generate runs/talks --chat" in output
     job = lockstep.run("plan", "talks.json", "--json")
     assert "none cut" in job.stderr and json.loads(job.stdout)["total_steps"] >= 80
+
+
+def test_init_holds_out_none_of_a_few_facts_however_often_they_are_told(lockstep):
+    write_chat_model(lockstep.folder / "model")
+    for rows, holds_out in (TALKS * 10, False), ([talk(str(n), "Yes") for n in range(120)], True):
+        write_rows(lockstep.folder / "talks.jsonl", [row | {"system": "Be brief."} for row in rows])
+        job = lockstep.run("init", "talks.jsonl", "--from", "model", "--out", "talks.json", "--force")
+        assert ('"holdout"' in (lockstep.folder / "talks.json").read_text()) == holds_out
+        assert "--system" in job.stdout
+
+
+def test_init_without_a_model_reads_rows_that_have_a_text_as_text(lockstep):
+    text = "It left today, and will be there by Friday. " * 9
+    for row, field in (HELLO | {"text": text}, None), ({"prompt": "Where is it?", "completion": text}, "completion"):
+        write_rows(lockstep.folder / "talks.jsonl", [row] * 20)
+        job = lockstep.run("init", "talks.jsonl", "--out", "talks.json", "--force")
+        assert '"format": "text"' in (lockstep.folder / "talks.json").read_text()
+        assert (f'"{field}" alone' in job.stdout and "--from" in job.stdout) == bool(field)
 
 
 def test_init_asks_for_the_template_of_a_base_model(lockstep):

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from chats import CHATML, talk, write_chat_model, write_rows
 from harness import write_safetensors
 from test_tokenizers import SHORT, SIZES, TEXT, TOKENS, write_tokenizer
 
@@ -112,3 +113,21 @@ def test_one_rank_fetches_for_all(lockstep, cache):
     fetcher.write_text(f'echo "$1 $2" >> {lockstep.folder}/calls; sleep 0.3; cp -a {lockstep.folder}/hub/* {cache}')
     lockstep.train(configure(lockstep), ranks=2, env={"LOCKSTEP_FETCH": f"sh {fetcher}"})
     assert (lockstep.folder / "calls").read_text() == "us/net main\n"
+
+
+def test_a_base_model_takes_the_chat_template_of_a_hub_name(lockstep, cache):
+    write_rows(lockstep.folder / "talks.jsonl", [talk("Hi", "Hello")] * 4)
+    write_chat_model(lockstep.folder / "base", template=None)
+    (lockstep.folder / "configs").mkdir()
+    init = ["init", "talks.jsonl", "--from=base", "--chat-template=us/net", "--out=configs/a.json"]
+    assert "hf download us/net" in lockstep.run(*init, exit_code=2).stderr
+    (put_snapshot(cache, FIRST) / "chat_template.jinja").write_text("Now: " + CHATML)
+    lockstep.run(*init)
+    assert "Now: <|im_start|>user" in lockstep.run("plan", "configs/a.json", "--show-sample", 0).stdout
+    lockstep.run("train", "configs/a.json", "--set", "train.epochs=1")
+    shutil.rmtree(cache)
+    lockstep.run("train", "configs/a.json", "--set", "train.epochs=2")
+
+
+def test_a_run_that_is_not_there_is_not_sought_on_the_hub(lockstep, cache):
+    assert "hf download" not in lockstep.run("generate", "runs/talks", "--chat=Hi", exit_code=2).stderr

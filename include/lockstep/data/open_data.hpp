@@ -35,6 +35,7 @@ struct ReadingOptions {
   bool resumes = false;                            ///< Whether the data is opened to train on from a checkpoint.
   std::shared_ptr<const Inheritance> inheritance;  ///< From that model, if there is one.
   int threads = 1;                                 ///< For decoding images.
+  std::string today;                               ///< Rank 0's date, for a chat template that prints it.
   /// Is told of a corrupt sample that is found, and skipped, after opening. It is called on the loader's threads.
   std::function<void(std::string_view)> warn;
 };

@@ -50,6 +50,7 @@ struct EdgesOutline {
 /// Empty without a `model_folder`, whose tokenizer and template it takes.
 struct ChatOutline {
   std::vector<int64_t> lengths;  ///< Each conversation's tokens, ascending.
+  int64_t distinct = 0;          ///< Copies of a conversation count as one.
   std::vector<std::string> remarks;
 };
 

@@ -21,9 +21,11 @@ class ChatTemplate {
   static bool is_in(const Tokenizer::Files& files);
   /// Makes `source` the only template of `files`.
   static void replace_in(Tokenizer::Files& files, std::string source);
-  /// Stores with `files` what each rendering of a run gets: these keyword arguments, and today's date for a template
-  /// that prints it. So the run's data stays the same on a later day.
-  static void store_settings(Tokenizer::Files& files, const Json& arguments);
+  /// This host's local date, as in "2025-01-31".
+  static std::string today();
+  /// Stores with `files` what each rendering of a run gets: these keyword arguments, and the date for a template that
+  /// prints it. So the run's data stays the same on a later day.
+  static void store_settings(Tokenizer::Files& files, const Json& arguments, const std::string& date);
   /// Has transformers stop at this token too. Returns false if it does so already.
   static bool add_stop_token(Tokenizer::Files& files, const Tokenizer& tokenizer, int32_t id);
 

@@ -19,6 +19,8 @@ constexpr const char* chat_template_file = "chat_template.jinja";
 constexpr const char* chat_templates_folder = "additional_chat_templates";
 constexpr const char* generation_config_file = "generation_config.json";
 constexpr const char* model_config_file = "config.json";
+/// lockstep's own: the keyword arguments and the date with which a model's chats were rendered in training.
+constexpr const char* chat_settings_file = "chat_settings.json";
 
 constexpr const char* gpt2_end_of_text = "<|endoftext|>";
 

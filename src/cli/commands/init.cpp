@@ -55,7 +55,7 @@ Command init_command() {
                     {"--no-header", "The first line is a row or an edge like the others (default: a guess)",
                      &data.no_header},
                     {"--field", "The key of the text in JSON Lines (default: a guess)", &data.field, "KEY"},
-                    {"--chat-template", "A .jinja file, or a model's folder (default: that of --from)",
+                    {"--chat-template", "A .jinja file, or a model's folder or hub name (default: that of --from)",
                      &given->chat_template, "PATH"},
                     {"--force", "Replace the config if it is there", &given->request.overwrite}},
       .examples = {"lockstep init penguins.csv --label species --out penguins.json",

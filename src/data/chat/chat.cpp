@@ -109,7 +109,7 @@ OpenedSource open_chat(const ChatOptions& options, const SourceRequest& request)
   }
   const bool is_new_run = request.encoding == nullptr && request.begun_with == nullptr;
   if (is_new_run) {
-    options.chat_template.store_in(encoding.files);
+    options.chat_template.store_in(encoding.files, request.reading.today);
   } else {
     options.chat_template.check_agrees_with(encoding.files, request);
   }

@@ -62,12 +62,16 @@ void ChatEncoder::check_is_followed(const Conversation& conversation, const Answ
     const bool has_words = content && !content->empty();
     const auto holds = [&](std::string_view part) { return content && content->find(part) != std::string_view::npos; };
     if (role == "system") {
-      if (has_words && !finder.shows(index)) doubt(Doubt::system_left_out);
+      if (has_words && finder.shows(index)) {
+        encoded.has_system_message = true;
+      } else if (has_words) {
+        doubt(Doubt::system_left_out);
+      }
     } else if (message.contains("tool_calls")) {
       if (has_words && !finder.shows(index)) doubt(Doubt::words_beside_call_left_out);
     } else if ((shown_roles.insert(role).second || !content) && !finder.shows(index)) {
-      refuse("message {}: the chat template leaves out the role {}{}.", index + 1, quote(role),
-             content ? "" : ", or a content that is not a text");
+      refuse("message {}: the chat template leaves out the role {}{}", index + 1, quote(role),
+             content ? "." : ", or a content that is not a text.\n  Give a tool's result as a JSON string.");
     }
     for (const char* key : {"reasoning_content", "reasoning", "thinking"}) {
       if (!text_in(message, key).value_or("").empty() && !template_.mentions(key)) doubt(Doubt::thoughts_left_out);

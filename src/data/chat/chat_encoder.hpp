@@ -31,6 +31,7 @@ struct EncodedChat {
   int32_t last_target = 0;  ///< Among the `tokens`. Only those before it can affect the loss.
   int32_t uncut_tokens = 0;
   bool has_trained_turn = false;
+  bool has_system_message = false;  ///< Which the template prints.
   std::bitset<static_cast<size_t>(Doubt::count)> doubts;
 };
 

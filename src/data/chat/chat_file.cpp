@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <map>
 #include <mutex>
+#include <utility>
 
 #include "data/pipeline/workers.hpp"
 #include "lockstep/core/text.hpp"
@@ -99,6 +99,21 @@ void describe(ChatFile& file, const ChatEncoder& encoder) {
   if (const auto loss = encoder.tokenizer().describe_loss()) warn(file, *loss);
 }
 
+/// Names them all at once, so that a large file can be mended in one go.
+void drop_bad_rows(ChatFile& file, const std::string& first_fault, bool may_skip) {
+  const auto is_bad = [](const ChatSample& sample) { return sample.tokens.empty(); };
+  const std::vector<RowPlace> bad = places_where(file, is_bad);
+  if (bad.empty()) return;
+  if (bad.size() == file.samples.size()) refuse("{}", first_fault);
+  const std::string which = fmt::format("{} ({})", count_conversations(bad.size()), list_places(bad));
+  if (!may_skip) {
+    refuse("{}\n  In all, {} cannot be used. \"data.on_corrupt\": \"skip\" in a config leaves such rows out.",
+           first_fault, which);
+  }
+  warn(file, fmt::format("skipped {}, as \"data.on_corrupt\" says. The first is:\n  {}", which, first_fault));
+  std::erase_if(file.samples, is_bad);
+}
+
 }  // namespace
 
 ChatFile read_chat_file(const TextContent& file, const ChatEncoder& encoder, const ReadingOptions& reading) {
@@ -106,7 +121,7 @@ ChatFile read_chat_file(const TextContent& file, const ChatEncoder& encoder, con
   if (rows.empty()) refuse("{} has no conversations.", file.name());
   ChatFile read{.name = file.name(), .samples = std::vector<ChatSample>(rows.size())};
   std::mutex mutex;
-  std::map<int64_t, std::string> faults;
+  std::pair<int64_t, std::string> first_fault{std::ssize(rows), ""};
   Workers(reading.threads).for_each(std::ssize(rows), [&](int64_t index) {
     const Row& row = rows[index];
     read.samples[index].place = row.place;
@@ -114,21 +129,13 @@ ChatFile read_chat_file(const TextContent& file, const ChatEncoder& encoder, con
       read.samples[index] = {encoder.encode(read_conversation(parse_row(row.text))), row.place};
     } catch (const Error& error) {
       const std::string fault = fmt::format("{}, {}: {}", file.name(), row.place.text(), error.what());
-      if (!reading.skip_corrupt || error.code() != ExitCode::bad_input) throw Error(error.code(), fault);
+      if (error.code() != ExitCode::bad_input) throw Error(error.code(), fault);
       const std::scoped_lock lock(mutex);
-      faults[index] = fault;
+      if (index < first_fault.first) first_fault = {index, fault};
     }
   });
   file.check_unchanged();
-
-  if (faults.size() == rows.size()) refuse("{}", faults.begin()->second);
-  if (!faults.empty()) {
-    const auto is_bad = [](const ChatSample& sample) { return sample.tokens.empty(); };
-    warn(read, fmt::format("skipped {} ({}), as \"data.on_corrupt\" says. The first is:\n  {}",
-                           count_conversations(faults.size()), list_places(places_where(read, is_bad)),
-                           faults.begin()->second));
-    std::erase_if(read.samples, is_bad);
-  }
+  drop_bad_rows(read, first_fault.second, reading.skip_corrupt);
   describe(read, encoder);
   return read;
 }

@@ -1,11 +1,13 @@
 #include "data/chat/chat_outline.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "data/chat/chat_file.hpp"
 #include "data/chat/template_option.hpp"
 #include "data/rows_file.hpp"
 #include "data/text/json_documents.hpp"
+#include "lockstep/core/hash.hpp"
 #include "lockstep/system/machine.hpp"
 
 namespace lockstep::chat {
@@ -19,9 +21,12 @@ bool recognises_chat(const OutlineRequest& request) try {
   // One bad row should be refused as a conversation, and not turn the file into a text.
   constexpr size_t enough_rows = 8;
   const std::vector<Row> rows = split_into_rows(file);
-  return std::ranges::any_of(std::span(rows).first(std::min(rows.size(), enough_rows)), [](const Row& row) {
+  return std::ranges::any_of(std::span(rows).first(std::min(rows.size(), enough_rows)), [&](const Row& row) {
     try {
-      return looks_like_conversation(parse_row(row.text));
+      const Json parsed = parse_row(row.text);
+      if (request.model_folder) return has_messages(parsed) || has_question_and_answer(parsed);
+      // A model that starts from nothing learns from plain text, if the rows have any.
+      return has_messages(parsed) && !parsed.contains("text");
     } catch (const Error&) {
       return false;
     }
@@ -40,14 +45,22 @@ DataOutline outline_chat(const OutlineRequest& request) {
         "--chat-template with a .jinja file or the folder of a model that has one.",
         model);
   }
-  TemplateOption{.path = request.chat_template}.store_in(files);
+  TemplateOption{.path = request.chat_template}.store_in(files, ChatTemplate::today());
   const ChatFile file =
       read_chat_file(content_of(request), ChatEncoder(files, model, largest_context), {.threads = usable_cores()});
   ChatOutline outline;
-  for (const ChatSample& sample : file.samples) outline.lengths.push_back(sample.uncut_tokens);
+  std::unordered_set<uint64_t> distinct;
+  for (const ChatSample& sample : file.samples) {
+    outline.lengths.push_back(sample.uncut_tokens);
+    distinct.insert(hash_bytes(std::as_bytes(std::span(sample.tokens)), 0));
+  }
+  outline.distinct = std::ssize(distinct);
   std::ranges::sort(outline.lengths);
   for (const Notice& notice : file.notices) {
     if (notice.warning) outline.remarks.push_back(notice.text);
+  }
+  if (std::ranges::all_of(file.samples, &ChatSample::has_system_message)) {
+    outline.remarks.emplace_back("Every conversation has a system message, so give generate one too, with --system.");
   }
   return outline;
 }

@@ -13,7 +13,8 @@ namespace {
 using Keys = std::initializer_list<const char*>;
 
 const Keys message_list_keys{"messages", "conversations", "conversation"};
-const Keys answer_keys{"completion", "output", "response"};
+const Keys question_keys{"instruction", "prompt", "question", "input"};
+const Keys answer_keys{"completion", "output", "response", "answer"};
 
 /// Tables such as Hugging Face's datasets give every row every key, with null or nothing where it has no value.
 bool is_nothing(const Json& value) {
@@ -174,16 +175,20 @@ Json messages_of_pair(Json& row, const char* answer_key) {
     messages.push_back(message_of("user", pair.front()));
     messages.push_back(message_of("assistant", pair.back()));
   }
-  if (key_in(row, {"instruction"}) != nullptr) {
-    std::string question = text_under(row, "instruction");
+  const char* key = key_in(row, question_keys);
+  if (key == nullptr) refuse("it has {}, but no \"prompt\" or \"instruction\".", quote(answer_key));
+  const std::string_view layout = key;
+  if (const char* choices = filled_key_in(row, {"choices", "options"}); choices != nullptr && layout == "question") {
+    refuse("its {} would be left out.\n  Write them into the \"question\", and remove the key.", quote(choices));
+  }
+  if (layout == "instruction" || layout == "question") {
+    std::string question = text_under(row, key);
     if (const char* input = filled_key_in(row, {"input", "context"})) {
       question += (question.empty() ? "" : "\n\n") + text_under(row, input);
     }
     messages.push_back(message_of("user", question));
-  } else if (key_in(row, {"prompt"}) != nullptr) {
-    append_turns(messages, row, "prompt", "user");
   } else {
-    refuse("it has {}, but no \"prompt\" or \"instruction\".", quote(answer_key));
+    append_turns(messages, row, key, "user");
   }
   append_turns(messages, row, answer_key, "assistant");
   return messages;
@@ -249,14 +254,17 @@ Json arguments_of(Json& row) {
 
 }  // namespace
 
-bool looks_like_conversation(const Json& row) {
-  const auto is_messages = [](const Json& list) {
-    return list.is_array() && !list.empty() && (list.front().contains("role") || list.front().contains("from"));
-  };
-  if (!row.is_object()) return is_messages(row);
-  if (const char* key = key_in(row, message_list_keys)) return row.at(key).is_array();
+bool has_messages(const Json& row) {
+  if (row.is_array()) return !row.empty() && (row.front().contains("role") || row.front().contains("from"));
+  const char* key = key_in(row, message_list_keys);
+  if (key == nullptr) return false;
+  const Json& messages = row.at(key);
+  return messages.is_array() || (messages.is_string() && messages.get_ref<const std::string&>().starts_with("[{"));
+}
+
+bool has_question_and_answer(const Json& row) {
   const bool has_answer = key_in(row, answer_keys) != nullptr || row.contains("chosen");
-  return has_answer && key_in(row, {"prompt", "instruction"}) != nullptr;
+  return has_answer && key_in(row, question_keys) != nullptr;
 }
 
 Conversation read_conversation(Json row) {

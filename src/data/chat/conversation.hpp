@@ -15,8 +15,9 @@ struct Conversation {
   std::vector<size_t> trained;      ///< The assistant's messages, but for those of weight 0.
 };
 
-/// Whether its keys are those of a conversation, however wrong their values.
-bool looks_like_conversation(const Json& row);
+/// Whether its keys are those of such a conversation, however wrong their values.
+bool has_messages(const Json& row);
+bool has_question_and_answer(const Json& row);
 
 /// What a row says about its messages is followed or refused. A refusal goes on from the row's place.
 Conversation read_conversation(Json row);
