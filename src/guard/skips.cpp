@@ -14,7 +14,7 @@ namespace lockstep::guard {
 namespace {
 
 constexpr int64_t share_window = 200;
-constexpr size_t most_named = 8;
+constexpr size_t most_named_samples = 8;
 constexpr std::string_view bad_input = "bad_input";
 constexpr std::string_view rate_advice =
     "Lower optimizer.lr, add schedule.warmup_steps or train.clip_grad_norm, and see that the data is normalised.";
@@ -60,7 +60,7 @@ std::string worst_loss(const Run& run, const StepReport& report) {
 
 // A sentence that starts a line, or nothing.
 std::string describe_batch(const Diagnosis& diagnosis) {
-  constexpr size_t most_listed = 4 * most_named;
+  constexpr size_t most_listed = 4 * most_named_samples;
   std::vector<std::string> places = diagnosis.other_places;
   if (places.empty()) return "";
   if (places.size() > most_listed) {
@@ -123,10 +123,10 @@ std::string describe_bad_samples(const Diagnosis& diagnosis) {
           : fmt::format("the {} of {} holds {}.", diagnosis.tensor.value_or("input"), sample,
                         std::isnan(diagnosis.bad_value) ? "a NaN" : fmt::format("{:.6g}", diagnosis.bad_value));
   std::vector<std::string> others;
-  for (size_t i = 1; i < std::min(ids.size(), most_named); ++i) {
+  for (size_t i = 1; i < std::min(ids.size(), most_named_samples); ++i) {
     others.push_back(with_place(ids[i], i <= diagnosis.other_places.size() ? diagnosis.other_places[i - 1] : ""));
   }
-  if (ids.size() > most_named) others.push_back(fmt::format("{} more", ids.size() - most_named));
+  if (ids.size() > most_named_samples) others.push_back(fmt::format("{} more", ids.size() - most_named_samples));
   return others.empty() ? first : fmt::format("{} Also bad: {}.", first, join_words(others));
 }
 

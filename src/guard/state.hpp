@@ -184,12 +184,13 @@ struct Run {
   bool has_idle_units_by_nature(const Moments& loss) const {
     return facts.fine_tunes && does_without_dead_layers(loss);
   }
-  /// A fine-tune that began well below chance can lose what it knew, and still do no worse than guessing.
+  /// A fine-tune has lost what it knew. One that began well below chance may still do no worse than guessing.
   bool has_forgotten(const Moments& loss) const {
     constexpr int64_t enough_steps = 5;
     const double opening = state.spike.opening.loss;
-    return facts.fine_tunes && facts.shuffled && knows_chance() && loss.count >= enough_steps &&
-           opening < loss_with_left(0.75) &&
+    if (!facts.fine_tunes || !facts.shuffled || !knows_chance() || loss.count < enough_steps) return false;
+    if (loss.lowest_mean() > std::max(1.25 * opening, 1.1 * chance_loss())) return true;
+    return opening < loss_with_left(0.75) &&
            loss.lowest_mean() > std::max(1.5 * opening, std::midpoint(opening, chance_loss()));
   }
   /// Nothing is left to learn. A model's own loss shows that only by falling to 0, and no further.

@@ -54,6 +54,27 @@ TEST_CASE("a fine-tune that has lost what its model knew has diverged, though it
   CHECK(run.conclude().verdict == Verdict::diverged);
 }
 
+TEST_CASE("a fine-tune that began near chance and ends above it has diverged, even while its loss falls") {
+  ScriptedRun run = fine_tune_from(4);
+  run.run_to(200, [](int64_t step) {
+    return Step{.loss = step < 5 ? 4 : 8 - (0.01 * static_cast<double>(step)) + (noise(step) / 10), .samples = 4};
+  });
+  CHECK(run.conclude().verdict == Verdict::diverged);
+}
+
+TEST_CASE("a fine-tune has converged only if its loss is lower than on the pretrained weights") {
+  const auto ending_at = [](double level) {
+    ScriptedRun run = fine_tune_from(2);
+    run.run_to(400,
+               [&](int64_t step) { return Step{.loss = (step < 3 ? 2 : level) + (noise(step) / 5), .samples = 4}; });
+    CHECK(run.log() == Log{});
+    return run.conclude();
+  };
+  CHECK(ending_at(1.5).verdict == Verdict::converged);
+  CHECK(ending_at(2).verdict == Verdict::undecided);
+  CHECK(ending_at(2).summary.find("try another optimizer.lr") != std::string::npos);
+}
+
 TEST_CASE("idle units in a pretrained encoder are a fault only if it does not learn") {
   RunFacts encoder = chat_model();
   encoder.classes = 2;

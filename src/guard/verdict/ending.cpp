@@ -67,6 +67,15 @@ bool falls_without_bound(const Run& run, const Ending& ending) {
          ending.last.mean() < std::min(-1000 * run.loss_scale(), 1.25 * ending.before.mean());
 }
 
+bool ends_where_pretrained(const Run& run, const Ending& ending) {
+  const Moments& last = ending.last;
+  if (!run.facts.fine_tunes || run.state.updates < steps_to_converge || run.fitted(last.mean())) return false;
+  if (has_fallen(ending.first, last) || has_fallen(ending.before, last) || falls_slowly(ending)) return false;
+  // The opening loss is that of one batch.
+  const double opening = run.state.spike.opening.loss;
+  return last.mean() > std::max(opening - (2 * last.deviation()), 0.6 * opening);
+}
+
 Climb climb_of(const Run& run, const Ending& ending) {
   const Moments& last = ending.last;
   // A flutter just above a perfect fit is no rise.
@@ -117,7 +126,13 @@ std::string training_figures(const Run& run, const Ending& ending, const Climb& 
   if (state.skips.model_faults > 1) {
     text += fmt::format(" Since the last good step, {} blew up.", state.skips.model_faults);
   }
-  if (never_moved(state)) text += " No weight ever changed.";
+  if (never_moved(state)) {
+    text += " No weight ever changed.";
+  } else if (climb.rise < Rise::likely && ends_where_pretrained(run, ending)) {
+    text +=
+        " That is not clearly lower than on the pretrained weights. If the data is new to them, try another "
+        "optimizer.lr.";
+  }
   if (ending.sick_layer) {
     text += fmt::format(" At {}, {}.",
                         ending.probe_step == state.step ? "the end" : fmt::format("step {}", ending.probe_step),

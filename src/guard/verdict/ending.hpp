@@ -11,6 +11,8 @@ namespace lockstep::guard {
 
 /// Fewer steps show no trend at all.
 inline constexpr int64_t steps_to_judge = 10;
+/// In fewer steps, a loss that seems flat may only be noisy.
+inline constexpr int64_t steps_to_converge = 50;
 
 /// The quarters of the run, counted from its end.
 struct Ending {
@@ -36,6 +38,8 @@ Ending ending_of(const LossCurve& curve, const std::optional<ProbeSummary>& prob
 bool falls_slowly(const Ending& ending);
 /// A model's own loss that is far below 0 and still gathers pace. A log-density falls only with the log of a weight.
 bool falls_without_bound(const Run& run, const Ending& ending);
+/// A fine-tune beats guessing from the start, so a flat loss does not show that it has learnt anything.
+bool ends_where_pretrained(const Run& run, const Ending& ending);
 /// How the loss ends against the lowest that it has been.
 Climb climb_of(const Run& run, const Ending& ending);
 /// The fraction of the way from guessing to perfection that the last evaluation had still to go, if that can be told.

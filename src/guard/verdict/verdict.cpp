@@ -12,9 +12,6 @@
 namespace lockstep::guard {
 namespace {
 
-// In fewer steps, a loss that seems flat may only be noisy.
-constexpr int64_t steps_to_converge = 50;
-
 // It had learnt its training data by the last evaluation, and that shows nothing of it.
 bool only_memorised(const Run& run) {
   const std::optional<double> left = left_on_evaluation(run);
@@ -69,6 +66,7 @@ Verdict verdict_on_trend(const Run& run, const Ending& ending, Rise rise, bool c
     return may_have_learnt ? Verdict::undecided : Verdict::stalled;
   }
   if (falls_slowly(ending)) return good(Verdict::improving);
+  if (ends_where_pretrained(run, ending)) return Verdict::undecided;
   // A few hard batches may hold the mean at chance.
   const bool below_chance = !run.knows_chance() || ending.last.mean() < run.loss_with_left(chance_fraction);
   return below_chance ? good(Verdict::converged) : Verdict::undecided;
