@@ -32,6 +32,17 @@ const Outlook& outlook_for(const State& state, int64_t step) {
   return *found;
 }
 
+StepLimits limits_for(const Run& run, int64_t step, int64_t samples, bool (*holds_back)(GuardPolicy)) {
+  StepLimits limits{.skip_nonfinite = holds_back(run.options.nonfinite)};
+  if (holds_back(run.options.spike)) {
+    const Level limit = spike_limit(run, outlook_for(run.state, step).usual, step, samples);
+    limits.max_loss = limit.loss;
+    limits.max_grad_norm = limit.grad_norm;
+    limits.ordinary_targets = ordinary_targets(samples);
+  }
+  return limits;
+}
+
 // The step that is to be judged next sets the limit, whichever batch was measured.
 double excess_over_next_limit(const Run& run, const StepReport& measured) {
   const int64_t step = run.state.step + 1;
@@ -153,16 +164,17 @@ void Guards::calibrate(std::span<const StepReport> reports) {
 
 void Guards::set_history(const RollbackHistory& history) { judge_->history = history; }
 
-StepLimits Guards::limits(int64_t step, int64_t samples) const {
-  const Run& run = *judge_;
-  StepLimits limits{.skip_nonfinite = skips(run.options.nonfinite)};
-  if (skips(run.options.spike)) {
-    const Level limit = spike_limit(run, outlook_for(run.state, step).usual, step, samples);
-    limits.max_loss = limit.loss;
-    limits.max_grad_norm = limit.grad_norm;
-    limits.ordinary_targets = ordinary_targets(samples);
-  }
-  return limits;
+StepLimits Guards::limits(int64_t step, int64_t samples) const { return limits_for(*judge_, step, samples, skips); }
+
+StepLimits Guards::limits_to_look_first(int64_t step, int64_t samples) const {
+  if (judge_->state.poisoned) return limits(step, samples);
+  return limits_for(*judge_, step, samples, [](GuardPolicy policy) { return policy != GuardPolicy::off; });
+}
+
+bool Guards::is_held_back(const StepReport& report) const {
+  const GuardOptions& options = judge_->options;
+  return (report.outcome == StepOutcome::nonfinite && options.nonfinite == GuardPolicy::warn) ||
+         (report.outcome == StepOutcome::over_limit && options.spike == GuardPolicy::warn);
 }
 
 bool Guards::wants_diagnosis(const StepReport& report) const {

@@ -111,7 +111,7 @@ void Trainer::submit() {
   const double data_ms = 1000 * fetching.seconds();
   storage_.poll();
   StepRequest request{.learning_rate = setup_.schedule.rate(step) * storage_.recovery().lr_scale,
-                      .limits = supervisor_.guards().limits(step, batch.global_samples),
+                      .limits = supervisor_.limits(step, batch.global_samples),
                       .stop = world_.stop_requested() || logger_.has_failed(),
                       .save = storage_.timed_save_due(),
                       .data_ms = data_ms};
@@ -125,8 +125,9 @@ bool Trainer::must_pause() const {
 }
 
 void Trainer::settle(const StepReport& report) {
-  if (report.outcome == StepOutcome::rescale) {
-    submitted_ = report.step - 1;  // It runs again, and brings the ranks' requests again.
+  const int64_t step = report.step;  // Looking into it overwrites the report.
+  if (report.outcome == StepOutcome::rescale || supervisor_.look_first(report, executor_)) {
+    submitted_ = step - 1;  // It runs again, and brings the ranks' requests again.
     return;
   }
   stop_requested_ = stop_requested_ || report.stop_requested;

@@ -41,6 +41,10 @@ class Guards {
 
   /// For a step with a global batch of `samples`. Step − `report_lag` must have been judged; later ones play no part.
   StepLimits limits(int64_t step, int64_t samples) const;
+  /// The same, but they also hold back a step that a guard would only warn of, so that it can be looked into first.
+  StepLimits limits_to_look_first(int64_t step, int64_t samples) const;
+  /// Whether those held this step back. It must run again with the others, and only that report is judged.
+  bool is_held_back(const StepReport& report) const;
   /// Whether `judge` would use a diagnosis of this step.
   bool wants_diagnosis(const StepReport& report) const;
   /// Recent steps whose loss and gradient were at most the usual. Their batches show whether the weights are sound.

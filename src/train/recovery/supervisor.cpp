@@ -45,6 +45,21 @@ void Supervisor::restore(std::string_view saved) {
   recall_rollbacks();
 }
 
+StepLimits Supervisor::limits(int64_t step, int64_t samples) const {
+  const bool looks_first = setup_.data.train.spec().is_uneven() && step != held_step_;
+  return looks_first ? guards_.limits_to_look_first(step, samples) : guards_.limits(step, samples);
+}
+
+bool Supervisor::look_first(const StepReport& report, Executor& executor) {
+  if (!guards_.is_held_back(report)) return false;
+  held_step_ = report.step;
+  last_report_ = report;
+  StepReport once_applied = report;
+  once_applied.outcome = StepOutcome::applied;
+  held_texts_ = guards_.wants_diagnosis(once_applied) ? try_texts(executor, {}) : Diagnosis{};
+  return true;
+}
+
 Intervention Supervisor::review(const StepReport& report, Executor& executor) {
   if (const std::optional<Notice> notice = stragglers_.observe(report)) logger_.publish(*notice);
   if (const std::optional<Details> details = details_.observe(report)) logger_.publish(*details);
@@ -52,6 +67,7 @@ Intervention Supervisor::review(const StepReport& report, Executor& executor) {
   Diagnosis diagnosis;
   if (guards_.wants_diagnosis(last_report_))
     diagnosis = with_places_of_texts(look_into_step(executor), setup_, last_report_.step);
+  held_step_ = 0;
   const Schedule& schedule = setup_.schedule;
   const GuardEvents events =
       guards_.judge(last_report_, schedule.lr > 0 ? schedule.rate(last_report_.step) / schedule.lr : 1, diagnosis);
@@ -115,10 +131,10 @@ Diagnosis Supervisor::look_into_spike(Executor& executor) {
 }
 
 Diagnosis Supervisor::try_texts(Executor& executor, Diagnosis found) {
+  if (!setup_.data.train.spec().is_uneven() || !found.sample_ids.empty()) return found;
   // Behind a step that was applied, the weights have moved on and another step may be in flight.
-  if (!setup_.data.train.spec().is_uneven() || !found.sample_ids.empty() ||
-      last_report_.outcome == StepOutcome::applied)
-    return found;
+  if (last_report_.outcome == StepOutcome::applied)
+    return last_report_.step == held_step_ && !held_texts_.sample_ids.empty() ? held_texts_ : found;
   const auto is_bad = [&](const StepReport& trial) {
     const bool is_spike = last_report_.outcome == StepOutcome::over_limit && guards_.clip_for(trial);
     return is_spike || !std::isfinite(trial.loss + trial.grad_norm);

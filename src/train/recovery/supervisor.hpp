@@ -26,6 +26,10 @@ class Supervisor {
   std::string save() const { return guards_.save(); }
   void restore(std::string_view saved);
 
+  StepLimits limits(int64_t step, int64_t samples) const;
+  /// Texts are found out by running a step again, which needs the weights that it began with. So one that a guard
+  /// only warns of is held back for that. Returns whether this one was, and is to be submitted again.
+  bool look_first(const StepReport& report, Executor& executor);
   /// If the step was not applied, it may use the executor: to measure other batches, and to apply a spike clipped.
   Intervention review(const StepReport& report, Executor& executor);
   void review(const EvalEvent& evaluation) { guards_.note(evaluation); }
@@ -62,6 +66,8 @@ class Supervisor {
   Guards guards_;
   DetailsFeed details_;
   StepReport last_report_;
+  int64_t held_step_ = 0;  ///< From `look_first` until its `review`.
+  Diagnosis held_texts_;
   std::optional<SaneRange> sane_values_;
   StragglerWatch stragglers_;
   std::optional<BatchReader> step_reader_;
