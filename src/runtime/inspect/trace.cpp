@@ -46,6 +46,7 @@ class Tracer {
     next_ = 0;
     std::set<size_t> masks;
     for (size_t i = 0; i < inputs.size(); ++i) {
+      if (has_seen_weights_ && pass.bindings[i].role == Binding::Role::weight) continue;
       const Value& input = model.graph.values()[inputs[i]];
       const Observation seen = observe(input, "", bound[i], 1, input.precision);
       if (seen.nonfinite == 0 || is_constant(model, inputs[i])) continue;
@@ -57,6 +58,7 @@ class Tracer {
       end_at(seen);
       return false;
     }
+    has_seen_weights_ = true;
     // Unfused, the plan may need more than was set aside.
     const bool fits = plan.scratch_bytes <= forward_.scratch().bytes_left();
     const std::unique_ptr<Buffer> larger = fits ? nullptr : backend_.allocate(plan.scratch_bytes);
@@ -150,6 +152,7 @@ class Tracer {
   Backend& backend_;
   std::vector<TensorRange> ranges_;
   size_t next_ = 0;
+  bool has_seen_weights_ = false;  ///< They may be gigabytes, and are the same for each micro-batch.
 };
 
 }  // namespace
