@@ -66,8 +66,16 @@ PassSize CompiledPasses::forward_size(const Batch& samples, Pass pass) const {
   return (pass == Pass::predict ? prediction_sizes_ : evaluation_sizes_).fit(room_for(samples, replica_.model));
 }
 
+bool CompiledPasses::needs_cleared_gradients() const {
+  return accumulates_in_place_ && input_.layout.slots > 1 && replica_.model.sample().is_uneven();
+}
+
+bool CompiledPasses::accumulates(size_t micro_batch) const {
+  return micro_batch > 0 ? accumulates_in_place_ : needs_cleared_gradients();
+}
+
 const CompiledPass& CompiledPasses::training(const PassSize& size, size_t micro_batch) const {
-  return (micro_batch > 0 && accumulates_in_place_ ? accumulating_ : overwriting_).at(size);
+  return (accumulates(micro_batch) ? accumulating_ : overwriting_).at(size);
 }
 
 std::vector<const Plan*> CompiledPasses::frequent_plans() const {
@@ -108,9 +116,8 @@ void CompiledPasses::cover_training(Backend& backend) {
         cover(micro_batches[index], training_counts_,
               [&](const PassSize& size) { return compile_counting(size, Pass::train, backend); });
       }
-      const bool accumulates = index > 0 && accumulates_in_place_;
-      cover(micro_batches[index], accumulates ? accumulating_ : overwriting_,
-            [&](const PassSize& size) { return compile_training(size, accumulates, backend); });
+      cover(micro_batches[index], accumulates(index) ? accumulating_ : overwriting_,
+            [&](const PassSize& size) { return compile_training(size, accumulates(index), backend); });
     }
   }
 }
@@ -136,7 +143,7 @@ void CompiledPasses::cover_probe(Backend& backend) {
   }
 }
 
-CompiledPass CompiledPasses::compile_training(const PassSize& size, bool accumulates, Backend& backend) const {
+CompiledPass CompiledPasses::compile_training(const PassSize& size, bool adds, Backend& backend) const {
   const Model& fitted = replica_.model;
   fitted.check_batch(size.samples);
   ModelGraph model = counts_in_training_ ? fitted.build_part(size, Pass::train) : fitted.build(size, Pass::train);
@@ -148,7 +155,7 @@ CompiledPass CompiledPasses::compile_training(const PassSize& size, bool accumul
   CompileOptions options;
   // For a step of one micro-batch, keeping the weights' copies throughout would only cost memory.
   if (input_.layout.slots > 1) options.constants = model.parameters;
-  if (accumulates) options.accumulated = gradients;
+  if (adds) options.accumulated = gradients;
   return compiler.compile(backend, options);
 }
 

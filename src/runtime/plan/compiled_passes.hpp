@@ -30,6 +30,9 @@ class CompiledPasses {
 
   /// For a step's micro-batch with the index `micro_batch`. It writes the loss sums and the gradients.
   const CompiledPass& training(const PassSize& size, size_t micro_batch) const;
+  /// Whether even a step's first micro-batch adds to the gradients, which must then be cleared. With samples of uneven
+  /// length, that spares compiling each of many sizes twice.
+  bool needs_cleared_gradients() const;
   /// Whether the micro-batches of a step need the whole batch's counts. Not if a step is one pass.
   bool counts_in_training() const { return counts_in_training_; }
   /// It writes the `Model::batch_counts` of a pass that trains or evaluates.
@@ -59,13 +62,14 @@ class CompiledPasses {
  private:
   using BySize = std::map<PassSize, CompiledPass>;
 
+  bool accumulates(size_t micro_batch) const;
   void make_room(const PassSize& size, const CompiledPass& pass);
   template <typename Compile>
   void cover(std::span<const PassSize> sizes, BySize& by_size, const Compile& compile_size);
   void cover_training(Backend& backend);
   void cover_forward(int64_t samples, const PassSizes& sizes, Pass pass, Backend& backend);
   void cover_probe(Backend& backend);
-  CompiledPass compile_training(const PassSize& size, bool accumulates, Backend& backend) const;
+  CompiledPass compile_training(const PassSize& size, bool adds, Backend& backend) const;
   CompiledPass compile_counting(const PassSize& size, Pass pass, Backend& backend) const;
   CompiledPass compile_forward(const PassSize& size, Pass pass, Backend& backend) const;
 

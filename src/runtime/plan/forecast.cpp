@@ -42,6 +42,21 @@ Topology neediest_rank(const Model& model, const FlatLayout& flat, const Workloa
           .host_ranks = host_ranks};
 }
 
+// A step has a program for each size of its last pass, with a command for each launch of that.
+size_t program_bytes(const CompiledModel& compiled) {
+  constexpr size_t command_bytes = 512;  // With its names and addresses.
+  const Workload& workload = compiled.replica().workload;
+  size_t commands = 0;
+  for (const int64_t global : global_batch_sizes(workload.train_samples, workload.global_batch)) {
+    const std::vector<std::vector<PassSize>> choices = compiled.passes().step_sizes().choices(global);
+    if (choices.empty()) continue;
+    for (const PassSize& size : choices.back()) {
+      commands += compiled.passes().training(size, choices.size() - 1).plan.launches.size();
+    }
+  }
+  return commands * command_bytes;
+}
+
 Forecast forecast_of(CompiledModel compiled, Backend& backend) {
   const Replica& replica = compiled.replica();
   const int host_ranks = replica.topology.host_ranks;
@@ -57,6 +72,7 @@ Forecast forecast_of(CompiledModel compiled, Backend& backend) {
     needs.input = 0;
   }
   result.memory = needs.parts(backend.is_host());
+  if (result.padding && backend.is_host()) result.memory.push_back({"step programs", program_bytes(compiled)});
   result.fits = budget.holds(needs);
 
   const Exchange& exchange = compiled.training()->exchange();

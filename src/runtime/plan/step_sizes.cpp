@@ -5,14 +5,14 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "runtime/plan/micro_batches.hpp"
 
 namespace lockstep {
 namespace {
 
-// Each size is compiled before the first step, and with micro-batches twice. On a GPU that takes longer, since cuDNN
-// builds its kernels then.
+// Each size is compiled before the first step. On a GPU that takes longer, since cuDNN builds its kernels then.
 constexpr size_t most_sizes_on_host = 28;
 constexpr size_t most_sizes_on_gpu = 16;
 constexpr size_t most_forward_sizes = 8;
@@ -108,7 +108,9 @@ StepSizes::StepSizes(const Replica& replica, bool on_host)
   const Lengths lengths = replica.model.sample().lengths;
   if (lengths == Lengths::fixed || workload.train_samples == 0) return;
   const int ranks = workload.reproducible ? 1 : replica.topology.ranks;
-  captures_ = captures_ && training_parts(workload, shard_of(full_batch(), {.ranks = ranks}).count).size() == 1;
+  if (training_parts(workload, shard_of(full_batch(), {.ranks = ranks}).count).size() > 1) {
+    captures_passes_ = std::exchange(captures_, false) && !workload.reproducible;
+  }
 
   const Sampler sampler({.samples = workload.train_samples,
                          .global_batch = workload.global_batch,

@@ -23,6 +23,9 @@ class StepSizes {
   /// With samples of uneven length, only a step of one pass on each rank is: several would have too many combinations
   /// of sizes.
   bool is_captured(int64_t global_samples) const { return captures_ && global_samples == full_batch(); }
+  /// In a step of several, each but the last is captured by itself. The last starts the all-reduces. In reproducible
+  /// mode none is, since each has a place of its own for its loss.
+  bool captures_passes() const { return captures_passes_; }
   /// For each of this rank's micro-batches, the sizes that it may take.
   std::vector<std::vector<PassSize>> choices(int64_t global_samples) const;
   /// A step has a program for each of these. It is the size of its last pass, but for the number of samples.
@@ -39,6 +42,7 @@ class StepSizes {
 
   const Replica* replica_ = nullptr;
   bool captures_ = false;
+  bool captures_passes_ = false;
   PassSizes sizes_;
   std::optional<PaddingForecast> padding_;
 };

@@ -133,8 +133,7 @@ class Executor::Pipeline {
  private:
   struct Variant {
     Program program;
-    bool has_run = false;
-    std::unique_ptr<Recording> recording;
+    Repeated whole;
   };
 
   struct PreparedStep {
@@ -172,9 +171,12 @@ class Executor::Pipeline {
             .exchange = exchange_};
   }
   Program build_step(int64_t global_samples, const PassSize& size, const float* poison) {
-    return context_.step.build(
-        {.global_samples = global_samples, .size = size, .sizes = steps_.at(global_samples).sizes, .poison = poison},
-        context_.world, *context_.device.communicator, spent_.on_ranks);
+    return context_.step.build({.global_samples = global_samples,
+                                .size = size,
+                                .sizes = steps_.at(global_samples).sizes,
+                                .repeated = context_.step.sizes().captures_passes() ? &repeated_passes_ : nullptr,
+                                .poison = poison},
+                               context_.world, *context_.device.communicator, spent_.on_ranks);
   }
 
   void prepare(int64_t global_samples) {
@@ -229,16 +231,10 @@ class Executor::Pipeline {
   }
 
   // NCCL needs all ranks to launch graphs from the same capture, so only what all ranks know may decide here.
-  // The first run stays uncaptured, since libraries set themselves up on first use.
   void queue(Variant& step, const Batch& batch) {
     const auto queue_program = [&] { step.program.queue(stream(), context_.world); };
-    if (context_.step.sizes().is_captured(batch.global_samples) && std::exchange(step.has_run, true) &&
-        !step.recording) {
-      step.recording = stream().capture(queue_program);
-    }
-    if (!step.recording) return queue_program();
-    context_.world.advance("launching the step");
-    step.recording->replay(stream());
+    if (!context_.step.sizes().is_captured(batch.global_samples)) return queue_program();
+    step.whole.queue(stream(), context_.world, queue_program);
   }
 
   void queue_drill(const Batch& batch, const PassSize& size, int victim) {
@@ -266,6 +262,7 @@ class Executor::Pipeline {
   const RecordLayout& layout_;
   std::optional<IdNumbering> numbering_;
   std::optional<Profiler> profiler_;
+  RepeatedPasses repeated_passes_;
   std::map<int64_t, PreparedStep> steps_;  ///< By the size of the global batch.
   std::array<Flight, report_lag> flights_;
   int64_t submitted_ = 0;

@@ -34,6 +34,7 @@ void Program::add(const Plan& plan, std::span<void* const> bound, std::byte* scr
 void Program::add(VaryingPass pass, World& world) {
   KernelArguments roomy;
   for (const auto& [size, launches] : pass.launches) {
+    if (pass.repeated != nullptr) pass.repeated->try_emplace(launches.data());
     for (const Launch& launch : launches) {
       roomy.inputs.resize(std::max(roomy.inputs.size(), launch.inputs.size()));
       roomy.outputs.resize(std::max(roomy.outputs.size(), launch.outputs.size()));
@@ -41,11 +42,16 @@ void Program::add(VaryingPass pass, World& world) {
   }
   const auto varying = std::make_shared<const VaryingPass>(std::move(pass));
   const auto work = [varying, &world, arguments = std::move(roomy)](Stream& stream) mutable {
-    for (const Launch& launch : varying->launches.at(*varying->size)) {
-      world.advance(launch.origin.layer);
-      resolve(launch, varying->bound, varying->scratch, arguments);
-      launch.kernel.launch(stream, arguments);
-    }
+    const std::span<const Launch> launches = varying->launches.at(*varying->size);
+    const auto launch_all = [&] {
+      for (const Launch& launch : launches) {
+        world.advance(launch.origin.layer);
+        resolve(launch, varying->bound, varying->scratch, arguments);
+        launch.kernel.launch(stream, arguments);
+      }
+    };
+    if (varying->repeated == nullptr) return launch_all();
+    varying->repeated->at(launches.data()).queue(stream, world, launch_all);
   };
   add({.activity = "starting a micro-batch", .work = work, .varying = varying});
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lockstep/comm/communicator.hpp"
@@ -15,6 +16,26 @@
 
 namespace lockstep {
 
+/// Work that is queued again and again with the same addresses.
+class Repeated {
+ public:
+  /// The first run stays uncaptured, since libraries set themselves up on first use. Later ones are replayed.
+  template <typename Work>
+  void queue(Stream& stream, World& world, const Work& work) {
+    if (std::exchange(has_run_, true) && !recording_) recording_ = stream.capture(std::cref(work));
+    if (!recording_) return work();
+    world.advance("launching the step");
+    recording_->replay(stream);
+  }
+
+ private:
+  bool has_run_ = false;
+  std::unique_ptr<Recording> recording_;
+};
+
+/// By their first launch. Such a pass has no collective, so each rank may capture its own.
+using RepeatedPasses = std::map<const Launch*, Repeated>;
+
 /// A pass whose size is known only when it is queued. Its addresses are worked out then, since commands for each size
 /// of each micro-batch would take too much memory.
 struct VaryingPass {
@@ -22,6 +43,7 @@ struct VaryingPass {
   std::map<PassSize, std::span<const Launch>> launches;
   std::vector<void*> bound;  ///< The same at each size.
   std::byte* scratch = nullptr;
+  RepeatedPasses* repeated = nullptr;  ///< If it is captured. All that share this have the same addresses.
 };
 
 /// Work with all its addresses worked out, so that queueing it allocates nothing.

@@ -16,8 +16,9 @@ void StepBuilder::add_accumulating_passes(const std::function<void(size_t bucket
     on_finished(bucket++);
   };
   const size_t buckets = sources_.replica.flat.buckets.size();
-  if (shape_.micro_batches.empty()) {
+  if (shape_.micro_batches.empty() || sources_.passes.needs_cleared_gradients())
     add_zero(sources_.exchange.gradients(), sources_.replica.flat.summed_type().bytes());
+  if (shape_.micro_batches.empty()) {
     while (bucket < buckets) finish_bucket();
     return;
   }
@@ -157,7 +158,15 @@ void StepBuilder::add_pass(size_t micro_batch) {
   for (const PassSize& size : shape_.micro_batches[micro_batch]) {
     pass.launches[size] = launches_of(micro_batch, sources_.passes.training(size, micro_batch).plan);
   }
-  if (pass.launches.size() > 1) return program_.add(std::move(pass), sources_.world);
+  if (shape_.repeated != nullptr) {
+    // A capture has its addresses fixed. With the input moved to the first slot, all micro-batches can share one.
+    const InputMemory& input = sources_.passes.input();
+    const auto slot = [&](size_t index) { return input.buffer.get() + input.layout.array(index, 0); };
+    if (micro_batch > 0) add_copy(slot(0), slot(micro_batch), slot(1) - slot(0));
+    pass.bound = pass_of(micro_batch).bind(addresses_of(0));
+    pass.repeated = shape_.repeated;
+  }
+  if (pass.launches.size() > 1 || pass.repeated != nullptr) return program_.add(std::move(pass), sources_.world);
   for (const Launch& launch : pass.launches.begin()->second) program_.add(launch, pass.bound, pass.scratch);
 }
 

@@ -17,7 +17,8 @@ using Clock = std::chrono::steady_clock;
 struct StepShape {
   /// For each of this rank's, of which there may be none, the sizes that it may take. The last has one.
   std::vector<std::vector<PassSize>> micro_batches;
-  std::span<const PassSize> sizes;  ///< Where the program finds which they take, each time that it is queued.
+  std::span<const PassSize> sizes;     ///< Where the program finds which they take, each time that it is queued.
+  RepeatedPasses* repeated = nullptr;  ///< If all micro-batches but the last are captured one by one.
   Shard loss_slots;
   const float* poison = nullptr;  ///< For a drill: a NaN on the device, to be copied into this rank's gradient.
 };

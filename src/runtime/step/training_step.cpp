@@ -17,6 +17,7 @@ Program TrainingStep::build(const Variant& variant, World& world, Communicator& 
                             Clock::duration& waited) const {
   StepShape shape{.micro_batches = sizes().choices(variant.global_samples),
                   .sizes = variant.sizes,
+                  .repeated = variant.repeated,
                   .loss_slots = exchange_->loss_slots(replica_.topology.rank, variant.global_samples),
                   .poison = variant.poison};
   if (!shape.micro_batches.empty()) {

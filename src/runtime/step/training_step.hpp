@@ -18,11 +18,12 @@ class TrainingStep {
   /// Compiles all that surrounds `passes`, which must outlive this.
   void compile(const CompiledPasses& passes, Backend& backend, MemoryPlan& memory);
 
-  /// One of a run's few programs. `sizes` and `poison` are as in `StepShape`.
+  /// One of a run's few programs. `sizes`, `repeated` and `poison` are as in `StepShape`.
   struct Variant {
     int64_t global_samples = 0;
     PassSize size;  ///< One of `StepSizes::variants`.
     std::span<const PassSize> sizes;
+    RepeatedPasses* repeated = nullptr;
     const float* poison = nullptr;
   };
   /// Once the memory is allocated. The program adds the time that the host spends waiting for other ranks to `waited`.
