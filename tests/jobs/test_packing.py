@@ -179,15 +179,16 @@ def test_a_step_allocates_nothing_whatever_its_sizes(lockstep):
 
 
 @needs_standins
-@pytest.mark.parametrize("micro_batch", [None, 2])
-def test_gpus_capture_each_size_together_unless_a_step_has_micro_batches(lockstep, micro_batch):
+@pytest.mark.parametrize("micro_batch", [None, 1])
+def test_gpus_replay_whole_steps_or_else_the_micro_batches_before_the_last(lockstep, micro_batch):
     changes = {"train.steps": 18, "train.micro_batch": micro_batch, "optimizer.lr": 0.1, "train.eval_every": 18}
     on_cpu, run = chats(lockstep, changes, name="cpu"), chats(lockstep, changes)
     lockstep.train(on_cpu)
     reports = train_on_gpus(lockstep, run, ranks=3, seed=1)
     assert run.losses() == pytest.approx(on_cpu.losses(), rel=1e-4)
-    (launches,) = {report.get("graph_launches", 0) for report in reports}
-    assert launches == 0 if micro_batch else launches > 1
+    launches = {report.get("graph_launches", 0) for report in reports}
+    assert min(launches) > 1
+    assert micro_batch or len(launches) == 1
 
 
 def texts(lockstep, loss, changes=None, name="run", packing=True):
@@ -215,3 +216,11 @@ def test_texts_train_and_are_predicted_as_if_one_at_a_time(lockstep, loss):
     assert packed.steps()[1]["targets"] == 7
     np.testing.assert_allclose(*predictions, atol=1e-5)
     assert np.ptp(predictions[0][:, 0]) > 1e-2
+
+
+def test_a_label_that_a_float_cannot_hold_is_refused_by_its_line(lockstep):
+    run = texts(lockstep, "mse", {"train.steps": 1})
+    lockstep.train(run)
+    (lockstep.folder / "new.csv").write_text("text,y\nabc,1\ncab,1e60\n")
+    message = lockstep.run("eval", run.dir, "--data", "new.csv", exit_code=2).stderr
+    assert "line 3" in message and "the label is too far" in message

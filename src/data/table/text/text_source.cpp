@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "data/pipeline/workers.hpp"
@@ -156,6 +157,12 @@ uint64_t TokenizedTexts::hash() const {
 std::shared_ptr<const SampleSource> labelled_texts(Table table, TokenizedTexts texts, std::vector<float> labels,
                                                    Lengths lengths, const Encoding& encoding,
                                                    const TargetRequest& targets) {
+  if (const auto huge = std::ranges::find_if(labels, [](float label) { return !std::isfinite(label); });
+      huge != labels.end()) {
+    refuse(
+        "{}: the label is too far from those of the training data to compute with.\n  Correct it, or remove the row.",
+        table.describe_cell(table.lines[huge - labels.begin()], table.columns.back()));
+  }
   SourceInfo info{.samples = std::ssize(table.lines),
                   .spec = input_and_target({.shape = {texts.context()}, .dtype = DType::i32}, label_type(targets),
                                            encoding.id_count),
