@@ -75,6 +75,14 @@ TEST_CASE("a fine-tune has converged only if its loss is lower than on the pretr
   CHECK(ending_at(2).summary.find("try another optimizer.lr") != std::string::npos);
 }
 
+TEST_CASE("a fine-tune that only recovers from its first steps is not improving") {
+  ScriptedRun run = fine_tune_from(4.2);
+  run.run_to(200, [](int64_t step) {
+    return Step{.loss = step < 3 ? 4.2 : 5 - (0.004 * static_cast<double>(step)) + (noise(step) / 10), .samples = 4};
+  });
+  CHECK(run.conclude().verdict == Verdict::undecided);
+}
+
 TEST_CASE("idle units in a pretrained encoder are a fault only if it does not learn") {
   RunFacts encoder = chat_model();
   encoder.classes = 2;

@@ -70,9 +70,11 @@ bool falls_without_bound(const Run& run, const Ending& ending) {
 bool ends_where_pretrained(const Run& run, const Ending& ending) {
   const Moments& last = ending.last;
   if (!run.facts.fine_tunes || run.state.updates < steps_to_converge || run.fitted(last.mean())) return false;
+  const double opening = run.state.spike.opening.loss;
+  // Near chance, a fall may only be the way back from what too high a rate did.
+  if (last.mean() > std::max(opening, run.loss_with_left(0.75))) return true;
   if (has_fallen(ending.first, last) || has_fallen(ending.before, last) || falls_slowly(ending)) return false;
   // The opening loss is that of one batch.
-  const double opening = run.state.spike.opening.loss;
   return last.mean() > std::max(opening - (2 * last.deviation()), 0.6 * opening);
 }
 
@@ -128,7 +130,7 @@ std::string training_figures(const Run& run, const Ending& ending, const Climb& 
   }
   if (never_moved(state)) {
     text += " No weight ever changed.";
-  } else if (climb.rise < Rise::likely && ends_where_pretrained(run, ending)) {
+  } else if (climb.rise < Rise::likely && !run.has_forgotten(ending.last) && ends_where_pretrained(run, ending)) {
     text +=
         " That is not clearly lower than on the pretrained weights. If the data is new to them, try another "
         "optimizer.lr.";

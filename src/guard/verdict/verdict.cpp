@@ -48,7 +48,8 @@ Verdict verdict_on_trend(const Run& run, const Ending& ending, Rise rise, bool c
     return is_short || rise == Rise::likely || !run.facts.shuffled ? Verdict::undecided : Verdict::stalled;
   }
   // Only a run with nothing against it gets a good word.
-  const bool is_clean = rise == Rise::none && beats_guessing && state.nonfinite_eval_step == 0;
+  const bool is_clean =
+      rise == Rise::none && beats_guessing && state.nonfinite_eval_step == 0 && !ends_where_pretrained(run, ending);
   const auto good = [&](Verdict verdict) { return is_clean ? verdict : Verdict::undecided; };
   if (run.fitted(ending.last.mean())) return good(Verdict::converged);
   if (is_short) {
@@ -66,7 +67,6 @@ Verdict verdict_on_trend(const Run& run, const Ending& ending, Rise rise, bool c
     return may_have_learnt ? Verdict::undecided : Verdict::stalled;
   }
   if (falls_slowly(ending)) return good(Verdict::improving);
-  if (ends_where_pretrained(run, ending)) return Verdict::undecided;
   // A few hard batches may hold the mean at chance.
   const bool below_chance = !run.knows_chance() || ending.last.mean() < run.loss_with_left(chance_fraction);
   return below_chance ? good(Verdict::converged) : Verdict::undecided;
