@@ -54,7 +54,14 @@ __global__ void copy_padded(AttentionProblem problem, PaddedRows rows, PaddedCop
   }
 }
 
-// `padded` is [sequences, heads, tokens]. Before 9.25, cuDNN takes no empty sequence, so such a one has a row of zeros.
+// Before 9.25, cuDNN takes no empty sequence. And its gradient has had bugs where one ends within a tile, such as
+// PyTorch's 196678. So a causal one goes on to its tile's end: no real query sees that padding, whose own dy is 0.
+__device__ int32_t length_for_cudnn(const AttentionProblem& problem, const ops::Sequence& sequence) {
+  const int64_t length = std::max<int64_t>(sequence.length, 1);
+  return static_cast<int32_t>(problem.causal ? round_up<int64_t>(length, cudnn_tile) : length);
+}
+
+// `padded` is [sequences, heads, tokens].
 __global__ void pad_log_sums(AttentionProblem problem, PaddedRows rows, int64_t first_head, int64_t heads,
                              const float* log_sums, float* padded, int32_t* lengths) {
   for (int64_t i = grid_thread(); i < rows.count * heads * rows.tokens; i += grid_threads()) {
@@ -63,7 +70,7 @@ __global__ void pad_log_sums(AttentionProblem problem, PaddedRows rows, int64_t 
     const int64_t token = i % rows.tokens;
     const int64_t head = first_head + (i / rows.tokens % heads);
     padded[i] = token < sequence.length ? log_sums[problem.log_sums_of(sequence, head) + token] : 0;
-    if (token == 0 && head == first_head) lengths[index] = static_cast<int32_t>(std::max<int64_t>(sequence.length, 1));
+    if (token == 0 && head == first_head) lengths[index] = length_for_cudnn(problem, sequence);
   }
 }
 
