@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "backends/op_test/table.hpp"
 #include "lockstep/backends/reference/backend.hpp"
@@ -26,6 +27,13 @@ std::vector<HostTensor> separate_qkv(Table& table, const ops::AttentionOptions& 
   return {part(options.heads), part(options.kv_heads), part(options.kv_heads)};
 }
 
+// One head's joined qkv, whose scores are all near −120, as are some of Qwen2.5's.
+HostTensor low_scores(RandomTensors& random, int64_t tokens) {
+  HostTensor qkv = random.ties({1, tokens, 3 * 16});
+  for (size_t at = 0; std::cmp_less(at, tokens * 48); at += 48) qkv = with(qkv, {{at, 4}, {at + 16, -120}});
+  return qkv;
+}
+
 void add_joined_attention_cases(Table& table) {
   RandomTensors& random = table.random;
   const auto qkv = [&](int64_t samples, int64_t tokens, int64_t width, float size = 1) {
@@ -42,10 +50,8 @@ void add_joined_attention_cases(Table& table) {
   add_attention(table, "a long context", qkv(1, 300, 8), {.causal = true});
   add_attention(table, "a wide head", qkv(1, 19, 136), {.causal = true});
   add_attention(table, "scores whose exponentials overflow", qkv(1, 21, 4, 9), {.causal = true});
-  // Every score is near −120. For 64 tokens without a mask, cuDNN's gradient would be NaN.
-  HostTensor opposed = random.ties({1, 64, 3 * 16});
-  for (size_t token = 0; token < 64; ++token) opposed = with(opposed, {{token * 48, 4}, {(token * 48) + 16, -120}});
-  add_attention(table, "log sums whose exponentials underflow", {opposed}, {});
+  // For 64 tokens without a mask, cuDNN's gradient would be NaN.
+  add_attention(table, "log sums whose exponentials underflow", {low_scores(random, 64)}, {});
   // In the last token's query, which no other token's output depends on.
   table.add(ops::Attention({.heads = 2, .causal = true}), "a NaN", {with(qkv(1, 6, 8)[0], {{121, not_a_number}})},
             {attention_tolerance});
@@ -83,19 +89,22 @@ void add_packed_attention_cases(Table& table) {
                        int64_t head_width, size_t differentiable = 0) {
     add_with(what, options, packing, separate_qkv(table, options, 1, packing.tokens, head_width), differentiable);
   };
-  const Packing small{.starts = {0, 3, 3, 4, 9, 9}, .lengths = {3, 0, 1, 4, 0}, .tokens = 11};
+  const Packing small{.starts = {0, 3, 4, 9}, .lengths = {3, 1, 4}, .tokens = 11};
   const Packing tiles{.starts = {0, 131, 195, 212}, .lengths = {131, 64, 17}, .tokens = 224};
   const Packing padded{.starts = {0, 70, 140}, .lengths = {5, 70}, .tokens = 140};
   const ops::Dropout dropout(0.3, 5);
-  add("packed, with empty sequences and gaps", {.heads = 2, .kv_heads = 1, .causal = true}, small, 2, 3);
+  add("packed, with one token and gaps", {.heads = 2, .kv_heads = 1, .causal = true}, small, 2, 3);
   add("packed, with dropout, not causal", {.heads = 2, .dropout = dropout}, small, 2, 3);
-  add("packed, with empty sequences of wide heads", {.heads = 2, .kv_heads = 1, .causal = true}, small, 72);
+  add("packed, with wide heads", {.heads = 2, .kv_heads = 1, .causal = true}, small, 72);
   add("packed in tiles", {.heads = 2, .kv_heads = 1, .causal = true}, tiles, 16);
   add("packed in tiles, not causal", {}, tiles, 8);
   add("packed in a window", {.causal = true, .window = 40}, tiles, 8);
   add("packed in a window, with dropout", {.causal = true, .window = 40, .dropout = dropout}, tiles, 8);
-  add("packed, with no token", {.causal = true}, {.starts = {0, 0}, .lengths = {0}, .tokens = 4}, 8);
   add_with("padded, in one tensor", {.heads = 2, .causal = true}, padded, {table.random.uniform({2, 70, 3 * 16})});
+  for (const bool causal : {true, false}) {
+    add_with(causal ? "packed, with low scores" : "packed, with low scores, not causal", {.causal = causal},
+             {.starts = {0, 64, 69}, .lengths = {64, 5}, .tokens = 72}, {low_scores(table.random, 72)});
+  }
 }
 
 void add_cached_attention_cases(Table& table) {

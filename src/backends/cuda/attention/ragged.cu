@@ -1,4 +1,5 @@
 // cuDNN reads packed queries, keys and values where they lie. Its log sums are padded, which every GPU's engines take.
+// Before 9.25 it takes no empty sequence, and the packer writes none.
 
 #include <utility>
 

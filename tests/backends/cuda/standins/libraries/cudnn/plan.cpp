@@ -101,7 +101,8 @@ void run_with_lengths(const CudnnGraph& graph, const CudnnAddresses& addresses) 
   const int64_t tokens = graph.inputs[0].dimensions[2];
   for (int64_t sample = 0; sample < graph.inputs[0].dimensions[0]; ++sample) {
     const int64_t length = static_cast<const int32_t*>(addresses.lengths)[sample];
-    if (length < 0 || length > tokens) fault("a sample's length exceeds its tensors");
+    if (length <= 0) fault("a sample is empty, which cuDNN takes only from 9.25 on");
+    if (length > tokens) fault("a sample's length exceeds its tensors");
     CudnnGraph one = graph;
     CudnnAddresses at = addresses;
     auto offsets = addresses.offsets.begin();
@@ -120,7 +121,6 @@ void run_with_lengths(const CudnnGraph& graph, const CudnnAddresses& addresses) 
       CudnnTensor& input = one.inputs[i];
       narrow(input, at.inputs[i]);
       if (input.ragged) continue;
-      if (length == 0) fault("a padded sample is empty");
       for_each_index({1, input.dimensions[1], tokens - length, input.dimensions[3]}, [&](const Index& index) {
         const int64_t offset = offset_in(input, index) + (length * input.strides[2]);
         if (!std::isfinite(read_element(at.inputs[i], input.bf16, offset))) fault("padding is not finite");
