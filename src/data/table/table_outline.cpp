@@ -237,10 +237,11 @@ TableOutline outline_table(const TextContent& content, const OutlineRequest& req
   TableRequest wanted{.likely_decimal = header.usual_decimal(), .is_first_look = true};
   for (size_t place = 0; place < header.names().size(); ++place) {
     const std::string& name = header.names()[place];
-    const bool is_needless = text_place && label_place && place != text_place && place != label_place;
+    const bool is_text = place == text_place.value_or(header.names().size());
+    const bool is_needless = text_place && !is_text && place != label_place.value_or(place);
     if (name.empty() || is_needless) continue;
     wanted.columns.push_back({.place = header.place_of(name, "in its header"),
-                              .kind = place == text_place ? std::optional(ColumnKind::category) : std::nullopt,
+                              .kind = is_text ? std::optional(ColumnKind::category) : std::nullopt,
                               .markers_are_words = true});
   }
   const Table table = read_table(content, header, wanted, options);
