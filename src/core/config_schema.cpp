@@ -7,6 +7,9 @@
 namespace lockstep {
 namespace {
 
+/// With a space, so that it is no hub name, which reading the config would look up and might fetch.
+constexpr const char* any_text = "some text";
+
 /// One section of a trial config.
 struct Trial {
   Json document = Json::object();
@@ -91,7 +94,7 @@ class Explorer {
     for (const auto& [key, declared] : first_seen.items()) {
       if (trial.section().contains(key) || is_nested(declared)) continue;
       Json values = declared.value("enum", Json::array());
-      values.insert(values.end(), {2, "word"});
+      values.insert(values.end(), {2, any_text});
       for (const Json& value : values) {
         const Json seen = declared_keys(trial.with(key, value));
         for (const auto& [other, other_declared] : seen.items()) {
@@ -118,7 +121,7 @@ class Explorer {
     Json conditions = Json::array();
     for (const auto& [key, declared] : keys.items()) {
       if (declared.value("title", "") != "path") continue;
-      if (declared_keys(trial.with(key, "word")).value(fallback, Json()) != keys.at(fallback)) {
+      if (declared_keys(trial.with(key, any_text)).value(fallback, Json()) != keys.at(fallback)) {
         conditions.push_back({{"required", {key}}});
       }
     }

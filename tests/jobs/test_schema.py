@@ -1,6 +1,7 @@
 """The schema and the reference page agree with what lockstep takes."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -48,6 +49,15 @@ def test_a_config_may_name_its_schema_and_a_run_folders_config_is_valid(lockstep
 def test_a_model_whose_folder_gives_its_type_or_its_depth_is_valid(lockstep, validator):
     for model in {"init_from": "llama", "rope_theta": 5}, {"type": "resnet", "init_from": "resnet18"}:
         validator.validate(json.loads(lockstep.config({"model": model}).config.read_text()))
+
+
+def test_the_schema_fetches_no_model(tmp_path):
+    fetcher = tmp_path / "fetch"
+    fetcher.write_text(f"#!/bin/sh\ntouch {tmp_path}/called\n")
+    fetcher.chmod(0o755)
+    variables = os.environ | {"LOCKSTEP_FETCH": str(fetcher), "HF_HUB_CACHE": str(tmp_path)}
+    subprocess.run([BUILD / "lockstep", "schema"], capture_output=True, check=True, env=variables)
+    assert list(tmp_path.iterdir()) == [fetcher]
 
 
 @pytest.mark.parametrize(
