@@ -103,7 +103,7 @@ def test_the_launcher_restarts_and_reports_in_the_moved_folder(lockstep):
     job = launched(lockstep, run, restarts=1)
     moved = swap_in(other, run)
     os.kill(job.rank_pids()[0], signal.SIGKILL)
-    job.wait_until(lambda: "Resuming" in job.stdout, "the restart")
+    job.wait_until(lambda: len(start_steps(moved)) > 1, "the restart")
     os.kill(job.rank_pids()[0], signal.SIGKILL)
     job.finish(4)
 
