@@ -121,7 +121,7 @@ void RunFolder::check_start(const std::string& config) const {
   }
 }
 
-void RunFolder::begin(const std::string& config) {
+void RunFolder::begin(const std::string& config, const TensorOrigins& loaded) {
   if (!under_way_) check_start(config);
   // Opened first, since it may be among the files that `fresh` moves.
   std::optional<WeightFiles> weights;
@@ -143,7 +143,7 @@ void RunFolder::begin(const std::string& config) {
     tidy_catalog(run / checkpoints_name);
     finish_rollback();
     make_folder(run / checkpoints_name);
-    if (weights) weights->copy_to(run / init_from_copy_name);
+    if (weights) weights->copy_to(run / init_from_copy_name, loaded);
     if (!options_.archive.empty() && (!under_way_ || !is_present(run / archive_copy_name))) {
       write_file_atomically(run / archive_copy_name, options_.archive);
     }

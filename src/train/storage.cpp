@@ -103,8 +103,7 @@ StateDict Storage::initial_weights() {
 
 void Storage::begin() {
   on_leader(world_, "preparing the run folder", [&] {
-    folder_->begin(setup_.identity.config);
-    if (first_step_ == 0) check_frozen_weights(folder_->path(), origins_of(setup_.model));
+    folder_->begin(setup_.identity.config, origins_of(setup_.model));
     if (recovery_ != folder_->recovery()) folder_->record(recovery_);
     data_.begin();
     logger_.open(setup_, folder_->held());

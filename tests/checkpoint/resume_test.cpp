@@ -87,11 +87,10 @@ TEST_CASE("a file that is edited between its loading and the run's copy of it is
   test::Run run;
   const auto file = weights_file(run, "base", 1);
   const TensorOrigins loaded{{"w", {.name = "w", .hash = open_safetensors(file, ExitCode::bug).front().hash()}}};
-  run.start({.init_from = file});
-  check_frozen_weights(run.path, loaded);
-  run.start({.init_from = weights_file(run, "base", 2)});
-  CHECK_THAT(error_of([&] { check_frozen_weights(run.path, loaded); }, ExitCode::storage),
-             ContainsSubstring("is not what was loaded"));
+  const auto begin = [&] { run.open({.init_from = file}).begin("{}", loaded); };
+  begin();
+  weights_file(run, "base", 2);
+  CHECK_THAT(error_of(begin, ExitCode::storage), ContainsSubstring("is not what was loaded"));
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "lockstep/checkpoint/checkpoint_store.hpp"
 #include "lockstep/checkpoint/held_folder.hpp"
 #include "lockstep/checkpoint/recovery_state.hpp"
+#include "lockstep/checkpoint/saved_weights.hpp"
 
 namespace lockstep {
 
@@ -55,8 +56,9 @@ class RunFolder {
   /// copy, so the user may move or delete the original.
   std::optional<std::filesystem::path> initial_weights() const;
 
-  /// Makes the folder, carries out `fresh`, sets damaged checkpoints aside, and writes config.json.
-  void begin(const std::string& config);
+  /// Makes the folder, carries out `fresh`, sets damaged checkpoints aside, and writes config.json. A new run gets
+  /// its copy of the initial weights, in which the frozen ones must be as they were `loaded`.
+  void begin(const std::string& config, const TensorOrigins& loaded = {});
 
   CheckpointStore& checkpoints() { return checkpoints_; }
 

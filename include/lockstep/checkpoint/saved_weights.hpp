@@ -22,7 +22,4 @@ StateDict open_weights(const std::filesystem::path& file, ExitCode on_failure);
 /// By the model's names.
 using TensorOrigins = std::map<std::string, TensorOrigin>;
 
-/// Fails unless `run`'s copy of its initial weights has them all.
-void check_frozen_weights(const std::filesystem::path& run, const TensorOrigins& origins);
-
 }  // namespace lockstep

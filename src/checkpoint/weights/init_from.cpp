@@ -107,17 +107,18 @@ std::string misfit(const LazyTensor& given, const LazyTensor& wanted, bool is_ma
       file.string(), lines);
 }
 
-/// The file's tensor for `name`, under that or an alias. Adds a misfit if the file has several that differ.
-const LazyTensor* claim_tied(Offer& offer, const std::string& name, const InitRules& rules,
-                             std::vector<std::string>& misfits) {
+/// The file's tensor for `name`, under that or an alias.
+const LazyTensor* claim_tied(Offer& offer, const std::string& name, const InitRules& rules, const fs::path& file) {
   const LazyTensor* match = offer.claim(name);
   if (!rules.aliases.contains(name)) return match;
   for (const std::string& alias : rules.aliases.at(name)) {
     const LazyTensor* twin = offer.claim(alias);
     if (match == nullptr) match = twin;
     if (twin == nullptr || twin == match || twin->has_values_of(*match)) continue;
-    misfits.push_back(
-        fmt::format("{} and {} are tied in the model, but differ in the file", quote(name), quote(alias)));
+    refuse(
+        "\"model.init_from\": {} and {} are tied in the model, but differ in {}.\n  Untie them: set a preset's "
+        "\"model.tie_word_embeddings\" to false, or remove a layer's \"tied_to\".",
+        quote(name), quote(alias), file.string());
   }
   return match;
 }
@@ -133,7 +134,7 @@ InitReport init_from(const fs::path& source, StateDict& model, const InitRules& 
   std::vector<std::pair<LazyTensor*, LazyTensor>> matches;
   std::vector<std::string> misfits;
   for (LazyTensor& wanted : model) {
-    const LazyTensor* in_file = claim_tied(offer, wanted.name, rules, misfits);
+    const LazyTensor* in_file = claim_tied(offer, wanted.name, rules, source);
     if (in_file == nullptr) {
       report.missing.push_back(wanted.name);
       continue;
@@ -152,14 +153,17 @@ InitReport init_from(const fs::path& source, StateDict& model, const InitRules& 
         continue;
       }
       match = std::move(values);
-    } else if (!is_wider && rules.stored_once.contains(wanted.name)) {
-      match.origin = {.name = match.name, .hash = match.hash()};
     }
-    if (const std::string problem = misfit(match, wanted, std::ranges::count(rules.masks, wanted.name) > 0);
-        !problem.empty()) {
+    const bool is_mask = std::ranges::count(rules.masks, wanted.name) > 0;
+    Hasher hasher;
+    if (const std::string problem = misfit(hashed_as_read(match, hasher), wanted, is_mask); !problem.empty()) {
       const bool is_resized = is_head && differs_in_outputs_alone(match.type.shape, wanted.type.shape);
       (is_resized ? report.resized : misfits).push_back(quote(wanted.name) + " " + problem);
       continue;
+    }
+    if (!is_wider && !rules.places.contains(wanted.name) && rules.stored_once.contains(wanted.name)) {
+      const bool was_read = !is_mask && match.type.dtype == DType::f32;
+      match.origin = {.name = match.name, .hash = was_read ? hasher.hash() : match.hash()};
     }
     report.loaded.push_back(wanted.name);
     match.name = wanted.name;

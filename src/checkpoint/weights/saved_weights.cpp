@@ -35,34 +35,25 @@ fs::path find_frozen_file(const fs::path& file) {
   fail(ExitCode::storage,
        "{} holds only what LoRA trains. The frozen weights are in the run folder's {}, which is not there.\n  If this "
        "folder was copied out of its run, copy that file into it too. To pass a model on, use lockstep export.\n  If "
-       "the "
-       "file was deleted: {}",
+       "the file was deleted: {}",
        file.string(), init_from_copy_name, restore_advice);
 }
 
-/// Throws what is wrong with the file.
-StateDict open_frozen(const fs::path& file, const TensorOrigins& origins) {
-  const StateDict all = open_safetensors(file, ExitCode::storage);
-  StateDict frozen;
+StateDict open_frozen(const fs::path& frozen, const TensorOrigins& origins, const fs::path& checkpoint) try {
+  const StateDict all = open_safetensors(frozen, ExitCode::storage);
+  StateDict weights;
   for (const auto& [name, origin] : origins) {
     const LazyTensor* found = all.find(origin.name);
     if (found == nullptr) fail(ExitCode::storage, "it lacks {}.", quote(origin.name));
     if (found->hash() != origin.hash) fail(ExitCode::storage, "{} does not match its checksum.", quote(origin.name));
-    frozen.push_back(*found);
-    frozen.back().name = name;
-    frozen.back().origin = origin;
+    weights.push_back(*found);
+    weights.back().name = name;
+    weights.back().origin = origin;
   }
-  return frozen;
-}
-
-StateDict frozen_weights_of(const fs::path& file, const TensorOrigins& origins) {
-  const fs::path frozen = find_frozen_file(file);
-  try {
-    return open_frozen(frozen, origins);
-  } catch (const Error& error) {
-    fail(ExitCode::storage, "the frozen weights in {} are damaged, or not those of {}: {}\n  {}", frozen.string(),
-         file.parent_path().string(), error.what(), restore_advice);
-  }
+  return weights;
+} catch (const Error& error) {
+  fail(ExitCode::storage, "the frozen weights in {} are damaged, or not those of {}: {}\n  {}", frozen.string(),
+       checkpoint.string(), error.what(), restore_advice);
 }
 
 }  // namespace
@@ -97,20 +88,12 @@ StateDict open_weights(const fs::path& file, ExitCode on_failure) try {
     origins[item.key()] = {.name = item.value().at("name").get<std::string>(),
                            .hash = std::strtoull(item.value().at("xxh3").get<std::string>().c_str(), nullptr, 16)};
   }
-  for (LazyTensor& tensor : frozen_weights_of(file, origins)) weights.push_back(std::move(tensor));
+  for (LazyTensor& tensor : open_frozen(find_frozen_file(file), origins, file.parent_path())) {
+    weights.push_back(std::move(tensor));
+  }
   return weights;
 } catch (const Json::exception& problem) {
   fail(on_failure, "the metadata of {} is not as lockstep writes it: {}", file.string(), problem.what());
-}
-
-void check_frozen_weights(const fs::path& run, const TensorOrigins& origins) try {
-  if (!origins.empty()) open_frozen(run / init_from_copy_name, origins);
-} catch (const Error& error) {
-  fail(
-      ExitCode::storage,
-      "the run's copy of \"model.init_from\" is not what was loaded: {}\n  Was the original changed meanwhile? Run the "
-      "same command again.",
-      error.what());
 }
 
 }  // namespace lockstep

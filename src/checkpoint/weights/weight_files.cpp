@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "checkpoint/format.hpp"
@@ -69,6 +70,16 @@ StateDict with_base(const PeftFolder& adapter) {
 
 }  // namespace
 
+LazyTensor hashed_as_read(LazyTensor tensor, Hasher& hasher) {
+  tensor.open = [open = tensor.open, &hasher] {
+    return [read = open(), &hasher](size_t offset, std::span<std::byte> into) {
+      read(offset, into);
+      hasher.add(into);
+    };
+  };
+  return tensor;
+}
+
 WeightFiles::WeightFiles(const fs::path& source) : description_(read_model_files(source)), tensors_(read(source)) {}
 
 StateDict WeightFiles::read(const fs::path& source) {
@@ -85,10 +96,20 @@ StateDict WeightFiles::read(const fs::path& source) {
   return tensors;
 }
 
-void WeightFiles::copy_to(const fs::path& file) const {
+void WeightFiles::copy_to(const fs::path& file, const TensorOrigins& loaded) const {
   write_file_atomically(file.parent_path() / model_files_copy_name, to_text(description_));
   AtomicFile draft(file, ExitCode::storage);
-  write_safetensors(draft.path(), tensors_);
+  std::map<std::string, Hasher> hashers;
+  StateDict tensors;
+  for (const LazyTensor& tensor : tensors_) tensors.push_back(hashed_as_read(tensor, hashers[tensor.name]));
+  write_safetensors(draft.path(), tensors);
+  for (const auto& [name, origin] : loaded) {
+    if (hashers[origin.name].hash() == origin.hash) continue;
+    fail(ExitCode::storage,
+         "{} in \"model.init_from\" is not what was loaded.\n  Was the file changed meanwhile? Run the same command "
+         "again.",
+         quote(origin.name));
+  }
   draft.commit();
 }
 
