@@ -90,6 +90,37 @@ int64_t chat_epochs(int64_t conversations, int64_t steps_per_epoch) {
   return std::max(usual, std::min<int64_t>(divide_up(enough_steps, steps_per_epoch), 40));
 }
 
+struct LoraRecipe {
+  std::string data;  ///< The content of that section.
+  double lr = 0;
+  int64_t warmup = 0;
+  int64_t batch = 0;
+  int64_t micro_batch = 0;
+  int64_t epochs = 0;
+  const char* batches_comment = "";
+};
+
+std::string lora_config(const LoraRecipe& recipe, const Setting& setting) {
+  return fmt::format(
+      R"({{
+  "data": {{
+    {data}
+  }},
+  "model": {{
+    "init_from": {model},
+    "lora": {lora}
+  }},
+  "optimizer": {{"type": "adamw", "lr": {lr}, "weight_decay": 0}},
+  "schedule": {{"type": "cosine", "warmup_steps": {warmup}}},
+  // {comment}A smaller micro_batch takes less memory, and changes nothing else.
+  "train": {{"global_batch": {batch}, "micro_batch": {micro_batch}, "epochs": {epochs}, "clip_grad_norm": 1.0}}
+}}
+)",
+      fmt::arg("data", recipe.data), fmt::arg("model", setting.init_from()), fmt::arg("lora", lora_section(setting)),
+      fmt::arg("lr", recipe.lr), fmt::arg("warmup", recipe.warmup), fmt::arg("comment", recipe.batches_comment),
+      fmt::arg("batch", recipe.batch), fmt::arg("micro_batch", recipe.micro_batch), fmt::arg("epochs", recipe.epochs));
+}
+
 }  // namespace
 
 Starter chat_starter(const ChatOutline& chats, const Setting& setting) {
@@ -109,30 +140,19 @@ Starter chat_starter(const ChatOutline& chats, const Setting& setting) {
     remarks.push_back(fmt::format("The context of {} cuts {}.{}", context, count_of(cut, "conversation"),
                                   context < model.positions ? " Raise it to train on all their tokens." : ""));
   }
+  const LoraRecipe recipe{.data = fmt::format(R"(// To see what is trained on: lockstep plan CONFIG --show-sample 0
+    "train": {{"format": "chat", {}, {}"context": {}}}{})",
+                                              setting.text_file(), template_key(setting), context,
+                                              holdout > 0 ? setting.holdout(holdout) : ""),
+                          .lr = lora_rate(model, steps),
+                          .warmup = std::clamp<int64_t>(steps / 20, 5, 100),
+                          .batch = batch,
+                          .micro_batch = micro_batch_for(lengths, context, batch, model),
+                          .epochs = epochs,
+                          .batches_comment = "Both batches count conversations. "};
   return {.finding = fmt::format("{} of {} to {}", count_of(count, "conversation"), lengths.front(),
                                  count_of(lengths.back(), "token")),
-          .config = fmt::format(
-              R"({{
-  "data": {{
-    // To see what is trained on: lockstep plan CONFIG --show-sample 0
-    "train": {{"format": "chat", {path}, {template}"context": {context}}}{holdout}
-  }},
-  "model": {{
-    "init_from": {model},
-    "lora": {lora}
-  }},
-  "optimizer": {{"type": "adamw", "lr": {lr}, "weight_decay": 0}},
-  "schedule": {{"type": "cosine", "warmup_steps": {warmup}}},
-  // Both batches count conversations. A smaller micro_batch takes less memory, and changes nothing else.
-  "train": {{"global_batch": {batch}, "micro_batch": {micro_batch}, "epochs": {epochs}, "clip_grad_norm": 1.0}}
-}}
-)",
-              fmt::arg("path", setting.text_file()), fmt::arg("context", context),
-              fmt::arg("template", template_key(setting)),
-              fmt::arg("holdout", holdout > 0 ? setting.holdout(holdout) : ""), fmt::arg("model", setting.init_from()),
-              fmt::arg("lora", lora_section(setting)), fmt::arg("lr", lora_rate(model, steps)),
-              fmt::arg("warmup", std::clamp<int64_t>(steps / 20, 5, 100)), fmt::arg("batch", batch),
-              fmt::arg("micro_batch", micro_batch_for(lengths, context, batch, model)), fmt::arg("epochs", epochs)),
+          .config = lora_config(recipe, setting),
           .use = "generate RUN --chat \"Hello!\"",
           .remarks = remarks};
 }
@@ -147,29 +167,16 @@ Starter corpus_starter(const TextOutline& text, const Setting& setting) {
   // More passes would teach it the text by heart.
   const int64_t epochs = samples < 2000 ? 2 : 1;
   const int64_t steps = epochs * divide_up(samples, batch);
+  const LoraRecipe recipe{
+      .data = fmt::format(R"("train": {{"format": "text", {}, {}"context": {}}}{})", setting.text_file(),
+                          field_key(text), context, setting.holdout(text.bytes < 5'000'000 ? 0.1 : 0.01)),
+      .lr = lora_rate(model, steps) / 2,
+      .warmup = std::clamp<int64_t>(steps / 20, 1, 100),
+      .batch = batch,
+      .micro_batch = micro_batch_for(std::vector(batch, context), context, batch, model),
+      .epochs = epochs};
   return {.finding = fmt::format("{} of text", format_bytes(text.bytes)),
-          .config = fmt::format(
-              R"({{
-  "data": {{
-    "train": {{"format": "text", {path}, {field}"context": {context}}}{holdout}
-  }},
-  "model": {{
-    "init_from": {model},
-    "lora": {lora}
-  }},
-  "optimizer": {{"type": "adamw", "lr": {lr}, "weight_decay": 0}},
-  "schedule": {{"type": "cosine", "warmup_steps": {warmup}}},
-  // A smaller micro_batch takes less memory, and changes nothing else.
-  "train": {{"global_batch": {batch}, "micro_batch": {micro_batch}, "epochs": {epochs}, "clip_grad_norm": 1.0}}
-}}
-)",
-              fmt::arg("path", setting.text_file()), fmt::arg("field", field_key(text)), fmt::arg("context", context),
-              fmt::arg("holdout", setting.holdout(text.bytes < 5'000'000 ? 0.1 : 0.01)),
-              fmt::arg("model", setting.init_from()), fmt::arg("lora", lora_section(setting)),
-              fmt::arg("lr", lora_rate(model, steps) / 2), fmt::arg("warmup", std::clamp<int64_t>(steps / 20, 1, 100)),
-              fmt::arg("batch", batch),
-              fmt::arg("micro_batch", micro_batch_for(std::vector(batch, context), context, batch, model)),
-              fmt::arg("epochs", epochs)),
+          .config = lora_config(recipe, setting),
           .use = "generate RUN --prompt \"The \"",
           .remarks = remarks_on_field(text, setting)};
 }
