@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lockstep/checkpoint/peft_folder.hpp"
 #include "lockstep/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
@@ -46,6 +47,15 @@ void describe_classifier_head(const SavedRun& saved, Json& config) {
   // At the top, it would tell a reader to scale the outputs again.
   if (config.contains("target")) config["lockstep"]["target"] = config.at("target");
   config.erase("target");
+}
+
+std::string how_to_load_head(const Json& config, const Json& original) {
+  const size_t labels = config.at("id2label").size();
+  const bool has_head = original.value("architectures", Json()).dump().find("Classification") != std::string::npos;
+  const size_t theirs = original.contains("id2label") ? original.at("id2label").size() : 2;
+  return fmt::format("\n  Load it with num_labels={}{}. The labels' names are in {}.", labels,
+                     has_head && theirs != labels ? ", ignore_mismatched_sizes=True" : "",
+                     PeftFolder::description_name);
 }
 
 std::string pipeline_caveat(const SavedRun& saved) {

@@ -13,6 +13,9 @@ void fit_head_to_pipeline(SavedRun& saved);
 /// Names that head's outputs in an export's config.
 void describe_classifier_head(const SavedRun& saved, Json& config);
 
+/// A line to append to a message on an adapter, whose head PEFT builds from the `original` config of its base.
+std::string how_to_load_head(const Json& config, const Json& original);
+
 /// A line to append to a message, if the pipeline cannot run the export.
 std::string pipeline_caveat(const SavedRun& saved);
 

@@ -129,7 +129,7 @@ ExportFiles adapter_files(const SavedRun& saved, const fs::path& folder) {
                     .config_name = PeftFolder::description_name,
                     .config = export_config(saved),
                     .others = saved.encoding.files,
-                    .caveat = base_caveat(saved, *lora)};
+                    .caveat = base_caveat(saved, *lora) + overridden_keys_caveat(saved)};
   files.others[PeftFolder::config_name] =
       as_file(peft_config(*lora, saved.model.parameters(), task_type_of(saved.options.model.adapter, files.config)));
   return files;
@@ -180,11 +180,7 @@ void export_run(const Environment& environment, const RunChoice& choice, const E
     write_export(files, request.folder);
     std::string text = fmt::format("Exported {}step {} to {}: {}.", kind, saved.step, request.folder.string(),
                                    join_words(files.names()));
-    // PEFT builds the head from the base model's config, which knows nothing of these classes.
-    if (is_classifier && request.adapter) {
-      text += fmt::format("\n  Load it with num_labels={}. The labels' names are in {}.",
-                          files.config.at("id2label").size(), files.config_name);
-    }
+    if (is_classifier && request.adapter) text += how_to_load_head(files.config, original_config(saved));
     environment.terminal.publish(Notice{.text = text + files.caveat, .warning = !files.caveat.empty()});
   });
 }

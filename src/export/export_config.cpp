@@ -62,15 +62,14 @@ Json own_keys(const SavedRun& saved) {
   return fields;
 }
 
-/// The config.json that came with the initial weights.
+}  // namespace
+
 Json original_config(const SavedRun& saved) {
   if (!saved.options.model.init_from) return Json::object();
   std::optional<std::filesystem::path> copy = copy_of_initial_weights(saved.folder);
   if (!copy) copy = copy_of_initial_weights(saved.folder / ".." / "..");
   return Json::parse(read_model_files(copy.value_or(*saved.options.model.init_from)).config);
 }
-
-}  // namespace
 
 Json export_config(const SavedRun& saved) {
   Json own = own_keys(saved);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "export/export_config.hpp"
 #include "lockstep/checkpoint/peft_folder.hpp"
 #include "lockstep/setup/lora_base.hpp"
 
@@ -104,6 +105,18 @@ std::string base_caveat(const SavedRun& saved, const LoraOptions& lora) {
   return fmt::format(
       "\n  Its base model, {}, {}. Correct \"base_model_name_or_path\" in {}, or export without --adapter.",
       base.string(), problem, PeftFolder::config_name);
+}
+
+std::string overridden_keys_caveat(const SavedRun& saved) {
+  std::string lines;
+  for (const std::string& remark :
+       check_pretrained(saved.options.model.adapter, saved.options.config->at("model"), original_config(saved))) {
+    lines += "\n    " + remark;
+  }
+  if (lines.empty()) return "";
+  return "\n  An adapter does not hold these choices. Make them again as you load its base, or export without "
+         "--adapter." +
+         lines;
 }
 
 }  // namespace lockstep

@@ -24,4 +24,8 @@ Json task_type_of(const Adapter& adapter, const Json& config);
 /// A line to append to a message, if PEFT will not find the weights that the adapter was trained on.
 std::string base_caveat(const SavedRun& saved, const LoraOptions& lora);
 
+/// Lines to append to a message, if the run set keys of the model otherwise than its base's config.json, by which PEFT
+/// builds it.
+std::string overridden_keys_caveat(const SavedRun& saved);
+
 }  // namespace lockstep

@@ -66,3 +66,43 @@ def test_init_from_an_adapter_goes_on_with_that_adapter(lockstep):
     more = lockstep.run("train", "more.json", "--set", "train.steps=1", "--set", "device=cpu")
     assert "LoRA of rank 2" in more.stdout
     assert "checkpoints/" in lockstep.train(run, "--set", f"model.init_from={run.dir}", exit_code=2).stderr
+
+
+def test_an_adapters_export_warns_of_keys_that_its_base_has_otherwise(lockstep):
+    for name, changes in {"plain": {}, "stretched": {"model.rope_theta": 50}}.items():
+        run = chat_run(lockstep, TALKS, changes, name)
+        lockstep.train(run)
+        said = lockstep.run("export", run.dir, f"{name}-adapter", "--adapter").stderr
+        assert ("warning" in said, "rope_theta" in said) == (bool(changes), bool(changes))
+
+
+def test_a_run_resumes_when_its_bases_folder_is_left_empty(lockstep):
+    run = chat_run(lockstep, TALKS)
+    lockstep.train(run)
+    for file in (lockstep.folder / "model").iterdir():
+        file.unlink()
+    assert "Resuming" in lockstep.train(run, "--set", "train.steps=3").stdout
+
+
+def test_a_head_that_is_tied_only_in_its_config_is_refused_with_the_way_out(lockstep):
+    run = chat_run(lockstep, TALKS, {"model.tie_word_embeddings": True})
+    assert '"model.tie_word_embeddings" to false' in lockstep.train(run, exit_code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "scaling",
+    [{"type": "linear", "factor": "2"}, {"type": "longrope", "short_factor": "1", "long_factor": [1] * 4}],
+)
+def test_an_unusable_key_of_the_base_is_not_called_missing_too(lockstep, scaling):
+    run = chat_run(lockstep, TALKS)
+    config = lockstep.folder / "model/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"rope_scaling": scaling}))
+    said = lockstep.train(run, exit_code=2).stderr
+    assert 'factor set to "' in said
+    assert "missing" not in said
+
+
+def test_the_summary_says_why_a_fine_tune_began_at_another_loss_than_its_first_step(lockstep):
+    run = chat_run(lockstep, TALKS, {"optimizer.lr": 0, "train.steps": 3})
+    said = lockstep.train(run).stdout
+    assert f"began at {np.median(list(run.losses().values())):.4g} (the median of 3 batches)" in said

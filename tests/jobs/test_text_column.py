@@ -159,6 +159,18 @@ TABLES = {
         [],
         ("review", "stars"),
     ),
+    "a telling name among others": (
+        ["id", "airline_sentiment", "text", "time_zone"],
+        lambda i, text, label: [i, label, text, ("Quito", "Oslo")[i % 2]],
+        [],
+        ("text", "airline_sentiment"),
+    ),
+    "a date last": (
+        ["said", "n", "on"],
+        lambda i, text, label: [text, i % 3, f"2024-01-{10 + i % 9}"],
+        [],
+        ("said", "n"),
+    ),
     "a number": (["said", "score"], lambda i, text, label: [text, i / 7], [], ("said", "score")),
     "Chinese": (
         ["label", "x"],
@@ -183,3 +195,19 @@ def test_init_finds_the_text_and_the_label(lockstep, header, row, flags, expecte
     write_csv(lockstep.folder / "t.csv", [row(i, *review) for i, review in enumerate(REVIEWS)], header)
     source = init(lockstep, "t.csv", *flags)[1]["data"]["train"]
     assert (source.get("text"), source["label"]) == expected
+
+
+def test_init_says_that_it_reads_only_one_text_of_a_pair(lockstep):
+    rows = [[text, text + " And so on.", label] for text, label in REVIEWS]
+    write_csv(lockstep.folder / "t.csv", rows, ["premise", "hypothesis", "label"])
+    assert 'The column "premise" holds texts too' in init(lockstep, "t.csv")[0]
+
+
+def test_an_adapters_export_says_how_to_load_it_over_another_head(lockstep):
+    base = configure(lockstep, [(text, f"kind{i % 5}") for i, (text, _) in enumerate(REVIEWS)], name="base")
+    lockstep.train(base)
+    lockstep.run("export", base.dir, "five")
+    rows = [(text, ("no", "yes")[i % 2]) for i, (text, _) in enumerate(REVIEWS)]
+    run = configure(lockstep, rows, changes={"model": {"init_from": "five", "lora": {}}})
+    lockstep.train(run)
+    assert "num_labels=2, ignore_mismatched_sizes=True" in lockstep.run("export", run.dir, "two", "--adapter").stderr

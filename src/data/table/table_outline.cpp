@@ -19,6 +19,9 @@ namespace {
 /// The likeliest first.
 constexpr auto label_names = std::to_array<std::string_view>(
     {"label", "target", "class", "y", "outcome", "species", "survived", "diagnosis", "labels", "sentiment"});
+/// Beside a text, these tell too, also as the end of a name.
+constexpr auto text_label_names = std::to_array<std::string_view>(
+    {"label", "sentiment", "polarity", "emotion", "intent", "rating", "stars", "score", "category", "topic"});
 /// Beside these, NA is North America.
 constexpr auto regions = std::to_array<std::string_view>(
     {"africa", "anz", "apac", "apj", "asia", "emea", "eur", "europe", "latam", "mea", "mena", "oce", "oceania", "row"});
@@ -80,10 +83,21 @@ size_t guess_label(const Table& table, std::optional<size_t> text) {
     const size_t index = named - table.columns.begin();
     if (index < table.columns.size() && index != text) return index;
   }
+  const auto can_be = [&](size_t index) {
+    const ColumnKind kind = table.columns[index].kind;
+    if (index == text || (text && kind == ColumnKind::date)) return false;
+    return kind == ColumnKind::number || !is_useless(table, index);
+  };
   size_t last = table.columns.size() - 1;
-  while (last > 0 && (last == text || (table.columns[last].kind != ColumnKind::number && is_useless(table, last))))
-    --last;
-  if (text) return last == text ? table.columns.size() - 1 : last;
+  while (last > 0 && !can_be(last)) --last;
+  if (text) {
+    for (const std::string_view name : text_label_names) {
+      for (size_t index = 0; index < table.columns.size(); ++index) {
+        if (fold(table.columns[index].name).ends_with(name) && can_be(index)) return index;
+      }
+    }
+    return last == text ? table.columns.size() - 1 : last;
+  }
   const bool only_first_has_words = table.columns.front().kind == ColumnKind::category && !is_useless(table, 0) &&
                                     std::ranges::count(table.columns, ColumnKind::category, &Column::kind) == 1;
   return only_first_has_words && !has_numbered_classes(table, last) ? 0 : last;
@@ -188,11 +202,18 @@ std::optional<size_t> find_text(const Table& table, size_t label, const OutlineR
   return guess_text_column(table, candidates, other_inputs);
 }
 
-void choose_text(const Table& table, size_t text, const OutlineRequest& request, TableOutline& outline) {
+void choose_text(const Table& table, size_t text, size_t label, const OutlineRequest& request, TableOutline& outline) {
   outline.text = outline_text_column(table.columns[text]);
   if (request.text || table.columns.size() == 2) return;
   outline.remarks.push_back(fmt::format("The model reads no other column. To name another, add --text{}.",
                                         request.model_folder ? "" : ", or --no-text to learn from all but the texts"));
+  for (size_t other = 0; other < table.columns.size(); ++other) {
+    if (other == text || other == label || !rivals_text(table, other, text)) continue;
+    outline.remarks.push_back(
+        fmt::format("The column {} holds texts too. If the label depends on both, as for pairs of sentences, join them "
+                    "in one column.",
+                    excerpt(table.columns[other].name)));
+  }
 }
 
 size_t index_of(const Table& table, size_t place) {
@@ -247,7 +268,9 @@ TableOutline outline_table(const TextContent& content, const OutlineRequest& req
   const Table table = read_table(content, header, wanted, options);
   std::optional<size_t> text = text_place ? std::optional(index_of(table, *text_place)) : std::nullopt;
   if (text == table.columns.size()) refuse("--text must be a column's name, but is empty.");
-  const size_t index = label_place ? index_of(table, *label_place) : guess_label(table, text);
+  const auto find_label = [&] { return label_place ? index_of(table, *label_place) : guess_label(table, text); };
+  if (!text) text = find_text(table, find_label(), request);
+  const size_t index = find_label();
   if (index == table.columns.size() || table.columns[index].kind == ColumnKind::empty) {
     refuse("{}: the label's column has no name or no values.\n  Name another with --label.", table.file);
   }
@@ -265,8 +288,7 @@ TableOutline outline_table(const TextContent& content, const OutlineRequest& req
   if (table.columns[index].kind == ColumnKind::category || has_numbered_classes(table, index)) {
     classes = read_classes(content, header, options, table, index, outline);
   }
-  if (!text) text = find_text(table, index, request);
-  if (text) choose_text(table, *text, request, outline);
+  if (text) choose_text(table, *text, index, request, outline);
   const std::vector<size_t> inputs = text ? std::vector<size_t>() : choose_inputs(table, index, outline);
   for (size_t row = 0; row < table.rows(); ++row) {
     const bool lacks_label = std::isnan(classes ? classes->row(row)[0] : table.row(row)[index]);

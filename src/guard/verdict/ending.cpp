@@ -9,6 +9,7 @@
 #include "guard/stall/stall.hpp"
 #include "guard/verdict/several_losses.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/guard/guards.hpp"
 
 namespace lockstep::guard {
 namespace {
@@ -22,8 +23,11 @@ bool scores_outlier(const Run& run) {
 
 std::string figures_of_loss(const Run& run, const Ending& ending, const Climb& climb) {
   const State& state = run.state;
-  std::string text = fmt::format("The loss began at {:.4g} and averaged {:.4g} over the last {}",
-                                 state.spike.opening.loss, ending.last.mean(), count_of(ending.last.count, "step"));
+  std::string text = fmt::format("The loss began at {:.4g}", state.spike.opening.loss);
+  // A pretrained model knows one batch better than the next, so step 1 may have shown quite another loss.
+  if (run.facts.fine_tunes && run.options.spike != GuardPolicy::off)
+    text += fmt::format(" (the median of {} batches)", Guards::calibration_steps);
+  text += fmt::format(" and averaged {:.4g} over the last {}", ending.last.mean(), count_of(ending.last.count, "step"));
   if (ending.before.count > 0)
     text +=
         fmt::format(", after {:.4g} over the {} before", ending.before.mean(), count_of(ending.before.count, "step"));

@@ -13,15 +13,13 @@
 namespace lockstep {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr int64_t max_rank = 1 << 16;
 constexpr const char* all_linear = "all-linear";
 
 /// The defaults that `init_from` brings. Once it is gone, they are what the run folder recorded.
 Json inherited_lora(const Section& model, const ModelContext& context) try {
   if (!context.init_from) return {};
-  if (std::error_code unknown; fs::exists(*context.init_from, unknown)) return lora_of(*context.init_from);
+  if (!is_gone(*context.init_from)) return lora_of(*context.init_from);
   return exported_section(read_pretrained_config(context)).value("lora", Json());
 } catch (const std::exception& error) {
   // A run's own config has all the keys, whatever has become of the folder. A new run meets this again as it loads.

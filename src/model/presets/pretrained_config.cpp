@@ -36,10 +36,15 @@ Json differing_value(const Json& model, const Json& theirs, const std::string& k
 
 }  // namespace
 
+bool is_gone(const fs::path& init_from) {
+  std::error_code unknown;
+  return !fs::exists(init_from, unknown) || (fs::is_directory(init_from, unknown) && fs::is_empty(init_from, unknown));
+}
+
 Json read_pretrained_config(const ModelContext& context) {
   if (!context.init_from) return Json::object();
+  if (!is_gone(*context.init_from)) return Json::parse(read_model_files(*context.init_from).config);
   std::error_code unknown;
-  if (fs::exists(*context.init_from, unknown)) return Json::parse(read_model_files(*context.init_from).config);
   const fs::path file = context.run_dir / "config.json";
   if (context.run_dir.empty() || !fs::exists(file, unknown)) return Json::object();
   return {{"lockstep", parse_json(read_file(file, max_config_bytes, ExitCode::bad_input), file.string())}};
@@ -100,6 +105,8 @@ template <typename T>
 NumberOption<T> PretrainedConfig::with_their_default(const std::string& key, NumberOption<T> option) const {
   const auto usable = [&](const Json& theirs) { return is_in_range(theirs, option) && fits<T>(theirs); };
   if (const std::optional<T> theirs = inherited<T>(key, usable)) option.fallback = theirs;
+  // One that is unusable has been reported, and is not missing as well.
+  if (!option.fallback && !value(key).is_null() && !model_.has(key)) option.fallback = option.min.value_or(1);
   return option;
 }
 
@@ -127,6 +134,7 @@ std::vector<double> PretrainedConfig::numbers(const std::string& key, ListOption
            std::all_of(theirs.begin(), theirs.end(), [&](const Json& one) { return is_in_range(one, option); });
   };
   if (auto theirs = inherited<std::vector<double>>(key, usable)) option.fallback = std::move(theirs);
+  if (!option.fallback && !value(key).is_null() && !model_.has(key)) option.fallback.emplace();
   return model_.numbers(key, option);
 }
 

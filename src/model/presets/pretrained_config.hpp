@@ -14,6 +14,9 @@
 
 namespace lockstep {
 
+/// An empty folder is gone too: it is what a disk leaves behind when it is not mounted.
+bool is_gone(const std::filesystem::path& init_from);
+
 /// The config that came with `model.init_from`, in the form of an export's. Once that folder is gone, it is what the
 /// run folder recorded. Empty if there is none.
 Json read_pretrained_config(const ModelContext& context);

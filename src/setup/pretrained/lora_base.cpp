@@ -60,9 +60,10 @@ void check_lora_start(const ModelOptions& model, std::span<const Parameter> para
   }
   if (!random.empty()) {
     refuse(
-        "\"model.init_from\" has nothing that fits {}, which LoRA would freeze at random values.\n  To train such a "
-        "layer whole, name it in \"model.lora.modules_to_save\".",
-        list_names(random));
+        "\"model.init_from\" has nothing that fits {}, which LoRA would freeze at random values.\n  If the file "
+        "should have that, fetch or save it again. To train a new layer whole, name it in "
+        "\"model.lora.modules_to_save\", as in [{}].",
+        list_names(random), quote(random.front().substr(0, random.front().rfind('.'))));
   }
 
   std::vector<std::string> dropped;

@@ -52,4 +52,8 @@ std::optional<size_t> guess_text_column(const Table& table, std::span<const size
   return seldom_repeats && outweighs ? std::optional(wordiest) : std::nullopt;
 }
 
+bool rivals_text(const Table& table, size_t other, size_t text) {
+  return words_in_a_row(table, other) >= std::max(4.0, words_in_a_row(table, text) / 4);
+}
+
 }  // namespace lockstep

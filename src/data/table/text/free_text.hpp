@@ -13,4 +13,7 @@ TextColumnOutline outline_text_column(const Column& column);
 /// inputs are likely to tell more.
 std::optional<size_t> guess_text_column(const Table& table, std::span<const size_t> candidates, size_t other_inputs);
 
+/// Whether the `other` column has sentences, and about as long ones as the `text`.
+bool rivals_text(const Table& table, size_t other, size_t text);
+
 }  // namespace lockstep
