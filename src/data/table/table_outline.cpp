@@ -246,29 +246,26 @@ TableOutline outline_table(const TextContent& content, const OutlineRequest& req
   if (!options.has_texts && is_aligned_by_spaces(content)) options.delimiter = ' ';
   options.header = has_header(content, options, request);
   const Header header(content, options, std::vector<std::string>(label ? 1 : 0, label.value_or("")));
-  const std::optional<size_t> label_place =
-      label ? std::optional(header.place_of(*label, "the --label")) : std::nullopt;
-
-  const std::optional<size_t> text_place =
-      request.text ? std::optional(header.place_of(*request.text, "the --text")) : std::nullopt;
-  if (text_place && (text_place == label_place || header.names().size() == 1)) {
-    refuse("--text is {}, which leaves no column to be the label.", quote(header.names()[*text_place]));
+  const size_t nowhere = header.names().size();
+  const size_t label_place = label ? header.place_of(*label, "the --label") : nowhere;
+  const size_t text_place = request.text ? header.place_of(*request.text, "the --text") : nowhere;
+  if (request.text && (text_place == label_place || header.names().size() == 1)) {
+    refuse("--text is {}, which leaves no column to be the label.", quote(header.names()[text_place]));
   }
 
   TableRequest wanted{.likely_decimal = header.usual_decimal(), .is_first_look = true};
   for (size_t place = 0; place < header.names().size(); ++place) {
     const std::string& name = header.names()[place];
-    const bool is_text = place == text_place.value_or(header.names().size());
-    const bool is_needless = text_place && !is_text && place != label_place.value_or(place);
+    const bool is_needless = request.text && label && place != text_place && place != label_place;
     if (name.empty() || is_needless) continue;
     wanted.columns.push_back({.place = header.place_of(name, "in its header"),
-                              .kind = is_text ? std::optional(ColumnKind::category) : std::nullopt,
+                              .kind = place == text_place ? std::optional(ColumnKind::category) : std::nullopt,
                               .markers_are_words = true});
   }
   const Table table = read_table(content, header, wanted, options);
-  std::optional<size_t> text = text_place ? std::optional(index_of(table, *text_place)) : std::nullopt;
+  std::optional<size_t> text = request.text ? std::optional(index_of(table, text_place)) : std::nullopt;
   if (text == table.columns.size()) refuse("--text must be a column's name, but is empty.");
-  const auto find_label = [&] { return label_place ? index_of(table, *label_place) : guess_label(table, text); };
+  const auto find_label = [&] { return label ? index_of(table, label_place) : guess_label(table, text); };
   if (!text) text = find_text(table, find_label(), request);
   const size_t index = find_label();
   if (index == table.columns.size() || table.columns[index].kind == ColumnKind::empty) {
