@@ -162,6 +162,13 @@ def test_a_fine_tuned_head_keeps_its_classes_by_name_and_a_tokenizer_its_side_to
     assert_close(outputs(lockstep, run), scores(model.eval(), tokenizer)[:, [3, 1, 0]].detach())
 
 
+def test_numbered_labels_keep_a_fine_tuned_head_as_in_transformers(lockstep):
+    model, tokenizer = save_model(lockstep.folder / "model", "roberta", id2label={0: "SAD", 1: "GLAD", 2: "MAD"})
+    run = configure(lockstep, rows=list(zip(TEXTS, LABELS.tolist(), strict=True)))
+    assert 'labels 0 to 2 are taken for the head\'s classes "SAD", "GLAD" and "MAD"' in lockstep.train(run).stdout
+    assert_close(outputs(lockstep, run), scores(model.eval(), tokenizer).detach())
+
+
 @pytest.mark.parametrize("lora", [None, {"r": 2}], ids=["whole", "lora"])
 def test_a_number_is_standardised_for_the_loss_and_has_the_labels_units_in_an_export(lockstep, lora):
     model, tokenizer = save_model(lockstep.folder / "model", "distilbert", num_labels=1)

@@ -48,6 +48,14 @@ void NamedRows::place_classes(const Encoding& before, bool is_own) {
   const bool by_number = before.class_names.empty();
   const NameMatch match = match_classes(names, by_number ? numbers_below(names.size()) : before.class_names);
   if (names.empty() || (by_number && (!is_own || !match.added.empty() || match.changes_nothing()))) return;
+  // Labels for transformers are mostly the keys of id2label, and not its names.
+  if (setup_.options.model.adapter.classifies_sequences && match.added.size() == names.size() &&
+      names == numbers_below(before.class_names.size())) {
+    notes_.emplace_back(setup_.model.layers().back().name + ".weight",
+                        fmt::format("\n  The labels 0 to {} are taken for the head's classes {}.", names.size() - 1,
+                                    list_names(before.class_names)));
+    return;
+  }
 
   Places places{.rows = indices_of(match)};
   if (setup_.data.train.target_request().probabilities) {
