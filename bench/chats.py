@@ -24,7 +24,7 @@ def conversation(rng: random.Random) -> dict[str, list[dict[str, str]]]:
         return {"role": role, "content": " ".join(rng.choices(WORDS.split(), k=count + 1))}
 
     exchanges = rng.choice([1, 1, 2])
-    return {"messages": [one for _ in range(exchanges) for one in (turn("user", 16), turn("assistant", 40))]}
+    return {"messages": [one for _ in range(exchanges) for one in (turn("user", 16), turn("assistant", 48))]}
 
 
 def compare_with_peft(device: str, ranks: int, precision: str, turns: int, model: str = MODEL) -> None:

@@ -61,6 +61,10 @@ void check(const GenerateRequest& request) {
         "generate takes either --prompt or --chat\n  --prompt goes on from a text, and --chat answers a user's turn.");
   }
   if (request.system && !request.chat) refuse("--system is for --chat\n  Leave it out, or put it into the --prompt.");
+  if (std::ranges::any_of(request.run.overrides,
+                          [](auto& one) { return one.starts_with("data.train.chat_template"); })) {
+    refuse("--set cannot change the chat template or its arguments\n  A model is prompted as it was trained.");
+  }
   const auto [temperature, top_k] = sampling_of(request);
   if (max_tokens_of(request) < 0) refuse("--max-tokens is {}, but must be 0 or more", max_tokens_of(request));
   if (!std::isfinite(temperature) || temperature < 0) {

@@ -34,7 +34,7 @@ constexpr std::array marks{Start{"\xEF\xBB\xBF", utf8}, Start{"\xFF\xFE\0\0"sv, 
 constexpr std::array not_text{
     Start{"PK\x03\x04", "a zip archive, like .xlsx, .ods or .npz.\n  Unpack it, or save the sheet as CSV."},
     Start{"\xD0\xCF\x11\xE0", "an Office document, like .xls.\n  Save the sheet as CSV."},
-    Start{"PAR1\x15", "a Parquet file.\n  Save it as CSV."},
+    Start{"PAR1\x15", "a Parquet file.\n  Save a table as CSV, and conversations or documents as JSON Lines."},
     Start{"\x93NUMPY", "a .npy file.\n  Set \"format\" to \"npy\"."},
     Start{"%PDF-", "a PDF document.\n  Save its content as plain text."},
     Start{"\x1f\x8b", "gzipped twice.\n  Unpack it once with gunzip."},

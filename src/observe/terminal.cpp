@@ -54,10 +54,11 @@ void Terminal::show(const StartEvent& start) {
   total_steps_ = start.total_steps;
   started_ = Clock::now();
   guards_silent_ = start.step == 0;
-  const std::string line = fmt::format("{} {} on {} for {} in {}{}.", start.step > 0 ? "Resuming" : "Training",
-                                       count_of(start.parameters, "parameter"), count_of(start.train_samples, "sample"),
-                                       count_of(start.total_steps, "step"), start.precision,
-                                       start.step > 0 ? fmt::format(", from step {}", start.step) : "");
+  const std::string line =
+      fmt::format("{} a model of {} on {} for {} in {}{}.", start.step > 0 ? "Resuming" : "Training",
+                  count_of(start.parameters, "parameter"), count_of(start.train_samples, "sample"),
+                  count_of(start.total_steps, "step"), start.precision,
+                  start.step > 0 ? fmt::format(", from step {}", start.step) : "");
   out_.print(describe_slow_paths(start.slow_paths) + out_.paint(Colour::bold, line) + "\n");
 }
 

@@ -79,3 +79,9 @@ def test_the_answer_comes_alone_and_ends_at_each_token_that_ends_a_turn(lockstep
 def test_flags_that_do_not_go_together_are_refused(lockstep):
     for flags in [], ["--prompt=a", "--chat=b"], ["--prompt=a", "--system=b"]:
         assert "--chat" in lockstep.run("generate", "run", *flags, exit_code=2).errors[0]
+
+
+def test_other_arguments_for_the_template_are_refused_and_not_ignored(lockstep):
+    setting = "data.train.chat_template_kwargs.enable_thinking=false"
+    job = lockstep.run("generate", "run", "--chat=a", "--set", setting, exit_code=2)
+    assert "cannot change the chat template" in job.errors[0]
