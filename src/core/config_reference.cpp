@@ -102,6 +102,24 @@ void hoist_shared_rows(std::vector<std::vector<Row>>& variants, const std::strin
   }
 }
 
+// Likewise for a family: neighbours that have most of their keys in common, such as llama and mistral.
+void merge_families(std::vector<std::vector<Row>>& variants) {
+  constexpr int64_t fewest_shared = 5;
+  for (auto first = variants.begin(); first != variants.end(); ++first) {
+    for (auto next = first + 1; next != variants.end(); ++next) {
+      const auto twin_of = [&](const Row& row) {
+        return std::ranges::find_if(*first, [&](const Row& other) { return row.same_key(other); });
+      };
+      const auto is_shared = [&](const Row& row) { return twin_of(row) != first->end(); };
+      if (std::ranges::count_if(*next, is_shared) < std::max(fewest_shared, std::ssize(*next) / 2)) break;
+      for (const Row& row : *next) {
+        if (is_shared(row)) twin_of(row)->condition += " / " + row.condition;
+      }
+      std::erase_if(*next, is_shared);
+    }
+  }
+}
+
 std::vector<Row> rows_of(const Json& section, const std::string& condition) {
   std::vector<Row> rows;
   for (const auto& [key, property] : section["properties"].items()) {
@@ -113,6 +131,7 @@ std::vector<Row> rows_of(const Json& section, const std::string& condition) {
     variants.push_back(rows_of(variant["then"], condition.empty() ? choice : fmt::format("{}, {}", condition, choice)));
   }
   hoist_shared_rows(variants, condition, rows);
+  merge_families(variants);
   for (const std::vector<Row>& variant : variants) rows.insert(rows.end(), variant.begin(), variant.end());
   return rows;
 }
