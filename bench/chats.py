@@ -2,8 +2,6 @@
 
 import json
 import random
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -28,9 +26,12 @@ def conversation(rng: random.Random) -> dict[str, list[dict[str, str]]]:
 
 
 def compare_with_peft(device: str, ranks: int, precision: str, turns: int, model: str = MODEL) -> None:
+    if not Path(model).is_dir():
+        # Only here, since the other parts run without it.
+        from huggingface_hub import snapshot_download
+
+        snapshot_download(model, allow_patterns=["*.json", "*.txt", "*.jinja", "model.safetensors"])
     with tempfile.TemporaryDirectory(prefix="lockstep-bench-") as folder:
-        # In a process of its own, so that this one stays small.
-        subprocess.run([sys.executable, "-m", "bench.peft_peer", model], check=True)
         path, rng = Path(folder, "talks.jsonl"), random.Random(1)
         path.write_text("".join(json.dumps(conversation(rng)) + "\n" for _ in range(32 * GLOBAL_BATCH)))
         config = {

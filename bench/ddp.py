@@ -85,7 +85,7 @@ def train(config: Section, device: torch.device, mode: str) -> None:
         optimizer.zero_grad()
         with torch.autocast(device.type, torch.bfloat16, enabled=config.get("precision") == "bf16"):
             loss = next(losses)
-        loss.backward()
+        torch.autograd.backward(loss)
         optimizer.step()
         if rank == 0 and step % config["train"]["log_every"] == 0:
             with Path(config["run_dir"], "metrics.jsonl").open("a") as metrics:

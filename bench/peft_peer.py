@@ -1,8 +1,7 @@
-"""What bench.ddp trains for a config with LoRA on chats. As a program, it fetches the model that it is given."""
+"""What bench.ddp trains for a config with LoRA on chats."""
 
 import itertools
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 import peft
 import torch
 import transformers
-from huggingface_hub import snapshot_download
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
@@ -59,7 +57,3 @@ def padded_batches(config: Section, rank: int, ranks: int) -> Iterator[dict[str,
             }
         )
     return itertools.cycle(batches)
-
-
-if __name__ == "__main__" and not Path(sys.argv[1]).is_dir():
-    snapshot_download(sys.argv[1], allow_patterns=["*.json", "*.txt", "*.jinja", "model.safetensors"])

@@ -34,8 +34,7 @@ Starter tried_starter(World& world, const DataOutline& outline, const StarterReq
 
 }  // namespace
 
-std::string write_starter(World& world, const StarterRequest& given) {
-  StarterRequest request = given;
+std::string write_starter(World& world, StarterRequest request) {
   const std::filesystem::path& out = request.out;
   DataOutline outline;
   world.together("looking at the data", [&] {

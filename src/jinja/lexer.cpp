@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <utility>
 
 #include "jinja/strings.hpp"
 #include "lockstep/core/text.hpp"
@@ -148,9 +149,8 @@ class Lexer {
   std::string read_code(size_t size, int base) {
     const std::string_view text = take(size);
     uint32_t code = 0;
-    const char* const end = text.data() + text.size();
-    if (text.size() != size || std::from_chars(text.data(), end, code, base).ptr != end)
-      fault("an escape is cut short");
+    const char* const end = std::from_chars(text.data(), text.data() + text.size(), code, base).ptr;
+    if (std::cmp_not_equal(end - text.data(), size)) fault("an escape is cut short");
     return character_of(static_cast<int32_t>(code));
   }
 

@@ -183,7 +183,8 @@ struct Macro {
     constexpr int deepest = 1000;
     Rendering& rendering = top.rendering;
     rendering.count_repeat();
-    if ((rendering.depth += depth) > deepest) fault("its macros call each other too deeply");
+    rendering.depth += depth;
+    if (rendering.depth > deepest) fault("its macros call each other too deeply");
     const int line = rendering.line;
     const std::vector<const Value*> given = arguments.bind(parameters);
     Scope scope = frame->enter(top);

@@ -41,7 +41,7 @@ bool is_a_later_rank() {
 
 std::optional<fs::path> read_init_from(const Section& model, const fs::path& run_dir, bool fresh) {
   const std::string name = model.has_text("init_from") ? model.text("init_from", "", init_from_help) : "";
-  const std::optional<fs::path> path = model.optional_path("init_from", init_from_help);
+  std::optional<fs::path> path = model.optional_path("init_from", init_from_help);
   hub::Request request{.name = name, .commit = model.optional_text("revision", revision_help)};
   if (request.commit && (!hub::is_name(name) || !hub::is_commit(*request.commit))) {
     model.reject("revision", "must be a commit's 40 digits, with a hub name as \"model.init_from\".");
@@ -59,7 +59,7 @@ std::optional<fs::path> read_init_from(const Section& model, const fs::path& run
   }
   const bool is_begun =
       request.commit && (model.allows_missing_files() || (!fresh && commit_before == *request.commit));
-  const std::optional<fs::path> snapshot =
+  std::optional<fs::path> snapshot =
       is_begun ? hub::snapshot_folder(name, *request.commit) : hub::find_or_fetch(request);
   if (!snapshot) {
     if (!request.commit && is_a_later_rank() && (model.has("type") || model.has("layers"))) return path;

@@ -16,9 +16,8 @@ inline std::string_view first_character(std::string_view text) {
 }
 
 inline std::string_view last_character(std::string_view text) {
-  size_t start = text.size();
-  while (start > 0 && !starts_a_character(text[--start])) {
-  }
+  size_t start = text.empty() ? 0 : text.size() - 1;
+  while (start > 0 && !starts_a_character(text[start])) --start;
   return text.substr(start);
 }
 

@@ -31,7 +31,7 @@ TEST_CASE("a fine-tune whose loss varies ninefold between batches, far below cha
     return Step{
         .loss = std::pow(3, noise(step)), .grad_norm = std::pow(10, noise(-step)), .samples = 4, .starved = step == 1};
   });
-  CHECK(run.log() == Log{});
+  CHECK(run.log().empty());
   CHECK(run.conclude().verdict != Verdict::stalled);
   CHECK(run.conclude().verdict != Verdict::diverged);
 }
@@ -43,7 +43,7 @@ TEST_CASE("a fine-tune that knows its data by heart has converged, though its lo
     return Step{.loss = (2.5 * std::exp(-0.2 * static_cast<double>(step))) + (floor * (1 + (noise(step) / 2))),
                 .samples = 4};
   });
-  CHECK(run.log() == Log{});
+  CHECK(run.log().empty());
   CHECK(run.conclude().verdict == Verdict::converged);
 }
 
@@ -67,7 +67,7 @@ TEST_CASE("a fine-tune has converged only if its loss is lower than on the pretr
     ScriptedRun run = fine_tune_from(2);
     run.run_to(400,
                [&](int64_t step) { return Step{.loss = (step < 3 ? 2 : level) + (noise(step) / 5), .samples = 4}; });
-    CHECK(run.log() == Log{});
+    CHECK(run.log().empty());
     return run.conclude();
   };
   CHECK(ending_at(1.5).verdict == Verdict::converged);
@@ -91,7 +91,7 @@ TEST_CASE("idle units in a pretrained encoder are a fault only if it does not le
   ScriptedRun learning = fine_tune_from(0.7, encoder);
   learning.run_to(400,
                   [](int64_t step) { return Step{.loss = 0.4 + (noise(step) / 10), .samples = 4, .dead_units = 25}; });
-  CHECK(learning.log() == Log{});
+  CHECK(learning.log().empty());
   CHECK(learning.conclude().summary.find("dead") == std::string::npos);
 
   ScriptedRun collapsed = fine_tune_from(0.7, encoder);

@@ -22,9 +22,12 @@ def write_chat_model(folder, template=CHATML, end="<|im_end|>", change=lambda we
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
     sizes = {"hidden_size": WIDTH, "intermediate_size": WIDTH, "num_hidden_layers": 1, "num_attention_heads": 2}
     sizes["max_position_embeddings"] = 512
+    as_written = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     files = {
         "tokenizer.json": {
-            "added_tokens": [{"id": id, "content": token, "special": True} for token, id in SPECIAL.items()],
+            "added_tokens": [
+                {"id": id, "content": token, "special": True} | as_written for token, id in SPECIAL.items()
+            ],
             "pre_tokenizer": byte_level,
             "decoder": byte_level,
             "model": {"type": "BPE", "vocab": vocabulary, "merges": []},

@@ -3,15 +3,19 @@
 import dataclasses
 import json
 import multiprocessing
+import random
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
+from chats import write_chat_model, write_rows
 from harness import ROOT
 
 from bench import tables
 from bench.__main__ import parse
+from bench.chats import compare_with_peft, conversation
 from bench.job import JobError
 from bench.peer import build_model
+from bench.peft_peer import build_adapted_model, padded_batches
 from bench.race import Entrant, Race, Result
 
 
@@ -66,6 +70,29 @@ def test_both_sides_can_be_fed_from_files_as_on_gpus(race, workload):
 def test_the_flags_choose_the_parts(flags, parts, ranks, precision):
     args = parse(flags.split())
     assert (args.only, args.ranks, args.precision) == (parts, ranks, precision)
+
+
+def test_the_peft_peer_takes_the_same_batch_to_the_same_loss(lockstep):
+    path = write_rows(lockstep.folder / "talks.jsonl", [conversation(random.Random(seed)) for seed in range(8)])
+    config = {
+        "precision": "fp32",
+        "data": {"train": {"format": "chat", "path": str(path), "context": 4096}, "shuffle": False},
+        "model": {
+            "init_from": str(write_chat_model(lockstep.folder / "model")),
+            "lora": {"r": 2, "alpha": 4, "target_modules": "all-linear"},
+        },
+        "optimizer": {"type": "adamw"},
+        "train": {"global_batch": 4, "steps": 1},
+    }
+    run = lockstep.config(base=config)
+    lockstep.train(run)
+    loss = build_adapted_model(config)(**next(padded_batches(config, rank=0, ranks=1))).loss
+    assert run.losses()[1] == pytest.approx(loss.item(), abs=1e-4)
+
+
+def test_lora_is_timed_beside_peft(lockstep, race, capsys):
+    compare_with_peft("cpu", 2, "fp32", turns=2, model=str(write_chat_model(lockstep.folder / "model")))
+    assert "| workload | lockstep, ms | PEFT, ms | times as fast |" in capsys.readouterr().out
 
 
 def test_a_neighbour_takes_the_same_turns_and_does_not_hold_up_the_end(race):

@@ -50,7 +50,7 @@ struct RunFacts {
   double momentum = 0;      ///< Of SGD.
   double ema_decay = 0;     ///< Above 0, evaluations are of an average of the weights.
   bool shuffled = true;
-  bool fine_tunes = false;                  ///< A classifier or a language model that starts from trained weights.
+  bool fine_tunes = false;                  ///< A model of tokens that starts from trained weights.
   bool adaptive = false;                    ///< Some optimizer is Adam or one of its kind.
   bool branches = false;                    ///< Some value feeds two layers, so the model may do without a dead one.
   std::set<std::string> saturating_layers;  ///< Activations whose idle units are "saturated", and not "dead".

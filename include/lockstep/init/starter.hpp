@@ -17,6 +17,6 @@ struct StarterRequest {
 };
 
 /// Collective: writes a config that trains on the data as it is, or refuses. Returns what to tell the user.
-std::string write_starter(World& world, const StarterRequest& request);
+std::string write_starter(World& world, StarterRequest request);
 
 }  // namespace lockstep

@@ -15,9 +15,11 @@
 namespace lockstep {
 namespace {
 
-using ModuleNames = std::vector<std::string>;
+using ModuleList = std::vector<std::string>;
 
-bool is_unset(const Json& value) { return value.empty() || value == false || value == ""; }
+bool is_unset(const Json& value) {
+  return value.empty() || value == false || (value.is_string() && value.get<std::string>().empty());
+}
 
 /// A key that a later PEFT adds is off by default, so one that is unknown here must be unset.
 bool is_supported(const std::string& key, const Json& value) {
@@ -47,8 +49,8 @@ bool is_supported(const std::string& key, const Json& value) {
 }
 
 /// PEFT passes over a name that matches nothing, and people use one list for many models.
-ModuleNames those_in_use(const Json& names, const ModuleNames& modules) {
-  ModuleNames used;
+ModuleList those_in_use(const Json& names, const ModuleList& modules) {
+  ModuleList used;
   for (const Json& name : names) {
     const ModulePattern pattern = lora::by_suffix(name.get<std::string>());
     const auto is_named = [&](const std::string& module) { return lora::lies_in(module, pattern); };
@@ -65,8 +67,8 @@ Json keys_in(const PeftFolder& folder) try {
     refuse("{} has {} set to {}, which is not supported.\n  Merge the adapter in PEFT, and start from that model.",
            (folder.path() / PeftFolder::config_name).string(), quote(entry.key()), entry.value().dump());
   }
-  ModuleNames adapted;
-  ModuleNames whole;
+  ModuleList adapted;
+  ModuleList whole;
   for (const LazyTensor& tensor : open_safetensors(folder.weights(), ExitCode::bad_input)) {
     const std::string name = PeftFolder::name_in_model(tensor.name);
     if (name.find(".lora_embedding_") != std::string::npos) {

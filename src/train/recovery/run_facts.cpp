@@ -29,19 +29,20 @@ RunFacts run_facts(const RunSetup& setup) {
   const ObjectiveTraits traits = setup.model.objective().traits();
   const ChanceLevel chance = setup.model.objective().chance(setup.data.train, setup.data.eval);
   const TargetSummary& targets = setup.data.train.targets();
-  RunFacts facts{.classes = traits.classes,
-                 .guess_loss = chance.loss,
-                 .guess_name = chance.name,
-                 .least_loss = chance.least_loss,
-                 .rarest_loss = chance.rarest_loss,
-                 .eval_guess_loss = chance.eval_loss,
-                 .eval_outliers = setup.eval_outliers,
-                 .global_batch = setup.options.train.global_batch,
-                 .steps_per_epoch = setup.sampler.steps_per_epoch(),
-                 .shuffled = setup.options.data.shuffle,
-                 .fine_tunes = setup.options.model.init_from.has_value() && traits.classes > 0,
-                 .branches = setup.model.has_branches(),
-                 .takes_class_weights = traits.takes_class_weights};
+  RunFacts facts{
+      .classes = traits.classes,
+      .guess_loss = chance.loss,
+      .guess_name = chance.name,
+      .least_loss = chance.least_loss,
+      .rarest_loss = chance.rarest_loss,
+      .eval_guess_loss = chance.eval_loss,
+      .eval_outliers = setup.eval_outliers,
+      .global_batch = setup.options.train.global_batch,
+      .steps_per_epoch = setup.sampler.steps_per_epoch(),
+      .shuffled = setup.options.data.shuffle,
+      .fine_tunes = setup.options.model.init_from && traits.classes > 0 && setup.model.input().dtype == DType::i32,
+      .branches = setup.model.has_branches(),
+      .takes_class_weights = traits.takes_class_weights};
   if (setup.options.guards.spike == GuardPolicy::recover) {
     facts.clipped_targets = as_in_file(
         {.tensor = "target", .sample_ids = targets.outliers.sample_ids, .bad_value = targets.outliers.farthest},
