@@ -7,23 +7,10 @@
 
 #include "jinja/value.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/core/utf8.hpp"
 
 namespace lockstep::jinja {
 namespace {
-
-bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
-
-std::string_view first_character(std::string_view text) {
-  size_t size = 1;
-  while (size < text.size() && continues_character(text[size])) ++size;
-  return text.substr(0, size);
-}
-
-std::string_view last_character(std::string_view text) {
-  size_t start = text.size() - 1;
-  while (start > 0 && continues_character(text[start])) --start;
-  return text.substr(start);
-}
 
 // `str.isspace`
 bool is_space(std::string_view character) {
@@ -64,9 +51,7 @@ std::vector<std::string_view> characters_of(std::string_view text) {
   return characters;
 }
 
-int64_t count_characters(std::string_view text) {
-  return std::ssize(text) - std::ranges::count_if(text, continues_character);
-}
+int64_t count_characters(std::string_view text) { return std::ranges::count_if(text, starts_a_character); }
 
 int32_t code_point(std::string_view character) {
   int32_t code = 0;

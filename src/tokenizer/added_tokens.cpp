@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/core/error.hpp"
-#include "tokenizer/characters.hpp"
+#include "lockstep/core/utf8.hpp"
 
 namespace lockstep::tokenizers {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "lockstep/core/error.hpp"
-#include "tokenizer/characters.hpp"
+#include "lockstep/core/utf8.hpp"
 
 namespace lockstep::tokenizers {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
-#include "tokenizer/characters.hpp"
+#include "lockstep/core/utf8.hpp"
 #include "tokenizer/models/bpe.hpp"
 #include "tokenizer/models/word_piece.hpp"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "lockstep/core/error.hpp"
+#include "lockstep/core/utf8.hpp"
 #include "tokenizer/byte_level.hpp"
-#include "tokenizer/characters.hpp"
 #include "tokenizer/normalizer.hpp"
 
 namespace lockstep::tokenizers {

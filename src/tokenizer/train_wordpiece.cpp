@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "lockstep/core/utf8.hpp"
 #include "lockstep/tokenizer/files.hpp"
 #include "tokenizer/normalizer.hpp"
 #include "tokenizer/pre_tokenizer.hpp"
@@ -46,8 +47,7 @@ WordCounts count_words(std::span<const std::string_view> texts, const SortedJson
 std::vector<std::string> spell_out(std::string_view word) {
   std::vector<std::string> pieces;
   for (const char byte : word) {
-    const bool starts_character = (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U;
-    if (starts_character || pieces.empty()) pieces.emplace_back(pieces.empty() ? "" : continuation_mark);
+    if (starts_a_character(byte) || pieces.empty()) pieces.emplace_back(pieces.empty() ? "" : continuation_mark);
     pieces.back() += byte;
   }
   return pieces;

@@ -7,8 +7,8 @@
 
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/core/utf8.hpp"
 #include "tokenizer/byte_level.hpp"
-#include "tokenizer/characters.hpp"
 
 namespace lockstep::tokenizers {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tokenizer/characters.hpp"
+#include "lockstep/core/utf8.hpp"
 
 namespace lockstep::tokenizers {
 

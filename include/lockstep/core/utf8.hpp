@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace lockstep::tokenizers {
+namespace lockstep {
 
 inline bool starts_a_character(char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) != 0x80; }
 
@@ -21,4 +21,4 @@ inline std::string_view last_character(std::string_view text) {
   return text.substr(start);
 }
 
-}  // namespace lockstep::tokenizers
+}  // namespace lockstep
