@@ -64,7 +64,7 @@ def test_both_sides_can_be_fed_from_files_as_on_gpus(race, workload):
         ("--device cuda --ranks 8", ["pytorch", "costs"], 8, "bf16"),
         ("--device cuda --precision fp32", ["pytorch", "costs"], 1, "fp32"),
         ("--only pytorch", ["pytorch"], 2, "fp32"),
-        ("", ["pytorch", "costs", "imported", "scaling", "links", "images", "loading"], 2, "fp32"),
+        ("", ["pytorch", "costs", "imported", "lora", "scaling", "links", "images", "loading"], 2, "fp32"),
     ],
 )
 def test_the_flags_choose_the_parts(flags, parts, ranks, precision):
