@@ -22,7 +22,7 @@ def test_it_is_small_and_serves_any_python(wheel, tree):
     (metadata,) = tree.glob("*.dist-info/METADATA")
     requirements = re.findall(r"^Requires-Dist: (.*)", metadata.read_text(), re.MULTILINE)
     assert requirements
-    assert all(line.endswith('extra == "cuda"') for line in requirements)
+    assert {line.rpartition(";")[2].strip() for line in requirements} == {'extra == "cuda"', 'extra == "hub"'}
 
 
 def test_it_needs_no_more_than_ubuntu_22_04_has(wheel, tree):
