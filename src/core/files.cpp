@@ -104,4 +104,9 @@ void sync_folder(const std::filesystem::path& folder) {
   File(folder, O_RDONLY | O_DIRECTORY, ExitCode::storage).sync();
 }
 
+bool is_there(const std::filesystem::path& path) {
+  std::error_code unknown;
+  return std::filesystem::exists(path, unknown);
+}
+
 }  // namespace lockstep

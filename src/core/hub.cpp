@@ -66,12 +66,6 @@ fs::path repository_folder(std::string_view name) {
   return cache_folder() / folder;
 }
 
-/// A snapshot's files are links, and one that leads nowhere counts as absent.
-bool is_there(const fs::path& path) {
-  std::error_code unknown;
-  return fs::exists(path, unknown);
-}
-
 /// The object under `key` in a JSON file. Empty if any of that is amiss.
 nlohmann::json object_in(const fs::path& file, const char* key) {
   const std::string text = is_there(file) ? read_file(file, max_listing_bytes, ExitCode::bad_input) : "";

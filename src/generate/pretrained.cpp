@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "lockstep/checkpoint/peft_folder.hpp"
+#include "lockstep/core/files.hpp"
 #include "lockstep/core/hub.hpp"
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/initial_weights.hpp"
@@ -14,10 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 
 bool names_a_model(const std::string& name) {
-  const auto is_there = [](const fs::path& path) {
-    std::error_code unknown;
-    return fs::exists(path, unknown);
-  };
   const fs::path path = name;
   // A name such as runs/typo is more likely a mistake than something to fetch, in whatever folder it is typed.
   const bool is_like_a_path = path.parent_path() == "runs" || is_there(path.parent_path());

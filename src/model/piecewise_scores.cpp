@@ -117,8 +117,6 @@ class Pieces {
   std::map<ValueId, Tensor> weight_gradients_;
 };
 
-}  // namespace
-
 int64_t rows_per_piece(int64_t rows, int64_t width, int64_t classes) {
   constexpr int64_t mebibyte = 1 << 20;
   const int64_t row_bytes = classes * int64_t{sizeof(float)};
@@ -127,6 +125,8 @@ int64_t rows_per_piece(int64_t rows, int64_t width, int64_t classes) {
   const int64_t pieces = divide_up(rows, std::max({by_memory, width / 2, int64_t{1}}));
   return std::min(rows, round_up<int64_t>(divide_up(rows, pieces), 16));
 }
+
+}  // namespace
 
 std::optional<PiecewiseLoss> add_piecewise_loss(Graph& graph, const PiecewiseRequest& request) {
   std::vector<Node> head;

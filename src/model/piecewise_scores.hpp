@@ -32,9 +32,6 @@ struct PiecewiseRequest {
   std::span<const ValueId> frozen;  ///< The weights that take no gradient.
 };
 
-/// How many of a head's rows are scored at once.
-int64_t rows_per_piece(int64_t rows, int64_t width, int64_t classes);
-
 /// Takes the nodes that give the `scores` out of the graph. Nothing is changed or returned if one piece would do, or
 /// if the scores are not a sum of linear layers.
 std::optional<PiecewiseLoss> add_piecewise_loss(Graph& graph, const PiecewiseRequest& request);

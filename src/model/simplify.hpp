@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-/// Runs `ops::simplify`, and renumbers the values that the assembly names, and the `others`.
+/// Runs `ops::simplify`, and renumbers the values that the assembly names, and those of the `starts`.
 void simplify(Assembly& assembly, std::span<BackwardStart> starts);
 
 }  // namespace lockstep

@@ -22,12 +22,12 @@ constexpr int64_t byte_ids = 256;
 constexpr size_t largest_file = size_t{64} << 20U;
 
 // A link that leads nowhere counts, so that reading it fails aloud.
-bool is_there(const fs::path& path) {
+bool is_listed(const fs::path& path) {
   std::error_code absent;
   return fs::exists(fs::symlink_status(path, absent));
 }
 
-bool has_pair(const fs::path& folder) { return is_there(folder / vocabulary_file) && is_there(folder / merges_file); }
+bool has_pair(const fs::path& folder) { return is_listed(folder / vocabulary_file) && is_listed(folder / merges_file); }
 
 std::shared_ptr<const Pipeline> bare_gpt2(const Tokenizer::Files& files, std::string_view origin) {
   const SortedJson config(default_special_tokens(TokenizerClass::gpt2));
@@ -85,12 +85,12 @@ Tokenizer::Tokenizer(const Files& files, std::string_view origin) {
 }
 
 bool Tokenizer::is_in(const fs::path& folder) {
-  return is_there(folder / description_file) || has_pair(folder) || is_there(folder / word_pieces_file);
+  return is_listed(folder / description_file) || has_pair(folder) || is_listed(folder / word_pieces_file);
 }
 
 void Tokenizer::check_has_no_other_kind(const fs::path& folder) {
   for (const char* file : {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "tekken.json"}) {
-    if (!is_there(folder / file)) continue;
+    if (!is_listed(folder / file)) continue;
     refuse(
         "{0} is a tokenizer that lockstep reads only as a {1}. To write that beside it:\n"
         "  python -c 'import transformers as t; t.AutoTokenizer.from_pretrained(\"{2}\").backend_tokenizer"
@@ -98,7 +98,7 @@ void Tokenizer::check_has_no_other_kind(const fs::path& folder) {
         (folder / file).string(), description_file, folder.string());
   }
   for (const char* file : {vocabulary_file, merges_file}) {
-    if (!is_there(folder / file)) continue;
+    if (!is_listed(folder / file)) continue;
     refuse("{} is only half of a tokenizer.\n  Give the folder its {}, or both {} and {}.", (folder / file).string(),
            description_file, vocabulary_file, merges_file);
   }
@@ -114,14 +114,14 @@ Tokenizer::Files Tokenizer::read_files(const fs::path& folder) {
       description_file,    config_file,       vocabulary_file,    merges_file,       word_pieces_file,
       special_tokens_file, added_tokens_file, chat_template_file, model_config_file, generation_config_file,
       chat_settings_file};
-  if (is_there(folder / chat_templates_folder)) {
+  if (is_listed(folder / chat_templates_folder)) {
     for (const std::string& name : list_folder(folder / chat_templates_folder).files) {
       if (name.ends_with(".jinja")) names.push_back(fs::path(chat_templates_folder) / name);
     }
   }
   Files found;
   for (const fs::path& name : names) {
-    if (is_there(folder / name)) found[name] = read_file(folder / name, largest_file, ExitCode::bad_input);
+    if (is_listed(folder / name)) found[name] = read_file(folder / name, largest_file, ExitCode::bad_input);
   }
   // A file of so common a name may be about anything.
   if (found[model_config_file].find("\"model_type\"") == std::string::npos) found.erase(model_config_file);

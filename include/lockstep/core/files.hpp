@@ -60,4 +60,7 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
 
 void sync_folder(const std::filesystem::path& folder);
 
+/// False also for a link that leads nowhere, and where the folder cannot be read.
+bool is_there(const std::filesystem::path& path);
+
 }  // namespace lockstep

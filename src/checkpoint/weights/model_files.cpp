@@ -18,11 +18,6 @@ namespace fs = std::filesystem;
 constexpr size_t max_model_config_bytes = size_t{1} << 30;
 constexpr size_t max_names_bytes = size_t{1} << 36;
 
-bool is_there(const fs::path& path) {
-  std::error_code unknown;
-  return fs::exists(path, unknown);
-}
-
 Json read_object(const fs::path& file) {
   if (!is_there(file)) return Json::object();
   Json content = parse_json(read_file(file, max_model_config_bytes, ExitCode::bad_input), file.string());

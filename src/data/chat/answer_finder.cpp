@@ -19,12 +19,10 @@ std::string text_after(const std::string& text, const std::string& marker) {
   return at == nowhere ? "" : text.substr(at + marker.size());
 }
 
-Json plain_message(std::string_view role, const std::string& content) { return {{"role", role}, {"content", content}}; }
-
 /// Templates check that a tool's result follows a call, so a call stays one, with the marker as the tool's name.
 Json marked_message(const Json& message, const std::string& marker) {
-  if (!message.contains("tool_calls")) return plain_message("assistant", marker);
-  Json marked = plain_message("assistant", "");
+  if (!message.contains("tool_calls")) return message_of("assistant", marker);
+  Json marked = message_of("assistant", "");
   if (!message.value("content", Json()).is_string()) marked["content"] = nullptr;
   for (Json call : message.at("tool_calls")) {
     Json& function = call.contains("function") ? call.at("function") : call;
@@ -72,15 +70,15 @@ AnswerFinder::Marked AnswerFinder::mark(size_t message) const {
 AnswerFinder::Header AnswerFinder::header_of(size_t message) const {
   const std::string question = "Before" + marker_;
   const std::string answer = "Within" + marker_;
-  Json messages = message > 0 ? messages_before(message) : Json::array({plain_message("user", "")});
+  Json messages = message > 0 ? messages_before(message) : Json::array({message_of("user", "")});
   messages.back()["content"] = question;
   std::string prompt = text_after(render(messages, /*add_generation_prompt=*/true), question);
   // Nothing closes the message before the first.
   const std::string closing = message > 0 ? "" : text_after(render(messages), question);
   const auto skipped = static_cast<size_t>(std::ranges::mismatch(closing, prompt).in2 - prompt.begin());
 
-  messages.push_back(plain_message("assistant", answer));
-  messages.push_back(plain_message("user", "Thanks"));
+  messages.push_back(message_of("assistant", answer));
+  messages.push_back(message_of("user", "Thanks"));
   std::string earlier = text_after(render(messages), question);
   earlier = earlier.substr(0, earlier.find(answer));
   prompt.erase(0, skipped);

@@ -40,8 +40,6 @@ std::string text_under(const Json& object, const char* key) {
   return object.at(key);
 }
 
-Json message_of(std::string_view role, Json content) { return {{"role", role}, {"content", std::move(content)}}; }
-
 /// Many data sets keep nested JSON as text.
 Json unquoted(Json value, std::string_view name) try {
   return value.is_string() ? parse_row(value.get_ref<const std::string&>()) : std::move(value);
@@ -253,6 +251,8 @@ Json arguments_of(Json& row) {
 }
 
 }  // namespace
+
+Json message_of(std::string_view role, Json content) { return {{"role", role}, {"content", std::move(content)}}; }
 
 bool has_messages(const Json& row) {
   if (row.is_array()) return !row.empty() && (row.front().contains("role") || row.front().contains("from"));

@@ -15,6 +15,8 @@ struct Conversation {
   std::vector<size_t> trained;      ///< The assistant's messages, but for those of weight 0.
 };
 
+Json message_of(std::string_view role, Json content);
+
 /// Whether its keys are those of such a conversation, however wrong their values.
 bool has_messages(const Json& row);
 bool has_question_and_answer(const Json& row);

@@ -14,11 +14,6 @@ namespace fs = std::filesystem;
 
 constexpr size_t largest_config = size_t{64} << 20U;
 
-bool is_there(const fs::path& path) {
-  std::error_code absent;
-  return fs::exists(path, absent);
-}
-
 Encoding bytes_encoding() { return {.id_count = Tokenizer().size()}; }
 
 Encoding encoding_in(const fs::path& folder) {

@@ -74,6 +74,8 @@ struct Affine {
 std::vector<ValueId> with_parameters(const LayerContext& context, ValueId x, const Shape& weight, const Affine& affine);
 
 LayerBuilder linear(int64_t width, const Affine& affine);
+/// A language model's head. Without a `vocabulary` it takes the data's.
+LayerBuilder token_scores(std::optional<int64_t> vocabulary, Initializer init);
 
 LayerBuilder conv2d(int64_t filters, const ops::Convolution& convolution, const Affine& affine);
 LayerBuilder max_pool2d(const ops::Window& window);

@@ -64,6 +64,13 @@ LayerBuilder linear(int64_t width, const Affine& affine) {
   };
 }
 
+LayerBuilder token_scores(std::optional<int64_t> vocabulary, Initializer init) {
+  return [=](LayerContext& context, ValueId x) {
+    const int64_t tokens = vocabulary.value_or(context.data().sample.fields.front().ids);
+    return linear(tokens, {.bias = false, .weight_init = init})(context, x);
+  };
+}
+
 LayerBuilder read_linear(const Section& layer) {
   const StatedSize stated = StatedSize::read(layer, "in_features");
   const std::optional<int64_t> width = read_width(layer, "out_features", "the layer's width");

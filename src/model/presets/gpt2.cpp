@@ -104,13 +104,6 @@ void append_block(layers::LayerList& net, const Gpt2& gpt, const std::string& pr
   close_branch("mlp", stream);
 }
 
-LayerBuilder head(std::optional<int64_t> vocabulary) {
-  return [=](LayerContext& context, ValueId x) {
-    const int64_t tokens = vocabulary.value_or(context.data().sample.fields.front().ids);
-    return layers::linear(tokens, {.bias = false, .weight_init = usual_init})(context, x);
-  };
-}
-
 ModelOptions read_gpt2(const Section& model, const ModelContext& context) {
   const Gpt2 gpt = read_gpt2_options(model, context);
   layers::LayerList net;
@@ -121,7 +114,7 @@ ModelOptions read_gpt2(const Section& model, const ModelContext& context) {
   net.append("transformer.drop", "dropout", layers::dropout(gpt.dropout));
   for (int64_t block = 0; block < gpt.blocks; ++block) append_block(net, gpt, fmt::format("transformer.h.{}.", block));
   net.append("transformer.ln_f", "layer_norm", layers::layer_norm({.eps = gpt.eps}));
-  Layer& last = net.append("lm_head", "linear", head(gpt.vocabulary));
+  Layer& last = net.append("lm_head", "linear", layers::token_scores(gpt.vocabulary, usual_init));
   if (gpt.tied) last.tied_to = "transformer.wte";
   ModelOptions options = layers::model_of(std::move(net.layers));
   options.vocab_size = gpt.vocabulary;

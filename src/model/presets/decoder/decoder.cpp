@@ -124,13 +124,6 @@ void append_mlp(layers::LayerList& net, const Options& options, const std::strin
   net.append(name + ".down_proj", "linear", dense(options, options.width, options.mlp_bias));
 }
 
-LayerBuilder scores(const Options& options) {
-  return [vocabulary = options.vocabulary, init = weight_init(options)](LayerContext& context, ValueId x) {
-    const int64_t tokens = vocabulary.value_or(context.data().sample.fields.front().ids);
-    return layers::linear(tokens, {.bias = false, .weight_init = init})(context, x);
-  };
-}
-
 ModelOptions assemble(const Options& options) {
   const LayerBuilder norm = layers::rms_norm({.eps = options.eps});
   layers::LayerList net;
@@ -152,7 +145,7 @@ ModelOptions assemble(const Options& options) {
     stream = net.append(prefix + "mlp.add", "add", layers::add(), {net.last(), stream}).name;
   }
   net.append("model.norm", "rms_norm", norm);
-  Layer& head = net.append("lm_head", "linear", scores(options));
+  Layer& head = net.append("lm_head", "linear", layers::token_scores(options.vocabulary, weight_init(options)));
   if (options.tied) head.tied_to = tokens_layer;
   ModelOptions model = layers::model_of(std::move(net.layers));
   model.vocab_size = options.vocabulary;
