@@ -16,16 +16,11 @@ namespace fs = std::filesystem;
 constexpr size_t max_adapter_config_bytes = 16 << 20;
 constexpr std::string_view peft_prefix = "base_model.model.";
 
-bool holds(const fs::path& folder, const char* name) {
-  std::error_code unknown;
-  return fs::exists(folder / name, unknown);
-}
-
 }  // namespace
 
 std::optional<PeftFolder> PeftFolder::find(const fs::path& source) {
   const fs::path folder = source.filename() == weights_name ? source.parent_path() : source;
-  return holds(folder, config_name) ? std::optional(PeftFolder(folder)) : std::nullopt;
+  return is_there(folder / config_name) ? std::optional(PeftFolder(folder)) : std::nullopt;
 }
 
 std::string PeftFolder::name_in_file(const std::string& name) { return std::string(peft_prefix) + name; }
@@ -50,9 +45,9 @@ Json PeftFolder::config() const {
 }
 
 fs::path PeftFolder::weights() const {
-  if (holds(path_, weights_name)) return path_ / weights_name;
+  if (is_there(path_ / weights_name)) return path_ / weights_name;
   refuse("the folder {} has no {}.{}", path_.string(), weights_name,
-         holds(path_, "adapter_model.bin")
+         is_there(path_ / "adapter_model.bin")
              ? "\n  Its adapter_model.bin is a pickle. Load it in PEFT, and save it with save_pretrained."
              : "");
 }
