@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from lockstep.gpu_check.benchmark.workloads import WORKLOADS as LARGE
 
 from bench import workloads
+from bench.audit import measure_audits
 from bench.chats import compare_with_peft
 from bench.costs import measure_costs
 from bench.images import compare_image_loaders
@@ -41,6 +42,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
     "pytorch": lambda args: compare_with_pytorch(races(args, list(WORKLOADS), turns=10)),
     # Long enough for the guards' probes and a comparison of the replicas.
     "costs": lambda args: measure_costs(races(args, SHORT, turns=20), args.repeats),
+    "audit": lambda args: measure_audits(races(args, STANDARD, turns=20)),
     "imported": lambda args: compare_with_presets(races(args, ("gpt", "resnet18"), turns=20)),
     "lora": lambda args: compare_with_peft(args.device, args.ranks, args.precision, turns=2 if args.smoke else 12),
     "scaling": lambda args: measure_scaling(args.workload or STANDARD),

@@ -10,7 +10,7 @@ UNGUARDED = Entrant(
     "unguarded",
     changes={
         "guards": {guard: {"action": "off"} for guard in ("nonfinite", "spike", "stall")},
-        "distributed": {"check_replicas_every": 0},
+        "distributed": {"check_replicas_every": 0, "audit_every": 0},
     },
 )
 # At its default rate, logging costs less than a run's noise. So it is timed at every step, and scaled down.

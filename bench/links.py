@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import tables, workloads
-from bench.hosts import two_hosts, why_no_cluster
+from bench.hosts import cluster_of, why_no_cluster
 from bench.job import JobError
 from bench.workloads import Config, changed
 
@@ -56,7 +56,7 @@ def size_rows(checkups: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]
 
 
 def estimate_row(config: Config, link: Mapping[str, float], spread: Launcher, folder: Path) -> dict[str, str]:
-    alone_ms = Launcher(["scripts/lockstep-run"]).step_ms(config, folder)
+    alone_ms = Launcher(["scripts/lockstep-run", "--host=localhost"]).step_ms(config, folder)
     flags = f"--link-gbps={link['gbps']}", f"--latency-us={link['latency_us']}", f"--step-ms={alone_ms}"
     estimate_ms = workloads.plan(config, "--ranks=2", *flags)["estimate"]["step_ms"]
     measured_ms = spread.step_ms(config, folder)
@@ -70,12 +70,12 @@ def estimate_row(config: Config, link: Mapping[str, float], spread: Launcher, fo
 
 def measure_links(names: Sequence[str]) -> None:
     print("Timing all-reduces", file=sys.stderr)
-    checkups = {"one host": Launcher(["scripts/lockstep-run", "--nproc-per-node=2"]).checkup()}
+    checkups = {"one host": Launcher(["scripts/lockstep-run", "--host=localhost", "--nproc-per-node=2"]).checkup()}
     estimates = []
     if obstacle := why_no_cluster():
         print(f"\nSKIPPED the all-reduce between hosts: {obstacle}.")
     else:
-        with tempfile.TemporaryDirectory(prefix="lockstep-bench-") as folder, two_hosts(Path(folder)) as cluster:
+        with tempfile.TemporaryDirectory(prefix="lockstep-bench-") as folder, cluster_of(2, Path(folder)) as cluster:
             flags = "--nnodes=2", "--nproc-per-node=1", "--host=node-a,node-b", "--interface=wire"
             spread = Launcher([*cluster.a.enter, "scripts/lockstep-run", *flags], cluster.environment)
             checkups["two hosts"] = spread.checkup()

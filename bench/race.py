@@ -120,7 +120,9 @@ class Race:
             ranks = entrant.ranks or self.ranks
             # A machine with one GPU may have no MPI.
             alone = self.device == "cuda" and ranks == 1
-            launch = [EXECUTABLE] if alone else ["scripts/lockstep-run", f"--nproc-per-node={ranks}"]
+            launch = (
+                [EXECUTABLE] if alone else ["scripts/lockstep-run", "--host=localhost", f"--nproc-per-node={ranks}"]
+            )
             return Job([[*launch, "train", str(path)]], environment | dict(entrant.environment), run_dir)
         peer = [sys.executable, "-m", "bench.ddp", str(path), f"--ranks={self.ranks}", f"--mode={entrant.pytorch_mode}"]
         commands = [[*peer, f"--rank={rank}"] for rank in range(self.ranks)]

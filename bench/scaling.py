@@ -86,7 +86,15 @@ def seconds_to_first_step(folder: Path, attempt: int) -> float:
     config = run_dir.with_suffix(".json")
     config.write_text(json.dumps({**changed(workloads.load("cnn"), train={"steps": 1000}), "run_dir": str(run_dir)}))
     start = time.perf_counter()
-    command = ["scripts/lockstep-run", "--nproc-per-node=2", "train", str(config), "--set", "device=cpu"]
+    command = [
+        "scripts/lockstep-run",
+        "--host=localhost",
+        "--nproc-per-node=2",
+        "train",
+        str(config),
+        "--set",
+        "device=cpu",
+    ]
     with contextlib.closing(Job([command], os.environ, run_dir)) as job:
         job.warm_up(1)
         return time.perf_counter() - start

@@ -25,7 +25,8 @@ POLL_S = 0.1
 
 def execute(arguments: Sequence[object], *, ranks: int | str = 1, quiet: bool = False) -> str:
     """Runs `lockstep ARGUMENTS`. If `quiet`, only warnings are shown, and its standard output is returned."""
-    launcher = [] if ranks == 1 else ["launch", "--nproc-per-node", ranks]
+    # On this host, as one rank would be, whatever Slurm or a default hostfile offers.
+    launcher = [] if ranks == 1 else ["launch", "--host", "localhost", "--nproc-per-node", ranks]
     console = Console(quiet=quiet)
     with contextlib.ExitStack() as stack:
         child = _Child([executable(), *map(str, [*launcher, *arguments])], console, stack, quiet=quiet)

@@ -87,7 +87,8 @@ def run(name: str, data: Path, ranks: int, settings: Sequence[str]) -> Outcome:
     train = ["train", ROOT / f"configs/{name}.json", "--run-dir", folder, "--fresh"]
     train += [word for setting in (*recipe.settings(data), *settings) for word in ("--set", setting)]
     # One rank needs no MPI.
-    launcher = [ROOT / "scripts/lockstep-run", "--nproc-per-node", ranks] if ranks > 1 else [EXECUTABLE]
+    several = [ROOT / "scripts/lockstep-run", "--host=localhost", "--nproc-per-node", ranks]
+    launcher = several if ranks > 1 else [EXECUTABLE]
     start = time.monotonic()
     exit_code = subprocess.call(list(map(str, [*launcher, *train])))
     if exit_code != recipe.exit_code:

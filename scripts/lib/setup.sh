@@ -88,6 +88,22 @@ install_for_tests() {
   done
 }
 
+# The tests start a Slurm of their own. Unless a policy forbids it, Debian starts a package's services as it installs it.
+install_slurm() {
+  local policy=/usr/sbin/policy-rc.d
+  install_for_tests pgrep:procps
+  if { is_met slurm-wlm && is_met munge; } || [[ -e $policy ]] || ! has apt-get; then
+    install_for_tests slurm-wlm munge
+  elif as_root install -m 755 /dev/stdin "$policy" <<<$'#!/bin/sh\nexit 101'; then
+    (
+      trap 'as_root rm -f /usr/sbin/policy-rc.d' EXIT
+      install_for_tests slurm-wlm munge
+    )
+  else
+    go_on_without slurm-wlm "The tests that need it will be skipped."
+  fi
+}
+
 # conda_environment FOLDER PACKAGE...: fails if there is no conda here, or it cannot get the packages.
 conda_environment() {
   local folder=$1 conda
@@ -172,6 +188,7 @@ configure_with_tests() {
   # .ci/run has done so, and its steps run side by side.
   [[ ! ${LOCKSTEP_CONFIGURED:-} ]] || return 0
   require "${build_needs[@]}" 'libcatch2-dev|catch2' python3-pytest python3-numpy python3-jsonschema dpkg-dev ip:iproute2
+  install_slurm
   fetch_cuda_headers
   configure -DLOCKSTEP_TESTS=ON
 }

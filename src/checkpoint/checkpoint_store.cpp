@@ -75,8 +75,9 @@ CheckpointStore::CheckpointStore(std::shared_ptr<const HeldFolder> run, int64_t 
 void CheckpointStore::save(Checkpoint snapshot, int64_t oldest_needed) {
   await_save();
   if (!is_present(run_->path() / checkpoints_name / step_name(snapshot.step))) own_steps_.insert(snapshot.step);
-  saving_ = std::async(std::launch::async, save_and_prune, std::cref(*run_), std::move(snapshot),
-                       Retention{.keep = keep_, .oldest_needed = oldest_needed, .is_target = is_target_});
+  const Retention retention{
+      .keep = keep_, .oldest_needed = oldest_needed, .audited_step = snapshot.audited_step, .is_target = is_target_};
+  saving_ = std::async(std::launch::async, save_and_prune, std::cref(*run_), std::move(snapshot), retention);
 }
 
 std::vector<CheckpointEvent> CheckpointStore::poll() {
@@ -94,6 +95,13 @@ std::optional<Checkpoint> CheckpointStore::rollback_target(int64_t step) {
   run_->check();
   const auto is_target = [&](const Checkpoint& saved) { return is_target_(saved, step); };
   return find_checkpoint(run_->path() / checkpoints_name, {.accepts = is_target}, *notices_).checkpoint;
+}
+
+std::optional<int64_t> CheckpointStore::newest_up_to(int64_t step) {
+  await_save();
+  run_->check();
+  const Found found = find_checkpoint(run_->path() / checkpoints_name, {.up_to = step}, *notices_);
+  return found.checkpoint ? std::optional(found.checkpoint->step) : std::nullopt;
 }
 
 void CheckpointStore::abandon_after(int64_t step) {

@@ -134,6 +134,7 @@ Checkpoint from_state(const Json& state) {
                         .identity = {.config = state.at("config").dump()},
                         .state = state.at("trainer").dump(),
                         .rollback_target = state.at("rollback_target").get<bool>()};
+  if (state.contains("audited_step")) checkpoint.audited_step = count_in(state.at("audited_step"));
   if (state.contains("eval_loss")) checkpoint.eval_loss = state.at("eval_loss").get<double>();
   if (state.contains("data")) checkpoint.data = state.at("data").dump();
   for (const auto& item : state.at("fingerprints").items()) {
@@ -172,6 +173,7 @@ std::optional<fs::path> average_in(const fs::path& folder) {
 
 void write_checkpoint(const fs::path& folder, Checkpoint checkpoint) {
   Json state = {{"format", format_version}, {"step", checkpoint.step}, {"rollback_target", checkpoint.rollback_target}};
+  if (checkpoint.audited_step) state["audited_step"] = *checkpoint.audited_step;
   if (checkpoint.eval_loss && std::isfinite(*checkpoint.eval_loss)) state["eval_loss"] = *checkpoint.eval_loss;
   state["files"][model_file] = write_tensors(folder / model_file, std::move(checkpoint.model));
   state["files"][optimizer_file] = write_tensors(folder / optimizer_file, std::move(checkpoint.optimizer));

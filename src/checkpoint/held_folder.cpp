@@ -77,6 +77,7 @@ void HeldFolder::sign() const {
   const bool named = ::gethostname(host.data(), host.size() - 1) == 0;
   if (::ftruncate(lock_->descriptor(), 0) != 0) lock_->fail_to("write");
   lock_->write(fmt::format("pid {} on {}\n", ::getpid(), named ? host.data() : "an unknown host"));
+  lock_->sync();  // A restart knows the folder by it, also after this host has died.
 }
 
 std::string HeldFolder::holder() const {

@@ -24,13 +24,18 @@ std::set<int64_t> steps_to_keep(std::span<const Checkpoint> checkpoints, const R
   }
   keep_best(checkpoints, kept);
 
+  const auto keep_newest = [&](const auto& accepts) {
+    const auto newest = std::ranges::find_if(checkpoints, accepts);
+    if (newest == checkpoints.end()) return;
+    kept.insert(newest->step);
+    keep_best({newest, checkpoints.end()}, kept);
+  };
   // A rollback goes to the newest target, or if a collapse came first, to the newest from before that.
   for (const int64_t limit : {any_step, retention.oldest_needed}) {
-    const auto target = std::ranges::find_if(
-        checkpoints, [&](const Checkpoint& checkpoint) { return retention.is_target(checkpoint, limit); });
-    if (target == checkpoints.end()) continue;
-    kept.insert(target->step);
-    keep_best({target, checkpoints.end()}, kept);
+    keep_newest([&](const Checkpoint& checkpoint) { return retention.is_target(checkpoint, limit); });
+  }
+  if (const std::optional<int64_t> audited = retention.audited_step) {
+    keep_newest([&](const Checkpoint& checkpoint) { return checkpoint.step <= *audited; });
   }
   return kept;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <span>
 
@@ -10,7 +11,8 @@ namespace lockstep {
 
 struct Retention {
   int64_t keep = 1;
-  int64_t oldest_needed = 0;  ///< The earliest step that a rollback may still have to reach.
+  int64_t oldest_needed = 0;            ///< The earliest step that a rollback may still have to reach.
+  std::optional<int64_t> audited_step;  ///< Where the next audit sends the run, if it finds a fault.
   TargetRule is_target = is_marked_target;
 };
 

@@ -29,9 +29,7 @@ bool all_have_native_bf16(World& world) {
   return std::ranges::none_of(world.all_gather(mine, "choosing the precision"), &std::string::empty);
 }
 
-}  // namespace
-
-Device open_device(World& world, const RunOptions& options, Listener& terminal) {
+Device open_chosen_device(World& world, const RunOptions& options, Listener& terminal) {
   const auto tell = [&](const Notice& notice) {
     if (world.is_leader()) terminal.publish(notice);
   };
@@ -63,6 +61,14 @@ Device open_device(World& world, const RunOptions& options, Listener& terminal) 
   return {.backend =
               options.device == DeviceChoice::reference ? reference::make_backend(backend) : cpu::make_backend(backend),
           .communicator = make_host_communicator(world, communicator)};
+}
+
+}  // namespace
+
+Device open_device(World& world, const RunOptions& options, Listener& terminal) {
+  Device device = open_chosen_device(world, options, terminal);
+  device.reference = reference::make_backend({.bf16 = device.backend->precision() == Precision::bf16});
+  return device;
 }
 
 void unpin_from_first_core() { cpu::spread_over_places(); }

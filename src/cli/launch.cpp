@@ -8,6 +8,7 @@
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/launch/launch.hpp"
+#include "lockstep/launch/slurm.hpp"
 #include "lockstep/system/say.hpp"
 
 namespace lockstep {
@@ -62,8 +63,9 @@ void declare_flags(CLI::App& app, LaunchOptions& options, int& tee) {
   text_flag("--nproc-per-node,--nproc_per_node", options.ranks_per_host,
             "Ranks on each host: a number, cpu, gpu, or auto")
       ->type_name("N");
-  app.add_flag("--standalone", options.standalone, "Run on this host alone, which is the default");
-  text_flag("--nnodes", options.host_count, "How many hosts to take, of those named or of the Slurm job")
+  app.add_flag("--standalone", options.standalone, "Run on one host, which is the default outside a Slurm job");
+  text_flag("--nnodes", options.host_count,
+            "How many of the hosts to take. With MIN:MAX, the job goes on without lost ones")
       ->type_name("N");
   app.add_option("--host", options.hosts, "The hosts, as a,b or with their slots as a:4,b:2")
       ->delimiter(',')
@@ -78,9 +80,23 @@ void declare_flags(CLI::App& app, LaunchOptions& options, int& tee) {
                  "How long the first rank may take to arrive (300)")
       ->check(CLI::Range(1, 1'000'000).description(""))
       ->type_name("SECONDS");
+  app.add_option("--join-timeout,--join_timeout", options.join_timeout_s,
+                 "How long to wait for MIN hosts to answer (60)")
+      ->check(CLI::Range(1, 1'000'000).description(""))
+      ->type_name("SECONDS");
   text_flag("--log-dir,--log_dir", options.log_dir, "Write each rank's output to DIR/rank-N.log, and show only errors")
       ->type_name("DIR");
   app.add_flag("-t,--tee", tee, "Show the output as well, with each line's rank");
+}
+
+// Under Slurm, the copies of the launcher find each other by themselves. A torchrun line can keep these all the same.
+void accept_rendezvous_flags(CLI::App& app) {
+  for (std::string flag :
+       {"rdzv-backend", "rdzv-endpoint", "rdzv-id", "rdzv-conf", "master-addr", "master-port", "node-rank"}) {
+    const std::string hyphenated = flag;
+    std::ranges::replace(flag, '-', '_');
+    app.add_option(fmt::format("--{},--{}", hyphenated, flag))->group("");
+  }
 }
 
 // torchrun's --tee takes a number, where this one needs none. CLI11 wants the arguments from last to first.
@@ -99,12 +115,15 @@ std::vector<std::string> arguments_for_parser(std::span<char*> given) {
 }
 
 int parse_and_launch(std::span<char*> arguments) {
+  LaunchOptions options{.arguments = {arguments.begin(), arguments.end()}};
+  if (const std::optional<int> exit_code = answer_host_check(options.arguments)) return *exit_code;
+  if (const std::optional<int> exit_code = run_slurm_helper(options.arguments)) return *exit_code;
   CLI::App app("Runs a lockstep command on several ranks, as in: lockstep-run --nproc-per-node 2 train CONFIG",
                "lockstep-run");
   app.prefix_command();
-  LaunchOptions options;
   int tee = 0;
   declare_flags(app, options, tee);
+  if (slurm_job_id()) accept_rendezvous_flags(app);
   try {
     app.parse(arguments_for_parser(arguments));
   } catch (const CLI::Success& help) {

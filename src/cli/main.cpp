@@ -8,6 +8,7 @@
 #include "cli/devices.hpp"
 #include "cli/launch.hpp"
 #include "lockstep/launch/machine.hpp"
+#include "lockstep/launch/slurm.hpp"
 #include "lockstep/system/say.hpp"
 #include "lockstep/system/stop_signals.hpp"
 
@@ -42,6 +43,10 @@ int main(int argc, char** argv) try {
   lockstep::unpin_from_first_core();
   // The launcher parses its own flags, and passes the rest on untouched.
   if (argc > 1 && std::string_view(argv[1]) == "launch") return lockstep::run_launch(argc, argv);
+  if (argc > 1 && std::string_view(argv[1]) == "train") {
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    if (const std::optional<int> exit_code = lockstep::leave_batch_script(arguments)) return *exit_code;
+  }
   lockstep::locate_bundled_mpi();
   return static_cast<int>(lockstep::run_command_line(lockstep::commands(), std::span(argv, argc)));
 } catch (const lockstep::Error& error) {

@@ -90,6 +90,13 @@ class HostCommunicator final : public Communicator, public ReductionClock {
 
   void join(Stream& /*stream*/) override { join_all(); }
 
+  void flag_if_cut_short(Stream& /*stream*/, double* flag) override {
+    join_all();
+    const bool through_memory = through_memory_ && through_memory_->was_cut_short();
+    const bool through_mpi = through_mpi_ && world_.on_any_rank_of_host(through_mpi_->was_cut_short());
+    *flag = through_memory || through_mpi ? 1 : 0;
+  }
+
   void all_gather(Stream& /*stream*/, const Collective& collective, const ShardReader& read) override {
     join_all();
     if (host_size_ == 1 || collective.count == 0) return;
@@ -147,6 +154,7 @@ class HostCommunicator final : public Communicator, public ReductionClock {
   }
 
   MpiAllReduce make_all_reduce(MpiGroup group) {
+    group.give_up_on(world_.peers_lost());
     return {std::move(group), bf16_, [this] { world_.note_progress(); }};
   }
 

@@ -8,8 +8,8 @@
 #include "lockstep/comm/cores.hpp"
 #include "lockstep/system/cpu_quota.hpp"
 #include "lockstep/system/machine.hpp"
+#include "lockstep/system/mpi_daemon.hpp"
 #include "lockstep/system/stop_signals.hpp"
-#include "lockstep/system/stranded_daemon.hpp"
 #include "lockstep/watchdog/roll_call.hpp"
 
 namespace lockstep {
@@ -65,11 +65,14 @@ void JobWorld::start_mpi(const LauncherEnvironment& launched) {
   members_ = members_from(all_gather(introduce_self(), roll_call));
   spin_s_ = core_fraction(members_, rank_, cpu_quota()) > 0.999 ? brief_spin_s : 0;
   everyone_->set_spin(spin_s_);
-  if (has_several_hosts()) {
-    daemon_guard_ = on_abort([](const Error& error) {
-      if (error.code() == ExitCode::rank_lost) end_daemon_if_stranded();
-    });
-  }
+  if (!has_several_hosts()) return;
+  daemon_guard_ = on_abort([](const Error& error) {
+    if (error.code() == ExitCode::rank_lost) end_daemon_if_stranded();
+  });
+  watchdog_.update([&](RankStatus& status) { status.host = members_[rank_].host_index; });
+  everyone_->give_up_on(peers_lost());
+  mpi_mover_ = keep_mpi_moving(peers_lost());
+  if (std::optional<HostGroup> host = HostGroup::form(*this, spin_s_)) host_.emplace(std::move(*host));
 }
 
 void JobWorld::start_own_monitors(double timeout_s) {
@@ -120,19 +123,29 @@ std::vector<size_t> JobWorld::meet(std::string_view purpose, size_t bytes) {
 
 void JobWorld::broadcast(std::span<std::byte> bytes, std::string_view purpose) {
   if (!everyone_) return;
+  expect(!is_regrouped_, "survivors broadcast only text");
   const Waiting waiting(*this, purpose);
-  expect(meet(purpose, bytes.size()) == std::vector(size(), bytes.size()), "all ranks broadcast equally many bytes");
-  // In parts, so that a large model on a slow link shows its progress.
-  constexpr size_t part = size_t{1} << 24;
-  for (size_t done = 0; done < bytes.size(); done += part) {
-    everyone_->broadcast(bytes.subspan(done, std::min(part, bytes.size() - done)));
-    note_progress();
-  }
+  with_everyone([&] {
+    expect(meet(purpose, bytes.size()) == std::vector(size(), bytes.size()), "all ranks broadcast equally many bytes");
+    // In parts, so that a large model on a slow link shows its progress.
+    constexpr size_t part = size_t{1} << 24;
+    for (size_t done = 0; done < bytes.size(); done += part) {
+      everyone_->broadcast(bytes.subspan(done, std::min(part, bytes.size() - done)));
+      note_progress();
+    }
+  });
 }
 
 std::vector<std::string> JobWorld::all_gather(std::string_view mine, std::string_view purpose) {
   if (!everyone_) return {std::string(mine)};
   const Waiting waiting(*this, purpose);
+  if (is_regrouped_) return host_->all_gather(mine);
+  std::vector<std::string> texts;
+  with_everyone([&] { texts = gather_through_mpi(mine, purpose); });
+  return texts;
+}
+
+std::vector<std::string> JobWorld::gather_through_mpi(std::string_view mine, std::string_view purpose) {
   const std::vector<size_t> sizes = meet(purpose, mine.size());
   const size_t total = std::reduce(sizes.begin(), sizes.end());
   expect(total <= INT_MAX, "ranks gather less than 2 GiB at once");
@@ -174,6 +187,10 @@ void JobWorld::set_step(int64_t step) {
 
 void JobWorld::set_reassurance(std::string_view sentence) {
   watchdog_.update([&](RankStatus& status) { status.reassurance.assign(sentence); });
+}
+
+void JobWorld::mark_faulty() {
+  watchdog_.update([](RankStatus& status) { status.faulty = true; });
 }
 
 void JobWorld::set_busy(bool busy) {

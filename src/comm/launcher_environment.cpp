@@ -51,7 +51,8 @@ std::string host_identity() {
 }  // namespace
 
 LauncherEnvironment read_launcher_environment() {
-  bool offers_mpi = number_in("PMIX_RANK") || number_in("PMI_FD");
+  // Open MPI would abort on the PMI-2 of srun --mpi=pmi2.
+  bool offers_mpi = number_in("PMIX_RANK") || (number_in("PMI_FD") && !number_in("SLURM_STEP_ID"));
   for (const LauncherVariables& launcher : launchers) {
     const std::optional<int> size = number_in(launcher.size);
     if (size > 1) {
@@ -69,6 +70,12 @@ LauncherEnvironment read_launcher_environment() {
 void refuse_foreign_launcher(const LauncherEnvironment& launched) {
   // Most launchers end all processes when one fails, so with this head start only rank 0 gets to say it.
   if (launched.rank > 0) sleep_seconds(1);
+  if (number_in("SLURM_STEP_ID") && (launched.size_variable == "SLURM_STEP_NUM_TASKS" || number_in("PMI_FD"))) {
+    refuse(
+        "srun has started {} tasks, but without PMIx, by which Open MPI's ranks find each other.\n"
+        "  Use srun --mpi=pmix, or run lockstep-run in place of lockstep, with or without srun.",
+        launched.size);
+  }
   refuse(
       "{0} says that there are {1} ranks, but MPI sees only this one, so each would train a copy of its own.\n"
       "  Start the job with scripts/lockstep-run, Open MPI's mpirun or srun --mpi=pmix. To train alone, unset {0}.",

@@ -24,6 +24,11 @@ DistributedOptions read_distributed_options(const Section& section) {
           "check_replicas_every", {.help = "Steps between comparisons of the ranks' weights; 0 for only before a save.",
                                    .fallback = defaults.check_replicas_every,
                                    .min = 0}),
+      .audit_every = section.integer(
+          "audit_every",
+          {.help = "Steps between audits, in which all ranks compute the same gradients and compare them; 0 for never.",
+           .fallback = defaults.audit_every,
+           .min = 0}),
   };
 }
 

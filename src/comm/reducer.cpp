@@ -38,6 +38,15 @@ void Reducer::wait_for_oldest(std::string_view name) {
   ++joined_;
 }
 
+bool Reducer::was_cut_short() const {
+  for (int member = 0; member < team_.size; ++member) {
+    // A faster member may already be in a later one.
+    const uint64_t first = scoreboard_.row(member).cut_short;
+    if (first > 0 && first <= joined_) return true;
+  }
+  return false;
+}
+
 void Reducer::barrier(std::string_view name) {
   const Waiting waiting(world_, name);
   const uint64_t reached = ++mine_.barriers;
@@ -100,7 +109,10 @@ void Reducer::sum_into_lanes(const ReduceTask& task) const {
 void Reducer::sum_between_teams(const ReduceTask& task) {
   if (!team_.between_teams || team_.index >= lanes_of(task)) return;
   const Slice part = part_of(task.slice, team_.index, lanes_of(task));
-  team_.between_teams->all_reduce({task.buffers[team_.index] + part.offset, part.bytes}, task.dtype, task.may_narrow);
+  const auto sum = [&] {
+    team_.between_teams->all_reduce({task.buffers[team_.index] + part.offset, part.bytes}, task.dtype, task.may_narrow);
+  };
+  if (mine_.cut_short == 0 && !world_.reaches_peers(sum)) mine_.cut_short = (mine_.finished / stages()) + 1;
 }
 
 void Reducer::copy_from_lanes(const ReduceTask& task) const {

@@ -51,6 +51,8 @@ class Reducer {
   void join();
   /// The same, where the names of the tasks may be gone.
   void drain();
+  /// After `join`: whether a lost host has ended any reduction early. The whole team gets the same answer.
+  bool was_cut_short() const;
   /// After `join`: waits until the whole team has come here.
   void barrier(std::string_view name);
   /// Of the newest task whose name lies at this address, if it is still remembered.

@@ -14,9 +14,10 @@ class Scoreboard {
  public:
   /// Each rank writes its own cache line.
   struct alignas(64) Row {
-    std::atomic<uint64_t> started;   ///< The reductions whose values are ready.
-    std::atomic<uint64_t> finished;  ///< The stages that it has done, over all reductions.
-    std::atomic<uint64_t> barriers;  ///< Those that it has reached.
+    std::atomic<uint64_t> started;    ///< The reductions whose values are ready.
+    std::atomic<uint64_t> finished;   ///< The stages that it has done, over all reductions.
+    std::atomic<uint64_t> barriers;   ///< Those that it has reached.
+    std::atomic<uint64_t> cut_short;  ///< The first reduction that a lost host ended, counted from 1; or 0.
   };
 
   static size_t bytes_for(int ranks) { return sizeof(Bell) + ranks * sizeof(Row); }

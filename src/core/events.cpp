@@ -5,7 +5,7 @@
 namespace lockstep {
 
 const char* name_of(GuardKind kind) {
-  return std::array{"nonfinite", "spike", "stall", "replicas"}.at(static_cast<size_t>(kind));
+  return std::array{"nonfinite", "spike", "stall", "replicas", "audit"}.at(static_cast<size_t>(kind));
 }
 
 const char* name_of(GuardAction action) {

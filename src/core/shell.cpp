@@ -26,16 +26,19 @@ std::string with_escapes(std::string_view text) {
 
 }  // namespace
 
+std::string as_shell_word(const std::string& text) {
+  if (std::ranges::all_of(text, is_plain)) return text;
+  std::string quoted;
+  for (const char letter : text) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
+  return fmt::format("'{}'", quoted);
+}
+
 std::string as_argument(const std::filesystem::path& path) {
   std::error_code unknown;
   const std::filesystem::path near = path.lexically_relative(std::filesystem::current_path(unknown));
   std::string text = near.empty() || *near.begin() == ".." ? path : near;
   if (text.starts_with('-')) text.insert(0, "./");
-  if (std::ranges::all_of(text, is_plain)) return text;
-  if (text.find('\n') != std::string::npos || printable(text) != text) return with_escapes(text);
-  std::string quoted;
-  for (const char letter : text) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return fmt::format("'{}'", quoted);
+  return text.find('\n') != std::string::npos || printable(text) != text ? with_escapes(text) : as_shell_word(text);
 }
 
 }  // namespace lockstep

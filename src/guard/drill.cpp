@@ -12,7 +12,8 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array<std::string_view, 6> kind_names{"nan_grad", "spike", "bitflip", "hang", "crash", "preempt"};
+constexpr std::array<std::string_view, 7> kind_names{"nan_grad", "bad_grad", "spike",  "bitflip",
+                                                     "hang",     "crash",    "preempt"};
 
 std::optional<int64_t> whole_number(std::string_view text) {
   int64_t value = 0;
@@ -48,7 +49,7 @@ Drill parse_drill(std::string_view text, int ranks, int64_t total_steps) {
   if (*rank < 0 || *rank >= ranks) {
     refuse("--drill {}: the job has {}, numbered from 0.\n  Choose one of them.", quote(text), count_of(ranks, "rank"));
   }
-  if (kind == DrillKind::bitflip && ranks == 1) {
+  if ((kind == DrillKind::bitflip || kind == DrillKind::bad_grad) && ranks == 1) {
     refuse("--drill {}: a lone rank has no replica to be compared with.\n  Run it on 2 or more ranks.", quote(text));
   }
   return {.kind = kind, .step = *step, .rank = static_cast<int>(*rank)};

@@ -276,6 +276,8 @@ bool Guards::healthy() const { return seems_healthy(*judge_); }
 
 int64_t Guards::newest_healthy_step() const { return judge_->state.healthy_step; }
 
+int64_t Guards::last_step() const { return judge_->state.step; }
+
 GuardEvent Guards::settle_rollback(GuardEvent rollback, int64_t to_step) const {
   return settle(*judge_, std::move(rollback), to_step);
 }

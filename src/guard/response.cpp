@@ -13,7 +13,9 @@ namespace {
 
 constexpr double rate_cut = 10;
 
-bool cuts_rate(const GuardEvent& rollback) { return rollback.guard != GuardKind::replicas; }
+bool cuts_rate(const GuardEvent& rollback) {
+  return rollback.guard != GuardKind::replicas && rollback.guard != GuardKind::audit;
+}
 
 std::string why_no_rollback(const Run& run) {
   if (run.history.rollbacks == 0) return "guards.max_rollbacks is 0";

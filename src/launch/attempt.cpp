@@ -1,9 +1,12 @@
 #include "launch/attempt.hpp"
 
+#include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstdlib>
 
+#include "launch/attempt/relay.hpp"
+#include "launch/attempt/scratch_folder.hpp"
+#include "launch/elastic/host_check.hpp"
 #include "launch/mpirun.hpp"
 #include "lockstep/system/clock.hpp"
 #include "lockstep/system/interrupts.hpp"
@@ -12,56 +15,6 @@
 
 namespace lockstep {
 namespace {
-
-constexpr int killed_by(int signal) { return 128 + signal; }
-
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    const char* base = std::getenv("TMPDIR");
-    std::string pattern = std::filesystem::path(base != nullptr && *base != '\0' ? base : "/tmp") / "lockstep-XXXXXX";
-    if (::mkdtemp(pattern.data()) == nullptr) checked(-1, "make the temporary folder " + pattern);
-    path_ = pattern;
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
-
-// One of mpirun's two streams.
-class Relay {
- public:
-  Relay(const Descriptor& pipe, TagSplitter::Receiver receiver)
-      : pipe_(pipe.number()), splitter_(std::move(receiver)) {}
-
-  /// -1 once the stream has ended.
-  int descriptor() const { return pipe_; }
-
-  /// Returns whether there was any text.
-  bool pass_on() {
-    std::array<char, 1 << 16> text{};
-    const ssize_t count = pipe_ < 0 ? 0 : ::read(pipe_, text.data(), text.size());
-    if (count == 0) pipe_ = -1;
-    if (count > 0) {
-      splitter_.feed({text.data(), static_cast<size_t>(count)});
-    } else {
-      splitter_.flush();  // The pipe is empty, so mpirun is not in the middle of a tag.
-    }
-    return count > 0;
-  }
-
- private:
-  int pipe_;
-  TagSplitter splitter_;
-};
 
 Variables environment_for(const RankOutput& output) {
   Variables environment = output.variables();
@@ -72,12 +25,14 @@ Variables environment_for(const RankOutput& output) {
 class Attempt {
  public:
   Attempt(const LaunchOptions& options, const JobLayout& layout, const SignalQueue& signals, RankOutput& output)
-      : ranks_(layout.ranks()),
+      : executable_(options.command.front()),
+        layout_(layout),
+        ranks_(layout.ranks()),
         signals_(signals),
         shown_(output),
         monitor_(start_monitor({.ranks = ranks_,
                                 .several_hosts = !layout.is_local,
-                                .interface = options.interface,
+                                .interface = layout.interface,
                                 .start_timeout_s = options.start_timeout_s})),
         mpirun_(mpirun_command(options, {.layout = layout,
                                          .monitor_address = monitor_->address(),
@@ -87,7 +42,9 @@ class Attempt {
         errors_(mpirun_.errors(), receiver(output, &RankOutput::write_error)) {}
 
   Outcome run() {
-    attend_while([&] { return !monitor_->state().verdict; });
+    if (std::optional<Outcome> loss = layout_.is_elastic ? loss_while_starting() : std::nullopt) return *loss;
+    attend_while([&] { return is_running() && !monitor_->state().verdict; });
+    await_survivors();
     if (monitor_->state().verdict) wind_up();
     // Before the kill, whose victims are not the cause of anything.
     const JobState state = monitor_->finish();
@@ -96,10 +53,12 @@ class Attempt {
     }
     shown_.finish();
 
-    Outcome outcome = conclude(state);
-    outcome.asked_to_stop = asked_to_stop_;
-    outcome.began_training = state.step > 0;
-    return outcome;
+    return conclude({.state = state,
+                     .ranks = ranks_,
+                     .mpirun_code = mpirun_.exit_code(),
+                     .mpirun_said = mpirun_said_,
+                     .asked_to_stop = asked_to_stop_,
+                     .out_of_patience = out_of_patience_});
   }
 
  private:
@@ -114,16 +73,18 @@ class Attempt {
     };
   }
 
-  // Also ends when mpirun does, or the user's patience.
+  bool is_running() { return !mpirun_.exit_code(); }
+
+  // Also ends with the user's patience.
   template <typename Condition>
   void attend_while(const Condition& holds) {
-    while (!mpirun_.exit_code() && !out_of_patience_ && holds()) {
+    while (!out_of_patience_ && holds()) {
       wait_for_input(std::array{signals_.descriptor(), output_.descriptor(), errors_.descriptor()}, 0.05);
       output_.pass_on();
       errors_.pass_on();
       shown_.tick();
       while (const std::optional<int> signal = signals_.next()) act_on(*signal);
-      if (!asked_to_stop_ && mpirun_.holds_sigterm()) act_on(SIGTERM);
+      if (!asked_to_stop_ && mpirun_.holds_stop_signal()) act_on(SIGTERM);
     }
   }
 
@@ -144,42 +105,51 @@ class Attempt {
     if (kind == Interrupts::Kind::second) out_of_patience_ = true;
   }
 
+  // The watchdog knows only of ranks. Before the first arrives, a lost host makes mpirun fail, or hang.
+  std::optional<Outcome> loss_while_starting() {
+    constexpr double usual_start_s = 5;
+    const auto is_starting = [&] {
+      const JobState state = monitor_->state();
+      return state.arrived == 0 && !state.verdict && !asked_to_stop_;
+    };
+    const Stopwatch waited;
+    attend_while([&] { return is_starting() && is_running() && waited.seconds() < usual_start_s; });
+    if (!is_starting()) return std::nullopt;
+
+    HostCheck check(layout_.hosts, executable_, layout_.interface, user_settings());
+    const auto is_pending = [](const HostCheck::Reply& reply) {
+      return !reply.has_answered && reply.failures < 2 && reply.seconds < HostCheck::usual_patience_s;
+    };
+    attend_while([&] { return is_starting() && std::ranges::any_of(check.poll(), is_pending); });
+    const std::vector<HostCheck::Reply>& replies = check.poll();
+    Outcome loss{.exit_code = static_cast<int>(ExitCode::rank_lost),
+                 .error = "a host was lost while the job started." + check.list_silent(),
+                 .noticed = std::chrono::system_clock::now()};
+    for (int rank = 0; rank < ranks_; ++rank) {
+      if (!replies.at(&layout_.host_of(rank) - layout_.hosts.data()).has_answered) loss.lost.push_back(rank);
+    }
+    return is_starting() && !loss.lost.empty() ? std::optional(loss) : std::nullopt;
+  }
+
+  // They can outlive mpirun. If it ended first, their daemons tell them within seconds.
+  void await_survivors() {
+    const Stopwatch waited;
+    attend_while([&] {
+      const JobState state = monitor_->state();
+      return state.first_host_can_save && (state.verdict || waited.seconds() < 5);
+    });
+  }
+
   // The ranks that still answer get time to release their devices, and mpirun to pass on their last words.
   void wind_up() {
     const Stopwatch since_verdict;
-    attend_while([&] { return monitor_->state().answering > 0 && since_verdict.seconds() < 3; });
+    attend_while([&] { return is_running() && monitor_->state().answering > 0 && since_verdict.seconds() < 3; });
     const Stopwatch since_leaving;
-    attend_while([&] { return since_leaving.seconds() < 0.2; });
+    attend_while([&] { return is_running() && since_leaving.seconds() < 0.2; });
   }
 
-  Outcome conclude(const JobState& state) {
-    if (out_of_patience_) return {.exit_code = killed_by(SIGINT)};
-    const std::string complaints = mpirun_complaints(mpirun_said_);
-    const auto failure = [&](ExitCode code, const std::string& message, bool with_complaints) -> Outcome {
-      return {.exit_code = static_cast<int>(code),
-              .error = with_complaints && !complaints.empty() ? message + "\n  mpirun said:" + complaints : message};
-    };
-    const int code = mpirun_.exit_code().value_or(killed_by(SIGKILL));
-    // A rank that refuses to join says why, and mpirun then kills those that have.
-    if (code == static_cast<int>(ExitCode::bad_input) && state.arrived < ranks_) return {.exit_code = code};
-    if (state.verdict) {
-      return failure(state.verdict->code(), state.verdict->what(),
-                     state.verdict->code() == ExitCode::rank_lost && state.step == 0);
-    }
-
-    // mpirun's own failures come out as 1 too, but then no rank has arrived.
-    const bool is_locksteps = code == static_cast<int>(ExitCode::preempted) ||
-                              (code <= static_cast<int>(ExitCode::storage) && (code != 1 || state.arrived > 0));
-    if (is_locksteps) return {.exit_code = code};
-    if (state.arrived == 0 && code != killed_by(SIGKILL) && code != killed_by(SIGTERM)) {
-      return failure(ExitCode::bad_input, fmt::format("the job did not start: mpirun ended with code {}.", code), true);
-    }
-    return failure(ExitCode::rank_lost,
-                   fmt::format("mpirun ended with code {}, when {} of {} ranks had arrived: it or a rank was killed.",
-                               code, state.arrived, ranks_),
-                   true);
-  }
-
+  std::string executable_;
+  const JobLayout& layout_;
   int ranks_;
   const SignalQueue& signals_;
   RankOutput& shown_;

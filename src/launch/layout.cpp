@@ -1,12 +1,16 @@
 #include "launch/layout.hpp"
 
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <netinet/in.h>
+
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
-#include <cstring>
+#include <memory>
 #include <sstream>
 
-#include "lockstep/core/files.hpp"
+#include "launch/hostfile.hpp"
+#include "lockstep/comm/mpi_version.hpp"
+#include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/launch/machine.hpp"
 #include "lockstep/system/machine.hpp"
@@ -14,15 +18,78 @@
 namespace lockstep {
 namespace {
 
-constexpr int largest_count = 4096;
-
-int parse_count(std::string_view text, std::string_view where, std::string_view alternatives = {}) {
-  int count = 0;
-  const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (status != std::errc() || end != text.data() + text.size() || count < 1 || count > largest_count) {
-    refuse("{} must be a number from 1 to {}{}, not {}", where, largest_count, alternatives, quote(text));
+/// `flags` are getaddrinfo's.
+bool has_own_address(const std::string& name, int flags) {
+  const addrinfo hints{.ai_flags = flags, .ai_family = AF_INET};
+  addrinfo* found = nullptr;
+  ifaddrs* interfaces = nullptr;
+  if (::getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return false;
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> found_owner(found, ::freeaddrinfo);
+  checked(::getifaddrs(&interfaces), "list the network interfaces");
+  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> interfaces_owner(interfaces, ::freeifaddrs);
+  const auto number = [](const sockaddr* address) {
+    return reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr;
+  };
+  for (const ifaddrs* own = interfaces; own != nullptr; own = own->ifa_next) {
+    const bool is_ipv4 = own->ifa_addr != nullptr && own->ifa_addr->sa_family == AF_INET;
+    if (is_ipv4 && number(own->ifa_addr) == number(found->ai_addr)) return true;
   }
-  return count;
+  return false;
+}
+
+bool names_this_host(const std::string& name) {
+  return name == "localhost" || name == "127.0.0.1" || may_be_same(name, host_name()) ||
+         has_own_address(name, AI_NUMERICHOST);
+}
+
+// One host under two names must not count as two.
+std::vector<Host> without_aliases(const std::vector<Host>& listed, bool keeps_domains) {
+  std::vector<Host> hosts;
+  for (Host host : listed) {
+    host.is_here = names_this_host(host.name);
+    const auto known = std::ranges::find_if(hosts, [&](const Host& other) {
+      const bool is_namesake = without_domain(other.name) == without_domain(host.name);
+      if (!is_namesake) return other.is_here && host.is_here;
+      if (may_be_same(other.name, host.name)) return true;
+      if (keeps_domains) return false;
+      refuse("mpirun would take {} and {} for one host\n  Set OMPI_MCA_orte_keep_fqdn_hostnames=true.", other.name,
+             host.name);
+    });
+    known == hosts.end() ? hosts.push_back(host) : known->merge(host, "the list of hosts");
+  }
+  // Namesakes in several domains. The name alone does not tell which is this host.
+  if (std::ranges::count_if(hosts, &Host::is_here) > 1) {
+    for (Host& host : hosts) host.is_here = host.name == host_name();
+  }
+  return hosts;
+}
+
+// Open MPI 4 gives rank 0 to its own host, wherever that is listed.
+void order_as_mpirun(std::vector<Host>& hosts) {
+  if (open_mpi_major_version() < 5) std::ranges::stable_partition(hosts, &Host::is_here);
+}
+
+void apply_default_slots(std::vector<Host>& hosts, const MpiSettings& settings) {
+  const auto slots = settings.find({"orte_set_default_slots", "prte_set_default_slots"});
+  for (Host& host : hosts) {
+    if (!slots || host.has_slots) continue;
+    host.ranks = parse_count(slots->value, slots->origin, " (or give each host's slots, or --nproc-per-node)");
+  }
+}
+
+std::vector<Host> default_hosts(const MpiSettings& settings) {
+  if (const auto list = settings.find({"orte_default_dash_host", "prte_default_dash_host"})) {
+    std::vector<std::string> entries;
+    std::istringstream text(list->value);
+    for (std::string entry; std::getline(text, entry, ',');) entries.push_back(entry);
+    return parse_hosts(entries);
+  }
+  const std::optional<std::filesystem::path> file = settings.default_hostfile();
+  try {
+    return file ? read_default_hostfile(*file) : std::vector<Host>();
+  } catch (const Error& error) {
+    refuse("{}\n  That is Open MPI's default hostfile. To run on this host alone, pass --standalone.", error.what());
+  }
 }
 
 int parse_ranks_per_host(const std::string& text) {
@@ -35,89 +102,50 @@ int parse_ranks_per_host(const std::string& text) {
       "  Check nvidia-smi and CUDA_VISIBLE_DEVICES, or pass auto, cpu or a number.");
 }
 
-int parse_host_count(const std::string& text) {
-  // torchrun takes a range, of which only the kind that holds one number has a meaning here.
-  const size_t colon = text.find(':');
-  if (colon != std::string::npos && text.substr(0, colon) != text.substr(colon + 1)) {
+void set_ranks_per_host(HostList& list, const std::string& text) {
+  const bool is_counted = text == "auto" || text == "cpu" || text == "gpu";
+  // Kubernetes gives the launcher a pod of its own, without the workers' GPUs or cores.
+  if (is_counted && list.is_default && std::ranges::none_of(list.hosts, &Host::is_here)) {
     refuse(
-        "--nnodes {} is a range, but a job keeps its size while it runs\n"
-        "  Pass one number. A run can be resumed on any number of hosts.",
-        quote(text));
+        "--nproc-per-node {} counts on this host, which is not in Open MPI's default hostfile\n"
+        "  Drop it to use the hosts' slots, pass a number, or pass --standalone to run here.",
+        text);
   }
-  return parse_count(text.substr(0, colon), "--nnodes");
+  const int ranks = parse_ranks_per_host(text);
+  for (Host& host : list.hosts) host.ranks = ranks;
 }
 
-// As with mpirun, a host that is named again gets more slots.
-void add_host(std::vector<Host>& hosts, const std::string& name, int slots, std::string_view where) {
-  const auto fits = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::strchr(".-_@", letter) != nullptr;
-  };
-  if (name.empty() || name.front() == '-' || !std::ranges::all_of(name, fits)) {
-    refuse("{}: {} is no host name", where, quote(name));
-  }
-  const auto known = std::ranges::find(hosts, name, &Host::name);
-  (known != hosts.end() ? *known : hosts.emplace_back(Host{.name = name})).ranks += slots;
-}
-
-std::vector<Host> parse_hosts(const std::vector<std::string>& entries) {
-  std::vector<Host> hosts;
-  for (const std::string& entry : entries) {
-    const size_t colon = entry.find(':');
-    const int slots = colon == std::string::npos ? 1 : parse_count(entry.substr(colon + 1), "--host: a count of slots");
-    add_host(hosts, entry.substr(0, colon), slots, "--host");
-  }
-  return hosts;
-}
-
-std::vector<Host> read_hostfile(const std::filesystem::path& path) {
-  std::vector<Host> hosts;
-  std::istringstream lines(read_file(path, 1 << 20, ExitCode::bad_input));
-  int number = 0;
-  for (std::string line; std::getline(lines, line);) {
-    const std::string where = fmt::format("{}, line {}", path.string(), ++number);
-    std::istringstream words(line.substr(0, line.find('#')));
-    std::string name;
-    if (!(words >> name)) continue;
-    int slots = 1;
-    for (std::string word; words >> word;) {
-      if (!word.starts_with("slots=")) refuse("{}: cannot use {}\n  A line reads: node-a slots=4", where, quote(word));
-      slots = parse_count(word.substr(word.find('=') + 1), where + ": slots");
-    }
-    add_host(hosts, name, slots, where);
-  }
-  if (hosts.empty()) refuse("{} names no host\n  A line reads: node-a slots=4", path.string());
-  return hosts;
-}
-
-std::vector<Host> allocated_hosts(int count) {
-  const char* slurm_nodes = std::getenv("SLURM_JOB_NUM_NODES");
-  if (slurm_nodes == nullptr) {
+void apply_host_count(HostList& list, const std::string& text) {
+  const size_t colon = text.find(':');
+  const size_t listed = list.hosts.size();
+  list.min = parse_count(text.substr(0, colon), "--nnodes", ", or MIN:MAX");
+  list.max = colon == std::string::npos ? list.min : parse_count(text.substr(colon + 1), "--nnodes: MAX");
+  if (list.max < list.min) refuse("--nnodes is {}, but MIN must not be above MAX", text);
+  if (listed == 0 && list.max > 1) {
     refuse(
         "--nnodes is {}, but no hosts are named\n  Add --host a,b or --hostfile FILE, or run within a Slurm job. "
-        "Unlike torchrun, start lockstep-run once, and not on every host.",
-        count);
+        "Outside one, start lockstep-run once, and not on every host.",
+        text);
   }
-  if (parse_count(slurm_nodes, "SLURM_JOB_NUM_NODES") < count) {
-    refuse("--nnodes is {}, but the Slurm job has {}", count, slurm_nodes);
-  }
-  return std::vector(count, Host{.ranks = 1});
-}
-
-std::vector<Host> choose_hosts(const LaunchOptions& options) {
-  if (!options.hosts.empty() && !options.hostfile.empty()) refuse("pass either --host or --hostfile, not both");
-  std::vector<Host> hosts = options.hostfile.empty() ? parse_hosts(options.hosts) : read_hostfile(options.hostfile);
-  const size_t count = options.host_count ? parse_host_count(*options.host_count) : std::max<size_t>(hosts.size(), 1);
-  if (options.standalone && (count > 1 || !hosts.empty())) {
-    refuse("--standalone runs on this host alone\n  Drop it, or drop --nnodes, --host and --hostfile.");
-  }
-  if (hosts.empty() && count > 1) return allocated_hosts(static_cast<int>(count));
-  if (hosts.empty()) hosts.push_back({.name = "localhost", .ranks = 1});
-  if (count > hosts.size()) refuse("--nnodes is {}, but the list has only {}", count, count_of(hosts.size(), "host"));
-  hosts.resize(count);
-  return hosts;
+  if (listed == 0) return;
+  if (list.min > listed) refuse("--nnodes is {}, but the list has only {}", text, count_of(listed, "host"));
+  list.is_range = colon != std::string::npos && (list.min < list.max || list.max < listed);
+  list.max = std::min(list.max, listed);
+  if (!list.is_range) list.hosts.resize(list.max);
 }
 
 }  // namespace
+
+void Host::merge(const Host& other, std::string_view where) {
+  if ((!user.empty() && !other.user.empty() && user != other.user) || (port && other.port && port != other.port)) {
+    refuse("{}: {} is named again, with another user or port", where, other.name);
+  }
+  ranks += other.ranks;
+  has_slots = true;
+  if (other.max_slots) max_slots = max_slots.value_or(0) + *other.max_slots;
+  if (user.empty()) user = other.user;
+  if (!port) port = other.port;
+}
 
 int JobLayout::ranks() const {
   int total = 0;
@@ -125,19 +153,58 @@ int JobLayout::ranks() const {
   return total;
 }
 
-JobLayout plan_layout(const LaunchOptions& options) {
-  JobLayout layout{.hosts = choose_hosts(options)};
-  if (options.ranks_per_host) {
-    const int ranks = parse_ranks_per_host(*options.ranks_per_host);
-    for (Host& host : layout.hosts) host.ranks = ranks;
+const Host& JobLayout::host_of(int rank) const {
+  for (const Host& host : hosts) {
+    rank -= host.ranks;
+    if (rank < 0) return host;
   }
-  layout.is_local = std::ranges::all_of(layout.hosts, [](const Host& host) {
-    return host.name == "localhost" || host.name == "127.0.0.1" || host.name == host_name();
-  });
-  if (layout.is_local && !options.interface.empty()) {
+  fail(ExitCode::bug, "a rank lies beyond the job's hosts");
+}
+
+JobLayout layout_of(std::vector<Host> hosts) {
+  const bool is_local = std::ranges::all_of(hosts, &Host::is_here);
+  return {.hosts = std::move(hosts), .is_local = is_local};
+}
+
+JobLayout HostList::full() const { return layout_of({hosts.begin(), hosts.begin() + static_cast<ptrdiff_t>(max)}); }
+
+void HostList::resolve_own_host() {
+  if (std::ranges::any_of(hosts, &Host::is_here)) return;
+  const auto own = std::ranges::find_if(hosts, [](const Host& host) { return has_own_address(host.name, 0); });
+  if (own != hosts.end()) own->is_here = true;
+  order_as_mpirun(hosts);
+}
+
+HostList list_hosts(const LaunchOptions& options, const MpiSettings& settings) {
+  if (!options.hosts.empty() && !options.hostfile.empty()) refuse("pass either --host or --hostfile, not both");
+  HostList list{.hosts = options.hostfile.empty() ? parse_hosts(options.hosts) : read_hostfile(options.hostfile)};
+  const std::string count = options.host_count.value_or("1");
+  if (options.standalone && (!list.hosts.empty() || (count != "1" && count != "1:1"))) {
+    refuse("--standalone runs on this host alone\n  Drop it, or drop --nnodes, --host and --hostfile.");
+  }
+  if (list.hosts.empty() && !options.standalone) {
+    list.hosts = default_hosts(settings);
+    list.is_default = !list.hosts.empty();
+  }
+  list.hosts = without_aliases(list.hosts, settings.keeps_domains());
+  list.min = list.max = std::max<size_t>(list.hosts.size(), 1);
+  if (options.host_count) apply_host_count(list, count);
+  if (list.hosts.empty()) list.hosts.push_back({.name = "localhost", .ranks = 1, .is_here = true});
+  order_as_mpirun(list.hosts);
+
+  if (options.ranks_per_host) {
+    set_ranks_per_host(list, *options.ranks_per_host);
+  } else {
+    apply_default_slots(list.hosts, settings);
+  }
+  for (const Host& host : list.hosts) {
+    if (host.ranks <= host.max_slots.value_or(host.ranks)) continue;
+    refuse("{} would get {}, but its max_slots is {}", host.name, count_of(host.ranks, "rank"), *host.max_slots);
+  }
+  if (layout_of(list.hosts).is_local && !options.interface.empty()) {
     refuse("--interface chooses the network between hosts, but this job runs on one\n  Drop it, or add --host.");
   }
-  return layout;
+  return list;
 }
 
 }  // namespace lockstep

@@ -1,11 +1,17 @@
 #include "launch/mpirun.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <array>
 #include <sstream>
 
 #include "launch/bundled_mpi.hpp"
+#include "launch/hostfile.hpp"
+#include "lockstep/core/files.hpp"
+#include "lockstep/core/text.hpp"
 #include "lockstep/launch/machine.hpp"
+#include "lockstep/observe/handover.hpp"
 #include "lockstep/watchdog/monitor.hpp"
 
 namespace lockstep {
@@ -22,9 +28,26 @@ std::string find_mpirun(const Variables& environment) {
   return "mpirun";
 }
 
-std::vector<std::string> placement_arguments(const JobLayout& layout) {
-  const Host& first = layout.hosts.front();
-  if (first.name.empty()) return {"--map-by", fmt::format("ppr:{}:node", first.ranks)};
+// Open MPI's etc/, which a distribution moves out of its prefix.
+std::filesystem::path settings_folder(const Variables& environment) {
+  const std::filesystem::path mpirun = find_mpirun(environment);
+  if (const auto bundled = BundledMpi::find(); bundled && mpirun == bundled->mpirun()) {
+    return bundled->location().at("OPAL_SYSCONFDIR");
+  }
+  if (environment.contains("OPAL_SYSCONFDIR")) return environment.at("OPAL_SYSCONFDIR");
+  std::error_code unknown;
+  std::filesystem::path in_prefix = std::filesystem::canonical(mpirun, unknown).parent_path().parent_path() / "etc";
+  if (!unknown && is_there(in_prefix / "openmpi-mca-params.conf")) return in_prefix;
+  return environment.contains("MPI_SYSCONFIG") ? environment.at("MPI_SYSCONFIG") : "/etc/openmpi";
+}
+
+std::vector<std::string> placement_arguments(const JobLayout& layout, const std::filesystem::path& scratch) {
+  if (layout.is_local) return {"--host", fmt::format("localhost:{}", layout.ranks()), "--map-by", "slot"};
+  // Only a file can give these.
+  if (std::ranges::any_of(layout.hosts, [](const Host& host) { return host.port || !host.user.empty(); })) {
+    write_file_atomically(scratch / "hosts", format_hostfile(layout.hosts));
+    return {"--hostfile", scratch / "hosts", "--map-by", "slot"};
+  }
   std::string hosts;
   for (const Host& host : layout.hosts)
     hosts += fmt::format("{}{}:{}", hosts.empty() ? "" : ",", host.name, host.ranks);
@@ -55,6 +78,17 @@ Variables interface_settings(const std::string& interface) {
           {"NCCL_SOCKET_IFNAME", "=" + interface}};
 }
 
+void hide_exclusions(const MpiSettings& settings, bool is_local, bool has_interface, Variables& environment) {
+  // Open MPI refuses interfaces to exclude beside the one to include, which leaves nothing to exclude anyway.
+  std::vector<std::string> names;
+  if (is_local || has_interface) names = {"oob_tcp_if_exclude", "oob_tcp_exclude", "prte_if_exclude"};
+  if (has_interface) names.emplace_back("btl_tcp_if_exclude");
+  if (!settings.hide(names, environment)) {
+    // The daemons then keep to the user's list. The ranks' traffic still takes the interface.
+    for (const char* name : {"OMPI_MCA_oob_tcp_if_include", "PRTE_MCA_prte_if_include"}) environment.erase(name);
+  }
+}
+
 // A rank on another host gets only the variables that mpirun is told to pass on.
 bool is_passed_on(std::string_view name) {
   constexpr std::array starts{"LD_LIBRARY_PATH", "LOCKSTEP_", "NCCL_",   "OMP_",
@@ -72,12 +106,29 @@ bool tells_of_a_rank_ending(std::string_view paragraph) {
 
 std::string launcher_mpirun() { return find_mpirun(current_environment()); }
 
+// Open MPI keeps its shared memory in files, and without them hangs or crashes while it starts.
+void require_room_for_mpi() {
+  constexpr rlim_t mpi_file_bytes = 4 << 20;
+  rlimit limit{};
+  checked(::getrlimit(RLIMIT_FSIZE, &limit), "read the limit on a file's size");
+  if (limit.rlim_cur > mpi_file_bytes) return;
+  refuse("the limit on a file's size is {}, but Open MPI needs more than {} to start\n  Raise it with ulimit -f.",
+         format_bytes(limit.rlim_cur), format_bytes(mpi_file_bytes));
+}
+
+MpiSettings user_settings() {
+  const Variables environment = current_environment();
+  return {environment, settings_folder(environment)};
+}
+
 Invocation mpirun_command(const LaunchOptions& options, const MpirunSetting& setting) {
   if (std::ranges::count(options.command, ":") > 0) refuse("mpirun cannot pass on an argument that is a lone colon");
   Invocation command{.environment = setting.environment};
   auto& [arguments, environment] = command;
 
   if (setting.layout.is_local) environment.merge(local_settings(setting.scratch));
+  // Without it, Open MPI 5 aborts a rank whose peer hangs up, before that rank can save. Version 4 has no such setting.
+  if (!setting.layout.is_local) environment.emplace("OMPI_MCA_mpi_ft_enable", "1");
   const std::string mpirun = find_mpirun(environment);
   if (const auto bundled = BundledMpi::find(); bundled && mpirun == bundled->mpirun()) {
     for (const auto& [name, value] : bundled->location()) environment[name] = value;
@@ -86,9 +137,14 @@ Invocation mpirun_command(const LaunchOptions& options, const MpirunSetting& set
   if (!options.interface.empty()) {
     for (const auto& [name, value] : interface_settings(options.interface)) environment[name] = value;
   }
+  const MpiSettings settings(setting.environment, settings_folder(setting.environment));
+  hide_exclusions(settings, setting.layout.is_local, !options.interface.empty(), environment);
+  // The layout has taken in the default hosts, and may have left some out.
+  environment["OMPI_MCA_orte_default_hostfile"] = environment["PRTE_MCA_prte_default_hostfile"] = "none";
   // By default, OpenMP's idle threads spin for milliseconds, on cores that other ranks may need.
   if (!environment.contains("OMP_WAIT_POLICY")) environment.emplace("GOMP_SPINCOUNT", "10000");
   environment[monitor_variable] = setting.monitor_address;
+  if (!options.handover.empty()) environment[Handover::variable] = options.handover;
 
   // Ranks are not bound: each takes its part of the cores as threads, and the kernel places them around other jobs.
   arguments = {mpirun,
@@ -99,7 +155,7 @@ Invocation mpirun_command(const LaunchOptions& options, const MpirunSetting& set
                "--tag-output",
                "-np",
                std::to_string(setting.layout.ranks())};
-  std::ranges::copy(placement_arguments(setting.layout), std::back_inserter(arguments));
+  std::ranges::copy(placement_arguments(setting.layout, setting.scratch), std::back_inserter(arguments));
   for (const auto& [name, value] : environment) {
     if (is_passed_on(name)) arguments.insert(arguments.end(), {"-x", name});
   }

@@ -13,9 +13,15 @@ namespace lockstep {
 struct MpirunSetting {
   JobLayout layout;
   std::string monitor_address;
-  std::filesystem::path scratch;  ///< A folder for a local job's temporary files.
+  std::filesystem::path scratch;  ///< A folder for the job's temporary files.
   Variables environment;          ///< The user's. What it sets for Open MPI wins over the launcher's defaults.
 };
+
+/// Refuses limits under which Open MPI cannot start several ranks.
+void require_room_for_mpi();
+
+/// Those of the mpirun that `mpirun_command` starts.
+MpiSettings user_settings();
 
 /// The command has mpirun tag each rank's output, for `RankOutput`.
 Invocation mpirun_command(const LaunchOptions& options, const MpirunSetting& setting);

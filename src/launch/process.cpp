@@ -16,6 +16,8 @@
 namespace lockstep {
 namespace {
 
+constexpr std::array held_signals{SIGTERM, SIGUSR1, SIGUSR2};
+
 struct Pipe {
   Descriptor from;
   Descriptor to;
@@ -40,7 +42,7 @@ void become(char* const* arguments, char* const* environment, const std::array<i
   }
   sigset_t blocked;
   sigemptyset(&blocked);
-  sigaddset(&blocked, SIGTERM);
+  for (const int signal : held_signals) sigaddset(&blocked, signal);
   // A shell starts its background jobs with SIGINT ignored.
   if (::setsid() < 0 || std::signal(SIGINT, SIG_DFL) == SIG_ERR) return;
   if (::sigprocmask(SIG_SETMASK, &blocked, nullptr) != 0) return;
@@ -72,6 +74,12 @@ Variables current_environment() {
     environment.emplace(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));
   }
   return environment;
+}
+
+std::string read_available(const Descriptor& pipe) {
+  std::string text(1 << 14, '\0');
+  text.resize(std::max<ssize_t>(::read(pipe.number(), text.data(), text.size()), 0));
+  return text;
 }
 
 // A shell that execs this program can leave it children that are not the job's, as in `> >(tee log)`.
@@ -116,14 +124,14 @@ std::optional<int> ProcessTree::exit_code() {
   return exit_code_;
 }
 
-bool ProcessTree::holds_sigterm() {
+bool ProcessTree::holds_stop_signal() {
   if (exit_code()) return false;
   std::ifstream status(fmt::format("/proc/{}/status", pid_));
   uint64_t pending = 0;
   for (std::string word; status >> word;) {
     if (word == "ShdPnd:") status >> std::hex >> pending;
   }
-  return (pending & (uint64_t{1} << (SIGTERM - 1))) != 0;
+  return std::ranges::any_of(held_signals, [&](int signal) { return (pending >> (signal - 1) & 1) != 0; });
 }
 
 void ProcessTree::signal_child(int signal) {

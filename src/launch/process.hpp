@@ -15,6 +15,9 @@ using Variables = std::map<std::string, std::string>;
 
 Variables current_environment();
 
+/// Some of what a pipe that never blocks holds now.
+std::string read_available(const Descriptor& pipe);
+
 struct Invocation {
   std::vector<std::string> arguments;  ///< The first is looked for on the PATH.
   Variables environment;
@@ -23,7 +26,8 @@ struct Invocation {
 /// A child with all that descends from it, none of which outlives this object. There can be one at a time.
 ///
 /// Signals that are meant for the whole job must not end the child early. So it has a session of its own, out of the
-/// reach of a terminal's Ctrl-C, and starts with SIGTERM blocked. It gets SIGINT if this process is killed.
+/// reach of a terminal's Ctrl-C, and starts with SIGTERM, SIGUSR1 and SIGUSR2 blocked. It gets SIGINT if this
+/// process is killed.
 class ProcessTree {
  public:
   explicit ProcessTree(const Invocation& command);
@@ -37,8 +41,8 @@ class ProcessTree {
 
   /// Once the child has ended: its exit code, or 128 plus the signal that killed it.
   std::optional<int> exit_code();
-  /// Whether someone has sent the child a SIGTERM, which it holds but does not see.
-  bool holds_sigterm();
+  /// Whether someone has sent the child one of those three, which it holds but does not see.
+  bool holds_stop_signal();
   void signal_child(int signal);
   /// By SIGKILL, which also ends a process that is stopped.
   void kill_all();

@@ -78,14 +78,25 @@ void RankOutput::write_output(int rank, std::string_view text) {
   const std::optional<RelayMessage> message = decode_line(line);
   if (!message) return show_output(rank, line);
   since_message_ = {};
-  if (const auto* progress = std::get_if<Progress>(&*message)) {
-    bar_ = *progress;
-    draw(*progress);
-  } else if (std::optional<WatchedRun> run = WatchedRun::open(std::get<RunFolderNote>(*message))) {
-    run_.emplace(std::move(*run));
-  } else {
-    run_.reset();
-  }
+  std::visit([this](const auto& content) { take(content); }, *message);
+}
+
+void RankOutput::take(const Progress& progress) {
+  bar_ = progress;
+  draw(progress);
+}
+
+void RankOutput::take(const RunFolderNote& note) {
+  news_.holder = note.holder;
+  run_.reset();
+  if (std::optional<WatchedRun> run = WatchedRun::open(note)) run_.emplace(std::move(*run));
+}
+
+void RankOutput::take(const Milestone& milestone) {
+  if (milestone.kind == Milestone::saved && !first_step_) first_step_ = milestone.step;
+  if (milestone.kind == Milestone::saved) news_.saved_step = milestone.step;
+  if (milestone.kind == Milestone::ended) news_.last_step = milestone.step;
+  if (milestone.kind == Milestone::logged_restart) news_.logged_restarts = true;
 }
 
 void RankOutput::tick() {
@@ -101,7 +112,10 @@ void RankOutput::finish() {
 }
 
 void RankOutput::draw(const Progress& progress) {
-  if (out_.is_live() && at_line_start_) out_.draw(lay_out(progress, out_.columns(), out_));
+  if (!out_.is_live() || !at_line_start_) return;
+  // Under Slurm, the launcher that has the terminal reads this one's output.
+  if (out_.is_relayed()) return out_.write(encode_line(progress));
+  out_.draw(lay_out(progress, out_.columns(), out_));
 }
 
 // The bar comes back with its next message.

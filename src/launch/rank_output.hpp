@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "launch/watched_run.hpp"
@@ -35,6 +36,14 @@ class TagSplitter {
   std::optional<int> speaker_;  // Of the line that is still open.
 };
 
+/// What rank 0 has told of the run in one start of the job. It comes also if this host does not have the folder.
+struct RunNews {
+  std::optional<std::string> holder;  ///< Once it has begun to write.
+  std::optional<int64_t> saved_step;
+  std::optional<int64_t> last_step;  ///< If it has logged its end.
+  bool logged_restarts = false;
+};
+
 /// Where the ranks' text goes: to the launcher's own streams, and to a log for each rank. Rank 0's messages for the
 /// launcher are taken out, and its progress is drawn as a bar below all else.
 class RankOutput {
@@ -45,6 +54,10 @@ class RankOutput {
   std::map<std::string, std::string> variables() const { return Screen::variables_for_ranks(logs_.empty() && !tee_); }
   /// Once rank 0 has begun to write there. None if this host does not have it.
   std::optional<WatchedRun>& run() { return run_; }
+  /// The step from which the job's first start has trained.
+  std::optional<int64_t> first_step() const { return first_step_; }
+  /// Since the last call.
+  RunNews take_news() { return std::exchange(news_, {}); }
 
   void write_output(int rank, std::string_view text);
   /// A line that another rank has printed is not shown again.
@@ -57,6 +70,9 @@ class RankOutput {
   void finish();
 
  private:
+  void take(const Progress& progress);
+  void take(const RunFolderNote& note);
+  void take(const Milestone& milestone);
   void show_output(int rank, std::string_view text);
   void show(const Screen& screen, std::string_view text);
   void draw(const Progress& progress);
@@ -72,6 +88,8 @@ class RankOutput {
   Screen errors_{stderr};
   std::string message_;  // As much of it as has come.
   std::optional<WatchedRun> run_;
+  RunNews news_;
+  std::optional<int64_t> first_step_;
   std::optional<Progress> bar_;
   Stopwatch since_message_;
 };

@@ -2,6 +2,7 @@
 
 #include <sys/signalfd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "lockstep/system/stop_signals.hpp"
@@ -22,7 +23,15 @@ SignalQueue::SignalQueue() {
 std::optional<int> SignalQueue::next() const {
   signalfd_siginfo signal{};
   if (::read(descriptor(), &signal, sizeof signal) != sizeof signal) return std::nullopt;
-  return static_cast<int>(signal.ssi_signo);
+  return *seen_.insert(static_cast<int>(signal.ssi_signo)).first;
 }
+
+bool SignalQueue::has_asked_to_stop() const {
+  while (next()) {
+  }
+  return std::ranges::any_of(seen_, asks_to_stop);
+}
+
+bool SignalQueue::asks_to_stop(int signal) { return signal != SIGTSTP && signal != SIGCHLD && signal != SIGPIPE; }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "lockstep/system/descriptor.hpp"
 
@@ -14,9 +15,17 @@ class SignalQueue {
 
   int descriptor() const { return queue_.number(); }
   std::optional<int> next() const;
+  /// Whether `next` has ever returned it.
+  bool has_seen(int signal) const { return seen_.contains(signal); }
+
+  /// Empties the queue, and returns whether any signal so far has asked to stop.
+  bool has_asked_to_stop() const;
+
+  static bool asks_to_stop(int signal);
 
  private:
   Descriptor queue_;
+  mutable std::set<int> seen_;
 };
 
 }  // namespace lockstep

@@ -9,6 +9,7 @@
 #include "lockstep/core/text.hpp"
 #include "lockstep/observe/slow_paths.hpp"
 #include "observe/append.hpp"
+#include "observe/restart_json.hpp"
 #include "observe/scores.hpp"
 
 namespace lockstep {
@@ -75,6 +76,7 @@ Json to_json(const GuardEvent& guard) {
             {"cause", guard.cause},
             {"message", guard.message}};
   put_if_known(line, "rank", guard.rank);
+  put_if_known(line, "host", guard.host);
   put_if_known(line, "tensor", guard.tensor);
   if (!guard.sample_ids.empty()) line["sample_ids"] = guard.sample_ids;
   put_if_known(line, "to_step", guard.to_step);
@@ -85,6 +87,8 @@ Json to_json(const GuardEvent& guard) {
 Json to_json(const CheckpointEvent& checkpoint) {
   return {{"event", "checkpoint"}, {"step", checkpoint.step}, {"path", checkpoint.path}};
 }
+
+Json to_json(const RestartEvent& restart) { return restart_json(restart); }
 
 Json to_json(const EndEvent& end) {
   return {{"event", "end"},
@@ -123,6 +127,17 @@ File open_for_lines(const std::filesystem::path& path) {
   return file;
 }
 
+std::optional<int64_t> step_of_final_end(const std::filesystem::path& path) try {
+  const MappedFile file(path, ExitCode::storage);
+  std::string_view text(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
+  if (text.empty()) return std::nullopt;
+  text.remove_suffix(1);
+  const Json line = Json::parse(text.substr(text.rfind('\n') + 1));
+  return line.at("event") == "end" ? std::optional(count_in(line.at("step"))) : std::nullopt;
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
+
 // The event's evaluation, if its table of classes would swamp the lines around it.
 std::optional<EvalEvent> if_bulky(const RunEvent& event) {
   constexpr size_t most_classes = 32;
@@ -142,7 +157,8 @@ std::string to_json_line(const RunEvent& event) {
   return printable(readable) == readable ? readable : dump(true);
 }
 
-MetricsFile::MetricsFile(const std::filesystem::path& path) : file_(open_for_lines(path)) {}
+MetricsFile::MetricsFile(const std::filesystem::path& path)
+    : file_(open_for_lines(path)), earlier_end_(step_of_final_end(path)) {}
 
 // One write for each line, so that lines from two threads cannot mix.
 void MetricsFile::publish(const RunEvent& event) {

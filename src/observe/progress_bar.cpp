@@ -9,6 +9,7 @@
 
 #include "lockstep/core/text.hpp"
 #include "lockstep/observe/figures.hpp"
+#include "lockstep/system/mpi_daemon.hpp"
 #include "observe/scores.hpp"
 
 namespace lockstep {
@@ -99,7 +100,10 @@ void ProgressBar::hide() {
 void ProgressBar::run(const std::stop_token& token) {
   std::condition_variable_any never;
   std::unique_lock lock(screen_mutex_);
-  while (!never.wait_for(lock, token, frame_time, [&] { return hidden_ || token.stop_requested(); })) show(look());
+  while (!never.wait_for(lock, token, frame_time, [&] { return hidden_ || token.stop_requested(); })) {
+    // Nobody reads the output then, and once it is full, the survivors' save would wait for the bar.
+    if (!DaemonHold::is_holding()) show(look());
+  }
 }
 
 Progress ProgressBar::look() {

@@ -90,14 +90,23 @@ void Terminal::show(const EvalEvent& evaluation) {
 
 void Terminal::show(const GuardEvent& guard) {
   guards_silent_ = false;
-  // A stop's message is the job's error, which is printed as that.
-  if (guard.action == GuardAction::stop) return;
+  // These messages are the job's error, which is printed as that.
+  if (guard.action == GuardAction::stop || guard.guard == GuardKind::audit) return;
   const std::string label = fmt::format("{}:", name_of(guard.guard));
   errors_.print(fmt::format("{} {}\n", errors_.paint(Colour::yellow, label), printable(guard.message)));
 }
 
 void Terminal::show(const CheckpointEvent& checkpoint) const {
   if (!out_.is_live()) out_.print(fmt::format("saved {}\n", printable(checkpoint.path)));
+}
+
+void Terminal::show(const RestartEvent& restart) const {
+  const std::string line =
+      fmt::format("The loss of {} after step {} cost {}{}. The job goes on with {}.",
+                  restart.lost_hosts.empty() ? "a rank" : join_words(restart.lost_hosts), restart.lost_after_step,
+                  count_of(restart.steps_repeated(), "repeated step"),
+                  restart.seconds ? fmt::format(" and {:.1f} s", *restart.seconds) : "", join_words(restart.hosts));
+  out_.print(printable(line) + "\n");
 }
 
 void Terminal::show(const EndEvent& end) const {

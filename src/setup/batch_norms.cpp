@@ -59,7 +59,7 @@ void refuse_split_writes(const RunSetup& setup, int ranks) {
 }
 
 void check(const RunSetup& setup, int ranks, Listener& notices) {
-  const std::vector<int64_t> shards = shards_of(setup, ranks);
+  const std::vector<int64_t> shards = shards_of(setup, std::max(ranks, setup.options.train.full_ranks.value_or(0)));
   const int64_t micro_batch = setup.options.train.micro_batch.value_or(std::ranges::max(shards));
   if (shards.size() > 1 || micro_batch < shards.front()) refuse_split_writes(setup, ranks);
   if (!has_pass_of_one(shards, micro_batch)) return;

@@ -11,6 +11,8 @@
 #include "lockstep/setup/agreement.hpp"
 #include "lockstep/setup/archive.hpp"
 #include "lockstep/setup/broadcast.hpp"
+#include "lockstep/setup/full_ranks.hpp"
+#include "lockstep/setup/interactions.hpp"
 #include "lockstep/setup/missing_targets.hpp"
 #include "lockstep/system/say.hpp"
 #include "lockstep/tokenizer/chat_template.hpp"
@@ -77,6 +79,7 @@ RunSetup make_setup(const World& world, const RunOptions& options) {
                               .lr = options.optimizer.lr(),
                               .total_steps = count_steps(options, sampler)},
                  .identity = std::move(identity)};
+  setup.keeps_shards = options.train.full_ranks && samples_interact(options, setup.model);
   set_evaluation_outliers_aside(setup);
   return setup;
 }
@@ -137,9 +140,16 @@ Workload RunSetup::workload() const {
       return train_lengths(typical.index_at(1, position));
     };
   }
+  std::optional<int64_t> micro_batch = options.train.micro_batch;
+  const int full_ranks = options.train.full_ranks.value_or(0);
+  if (full_ranks > 0) {
+    const int64_t shard = shard_of(sampler.batch_size(1), {.ranks = full_ranks}).count;
+    micro_batch = std::min(micro_batch.value_or(shard), shard);
+  }
   return {.global_batch = options.train.global_batch,
-          .micro_batch = options.train.micro_batch,
+          .micro_batch = micro_batch,
           .reproducible = options.train.reproducible,
+          .full_ranks = keeps_shards ? full_ranks : 0,
           .train_samples = data.train.size(),
           .eval_samples = data.eval ? data.eval->size() : 0,
           .probe_samples = probe_samples(),
@@ -155,7 +165,8 @@ Workload RunSetup::workload() const {
           .bf16_gradients = options.distributed.bf16_gradients,
           .shard_optimizer = options.distributed.shard_optimizer,
           .flag_nonfinite_ranks = options.guards.nonfinite != GuardPolicy::off,
-          .capture = options.train.cuda_graph};
+          .capture = options.train.cuda_graph,
+          .audits = options.distributed.audit_every > 0};
 }
 
 void follow_checkpoint(NamedFiles files, DataOptions& data) {
@@ -169,7 +180,9 @@ RunOptions as_resumed(World& world, RunOptions options) {
   broadcast(world, saved);
   options.data.reading.resumes = saved.has_value();
   world.together("loading the checkpoint", [&] {
-    if (saved) follow_checkpoint(std::move(saved->files), options.data);
+    if (!saved) return;
+    follow_checkpoint(std::move(saved->files), options.data);
+    keep_passes_of(full_ranks_in(*saved, options.train), world.size(), options.train);
   });
   return options;
 }

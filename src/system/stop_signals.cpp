@@ -9,15 +9,19 @@
 
 #include "lockstep/system/descriptor.hpp"
 #include "lockstep/system/interrupts.hpp"
+#include "lockstep/system/mpi_daemon.hpp"
 
 namespace lockstep {
 namespace {
 
 std::atomic<bool> received = false;
+std::atomic<bool> received_usr1 = false;
 constinit Interrupts interrupts;
 
-void on_stop_signal(int signal) {
+void on_stop_signal(int signal, siginfo_t* details, void* /*context*/) {
+  if (signal == SIGTERM) DaemonHold::note_sigterm(details->si_pid);
   received = true;
+  if (signal == SIGUSR1) received_usr1 = true;
   if (signal != SIGINT || interrupts.note() != Interrupts::Kind::second) return;
   (void)std::signal(SIGINT, SIG_DFL);
   (void)std::raise(SIGINT);
@@ -34,8 +38,8 @@ std::vector<int> claim_stop_signals() {
 void catch_stop_signals() {
   for (const int signal : claim_stop_signals()) {
     struct sigaction action{};
-    action.sa_handler = on_stop_signal;
-    action.sa_flags = SA_RESTART;
+    action.sa_sigaction = on_stop_signal;
+    action.sa_flags = SA_RESTART | SA_SIGINFO;
     checked(::sigaction(signal, &action, nullptr), "catch signals");
   }
   // In `lockstep train | tee log`, Ctrl-C ends tee as well, and the next line of output must not end the save.
@@ -43,6 +47,8 @@ void catch_stop_signals() {
 }
 
 bool stop_signal_received() { return received; }
+
+bool sigusr1_received() { return received_usr1; }
 
 void stop_with_parent() {
   constexpr const char* variable = "LOCKSTEP_PARENT";

@@ -70,7 +70,7 @@ NamedFiles DataRecord::files(World& world, const RunSetup& setup) {
   NamedFiles files = to_files(setup.data.train.encoding());
   if (setup.data.split) files[split_file] = to_text(*setup.data.split);
   if (hashes_) {
-    hashes_->wait([&] { return world.stop_requested(); });
+    hashes_->wait([&] { return world.stop_requested() || world.has_lost_peers(); });
     files[content_file] = hashes_->text();
   }
   return files;

@@ -1,6 +1,10 @@
 #include "lockstep/train/run_logger.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "lockstep/core/shell.hpp"
+#include "lockstep/observe/handover.hpp"
 #include "lockstep/observe/report.hpp"
 #include "lockstep/observe/tensorboard.hpp"
 #include "lockstep/setup/broadcast.hpp"
@@ -13,7 +17,7 @@ RunLogger::RunLogger(World& world, Listener& terminal, const std::optional<Scree
     : world_(world), terminal_(terminal), screen_(screen) {
   if (!world.is_leader() || !screen || !screen->is_live()) return;
   bar_.emplace(*screen, [&world] { return world.activity(); });
-  bar_guard_ = world.on_abort([this](const Error& /*error*/) { bar_->hide(); });
+  bar_guard_ = world.on_abort([this](const Error& /*error*/) { hide_bar(); });
 }
 
 void RunLogger::open(const RunSetup& setup, const HeldFolder& folder) {
@@ -25,8 +29,40 @@ void RunLogger::open(const RunSetup& setup, const HeldFolder& folder) {
   try_to_write([&] { other_logs_.push_back(std::make_unique<DetailsFile>(folder.path() / DetailsFile::name)); });
   closing_.emplace(setup);
   // If this rank is killed, the launcher writes the report.
-  if (screen_ && screen_->is_relayed()) {
-    screen_->write(encode_line(RunFolderNote{.path = fs::absolute(folder.path()), .holder = folder.holder()}));
+  tell_launcher(RunFolderNote{.path = fs::absolute(folder.path()), .holder = folder.holder()});
+}
+
+void RunLogger::tell_launcher(const RelayMessage& message) const {
+  if (screen_ && screen_->is_relayed()) screen_->write(encode_line(message));
+}
+
+void RunLogger::tell_launcher_of(const RunEvent& event) const {
+  const auto tell = [&](Milestone::Kind kind, int64_t step) { tell_launcher(Milestone{.kind = kind, .step = step}); };
+  if (const auto* start = std::get_if<StartEvent>(&event)) tell(Milestone::saved, start->step);
+  if (const auto* saved = std::get_if<CheckpointEvent>(&event)) tell(Milestone::saved, saved->step);
+  if (const auto* guard = std::get_if<GuardEvent>(&event); guard != nullptr && guard->to_step) {
+    tell(Milestone::saved, *guard->to_step);
+  }
+  if (const auto* restart = std::get_if<RestartEvent>(&event)) tell(Milestone::logged_restart, restart->step);
+  if (const auto* end = std::get_if<EndEvent>(&event)) tell(Milestone::ended, end->step);
+}
+
+void RunLogger::hold_restarts(std::vector<RestartEvent> restarts, int64_t step) {
+  restarts_ = std::move(restarts);
+  // The survivors' last words may not have reached the launcher, which then has only heartbeats to go by.
+  if (metrics_ && restarts_.size() == 1 && restarts_.front().lost_after_step > 0) {
+    restarts_.front().lost_after_step = metrics_->earlier_end().value_or(restarts_.front().lost_after_step);
+  }
+  for (RestartEvent& restart : restarts_) {
+    restart.step = step;
+    restart.lost_after_step = std::max(restart.lost_after_step, step);
+  }
+}
+
+void RunLogger::publish_restarts(bool has_trained) {
+  for (RestartEvent& restart : std::exchange(restarts_, {})) {
+    if (has_trained) restart.seconds = std::max(unix_time() - restart.time, 0.0);
+    publish(restart);
   }
 }
 
@@ -57,10 +93,12 @@ void RunLogger::publish_failure(const EndEvent& end, const Error& cause) {
 void RunLogger::publish(const RunEvent& shown, const RunEvent& recorded) {
   if (!world_.is_leader()) return;
   const auto* end = std::get_if<EndEvent>(&shown);
+  if (end != nullptr) publish_restarts(/*has_trained=*/false);
   if (bar_) bar_->publish(shown);
   terminal_.publish(shown);
   if (!metrics_ || !watch_folder()) return;
   record(recorded);
+  tell_launcher_of(shown);
   closing_->publish(shown);
   if (end == nullptr) return;
   world_.advance("writing the report");
@@ -95,6 +133,7 @@ void RunLogger::write_last_words(const EndEvent& end) {
   try {
     folder_->within([&](const fs::path& run) {
       metrics_->publish(end);
+      tell_launcher_of(end);
       write_report(run);
     });
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the job is already ending, with a more telling error.
@@ -102,6 +141,7 @@ void RunLogger::write_last_words(const EndEvent& end) {
 }
 
 void RunLogger::count_step(const StepReport& report, int64_t epoch) {
+  if (!restarts_.empty()) publish_restarts(/*has_trained=*/true);
   if (bar_) bar_->count_step(report, epoch);
   if (metrics_ && since_watching_.seconds() > 1) watch_folder();
 }

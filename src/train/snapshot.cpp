@@ -2,13 +2,16 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <array>
+
 #include "lockstep/core/json.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr int64_t most_parameters_held = int64_t{1} << 20;
-constexpr const char* owed_key = "evaluation_owed";
+constexpr std::array owed_keys{"examination_owed", "evaluation_owed", "ending_owed"};
 
 }  // namespace
 
@@ -31,16 +34,21 @@ StateDict with_averages(const Runtime& runtime, StateDict weights) {
   return weights;
 }
 
-bool may_hold_best(const RunSetup& setup) {
-  return !setup.options.train.patience && setup.model.parameter_count() <= most_parameters_held;
-}
+bool is_cheap_to_hold(const Model& model) { return model.parameter_count() <= most_parameters_held; }
 
-std::string with_evaluation_owed(const std::string& state) {
+bool may_hold_best(const RunSetup& setup) { return !setup.options.train.patience && is_cheap_to_hold(setup.model); }
+
+std::string with_owed(const std::string& state, Owed owed) {
+  if (owed == Owed::nothing) return state;
   Json marked = Json::parse(state);
-  marked[owed_key] = true;
+  marked[owed_keys.at(static_cast<size_t>(owed))] = true;
   return marked.dump();
 }
 
-bool owes_evaluation(const Checkpoint& saved) { return Json::parse(saved.state).contains(owed_key); }
+Owed owed_by(const Checkpoint& saved) {
+  const Json state = Json::parse(saved.state);
+  const auto is_noted = [&](const char* key) { return state.contains(key); };
+  return static_cast<Owed>(std::ranges::find_if(owed_keys, is_noted) - owed_keys.begin());
+}
 
 }  // namespace lockstep

@@ -10,6 +10,7 @@
 #include "lockstep/setup/broadcast.hpp"
 #include "lockstep/setup/data_facts.hpp"
 #include "lockstep/setup/evaluation_interval.hpp"
+#include "lockstep/setup/full_ranks.hpp"
 #include "lockstep/setup/initial_weights.hpp"
 #include "train/recovery/cut_rate.hpp"
 #include "train/recovery/rollback_targets.hpp"
@@ -91,6 +92,7 @@ std::optional<Checkpoint> Storage::find_resume_point() {
   data_.check(world_, setup_, saved);
   first_step_ = saved ? saved->step : 0;
   recovery_ = at_rates(first_recovery_state_, setup_.options.optimizer);
+  if (setup_.workload().has_audits(world_.size())) vouch_for(saved ? saved->audited_step.value_or(saved->step) : 0);
   reassure(first_step_);
   return saved;
 }
@@ -127,18 +129,22 @@ void Storage::hold(const std::function<Checkpoint()>& snapshot, int64_t oldest_n
 
 void Storage::write_held() {
   on_leader(world_, "saving a checkpoint", [&] {
-    if (!held_) return;
-    Checkpoint checkpoint = *std::exchange(held_, std::nullopt);
-    if (const auto& exported = setup_.options.model.exported) {
-      checkpoint.model = as_state_dict(*exported, checkpoint.model);
-      if (!checkpoint.average.empty()) checkpoint.average = as_state_dict(*exported, checkpoint.average);
-    }
-    checkpoint.identity = setup_.identity;
-    checkpoint.data = to_text(setup_.model.data());
-    checkpoint.files = data_.files(world_, setup_);
-    folder_->checkpoints().save(std::move(checkpoint), oldest_needed_);
-    last_save_ = std::chrono::steady_clock::now();
+    if (held_) write(*std::exchange(held_, std::nullopt), oldest_needed_);
   });
+}
+
+void Storage::write(Checkpoint checkpoint, int64_t oldest_needed) {
+  if (const auto& exported = setup_.options.model.exported) {
+    checkpoint.model = as_state_dict(*exported, checkpoint.model);
+    if (!checkpoint.average.empty()) checkpoint.average = as_state_dict(*exported, checkpoint.average);
+  }
+  if (audited_step_ && *audited_step_ < checkpoint.step) checkpoint.audited_step = audited_step_;
+  checkpoint.identity = setup_.identity;
+  checkpoint.state = with_full_ranks(checkpoint.state, ranks_, setup_.options.train);
+  checkpoint.data = to_text(setup_.model.data());
+  checkpoint.files = data_.files(world_, setup_);
+  folder_->checkpoints().save(std::move(checkpoint), oldest_needed);
+  last_save_ = std::chrono::steady_clock::now();
 }
 
 void Storage::poll() {
@@ -168,6 +174,8 @@ std::optional<Checkpoint> Storage::roll_back(int64_t step, const std::function<R
   broadcast(world_, target);
   const int64_t to_step = target ? target->step : 0;
   recovery_ = amend(to_step);
+  if (audited_step_) audited_step_ = std::min(*audited_step_, to_step);
+  std::erase_if(held_audited_, [&](const Checkpoint& held) { return held.step > to_step; });
   on_leader(world_, "recording the rollback", [&] {
     folder_->roll_back(to_step, recovery_);
     if (!target) folder_->checkpoints().fall_back_on(first_step_);
@@ -192,6 +200,47 @@ void Storage::give_up(std::optional<int64_t> healthy_step) {
   });
 }
 
+void Storage::vouch_for(int64_t step) {
+  audited_step_ = step;
+  audited_recovery_ = recovery_;
+}
+
+void Storage::hold_audited(const std::function<Checkpoint()>& snapshot, int64_t oldest_needed) {
+  on_leader(world_, "keeping the audited state", [&] {
+    held_audited_.clear();
+    if (held_) held_audited_.push_back(*held_);
+    if (!held_ || held_->step != audited_step_) held_audited_.push_back(snapshot());
+  });
+  oldest_needed_by_audited_ = oldest_needed;
+}
+
+int64_t Storage::return_to_audited(const std::function<std::string(int64_t)>& describe) {
+  constexpr std::string_view purpose = "setting checkpoints aside";
+  flush();
+  std::string step;
+  on_leader(world_, purpose, [&] {
+    const int64_t saved_step = folder_->checkpoints().newest_up_to(audited_step_.value()).value_or(0);
+    std::erase_if(held_audited_, [&](const Checkpoint& held) { return held.step <= saved_step; });
+    const int64_t to_step = held_audited_.empty() ? saved_step : held_audited_.back().step;
+    RecoveryState recovery = audited_recovery_;
+    recovery.drills = recovery_.drills;
+    recovery.actions.push_back(describe(to_step));
+    folder_->roll_back(to_step, recovery);
+    for (Checkpoint& held : std::exchange(held_audited_, {})) write(std::move(held), oldest_needed_by_audited_);
+    step = std::to_string(to_step);
+  });
+  finish();
+  const int64_t to_step = std::stoll(world_.broadcast_text(step, purpose));
+  recovery_ = audited_recovery_;
+  reassure(to_step);
+  return to_step;
+}
+
+void Storage::explain_missing_save(int64_t step, std::string_view reason) {
+  const std::string intact = reassurance_.empty() ? "" : reassurance_ + "\n  ";
+  world_.set_reassurance(fmt::format("{}Step {} is not saved: {}", intact, step, reason.substr(0, reason.find('\n'))));
+}
+
 void Storage::announce(const std::vector<CheckpointEvent>& saves) {
   for (const CheckpointEvent& save : saves) {
     logger_.publish(save);
@@ -200,7 +249,8 @@ void Storage::announce(const std::vector<CheckpointEvent>& saves) {
 }
 
 void Storage::reassure(int64_t step) {
-  world_.set_reassurance(step > 0 ? fmt::format("Checkpoint {} is intact.", step_name(step)) : "");
+  reassurance_ = step > 0 ? fmt::format("Checkpoint {} is intact.", step_name(step)) : "";
+  world_.set_reassurance(reassurance_);
 }
 
 }  // namespace lockstep

@@ -8,7 +8,6 @@
 #include "lockstep/system/clock.hpp"
 #include "train/recovery/cut_rate.hpp"
 #include "train/recovery/rollback_targets.hpp"
-#include "train/snapshot.hpp"
 
 namespace lockstep {
 
@@ -23,6 +22,7 @@ Trainer::Trainer(World& world, Runtime& runtime, const RunSetup& setup, Storage&
       loader_(setup.data.train, setup.sampler, runtime.sharding()),
       supervisor_(world, runtime, setup, storage, logger),
       drills_(world, runtime, storage, std::move(drills)),
+      auditor_(world, runtime, setup, storage, drills_),
       scorer_(world, runtime, logger),
       optimizer_check_(world, supervisor_, setup.options.guards.nonfinite),
       log_(setup, logger),
@@ -31,9 +31,8 @@ Trainer::Trainer(World& world, Runtime& runtime, const RunSetup& setup, Storage&
 
 RunStatus Trainer::loop() {
   while (has_work()) {
-    if (evaluation_owed_) {
-      save_requested_ = true;  // Replaces the checkpoint that owes it.
-      evaluate_and_save();
+    if (owed_ != Owed::nothing) {
+      catch_up();
     } else {
       submit();
       // The newest step stays in flight while the one before is judged, so the device never waits for the host.
@@ -41,7 +40,7 @@ RunStatus Trainer::loop() {
       if (executor_.in_flight() > 0) continue;
       if (tended_ < settled_) run_periodic_work();
     }
-    if (is_out_of_patience()) break;
+    if (has_stopped_early()) break;
     if (stop_requested_ && has_work()) return RunStatus::preempted;
   }
   return RunStatus::done;
@@ -54,10 +53,24 @@ RunStatus Trainer::run() {
   });
   log_.start();
   drills_.warn_of_missed(settled_, logger_);
+  const std::unique_ptr<Survival> survival = world_.outlive_other_hosts();
+  RunStatus status = RunStatus::failed;
+  try {
+    status = train_to_end();
+  } catch (const PeerLost&) {
+    save_last_completed_step(*survival);
+    survival->end();
+  }
+  return status;
+}
+
+RunStatus Trainer::train_to_end() {
   RunStatus status = RunStatus::failed;
   try {
     status = loop();
     storage_.flush();
+    // After the save, which a job that must stop has little time for.
+    if (const Intervention fault = auditor_.audit_last(settled_)) carry_out(*fault);
     EndEvent end = supervisor_.conclude(status, settled_);
     if (is_out_of_patience() && settled_ < setup_.total_steps()) {
       end.summary += fmt::format(
@@ -70,9 +83,11 @@ RunStatus Trainer::run() {
   } catch (const SharedError& error) {
     status = error.code() == ExitCode::guard_stop ? RunStatus::stopped : RunStatus::failed;
     executor_.abandon();
-    const EndEvent end = supervisor_.conclude(status, settled_);
+    const EndEvent end = auditor_.ending() ? *auditor_.ending() : supervisor_.conclude(status, settled_);
     // A guard's stop has an event of its own.
     status == RunStatus::stopped ? logger_.publish(end) : logger_.publish_failure(end, error);
+    throw;
+  } catch (const PeerLost&) {
     throw;
   } catch (const Error& error) {
     world_.abort(error);  // Before unwinding, since the other ranks may be inside a collective.
@@ -81,7 +96,7 @@ RunStatus Trainer::run() {
 }
 
 void Trainer::restore(const StateDict& weights, const std::optional<Checkpoint>& saved) {
-  submitted_ = settled_ = tended_ = saved ? saved->step : 0;
+  submitted_ = settled_ = tended_ = snapshot_step_ = saved ? saved->step : 0;
   std::span<const HostTensor> optimizer;
   if (saved) optimizer = optimizer_check_.usable_state(*saved, logger_);
   const bool has_average = saved && !saved->average.empty();
@@ -92,7 +107,17 @@ void Trainer::restore(const StateDict& weights, const std::optional<Checkpoint>&
   });
   if (has_average) runtime_.set_averages(saved->average);
   if (!saved) supervisor_.start(executor_, loader_);
-  evaluation_owed_ = saved && owes_evaluation(*saved);
+  owed_ = saved ? owed_by(*saved) : Owed::nothing;
+  eval_loss_ = saved ? saved->eval_loss : std::nullopt;
+  is_giving_up_state_ = false;
+}
+
+void Trainer::catch_up() {
+  save_requested_ = true;  // Replaces the checkpoint that owes the work.
+  if (owed_ == Owed::examination) return run_periodic_work();
+  if (owed_ == Owed::evaluation) return evaluate_and_save();
+  owed_ = Owed::nothing;
+  if (const Intervention intervention = save()) carry_out(*intervention);
 }
 
 bool Trainer::is_out_of_patience() const {
@@ -121,7 +146,7 @@ void Trainer::submit() {
 
 bool Trainer::must_pause() const {
   return save_due(submitted_) || evaluation_due(submitted_) || supervisor_.examination_due(submitted_) ||
-         drills_.pause_due(submitted_) || optimizer_check_.is_urgent();
+         auditor_.is_due(submitted_) || drills_.pause_due(submitted_) || optimizer_check_.is_urgent();
 }
 
 void Trainer::settle(const StepReport& report) {
@@ -135,6 +160,7 @@ void Trainer::settle(const StepReport& report) {
   // The steps behind a skipped one were dropped.
   if (report.outcome != StepOutcome::applied) submitted_ = report.step;
   settled_ = report.step;
+  eval_loss_.reset();
   optimizer_check_.observe(report);
   drills_.retire(report.step);
   log_.add(report, executor_.last_finish());
@@ -143,33 +169,41 @@ void Trainer::settle(const StepReport& report) {
 
 // All that needs the weights to stand still.
 void Trainer::run_periodic_work() {
-  const bool may_save = save_due(settled_) || evaluation_due(settled_);
+  owed_ = Owed::examination;
+  if (auditor_.is_due(settled_)) {
+    if (const Intervention fault = auditor_.audit(settled_)) return carry_out(*fault);
+  }
+  const bool holds_audited = !save_due(settled_) && auditor_.grants_copy(settled_);
+  const bool may_save = save_due(settled_) || evaluation_due(settled_) || holds_audited;
   if (const Intervention intervention = supervisor_.examine(settled_, may_save)) return carry_out(*intervention);
   if (optimizer_check_.is_urgent()) {
     if (const Intervention intervention = optimizer_check_.examine(executor_.optimizer_state()))
       return carry_out(*intervention);
   }
-  evaluate_and_save();
+  evaluate_and_save(holds_audited);
 }
 
-void Trainer::evaluate_and_save() {
-  const std::optional<double> eval_loss = evaluation_due(settled_) ? evaluate() : std::nullopt;
-  const bool is_best = eval_loss && std::isfinite(*eval_loss) && supervisor_.guards().evaluations_without_gain() == 0;
+void Trainer::evaluate_and_save(bool holds_audited) {
+  owed_ = evaluation_due(settled_) ? Owed::evaluation : Owed::nothing;
+  if (owed_ == Owed::evaluation) eval_loss_ = evaluate();
+  const bool is_best = eval_loss_ && std::isfinite(*eval_loss_) && supervisor_.guards().evaluations_without_gain() == 0;
   if ((is_best && !may_hold_best(setup_)) || is_out_of_patience()) save_requested_ = true;
   if (is_best) storage_.drop_held();
   tended_ = settled_;
-  if (is_best || save_due(settled_)) save(eval_loss);
+  Intervention intervention = is_best || save_due(settled_) ? save() : std::nullopt;
+  if (holds_audited && !intervention) intervention = hold_audited();
+  if (intervention) carry_out(*intervention);
 }
 
 std::optional<double> Trainer::evaluate() {
   const auto pause = logger_.pause_for("evaluating");
   const std::optional<EvalEvent> evaluation =
       scorer_.score(*setup_.data.eval, settled_, [this] { return stop_requested_ || world_.stop_requested(); });
-  evaluation_owed_ = !evaluation;
   if (!evaluation) {
     stop_requested_ = true;
     return std::nullopt;
   }
+  owed_ = Owed::nothing;
   logger_.publish(*evaluation);
   supervisor_.review(*evaluation);
   // Of several losses, a low one may only mean that its opponent is weak. So no checkpoint is the best by it.
@@ -178,7 +212,7 @@ std::optional<double> Trainer::evaluate() {
 }
 
 bool Trainer::evaluation_due(int64_t step) const {
-  return setup_.data.eval && (evaluation_owed_ || step == setup_.total_steps() || is_due(step, eval_every_));
+  return setup_.data.eval && (owed_ == Owed::evaluation || step == setup_.total_steps() || is_due(step, eval_every_));
 }
 
 bool Trainer::save_due(int64_t step) const {
@@ -186,30 +220,44 @@ bool Trainer::save_due(int64_t step) const {
          is_due(step, setup_.options.checkpoint.every);
 }
 
-void Trainer::save(std::optional<double> eval_loss) {
+Intervention Trainer::save() {
   const Guards& guards = supervisor_.guards();
   const bool is_written = save_due(settled_);
   if (is_written) storage_.flush();  // First, so that there are never two snapshots in memory.
   std::vector<HostTensor> optimizer = executor_.optimizer_state();
-  if (const Intervention intervention = optimizer_check_.examine(optimizer)) return carry_out(*intervention);
-  const auto snapshot = [&]() -> Checkpoint {
-    const StateDict weights = copy_weights(runtime_);
-    return {.step = settled_,
-            .model = weights,
-            .optimizer = std::move(optimizer),
-            .average = executor_.has_average() ? with_averages(runtime_, weights) : StateDict(),
-            .state = evaluation_owed_ ? with_evaluation_owed(supervisor_.save()) : supervisor_.save(),
-            .rollback_target = may_be_target(setup_.options, settled_) && guards.healthy(),
-            .eval_loss = eval_loss};
-  };
-  storage_.hold(snapshot, guards.newest_healthy_step());
+  if (Intervention intervention = optimizer_check_.examine(optimizer)) return intervention;
+  storage_.hold([&] { return snapshot(std::move(optimizer)); }, guards.newest_healthy_step());
+  snapshot_step_ = settled_;
   if (is_written) storage_.write_held();
   save_requested_ = false;
   latest_verdict_ = guards.conclude(RunStatus::failed, std::nullopt).verdict;
+  return std::nullopt;
+}
+
+Intervention Trainer::hold_audited() {
+  std::vector<HostTensor> optimizer = executor_.optimizer_state();
+  if (Intervention intervention = optimizer_check_.examine(optimizer)) return intervention;
+  storage_.hold_audited([&] { return snapshot(std::move(optimizer)); }, supervisor_.guards().newest_healthy_step());
+  return std::nullopt;
+}
+
+Checkpoint Trainer::snapshot(std::vector<HostTensor> optimizer) const {
+  const StateDict weights = copy_weights(runtime_);
+  return {.step = settled_,
+          .model = weights,
+          .optimizer = std::move(optimizer),
+          .average = executor_.has_average() ? with_averages(runtime_, weights) : StateDict(),
+          .state = with_owed(supervisor_.save(), owed_),
+          .rollback_target = may_be_target(setup_.options, settled_) && supervisor_.guards().healthy(),
+          .eval_loss = eval_loss_};
 }
 
 void Trainer::carry_out(const GuardEvent& intervention) {
+  is_giving_up_state_ = true;
   executor_.abandon();
+  const Intervention fault =
+      intervention.guard == GuardKind::audit ? intervention : auditor_.rule_out_devices(settled_);
+  if (fault) auditor_.go_back(*fault, logger_);
   if (intervention.action == GuardAction::rollback) return roll_back(intervention);
   const bool is_incurable =
       intervention.guard == GuardKind::stall || storage_.recovery().rollbacks >= setup_.options.guards.max_rollbacks;
@@ -232,6 +280,8 @@ void Trainer::roll_back(GuardEvent rollback) {
   });
   logger_.publish(rollback);
   restore(target ? target->model : storage_.initial_weights(), target);
+  // On the weights that were given up, an audit may have seen nothing.
+  if (const Intervention fault = auditor_.audit(settled_)) carry_out(*fault);
 }
 
 }  // namespace lockstep

@@ -25,6 +25,12 @@ Ranks ranks_that_are(Roll roll, Presence presence) {
   return ranks_where(roll, [&](const Attendance& rank) { return rank.presence == presence; });
 }
 
+// Ranks that were lost together fell silent a beat apart, and are named together.
+Ranks quiet_ranks(Roll roll, double limit_s) {
+  return ranks_where(
+      roll, [&](const Attendance& rank) { return rank.presence == Presence::present && rank.silent_s >= limit_s / 2; });
+}
+
 std::string_view agree(const Ranks& ranks, std::string_view one, std::string_view several) {
   return ranks.size() == 1 ? one : several;
 }
@@ -68,21 +74,15 @@ std::map<std::string_view, Ranks> waiting_groups(Roll roll, const Ranks& suspect
   return groups;
 }
 
-// Puts the step in front of `headline`, and after it who waits for the suspects, the advice and the reassurance.
+// Puts the step in front of `headline`, and after it who waits for the suspects and the advice.
 std::string report(Roll roll, const Ranks& suspects, const std::string& headline, std::string_view advice = {}) {
   int64_t step = 0;
-  std::string_view reassurance;
-  for (const Attendance& rank : roll) {
-    step = std::max(step, rank.status.step);
-    if (reassurance.empty()) reassurance = rank.status.reassurance.view();
-  }
+  for (const Attendance& rank : roll) step = std::max(step, rank.status.step);
   std::string text = step > 0 ? fmt::format("step {}: {}", step, headline) : headline;
   for (const auto& [collective, ranks] : waiting_groups(roll, suspects)) {
     text += fmt::format("\n  {} for {} in {}.", who_waits(ranks), agree(suspects, "it", "them"), collective);
   }
-  for (const std::string_view line : {advice, reassurance}) {
-    if (!line.empty()) text += fmt::format("\n  {}", line);
-  }
+  if (!advice.empty()) text += fmt::format("\n  {}", advice);
   return text;
 }
 
@@ -121,7 +121,12 @@ std::string describe_stuck(Roll roll, const Ranks& stuck, double limit_s) {
 }
 
 std::string describe_deadlock(Roll roll, const Ranks& waiting, double limit_s) {
-  if (waiting_groups(roll, {}).size() > 1) return describe_disagreement(roll);
+  if (waiting_groups(roll, {}).size() > 1) {
+    const bool has_one_host = std::ranges::count(roll, roll.front().host, &Attendance::host) == std::ssize(roll);
+    return describe_disagreement(roll) +
+           (has_one_host ? ""
+                         : "\n  But first check the network: a cut link can leave the hosts in different collectives.");
+  }
   return report(roll, waiting,
                 fmt::format("{} {} waited in {} for {:g} s, though no rank is missing.", names(roll, waiting),
                             agree(waiting, "has", "have"), roll[waiting.front()].status.waits_in.view(), limit_s),
@@ -130,30 +135,33 @@ std::string describe_deadlock(Roll roll, const Ranks& waiting, double limit_s) {
 
 }  // namespace
 
-std::optional<std::string> find_trouble(Roll roll, double limit_s) {
-  const auto present_and = [&](const auto& condition) {
-    return ranks_where(roll,
-                       [&](const Attendance& rank) { return rank.presence == Presence::present && condition(rank); });
-  };
-  if (const Ranks dead = ranks_that_are(roll, Presence::dead); !dead.empty()) return describe_dead(roll, dead);
+std::optional<Trouble> find_silent(Roll roll, double limit_s) {
+  const Ranks quiet = quiet_ranks(roll, limit_s);
+  if (std::ranges::none_of(quiet, [&](int rank) { return roll[rank].silent_s >= limit_s; })) return std::nullopt;
+  return Trouble{describe_silent(roll, quiet, limit_s), quiet};
+}
 
-  // Ranks that were lost together fell silent a beat apart, and are named together.
-  const Ranks quiet = present_and([&](const Attendance& rank) { return rank.silent_s >= limit_s / 2; });
-  if (std::ranges::any_of(quiet, [&](int rank) { return roll[rank].silent_s >= limit_s; })) {
-    return describe_silent(roll, quiet, limit_s);
-  }
+std::optional<Trouble> find_trouble(Roll roll, double limit_s) {
   const Ranks absent = ranks_that_are(roll, Presence::absent);
-  if (!absent.empty() && roll[absent.front()].silent_s >= limit_s) return describe_absent(roll, absent, limit_s);
-  // Whoever is missing explains why the others stand still, and will be named soon.
-  if (!quiet.empty() || !absent.empty()) return std::nullopt;
+  if (const Ranks dead = ranks_that_are(roll, Presence::dead); !dead.empty()) {
+    return Trouble{describe_dead(roll, dead), absent.empty() ? dead : absent};
+  }
 
-  const Ranks stuck =
-      present_and([&](const Attendance& rank) { return rank.idle_s >= limit_s && !rank.status.waits(); });
-  if (!stuck.empty()) return describe_stuck(roll, stuck, limit_s);
+  if (std::optional<Trouble> silence = find_silent(roll, limit_s)) return silence;
+  if (!absent.empty() && roll[absent.front()].silent_s >= limit_s) {
+    return Trouble{describe_absent(roll, absent, limit_s), absent};
+  }
+  // Whoever is missing explains why the others stand still, and will be named soon.
+  if (!quiet_ranks(roll, limit_s).empty() || !absent.empty()) return std::nullopt;
+
+  const Ranks stuck = ranks_where(roll, [&](const Attendance& rank) {
+    return rank.presence == Presence::present && rank.idle_s >= limit_s && !rank.status.waits();
+  });
+  if (!stuck.empty()) return Trouble{describe_stuck(roll, stuck, limit_s), stuck};
   // A rank that has just left counts as advancing: those who waited for it may not have said yet that they go on.
   const Ranks present = ranks_that_are(roll, Presence::present);
   if (!present.empty() && std::ranges::all_of(roll, [&](const Attendance& rank) { return rank.idle_s >= limit_s; })) {
-    return describe_deadlock(roll, present, limit_s);
+    return Trouble{describe_deadlock(roll, present, limit_s), {}};
   }
   return std::nullopt;
 }

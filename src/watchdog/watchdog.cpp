@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <future>
 
+#include "lockstep/system/mpi_daemon.hpp"
 #include "lockstep/system/say.hpp"
 #include "lockstep/system/stop_signals.hpp"
 
@@ -12,6 +13,9 @@ namespace {
 
 // What a monitor gets to answer a failure or to announce a missed deadline, and a release to finish.
 constexpr double grace_s = 2;
+// A monitor that sees a death names the rank, so it gets this long before a mere symptom is reported.
+constexpr double head_start_s = 0.5;
+constexpr double poll_s = 0.002;
 
 }  // namespace
 
@@ -69,9 +73,45 @@ std::shared_ptr<void> Watchdog::on_abort(std::function<void(const Error&)> relea
 void Watchdog::abort(const Error& error) {
   {
     const std::scoped_lock lock(mutex_);
+    const std::string_view text = error.what();
+    update([&](RankStatus& status) {
+      if (peers_lost_ && status.outlives_peers) status.failure_in_save.assign(text.substr(0, text.find('\n')));
+      status.outlives_peers = false;
+    });
     report_failure(error);
   }
   wakeup_.ring();
+  await_end();
+}
+
+void Watchdog::set_outlives_peers(bool outlives) {
+  update([&](RankStatus& status) { status.outlives_peers = outlives; });
+  const std::scoped_lock lock(mutex_);
+  send_heartbeat(false);
+}
+
+void Watchdog::report_broken_link(const Error& error) {
+  if (!status().outlives_peers) abort(error);
+  for (const Stopwatch waited; !peers_lost_; sleep_seconds(poll_s)) {
+    const std::scoped_lock lock(mutex_);
+    if (waited.seconds() > head_start_s) report_failure(error);
+  }
+}
+
+void Watchdog::testify(const WeightsDigest& digest) {
+  update([&](RankStatus& status) { status.digest = digest; });
+  const std::scoped_lock lock(mutex_);
+  send_heartbeat(false);
+}
+
+std::optional<int> Watchdog::await_dissenter() {
+  for (;; sleep_seconds(poll_s)) {
+    const std::scoped_lock lock(mutex_);
+    if (comparison_.is_complete) return comparison_.dissenter;
+  }
+}
+
+void Watchdog::await_end() {
   while (true) sleep_seconds(grace_s);
 }
 
@@ -92,6 +132,10 @@ void Watchdog::run(const std::stop_token& token) {
     if (options_.ends_when_asked_to_stop && asked_to_stop() && !status().finished) {
       report_failure({ExitCode::preempted, "asked to stop before there was a result"});
     }
+    if (!DaemonHold::is_holding()) since_daemon_ran_ = {};
+    if (since_daemon_ran_.seconds() > head_start_s) {
+      report_failure({ExitCode::rank_lost, "mpirun has begun to end the job: it has lost a host, or got a signal."});
+    }
     keep_own_deadline();
     if (since_beat.seconds() >= beat_s) {
       since_beat = {};
@@ -105,6 +149,7 @@ void Watchdog::run(const std::stop_token& token) {
 void Watchdog::send_heartbeat(bool leaving) {
   const Heartbeat beat{.status = status(),
                        .failure = failure_ ? failure_->code() : ExitCode::done,
+                       .asked_to_stop = asked_to_stop(),
                        .ending = ending_,
                        .leaving = leaving};
   const std::string message = encode(beat, failure_ ? failure_->what() : "");
@@ -123,11 +168,23 @@ void Watchdog::take_orders() {
     while (const std::optional<std::string> message = monitor.receive()) {
       std::string_view text = *message;
       const Order order = decode<Order>(text).value_or(Order{});
-      unanswered_s_ = 0;
-      if (order.stop) stop_ordered_ = true;
-      if (order.end != ExitCode::done) end({order.end, std::string(text)});
+      obey(order, text, monitor);
     }
   }
+  if (overseer_ != nullptr && !overseer_->is_open()) end(*pending_verdict_);
+}
+
+void Watchdog::obey(const Order& order, std::string_view text, const Channel& monitor) {
+  if (overseer_ != nullptr && overseer_ != &monitor) return;
+  unanswered_s_ = 0;
+  if (order.stop) stop_ordered_ = true;
+  if (order.end == ExitCode::done) return;
+  if (!order.saves_first) end({order.end, std::string(text)});
+  pending_verdict_.emplace(order.end, std::string(text));
+  overseer_ = &monitor;
+  comparison_ = order.comparison;
+  ending_ = true;
+  peers_lost_ = true;
 }
 
 // The monitors hang up first. Were this side to, TCP could drop its last message, and the rank would pass for dead.
@@ -142,7 +199,7 @@ void Watchdog::take_leave() {
 }
 
 void Watchdog::keep_own_deadline() {
-  if (failure_ && (monitors_.empty() || since_failure_.seconds() > grace_s)) {
+  if (failure_ && !peers_lost_ && (monitors_.empty() || since_failure_.seconds() > grace_s)) {
     say_error(failure_->what());
     end(*failure_);
   }

@@ -1,13 +1,18 @@
 // Every rank of a real job runs all these cases, in the same order. tests/jobs starts it on one host and on two.
 
+#include <mpi.h>
+
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
+#include <fstream>
 #include <limits>
 #include <numeric>
 #include <random>
 
 #include "comm/idle_stream.hpp"
 #include "lockstep/comm/join.hpp"
+#include "lockstep/system/clock.hpp"
 #include "support/catch.hpp"
 #include "support/helpers.hpp"
 
@@ -128,7 +133,6 @@ std::vector<OwnedRange> uneven_shards(size_t count) {
 TEST_CASE("a reduce-scatter gives each rank the bits of an all-reduce in its shard, however uneven the shards") {
   const size_t count = GENERATE(1, 1000, 300'001);
   const auto communicator = make_host_communicator(world(), {});
-  communicator->prepare_for_shards();
   const auto buffer = communicator->allocate((count + 1) * sizeof(float));
   float* sums = reinterpret_cast<float*>(buffer->data()) + 1;
   std::ranges::copy(values_of<float>(world().rank(), count, 0), sums);
@@ -146,7 +150,6 @@ TEST_CASE("a reduce-scatter gives each rank the bits of an all-reduce in its sha
 TEST_CASE("an all-gather hands a rank the other shards of its host, which their owners may change at once after it") {
   const size_t count = GENERATE(1, 1000, 300'001);
   const auto communicator = make_host_communicator(world(), {.bf16_gradients = true});
-  communicator->prepare_for_shards();
   const auto buffer = communicator->allocate((count + 1) * sizeof(float));
   float* values = reinterpret_cast<float*>(buffer->data()) + 1;
   const Collective gather{.data = values, .count = count, .name = "the all-gather", .shards = uneven_shards(count)};
@@ -204,6 +207,24 @@ TEST_CASE("bf16 rounds only between hosts, keeps a NaN, and leaves all ranks wit
   CHECK(std::isnan(sums[count]));
   const std::string_view bytes(reinterpret_cast<const char*>(sums), count * sizeof(float));
   CHECK((world().broadcast_text(bytes, "the test") == bytes));
+}
+
+TEST_CASE("between hosts, a message moves on while its sender waits outside MPI") {
+  const int last = world().size() - 1;
+  const std::filesystem::path receipt = "receipt";
+  std::vector<char> message(size_t{1} << 20);
+  const int bytes = static_cast<int>(message.size());
+  if (has_several_hosts() && world().is_leader()) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Isend(message.data(), bytes, MPI_BYTE, last, 0, MPI_COMM_WORLD, &request);
+    for (const Stopwatch waited; !std::filesystem::exists(receipt) && waited.seconds() < 20;) sleep_seconds(0.01);
+    CHECK(std::filesystem::exists(receipt));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  } else if (has_several_hosts() && world().rank() == last) {
+    MPI_Recv(message.data(), bytes, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK(std::ofstream(receipt).good());
+  }
+  world().all_gather({}, "the test");
 }
 
 }  // namespace

@@ -13,6 +13,15 @@ endif()
 
 add_library(count_allocations MODULE count_allocations.cpp)
 add_library(slow_finalize MODULE slow_finalize.cpp)
+add_library(slow_disk MODULE slow_disk.cpp)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI 3 REQUIRED COMPONENTS CXX)
+add_library(die_in_mpi MODULE die_in_mpi.cpp)
+target_link_libraries(die_in_mpi PRIVATE MPI::MPI_CXX)
+find_package(OneDNN REQUIRED)
+add_library(wrong_kernel MODULE wrong_kernel.cpp)
+target_link_libraries(wrong_kernel PRIVATE OneDNN::OneDNN)
+add_library(slow_steps MODULE slow_steps.cpp)
 
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS files)
@@ -26,4 +35,5 @@ foreach(file IN LISTS files)
 endforeach()
 
 # CTest starts the costliest first, so that no core waits for one of them at the end.
-set_tests_properties("jobs: gpu_check" "jobs: guard_false_alarms" "jobs: stop_requests" PROPERTIES COST 100)
+set_tests_properties("jobs: gpu_check" "jobs: guard_false_alarms" "jobs: stop_requests" "jobs: slurm_stops"
+  PROPERTIES COST 100)

@@ -13,7 +13,7 @@ HARDLY_ANY = 0.25
 # Lines of metrics, probes, checks and saves do allocate, and none falls within these steps.
 QUIET = dict.fromkeys(
     ["train.log_every", "guards.stall.window", "distributed.check_replicas_every", "checkpoint.every"], 10**6
-)
+) | {"distributed.audit_every": 10**6}
 
 
 def data(task, shape, classes):

@@ -6,6 +6,7 @@ from guard_cases import actions, blobs, fashion_data, mlp, seeds, sgd
 from harness import ROOT, Run
 
 ADAM = {"type": "adam", "lr": 0.001}
+AUDIT_EVERY = 25
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,8 @@ def losses_of(lockstep, seed):
     """Trains on 2 ranks, checks that no guard acted, and returns each step's loss."""
 
     def train(changes, steps, batch):
-        run = lockstep.config(changes | {"seed": seed, "train.steps": steps, "train.global_batch": batch})
+        job = {"seed": seed, "train.steps": steps, "train.global_batch": batch, "distributed.audit_every": AUDIT_EVERY}
+        run = lockstep.config(changes | job)
         lockstep.train(run, ranks=2)
         check_untouched(run)
         return np.array(list(run.losses().values()))
@@ -38,7 +40,8 @@ def losses_of(lockstep, seed):
 def test_a_line_long_after_its_noise_floor(lockstep, seed):
     run = Run(ROOT / "configs/line.json", lockstep.folder / "line")
     length = ["--set", "train.epochs=null", "--set", "train.steps=3000"]
-    lockstep.train(run, "--run-dir", run.dir, "--set", f"seed={seed}", *length, ranks=2)
+    audits = ["--set", f"distributed.audit_every={AUDIT_EVERY}"]
+    lockstep.train(run, "--run-dir", run.dir, "--set", f"seed={seed}", *length, *audits, ranks=2)
     check_untouched(run)
     assert np.mean([loss for step, loss in run.losses().items() if step > 1000]) == pytest.approx(0.33**2, rel=0.2)
 

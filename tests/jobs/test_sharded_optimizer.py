@@ -99,10 +99,10 @@ def test_a_plan_is_for_the_rank_with_the_most_state_and_not_the_most_weights(loc
     assert plan["memory_bytes_by_kind"]["optimizer state"] == 4 * 64 * 64
 
 
-def with_avx2_on_rank_1(lockstep):
+def with_vectors_on_rank_1(lockstep, targets):
     """The start of a job's arguments for /bin/sh. Highway has no setting that hides AVX-512, but it has a function."""
-    source, library = lockstep.folder / "avx2.cpp", lockstep.folder / "avx2.so"
-    source.write_text("#include <hwy/targets.h>\nint done = (hwy::SetSupportedTargetsForTest(HWY_AVX2), 0);\n")
+    source, library = lockstep.folder / "vectors.cpp", lockstep.folder / "vectors.so"
+    source.write_text(f"#include <hwy/targets.h>\nint done = (hwy::SetSupportedTargetsForTest({targets}), 0);\n")
     subprocess.run(["c++", "-shared", "-fPIC", source, "-lhwy", "-o", library], check=True)
     script = f'[ "$OMPI_COMM_WORLD_RANK" = 1 ] && export LD_PRELOAD={library}; exec "$@"'
     return "-c", script, "sh", lockstep.executable
@@ -112,7 +112,7 @@ def with_avx2_on_rank_1(lockstep):
 def test_muon_is_refused_where_unlike_processors_would_update_the_same_weights(lockstep):
     muon = {"optimizer.groups": [{"params": ["*.weight"], "type": "muon"}]}
     settings = WIDE | {"distributed.shard_optimizer": False}
-    shell = with_avx2_on_rank_1(lockstep)
+    shell = with_vectors_on_rank_1(lockstep, "HWY_AVX2")
 
     def train(run, exit_code=0):
         return lockstep.run(*shell, "train", run.config, executable="/bin/sh", ranks=2, exit_code=exit_code)

@@ -11,7 +11,7 @@ from pathlib import Path
 from subprocess import TimeoutExpired
 
 import pytest
-from harness import ROOT, wait_until
+from harness import wait_until
 from ranks import endless, start_training, the_error
 from saved_runs import tensor_bytes
 
@@ -203,18 +203,3 @@ def test_only_a_second_ctrl_c_ends_a_hung_rank_that_runs_alone(lockstep):
         job.process.wait(timeout=1)
     job.process.send_signal(signal.SIGINT)
     job.finish(-signal.SIGINT, timeout=30)
-
-
-def test_the_slurm_script_requeues_a_job_that_was_told_of_its_end(lockstep):
-    scontrol = lockstep.folder / "scontrol"
-    scontrol.write_text('#!/bin/sh\necho "$@" > requeued\n')
-    scontrol.chmod(0o755)
-    slurm = {"SLURM_JOB_ID": 77, "SLURM_JOB_NUM_NODES": 1, "SLURM_NTASKS_PER_NODE": 2}
-    paths = {"PATH": f"{lockstep.folder}:{ROOT / 'scripts'}:{os.environ['PATH']}", "LOCKSTEP_BIN": lockstep.executable}
-    run = endless(lockstep)
-    job = lockstep.start(run.config, executable=ROOT / "scripts/train.sbatch", env=slurm | paths)
-    job.wait_until(run.steps, "a step")
-    job.process.send_signal(signal.SIGUSR1)
-    check_saved_and_stopped(job, run)
-    assert run.events("start")[0]["ranks"] == 2
-    assert (lockstep.folder / "requeued").read_text() == "requeue 77\n"

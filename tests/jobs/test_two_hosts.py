@@ -1,4 +1,4 @@
-"""Two hosts, made as network namespaces with names of their own and a veth pair between them."""
+"""Two hosts, made as network namespaces with names of their own."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from ranks import COLLECTIVES, IN_ORDER, TIMEOUT_S, endless, start_training, the
 from saved_runs import tensor_bytes
 from standins import needs_standins, on_standins
 
-from bench.hosts import two_hosts, why_no_cluster
+from bench.hosts import cluster_of, why_no_cluster
 
 
 def by_launcher(cluster, *flags):
@@ -31,7 +31,7 @@ def by_mpirun(cluster, lockstep, hosts):
 def cluster(tmp_path):
     if obstacle := why_no_cluster():
         pytest.skip(obstacle)
-    with two_hosts(tmp_path) as made:
+    with cluster_of(2, tmp_path) as made:
         yield made
 
 

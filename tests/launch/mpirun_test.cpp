@@ -28,18 +28,17 @@ TEST_CASE("OpenMP spins only briefly, unless the user has chosen how it waits") 
   CHECK(spin_count({{"OMP_WAIT_POLICY", "active"}}).empty());
 }
 
-TEST_CASE("ranks on a scheduler's hosts get the job's token, which stays off the command line") {
-  const JobLayout layout{.hosts = {{.ranks = 4}, {.ranks = 4}}, .is_local = false};
+TEST_CASE("ranks on other hosts get the job's token, which stays off the command line") {
+  const JobLayout layout{.hosts = {{.name = "a", .ranks = 4}, {.name = "b", .ranks = 4}}, .is_local = false};
   const Invocation command = mpirun_command({.command = {"lockstep", "train"}, .interface = "ib0"},
                                             {.layout = layout, .monitor_address = "secret"});
-  CHECK_THAT(
-      line_of(command),
-      ContainsSubstring(
-          "-np 8 --map-by ppr:4:node -x GOMP_SPINCOUNT -x LOCKSTEP_MONITOR -x NCCL_SOCKET_IFNAME lockstep train"));
+  CHECK_THAT(line_of(command), ContainsSubstring("-np 8 --host a:4,b:4 --map-by slot -x GOMP_SPINCOUNT -x "
+                                                 "LOCKSTEP_MONITOR -x NCCL_SOCKET_IFNAME lockstep train"));
   CHECK_THAT(line_of(command), !ContainsSubstring("secret"));
   CHECK(command.environment.at("LOCKSTEP_MONITOR") == "secret");
   CHECK(command.environment.at("OMPI_MCA_btl_tcp_if_include") == "ib0");
   CHECK_FALSE(command.environment.contains("OMPI_MCA_btl"));
+  CHECK(command.environment.at("OMPI_MCA_mpi_ft_enable") == "1");
 }
 
 TEST_CASE("of mpirun's own words, only the news is kept") {

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import multiprocessing
 import random
+import statistics
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -12,6 +13,7 @@ from harness import ROOT
 
 from bench import tables
 from bench.__main__ import parse
+from bench.audit import audit_in_steps
 from bench.chats import compare_with_peft, conversation
 from bench.job import JobError
 from bench.peer import build_model
@@ -64,12 +66,17 @@ def test_both_sides_can_be_fed_from_files_as_on_gpus(race, workload):
         ("--device cuda --ranks 8", ["pytorch", "costs"], 8, "bf16"),
         ("--device cuda --precision fp32", ["pytorch", "costs"], 1, "fp32"),
         ("--only pytorch", ["pytorch"], 2, "fp32"),
-        ("", ["pytorch", "costs", "imported", "lora", "scaling", "links", "images", "loading"], 2, "fp32"),
+        ("", ["pytorch", "costs", "audit", "imported", "lora", "scaling", "links", "images", "loading"], 2, "fp32"),
     ],
 )
 def test_the_flags_choose_the_parts(flags, parts, ranks, precision):
     args = parse(flags.split())
     assert (args.only, args.ranks, args.precision) == (parts, ranks, precision)
+
+
+def test_an_audit_is_timed_against_the_steps_around_it_while_the_machine_drifts():
+    step_ms = {step: (10 if step <= 22 else 20) * (1.5 if step % 5 == 1 else 1) for step in range(1, 51)}
+    assert statistics.median(audit_in_steps(step_ms, every=5)) == pytest.approx(0.5)
 
 
 def test_the_peft_peer_takes_the_same_batch_to_the_same_loss(lockstep):

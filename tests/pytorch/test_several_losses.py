@@ -115,6 +115,16 @@ def test_groups_follow_separate_optimizers_across_a_resume(lockstep, archive, ch
     assert b"train/losses/critic" in next((run.dir / "tensorboard").iterdir()).read_bytes()
 
 
+def test_audits_of_several_losses_change_nothing_and_name_a_wrong_rank(lockstep, archive):
+    changes = {"train.clip_grad_norm": CLIP, "distributed.audit_every": 1, "checkpoint.every": 1}
+    run = configure(lockstep, TASK, archive, changes)
+    lockstep.train(run, "--drill", "bad_grad@3:0", ranks=2, exit_code=4)
+    lockstep.train(run, ranks=2)
+    assert [(event["guard"], event["step"], event["rank"]) for event in run.events("guard")] == [("audit", 3, 0)]
+    history, *_ = train_in_pytorch()
+    assert [step["losses"] for step in run.steps().values()] == [pytest.approx(losses, abs=1e-5) for losses in history]
+
+
 def test_a_loss_without_targets_is_left_out_and_not_called_nan(lockstep, archive):
     task = dataclasses.replace(TASK, inputs=(*TASK.inputs[:2], torch.full_like(LABELS, -100)))
     run = configure(lockstep, task, archive, {"train.steps": 1})

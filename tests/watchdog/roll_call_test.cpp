@@ -20,17 +20,18 @@ std::vector<Attendance> waiting_job() {
   return roll;
 }
 
-std::string trouble_in(const std::vector<Attendance>& roll) { return find_trouble(roll, limit_s).value_or("none"); }
+std::string trouble_in(const std::vector<Attendance>& roll) {
+  const std::optional<Trouble> trouble = find_trouble(roll, limit_s);
+  return trouble ? trouble->message : "none";
+}
 
 TEST_CASE("a silent rank is named, with its host, its last activity and those who wait") {
   auto roll = waiting_job();
-  roll[0].status.reassurance.assign("Checkpoint step-00000400 is intact.");
   roll[2].status.waits_in.assign("");
   roll[2].silent_s = 300;
   CHECK(trouble_in(roll) ==
         "step 412: rank 2 (node-b, pid 7731) has not answered for 300 s. It was last in: backward, conv1.\n"
-        "  Ranks 0, 1 and 3 wait for it in the all-reduce of bucket 4.\n"
-        "  Checkpoint step-00000400 is intact.");
+        "  Ranks 0, 1 and 3 wait for it in the all-reduce of bucket 4.");
 }
 
 TEST_CASE("ranks may wait for any time for one that advances") {
@@ -79,6 +80,7 @@ TEST_CASE("when all ranks wait, the odd one out is named, even if it is rank 0")
   roll[0].status.waits_in.assign("the evaluation");
   CHECK_THAT(trouble_in(roll),
              ContainsSubstring("rank 0 (node-a, pid 7729) entered a different collective: the evaluation"));
+  CHECK_THAT(trouble_in(roll), ContainsSubstring("check the network"));
 }
 
 TEST_CASE("a message about a large job stays short") {

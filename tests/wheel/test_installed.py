@@ -12,7 +12,7 @@ from harness import ROOT
 from nvidia_wheels import NvidiaWheels, fake_driver
 from ranks import endless, the_error
 
-from bench.hosts import two_hosts, why_no_cluster
+from bench.hosts import cluster_of, why_no_cluster
 
 ON_TWO_HOSTS = ("--host", "node-a,node-b", "--interface", "wire")
 
@@ -40,7 +40,7 @@ def programs(wheel, tmp_path_factory):
 def cluster(tmp_path):
     if obstacle := why_no_cluster():
         pytest.skip(obstacle)
-    with two_hosts(tmp_path) as made:
+    with cluster_of(2, tmp_path) as made:
         yield {"prefix": made.a.enter, "env": made.environment}
 
 

@@ -29,8 +29,9 @@ struct Checkpoint {
   RunIdentity identity;
   std::string state = "{}";  ///< The trainer's own, as JSON. Its numbers come back exactly.
   bool rollback_target = false;
-  std::optional<double> eval_loss;  ///< If these very weights were evaluated.
-  std::string data = "null";        ///< What the model knows of its data, as JSON. The oldest checkpoints lack it.
+  std::optional<int64_t> audited_step;  ///< The last that an audit has vouched for, if later ones await theirs.
+  std::optional<double> eval_loss;      ///< If these very weights were evaluated.
+  std::string data = "null";            ///< What the model knows of its data, as JSON. The oldest checkpoints lack it.
   /// Small files that lie beside the tensors, by their plain names: the data's encoding.
   std::map<std::string, std::string> files;
 

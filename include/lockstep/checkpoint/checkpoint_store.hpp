@@ -45,7 +45,8 @@ class CheckpointStore {
 
   /// Waits for the save before it, then starts this one. It replaces an earlier save of the same step.
   /// Once it is safe, all are pruned but the `keep` newest, the best by evaluation, the newest rollback target, and
-  /// the target for `oldest_needed`, the last step that is known to be healthy, with the best up to there.
+  /// the target for `oldest_needed`, the last step that is known to be healthy, with the best up to there. Likewise
+  /// the newest up to its `audited_step`.
   void save(Checkpoint snapshot, int64_t oldest_needed);
   /// The saves that have become durable since the last call. Throws the error of one that failed. Never waits.
   std::vector<CheckpointEvent> poll();
@@ -54,6 +55,8 @@ class CheckpointStore {
 
   /// The newest good rollback target, if the weights are known to be healthy up to `step`. None means step 0.
   std::optional<Checkpoint> rollback_target(int64_t step);
+  /// The step of the newest good one at or before `step`.
+  std::optional<int64_t> newest_up_to(int64_t step);
   /// Moves the checkpoints past `step` into `abandoned/`. A rollback uses `RunFolder::roll_back`, which calls this.
   void abandon_after(int64_t step);
   /// If this job found a checkpoint of `step` and has abandoned it, readers use that one for as long as there is no

@@ -47,8 +47,6 @@ class Communicator {
 
   /// Collective: device memory for collectives. It must not outlive the communicator.
   virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
-  /// Collective, before the first reduce-scatter or all-gather.
-  virtual void prepare_for_shards() {}
 
   /// Starts to sum over all ranks, once the work queued on `stream` so far is done. Later work on the stream goes on
   /// beside it, and must leave these values alone until `join`. `collective` stays alive until then.
@@ -57,6 +55,9 @@ class Communicator {
   virtual void start_reduce_scatter(Stream& stream, const Collective& collective) = 0;
   /// Later work on `stream` comes after every reduction that was started.
   virtual void join(Stream& stream) = 0;
+  /// Once `World::has_lost_peers`, reductions end early and leave any values. This joins, and then sets `*flag`, in the
+  /// communicator's memory, to whether one may have: 0 if not, and the same on all ranks of a host.
+  virtual void flag_if_cut_short(Stream& stream, double* flag) = 0;
 
   /// Joins, and then calls `read` for each shard of the host's other ranks that is not empty. Work that `read` queues
   /// on `stream` sees the owner's values. Ranks that share memory read them where they lie, which saves a copy, so
@@ -71,6 +72,7 @@ class Communicator {
 struct Device {
   std::unique_ptr<Backend> backend;
   std::unique_ptr<Communicator> communicator;
+  std::unique_ptr<Backend> reference;  ///< Plain loops on the host, for an audit to ask when ranks disagree.
 };
 
 }  // namespace lockstep

@@ -14,6 +14,7 @@ struct DistributedOptions {
   std::optional<bool> shard_optimizer;  ///< None for "auto".
   double timeout_s = 300;
   int64_t check_replicas_every = 500;  ///< With 0, replicas are compared only before a save.
+  int64_t audit_every = 500;           ///< 0 for never.
 };
 
 DistributedOptions read_distributed_options(const Section& section);

@@ -25,6 +25,24 @@ class SharedError : public Error {
   using Error::Error;
 };
 
+/// What a collective throws once another host is lost. The ranks of one host all throw it at the same point.
+class PeerLost : public Error {
+ public:
+  PeerLost() : Error(ExitCode::rank_lost, "another host is lost") {}
+};
+
+/// The time that a rank gets after `PeerLost`, for the first host to save the last completed step.
+class Survival {
+ public:
+  virtual ~Survival() = default;
+
+  /// Says that this rank holds the state after `step`, with weights of this `hash`. It returns only on the first host,
+  /// whose ranks are the whole world from then on. It throws a `SharedError` if two survivors' weights differ.
+  virtual void regroup(int64_t step, uint64_t hash) = 0;
+  /// Once this rank has nothing more to give: the job ends with the watchdog's error when the first host is done.
+  [[noreturn]] virtual void end() = 0;
+};
+
 /// The job's ranks, and the host-side control traffic among them. Only the thread that joined it may use it.
 ///
 /// Every rank must make the same collective calls in the same order. Each has a `purpose` ("the start-up check"), by
@@ -67,6 +85,8 @@ class World {
   virtual void set_step(int64_t step) = 0;
   /// A sentence for the end of the watchdog's messages: "Checkpoint step-00000400 is intact."
   virtual void set_reassurance(std::string_view sentence) = 0;
+  /// Tells the launcher that this rank's device computes wrongly, so that a restart leaves its host out.
+  virtual void mark_faulty() = 0;
   /// `release` runs, on any thread, just before the watchdog or `abort` ends the process. It is given the message.
   /// It stays registered for as long as the returned token lives.
   [[nodiscard]] virtual std::shared_ptr<void> on_abort(std::function<void(const Error&)> release) = 0;
@@ -76,6 +96,16 @@ class World {
 
   /// For an error that this rank alone knows of: prints it, and ends the whole job with its code.
   [[noreturn]] virtual void abort(const Error& error) = 0;
+
+  /// Collective. While the result lives, the loss of another host does not end this process at once. It is null on
+  /// a single host, and if some host's ranks cannot share memory.
+  [[nodiscard]] virtual std::unique_ptr<Survival> outlive_other_hosts() = 0;
+  /// Whether that has happened. Any thread may ask, and the host's other ranks may not know yet.
+  virtual bool has_lost_peers() const = 0;
+  /// Collective within a host: throws `PeerLost` if any of its ranks knows.
+  virtual void check_peers() = 0;
+  /// Like `abort`, for a failure between the hosts. But with a `Survival` it may return, once `has_lost_peers`.
+  virtual void report_broken_link(const Error& error) = 0;
 
  protected:
   /// While it is set, the watchdog takes CPU time and I/O as progress.

@@ -69,7 +69,7 @@ struct EvalEvent {
   std::vector<Metric> losses;  ///< As in a step.
 };
 
-enum class GuardKind { nonfinite, spike, stall, replicas };
+enum class GuardKind { nonfinite, spike, stall, replicas, audit };
 enum class GuardAction { warn, skip, rollback, stop };
 
 struct GuardEvent {
@@ -79,6 +79,7 @@ struct GuardEvent {
   std::string cause;
   std::string message;
   std::optional<int> rank;
+  std::optional<std::string> host;  ///< That rank's, if its device is at fault.
   std::optional<std::string> tensor;
   std::vector<int64_t> sample_ids;
   std::optional<int64_t> to_step;
@@ -88,6 +89,19 @@ struct GuardEvent {
 struct CheckpointEvent {
   int64_t step = 0;
   std::string path;
+};
+
+/// The launcher has lost a rank, and started the job again.
+struct RestartEvent {
+  int64_t step = 0;  ///< The one resumed from.
+  std::vector<std::string> lost_hosts;
+  int64_t lost_after_step = 0;  ///< The last that was completed.
+  double time = 0;              ///< When the loss was noticed, in seconds since 1970.
+  std::string reason;
+  std::optional<double> seconds;   ///< From then to the end of the next step. None if the job ended before that.
+  std::vector<std::string> hosts;  ///< Those that the job went on with.
+
+  int64_t steps_repeated() const { return lost_after_step > step ? lost_after_step - step : 0; }
 };
 
 enum class RunStatus { done, stopped, preempted, failed };
@@ -126,7 +140,8 @@ struct Notice {
   bool warning = false;
 };
 
-using RunEvent = std::variant<StartEvent, StepEvent, EvalEvent, GuardEvent, CheckpointEvent, EndEvent, Details, Notice>;
+using RunEvent = std::variant<StartEvent, StepEvent, EvalEvent, GuardEvent, CheckpointEvent, RestartEvent, EndEvent,
+                              Details, Notice>;
 
 const char* name_of(GuardKind kind);
 const char* name_of(GuardAction action);

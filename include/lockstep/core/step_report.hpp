@@ -32,6 +32,7 @@ enum class StepOutcome {
   /// Every label was ignored. A gradient of 0 would still decay the weights, carry them on by their momentum, and age
   /// the optimizer's averages, all on no evidence.
   no_targets = 5,
+  cut_short = 6,  ///< A host was lost before the gradients were summed. It has no report.
 };
 
 struct RankReport {

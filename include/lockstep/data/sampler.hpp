@@ -50,6 +50,8 @@ struct Sharding {
   int ranks = 1;
   /// Samples are dealt in runs of this many, of which the batch's last may be short.
   int64_t granule = 1;
+  /// If this is more than `ranks`, each rank takes whole shards of a job with so many.
+  int full_ranks = 0;
   std::optional<Dealing> dealing;  ///< For samples that are packed. They change places before the batch is cut.
 };
 

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-enum class DrillKind { nan_grad, spike, bitflip, hang, crash, preempt };
+enum class DrillKind { nan_grad, bad_grad, spike, bitflip, hang, crash, preempt };
 
 /// A fault that the user asked for, to rehearse what follows.
 struct Drill {

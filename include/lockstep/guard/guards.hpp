@@ -84,6 +84,8 @@ class Guards {
   bool healthy() const;
   /// No rollback will name an earlier step than this.
   int64_t newest_healthy_step() const;
+  /// The last that was judged.
+  int64_t last_step() const;
   /// Completes a rollback's event with the step that the run really went back to.
   GuardEvent settle_rollback(GuardEvent rollback, int64_t to_step) const;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "lockstep/core/events.hpp"
@@ -21,9 +22,12 @@ class MetricsFile final : public Listener {
   explicit MetricsFile(const std::filesystem::path& path);
 
   void publish(const RunEvent& event) override;
+  /// The last step of the job before this one, if that logged its end.
+  std::optional<int64_t> earlier_end() const { return earlier_end_; }
 
  private:
   File file_;
+  std::optional<int64_t> earlier_end_;
 };
 
 /// Keeps for the report what is too bulky for metrics.jsonl: `Details`, and the last evaluation's scores of very many

@@ -34,8 +34,19 @@ struct RunFolderNote {
   bool operator==(const RunFolderNote&) const = default;
 };
 
+/// What a restart must know of metrics.jsonl.
+struct Milestone {
+  enum Kind {
+    saved,           ///< A restart would resume from `step`.
+    logged_restart,  ///< The launcher need not hand over its restarts again.
+    ended,           ///< `step` is the last that was completed.
+  };
+  Kind kind = saved;
+  int64_t step = 0;
+};
+
 /// What rank 0 tells lockstep's launcher, as a line among its output: how far it is, or where its run folder is.
-using RelayMessage = std::variant<Progress, RunFolderNote>;
+using RelayMessage = std::variant<Progress, RunFolderNote, Milestone>;
 
 /// The first character of each such line. No line for a person has it.
 inline constexpr char relay_mark = '\x1e';

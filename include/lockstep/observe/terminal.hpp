@@ -24,6 +24,7 @@ class Terminal final : public Listener {
   void show(const EvalEvent& evaluation);
   void show(const GuardEvent& guard);
   void show(const CheckpointEvent& checkpoint) const;
+  void show(const RestartEvent& restart) const;
   void show(const EndEvent& end) const;
   void show(const Details& /*details*/) const {}
   void show(const Notice& notice) const;

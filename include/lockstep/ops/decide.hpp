@@ -42,6 +42,7 @@ LOCKSTEP_HOST_DEVICE constexpr bool needs_rescale(const FixedPointRange& range) 
 
 LOCKSTEP_HOST_DEVICE inline StepOutcome judge_step(const DecisionInputs& inputs, double loss, double grad_norm,
                                                    double count) {
+  if (inputs.control->cut_short != 0) return StepOutcome::cut_short;
   if (count == 0) return StepOutcome::no_targets;
   if (inputs.control->skip_nonfinite != 0 && !(std::isfinite(loss) && std::isfinite(grad_norm))) {
     return StepOutcome::nonfinite;

@@ -16,7 +16,7 @@ struct LossSums {
   double nonfinite;  ///< 1 if its own gradient held a NaN or an infinity.
 };
 
-/// From the host, for one step.
+/// For one step. All but the last come from the host.
 struct StepControl {
   double learning_rate;
   double max_loss;
@@ -24,6 +24,7 @@ struct StepControl {
   double skip_nonfinite;    ///< 0 or 1.
   double clip_grad_norm;    ///< For this step alone, beside the rule's. 0 for none.
   double ordinary_targets;  ///< As in `StepLimits`.
+  double cut_short;         ///< From `Communicator::flag_if_cut_short`.
 };
 
 /// Kept on the device from step to step.

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <memory>
+#include <span>
 
 #include "lockstep/core/step_report.hpp"
 #include "lockstep/data/batch.hpp"
@@ -18,8 +19,9 @@ struct StepRequest {
   bool stop = false;
   bool save = false;
   double data_ms = 0;  ///< How long it waited for this batch.
-  /// For drills. Every rank must name the same rank here, since such a step is not replayed from a capture.
+  /// For drills. Every rank must name the same ranks here, since such a step is not replayed from a capture.
   std::optional<int> nan_gradient_on_rank;
+  std::span<const int> negated_gradient_on_ranks;
   double added_loss = 0;  ///< On this rank alone.
 };
 
@@ -35,13 +37,13 @@ class Executor {
   void record_into(Profile& profile);
 
   /// Queues one whole step: forward, backward, all-reduce and update. The batch is cut by `Runtime::sharding`.
-  /// At most `report_lag` may be in flight.
+  /// At most `report_lag` may be in flight. Once a host is lost, it throws `PeerLost` and queues nothing.
   void submit(const Batch& batch, const StepRequest& request);
   int64_t in_flight() const;
 
   /// Waits for the oldest step in flight. If it was not applied, the steps behind it changed nothing either: they are
   /// dropped, and must be submitted again. After a `rescale`, so must the step itself. The report is valid
-  /// until the next call.
+  /// until the next call. For a step that a lost host cut short, it throws `PeerLost` instead.
   const StepReport& next_report();
   /// When the step of the last report was done, by this rank's clock. Its report is read later than that.
   std::chrono::steady_clock::time_point last_finish() const;

@@ -15,6 +15,8 @@ struct Workload {
   int64_t global_batch = 1;
   std::optional<int64_t> micro_batch;
   bool reproducible = false;  ///< Needs a `micro_batch`.
+  /// On fewer ranks than this, each pass takes the very samples that it would on so many.
+  int full_ranks = 0;
 
   /// Each is 0 if the run does no such thing.
   int64_t train_samples = 0;
@@ -38,6 +40,9 @@ struct Workload {
   std::optional<bool> shard_optimizer;  ///< None for "auto". Not in reproducible mode.
   bool flag_nonfinite_ranks = false;    ///< Check each rank's gradient before the all-reduce mixes them.
   bool capture = true;
+  bool audits = false;  ///< If there are several ranks, each can also run the others' passes.
+
+  bool has_audits(int ranks) const { return audits && ranks > 1 && train_samples > 0; }
 
   /// Reproducible mode deals whole micro-batches, so that they are the same on any number of ranks.
   Sharding sharding(int rank, int ranks) const {
@@ -45,6 +50,7 @@ struct Workload {
     return {.rank = rank,
             .ranks = ranks,
             .granule = reproducible ? micro_batch.value_or(1) : 1,
+            .full_ranks = full_ranks,
             .dealing = balances ? std::optional(dealing) : std::nullopt};
   }
 

@@ -30,6 +30,7 @@ struct TrainOptions {
   bool reproducible = false;
   std::optional<int64_t> threads;
   bool cuda_graph = true;
+  std::optional<int> full_ranks;  ///< No key: the most ranks that the run has had, if this job has fewer.
 };
 
 enum class DeviceChoice { automatic, cuda, cpu, reference };

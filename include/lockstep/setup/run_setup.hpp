@@ -18,6 +18,8 @@ struct RunSetup {
   Schedule schedule;
   RunIdentity identity;
   Diagnosis eval_outliers;  ///< If the spike guard recovers, `data.eval` lacks them.
+  /// With `train.full_ranks`: whether it matters which samples share a pass. If not, the ranks get equal shards.
+  bool keeps_shards = false;
 
   int64_t total_steps() const { return schedule.total_steps; }
   /// The samples that the guards probe the model with; 0 if they never do.
@@ -42,7 +44,8 @@ Model fit_model(const RunOptions& options, DataFacts data);
 /// Has the data read and split as the checkpoint with these small files was.
 void follow_checkpoint(NamedFiles files, DataOptions& data);
 
-/// Collective. The same options, but the data is read as the run in their folder reads it, if that has a checkpoint.
+/// Collective. The same options, but if the run in their folder has a checkpoint, the data is read as it reads it, and
+/// passes are no larger than it has had.
 RunOptions as_resumed(World& world, RunOptions options);
 
 /// Collective: opens the data, fits the model to it, and checks that all ranks hold the same.

@@ -12,6 +12,8 @@ std::vector<int> claim_stop_signals();
 void catch_stop_signals();
 
 bool stop_signal_received();
+/// That one is a scheduler's warning of the time limit.
+bool sigusr1_received();
 
 /// If LOCKSTEP_PARENT names the process that started this one, as Python's package has it, its death is a SIGTERM here.
 void stop_with_parent();

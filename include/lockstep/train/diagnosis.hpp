@@ -34,5 +34,7 @@ StepReport run_step(Executor& executor, const Batch& batch, const StepRequest& r
 /// Collective. Of many frozen weights that no checkpoint holds, each check takes only some, in turn. `turn` counts the
 /// checks so far.
 ReplicaHashes hash_replicas(World& world, const Runtime& runtime, int64_t turn);
+/// Local: one hash of this rank's weights, as the first such check would see them.
+uint64_t hash_weights(World& world, const Runtime& runtime);
 
 }  // namespace lockstep

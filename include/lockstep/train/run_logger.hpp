@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "lockstep/checkpoint/held_folder.hpp"
 #include "lockstep/comm/world.hpp"
@@ -36,10 +37,17 @@ class RunLogger final : public Listener {
   /// For a job that is being aborted. Any thread may call it.
   void write_last_words(const EndEvent& end);
 
+  /// Those that led to this job, which resumes from `step`. They are published with their cost, after the next step.
+  void hold_restarts(std::vector<RestartEvent> restarts, int64_t step);
+
   /// For the bar, which follows every step, logged or not.
   void count_step(const StepReport& report, int64_t epoch);
   /// For as long as the result lives, the bar gives `reason` for standing still: "evaluating".
   [[nodiscard]] std::shared_ptr<void> pause_for(std::string_view reason);
+  /// For good.
+  void hide_bar() {
+    if (bar_) bar_->hide();
+  }
 
   /// Runs `write` on the leader, and holds its failure.
   void attempt(const std::function<void()>& write);
@@ -50,6 +58,9 @@ class RunLogger final : public Listener {
  private:
   void publish(const RunEvent& shown, const RunEvent& recorded);
   void record(const RunEvent& event);
+  void publish_restarts(bool has_trained);
+  void tell_launcher(const RelayMessage& message) const;
+  void tell_launcher_of(const RunEvent& event) const;
   /// Returns whether the folder is still this job's, and holds the failure if not. Tells of a move.
   bool watch_folder();
   /// Returns whether `write` succeeded, and warns if not.
@@ -68,6 +79,7 @@ class RunLogger final : public Listener {
   std::atomic<bool> metrics_torn_ = false;
   std::vector<std::unique_ptr<Listener>> other_logs_;
   std::optional<ClosingSummary> closing_;
+  std::vector<RestartEvent> restarts_;
   std::optional<Error> failure_;
 };
 

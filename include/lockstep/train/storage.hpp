@@ -54,12 +54,25 @@ class Storage {
   /// is at fault, and the job's saves that are of no use are given up.
   void give_up(std::optional<int64_t> healthy_step);
 
+  /// Local: an audit has vouched for the steps up to `step`. Every rank passes the same.
+  void vouch_for(int64_t step);
+  /// Keeps a snapshot of such a step in memory, for `return_to_audited` to save. The arguments are as for `hold`.
+  void hold_audited(const std::function<Checkpoint()>& snapshot, int64_t oldest_needed);
+  /// Gives up all that was saved after the last such step, and the rollbacks since. Returns the step of the checkpoint
+  /// that is left, or 0. On the leader, `describe` is told that step, and gives a line for the list of actions.
+  int64_t return_to_audited(const std::function<std::string(int64_t)>& describe);
+  /// Local: has the watchdog's message say why the survivors did not save `step`.
+  void explain_missing_save(int64_t step, std::string_view reason);
+
  private:
+  /// On the leader.
+  void write(Checkpoint checkpoint, int64_t oldest_needed);
   void announce(const std::vector<CheckpointEvent>& saves);
   /// Has the watchdog's messages say that the checkpoint of `step` is safe.
   void reassure(int64_t step);
 
   World& world_;
+  int ranks_ = world_.size();  ///< Of the whole job, since the world shrinks for the survivors' save.
   RunLogger& logger_;
   const RunSetup& setup_;
   std::optional<RunFolder> folder_;
@@ -67,9 +80,14 @@ class Storage {
   RecoveryState recovery_;
   int64_t first_step_ = 0;
   RecoveryState first_recovery_state_;
+  std::optional<int64_t> audited_step_;  ///< The leader's counts. None in a job without audits.
+  RecoveryState audited_recovery_;
+  std::vector<Checkpoint> held_audited_;  ///< On the leader: an audited step's, after the best that was held then.
+  int64_t oldest_needed_by_audited_ = 0;
   std::vector<Change> changes_;
   std::optional<Checkpoint> held_;  ///< On the leader.
   int64_t oldest_needed_ = 0;
+  std::string reassurance_;
   bool begun_ = false;
   std::chrono::steady_clock::time_point last_save_;
 };

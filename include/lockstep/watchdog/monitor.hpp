@@ -1,9 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lockstep/core/error.hpp"
 
@@ -26,14 +28,18 @@ struct MonitorOptions {
 
 /// How a job stands, as far as its heartbeats tell.
 struct JobState {
-  std::optional<Error> verdict;  ///< Why the monitor has told all ranks to end.
-  int64_t step = 0;              ///< The latest that any rank has reached.
+  std::optional<Error> verdict;                   ///< Why the monitor has told all ranks to end.
+  std::chrono::system_clock::time_point noticed;  ///< When the verdict fell.
+  bool first_host_can_save = false;               ///< After a verdict, it is doing so.
+  std::vector<int> lost;                          ///< The ranks that the verdict blames.
+  std::vector<int> faulty;                        ///< Those whose device was shown to compute wrongly.
+  int64_t step = 0;                               ///< The latest that any rank has reached.
   int arrived = 0;
   int answering = 0;  ///< The ranks that have neither left nor fallen silent.
 };
 
 /// A thread that hears the heartbeats of a job's ranks, outside MPI. It warns of a rank that is late, and
-/// tells all to end when one is lost, is stuck, or has failed.
+/// tells all to end when one is lost, is stuck, or has failed. If that spares the first host, it may save before.
 class Monitor {
  public:
   virtual ~Monitor() = default;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "lockstep/watchdog/heartbeat.hpp"
 
@@ -21,9 +22,17 @@ struct Attendance {
   double idle_s = 0;    ///< Since it last advanced.
 };
 
+struct Trouble {
+  std::string message;
+  std::vector<int> lost;  ///< The ranks at fault. None if all wait for each other.
+};
+
 /// Those who have died, or who for `limit_s` have not arrived, not answered, not advanced, or waited for each other.
 /// `roll` is by rank.
-std::optional<std::string> find_trouble(std::span<const Attendance> roll, double limit_s);
+std::optional<Trouble> find_trouble(std::span<const Attendance> roll, double limit_s);
+
+/// Only those who have not answered for `limit_s`.
+std::optional<Trouble> find_silent(std::span<const Attendance> roll, double limit_s);
 
 /// For ranks that all wait, but not in the same collective.
 std::string describe_disagreement(std::span<const Attendance> roll);

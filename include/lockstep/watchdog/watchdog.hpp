@@ -52,11 +52,25 @@ class Watchdog {
   /// Has the error printed, by a monitor if one answers, and the job ended.
   [[noreturn]] void abort(const Error& error);
 
+  /// Whether this rank stays for the survivors' save if another host is lost.
+  void set_outlives_peers(bool outlives);
+  /// Set once a monitor has ordered that save.
+  const std::atomic<bool>& peers_lost() const { return peers_lost_; }
+  /// Like `abort`, but returns if that save is ordered.
+  void report_broken_link(const Error& error);
+  /// Hands in this rank's digest.
+  void testify(const WeightsDigest& digest);
+  /// Waits until the survivors' digests are compared, and returns a rank whose digest is not rank 0's.
+  std::optional<int> await_dissenter();
+  /// Until the watchdog's thread ends the process.
+  [[noreturn]] static void await_end();
+
  private:
   void run(const std::stop_token& token);
   void send_heartbeat(bool leaving);
   void report_failure(const Error& error);
   void take_orders();
+  void obey(const Order& order, std::string_view text, const Channel& monitor);
   void take_leave();
   void keep_own_deadline();
   void note_effort();
@@ -70,6 +84,7 @@ class Watchdog {
   mutable std::mutex status_mutex_;
   RankStatus& status_;
   std::atomic<bool> stop_ordered_ = false;
+  std::atomic<bool> peers_lost_ = false;
 
   std::mutex releases_mutex_;
   std::list<std::function<void(const Error&)>> releases_;
@@ -81,6 +96,11 @@ class Watchdog {
   std::optional<Error> failure_;
   Stopwatch since_failure_;
   bool ending_ = false;
+  /// The verdict that waits for the survivors' save, and the monitor that gave it.
+  std::optional<Error> pending_verdict_;
+  const Channel* overseer_ = nullptr;
+  Comparison comparison_;
+  Stopwatch since_daemon_ran_;
   Stopwatch clock_;
   double unanswered_s_ = 0;
   EffortMeter effort_;

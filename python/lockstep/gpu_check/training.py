@@ -44,7 +44,7 @@ class Training:
 
     def _losses(self, task: Task, model: str, *settings: str, nccl: bool = False, device: str = "cuda") -> list[float]:
         folder = task.new_folder()
-        launch = ["launch", "--nproc-per-node", self.gpus] if nccl and self.gpus > 1 else []
+        launch = ["launch", "--host=localhost", "--nproc-per-node", self.gpus] if nccl and self.gpus > 1 else []
         overrides = [word for setting in settings for word in ("--set", setting)]
         command = [self.build / "lockstep", *launch, "train", write_job(folder, model, device), *overrides]
         env = NCCL_DEFAULTS | dict(os.environ) | {"LOCKSTEP_FORCE_NCCL": "1"} if nccl else {}

@@ -69,6 +69,15 @@ uint64_t step_key(uint64_t seed, int64_t step) { return random_bits(random_key(s
 
 Shard shard_of(int64_t batch_size, const Sharding& sharding) {
   expect(sharding.rank >= 0 && sharding.rank < sharding.ranks && sharding.granule > 0, "a sharding is valid");
+  if (sharding.full_ranks > sharding.ranks) {
+    const Shard taken = shard_of(sharding.full_ranks, {.rank = sharding.rank, .ranks = sharding.ranks});
+    const auto shard = [&](int64_t rank) {
+      return shard_of(batch_size, {.rank = static_cast<int>(rank), .ranks = sharding.full_ranks});
+    };
+    const Shard first = shard(taken.first);
+    const Shard last = shard(taken.first + taken.count - 1);
+    return {.first = first.first, .count = last.first + last.count - first.first};
+  }
   const int64_t granules = runs_in(batch_size, sharding.granule);
   const auto start_of = [&](int64_t rank) {
     const int64_t dealt = (rank * (granules / sharding.ranks)) + std::min(rank, granules % sharding.ranks);

@@ -9,6 +9,7 @@
 
 #include "lockstep/core/json_count.hpp"
 #include "lockstep/observe/metrics_file.hpp"
+#include "observe/restart_json.hpp"
 #include "observe/scores.hpp"
 
 namespace lockstep::report {
@@ -83,7 +84,7 @@ EvalEvent evaluation_in(const Json& line) {
 
 GuardEvent guard_event_in(const Json& line) {
   GuardEvent event{.step = count_in(line.at("step")),
-                   .guard = enum_at(line, "guard", GuardKind::replicas),
+                   .guard = enum_at(line, "guard", GuardKind::audit),
                    .action = enum_at(line, "action", GuardAction::stop),
                    .cause = line.value("cause", ""),
                    .message = line.value("message", "")};
@@ -109,6 +110,8 @@ class MetricsReader {
       take(guard_event_in(line));
     } else if (kind == "start") {
       restart(step, line);
+    } else if (kind == "restart") {
+      run_.restarts.push_back(restart_in(line));
     } else if (kind == "end") {
       run_.end = {.step = step,
                   .status = enum_at(line, "status", RunStatus::failed),

@@ -38,6 +38,7 @@ struct History {
   std::vector<Curve> abandoned_losses;  ///< What the latest rollbacks undid.
   std::vector<EvalEvent> evaluations;
   std::vector<GuardEvent> guard_events;
+  std::vector<RestartEvent> restarts;
 
   std::vector<LayerHistory> layers;
   std::vector<RankTimes> ranks;  ///< The means over the last job.

@@ -26,7 +26,7 @@ Html joined(std::initializer_list<Html> parts) {
 }
 
 Html details_of(const History& run, size_t index) {
-  return joined({guard_events(run, index), layers(run), rank_times(run), classes(run), config(run)});
+  return joined({guard_events(run, index), restarts(run), layers(run), rank_times(run), classes(run), config(run)});
 }
 
 Html body_of(std::span<const History> runs) {

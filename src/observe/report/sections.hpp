@@ -20,6 +20,7 @@ Html curves(std::span<const History> runs);
 Html guard_events(const History& run, size_t index);
 std::vector<Mark> guard_marks(const History& run, size_t index);
 
+Html restarts(const History& run);
 Html layers(const History& run);
 Html rank_times(const History& run);
 Html classes(const History& run);

@@ -67,6 +67,7 @@ RecordCounts record_counts(const Replica& replica) {
   return {.loss_slots = ranks,
           .ranks = ranks,
           .tensors = replica.flat.summed.size(),
+          .own_effects = replica.topology.hosts > 1 ? 1U : 0U,
           .losses = replica.model.loss_names().size(),
           .descents = descents,
           .descending_tensors = descents > 0 ? replica.flat.trained : 0};

@@ -46,8 +46,6 @@ class Exchange {
   void declare_narrowed_gradients(MemoryPlan& memory);
   /// `scratch` must not be the model's, since this work runs between its micro-batches.
   virtual void compile(Backend& backend, Address scratch) = 0;
-  /// Collective, before the first step.
-  virtual void connect(Communicator& /*communicator*/) const {}
 
   /// Adds the model's passes, and all that leads up to the decision. This rank then has the summed gradient of all
   /// that it updates, and the records hold the whole job's loss sums and squares.

@@ -66,8 +66,6 @@ class ShardedExchange final : public Exchange {
     }
   }
 
-  void connect(Communicator& communicator) const override { communicator.prepare_for_shards(); }
-
   void add_gradients(StepBuilder& step) const override {
     step.add_accumulating_passes([&](size_t bucket) {
       // Sparse embeddings and running statistics are updated on every rank.

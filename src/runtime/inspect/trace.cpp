@@ -176,7 +176,7 @@ std::string TensorRange::blame_op() const {
 
 std::vector<TensorRange> trace(Runtime& runtime, const Batch& shard) {
   Tracer tracer(runtime);
-  for (const Shard part : training_parts(runtime.forward().replica().workload, shard.samples)) {
+  for (const Shard part : training_parts(runtime.forward().replica().workload, shard.samples, shard.global_samples)) {
     if (!tracer.run(shard.slice(part.first, part.count))) break;
   }
   return std::move(tracer).ranges();

@@ -24,8 +24,6 @@ void CompiledModel::compile(Backend& backend) {
 }
 
 void CompiledModel::allocate(World& world, Device& device) {
-  // The communicator goes first, since its connections may need memory too.
-  if (training_) training_->exchange().connect(*device.communicator);
   world.together("allocating memory", [&] { memory_.allocate(device, Allocator::backend); });
   memory_.allocate(device, Allocator::communicator);
 }

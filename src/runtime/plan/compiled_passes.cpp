@@ -50,7 +50,8 @@ CompiledPasses::CompiledPasses(const Replica& replica, const StepOptions& step, 
       whole_counts_(declare_counts(replica.model, memory)),
       step_sizes_(replica, backend.is_host()),
       evaluation_sizes_(forward_sizes(replica, replica.workload.eval_samples, replica.workload.eval_lengths)),
-      prediction_sizes_(forward_sizes(replica, replica.workload.predict_samples, replica.workload.predict_lengths)) {
+      prediction_sizes_(forward_sizes(replica, replica.workload.predict_samples, replica.workload.predict_lengths)),
+      audited_(audited_shares(replica, step.accumulates_in_place)) {
   const Workload& workload = replica.workload;
   input_.layout.header_bytes = step.header_bytes;
   for (const IdGroup& group : replica.flat.groups) input_.layout.group_rows.push_back(group.rows);
@@ -101,6 +102,16 @@ PassAddresses CompiledPasses::addresses(size_t slot) const {
   return places;
 }
 
+PassAddresses CompiledPasses::training_addresses(size_t slot, Address gradients) const {
+  PassAddresses places = addresses(slot);
+  for (const SparseTable& table : replica_.flat.tables) {
+    places.weights[table.parameter] = replica_.weights.after(table.rows_offset).get();
+  }
+  for (const ops::Segment& tensor : replica_.flat.segments)
+    places.gradients.push_back(gradients.after(tensor.offset).get());
+  return places;
+}
+
 void CompiledPasses::cover_training(Backend& backend) {
   const Workload& workload = replica_.workload;
   std::vector<std::vector<std::vector<PassSize>>> steps;
@@ -116,10 +127,19 @@ void CompiledPasses::cover_training(Backend& backend) {
         cover(micro_batches[index], training_counts_,
               [&](const PassSize& size) { return compile_counting(size, Pass::train, backend); });
       }
-      cover(micro_batches[index], accumulates(index) ? accumulating_ : overwriting_,
-            [&](const PassSize& size) { return compile_training(size, accumulates(index), backend); });
+      cover_micro_batch(micro_batches[index], index, backend);
     }
   }
+  for (const AuditedShare& share : audited_) {
+    for (size_t index = 0; index < share.size(); ++index) {
+      cover_micro_batch(step_sizes_.choices(workload.full_batch(), share[index].count), index, backend);
+    }
+  }
+}
+
+void CompiledPasses::cover_micro_batch(std::span<const PassSize> sizes, size_t micro_batch, Backend& backend) {
+  cover(sizes, accumulates(micro_batch) ? accumulating_ : overwriting_,
+        [&](const PassSize& size) { return compile_training(size, micro_batch, backend); });
 }
 
 void CompiledPasses::cover_forward(int64_t samples, const PassSizes& sizes, Pass pass, Backend& backend) {
@@ -143,7 +163,7 @@ void CompiledPasses::cover_probe(Backend& backend) {
   }
 }
 
-CompiledPass CompiledPasses::compile_training(const PassSize& size, bool adds, Backend& backend) const {
+CompiledPass CompiledPasses::compile_training(const PassSize& size, size_t micro_batch, Backend& backend) const {
   const Model& fitted = replica_.model;
   fitted.check_batch(size.samples);
   ModelGraph model = counts_in_training_ ? fitted.build_part(size, Pass::train) : fitted.build(size, Pass::train);
@@ -155,7 +175,7 @@ CompiledPass CompiledPasses::compile_training(const PassSize& size, bool adds, B
   CompileOptions options;
   // For a step of one micro-batch, keeping the weights' copies throughout would only cost memory.
   if (input_.layout.slots > 1) options.constants = model.parameters;
-  if (adds) options.accumulated = gradients;
+  if (accumulates(micro_batch)) options.accumulated = gradients;
   return compiler.compile(backend, options);
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "runtime/audit/audited_shares.hpp"
 #include "runtime/inspect/probe_plan.hpp"
 #include "runtime/plan/compiled_pass.hpp"
 #include "runtime/plan/replica.hpp"
@@ -30,6 +31,10 @@ class CompiledPasses {
 
   /// For a step's micro-batch with the index `micro_batch`. It writes the loss sums and the gradients.
   const CompiledPass& training(const PassSize& size, size_t micro_batch) const;
+  /// The same, for any back end.
+  CompiledPass compile_training(const PassSize& size, size_t micro_batch, Backend& backend) const;
+  /// Every rank has the passes of these, whichever it trains with.
+  const std::vector<AuditedShare>& audited() const { return audited_; }
   /// Whether even a step's first micro-batch adds to the gradients, which must then be cleared. With samples of uneven
   /// length, that spares compiling each of many sizes twice.
   bool needs_cleared_gradients() const;
@@ -58,6 +63,8 @@ class CompiledPasses {
   Address whole_counts() const { return whole_counts_; }
   /// All but the gradients, for the micro-batch in `slot` of the input.
   PassAddresses addresses(size_t slot) const;
+  /// With the `gradients`, and with the gathered rows of sparse embeddings in place of their tables.
+  PassAddresses training_addresses(size_t slot, Address gradients) const;
 
  private:
   using BySize = std::map<PassSize, CompiledPass>;
@@ -67,9 +74,9 @@ class CompiledPasses {
   template <typename Compile>
   void cover(std::span<const PassSize> sizes, BySize& by_size, const Compile& compile_size);
   void cover_training(Backend& backend);
+  void cover_micro_batch(std::span<const PassSize> sizes, size_t micro_batch, Backend& backend);
   void cover_forward(int64_t samples, const PassSizes& sizes, Pass pass, Backend& backend);
   void cover_probe(Backend& backend);
-  CompiledPass compile_training(const PassSize& size, bool adds, Backend& backend) const;
   CompiledPass compile_counting(const PassSize& size, Pass pass, Backend& backend) const;
   CompiledPass compile_forward(const PassSize& size, Pass pass, Backend& backend) const;
 
@@ -83,6 +90,7 @@ class CompiledPasses {
   StepSizes step_sizes_;
   PassSizes evaluation_sizes_;
   PassSizes prediction_sizes_;
+  std::vector<AuditedShare> audited_;
   int64_t most_samples_ = 0;
   bool counts_in_training_ = false;
   InputMemory input_;

@@ -23,8 +23,18 @@ std::set<int64_t> global_batch_sizes(int64_t samples, int64_t global_batch) {
   return sizes;
 }
 
-std::vector<Shard> training_parts(const Workload& workload, int64_t samples) {
-  return cut(samples, workload.micro_batch.value_or(samples));
+std::vector<Shard> training_parts(const Workload& workload, int64_t samples, int64_t global_samples) {
+  const int64_t largest = workload.micro_batch.value_or(samples);
+  if (workload.full_ranks == 0 || samples == 0) return cut(samples, largest);
+  const auto shards = static_cast<int>(divide_up(samples, divide_up(global_samples, int64_t{workload.full_ranks})));
+  std::vector<Shard> parts;
+  for (int index = 0; index < shards; ++index) {
+    const Shard shard = shard_of(samples, {.rank = index, .ranks = shards});
+    for (const Shard& part : cut(shard.count, largest)) {
+      parts.push_back({.first = shard.first + part.first, .count = part.count});
+    }
+  }
+  return parts;
 }
 
 std::vector<Shard> forward_parts(const Workload& workload, int64_t samples) {

@@ -18,14 +18,14 @@ constexpr size_t most_sizes_on_gpu = 16;
 constexpr size_t most_forward_sizes = 8;
 constexpr int64_t most_usual_passes = 512;
 
-using CutShard = std::vector<Shard> (*)(const Workload&, int64_t);
-
 /// The positions in a global batch that each pass of each rank takes.
-std::vector<Shard> passes_of_all_ranks(const Replica& replica, int64_t global_samples, CutShard cut) {
+std::vector<Shard> passes_of_all_ranks(const Replica& replica, int64_t global_samples, Pass pass) {
+  const Workload& workload = replica.workload;
   std::vector<Shard> passes;
   for (int rank = 0; rank < replica.topology.ranks; ++rank) {
-    const Shard shard = shard_of(global_samples, replica.workload.sharding(rank, replica.topology.ranks));
-    for (const Shard& part : cut(replica.workload, shard.count)) {
+    const Shard shard = shard_of(global_samples, workload.sharding(rank, replica.topology.ranks));
+    for (const Shard& part : pass == Pass::train ? training_parts(workload, shard.count, global_samples)
+                                                 : forward_parts(workload, shard.count)) {
       passes.push_back({.first = shard.first + part.first, .count = part.count});
     }
   }
@@ -54,7 +54,7 @@ std::vector<PassSize> worst_training_passes(const Replica& replica) {
   const Workload& workload = replica.workload;
   std::set<int64_t> counts;
   for (const int64_t global : global_batch_sizes(workload.train_samples, workload.global_batch)) {
-    for (const Shard& pass : passes_of_all_ranks(replica, global, training_parts)) counts.insert(pass.count);
+    for (const Shard& pass : passes_of_all_ranks(replica, global, Pass::train)) counts.insert(pass.count);
   }
   std::vector<int64_t> tokens;
   std::vector<int64_t> targets;
@@ -108,7 +108,7 @@ StepSizes::StepSizes(const Replica& replica, bool on_host)
   const Lengths lengths = replica.model.sample().lengths;
   if (lengths == Lengths::fixed || workload.train_samples == 0) return;
   const int ranks = workload.reproducible ? 1 : replica.topology.ranks;
-  if (training_parts(workload, shard_of(full_batch(), {.ranks = ranks}).count).size() > 1) {
+  if (training_parts(workload, shard_of(full_batch(), {.ranks = ranks}).count, full_batch()).size() > 1) {
     captures_passes_ = std::exchange(captures_, false) && !workload.reproducible;
   }
 
@@ -120,12 +120,11 @@ StepSizes::StepSizes(const Replica& replica, bool on_host)
   std::vector<PassSize> usual;
   std::vector<int64_t> copies;  // How many ranks run each.
   int64_t real_tokens = 0;
-  for (const int64_t step :
-       usual_steps(sampler, std::ssize(passes_of_all_ranks(replica, full_batch(), training_parts)))) {
+  for (const int64_t step : usual_steps(sampler, std::ssize(passes_of_all_ranks(replica, full_batch(), Pass::train)))) {
     dealer.deal(step);
     const std::span<const SampleLength> batch = dealer.lengths();
     real_tokens += room_for(batch, Lengths::packed).tokens;
-    const std::vector<Shard> passes = passes_of_all_ranks(replica, std::ssize(batch), training_parts);
+    const std::vector<Shard> passes = passes_of_all_ranks(replica, std::ssize(batch), Pass::train);
     if (is_captured(std::ssize(batch))) {
       usual.push_back(room_on_any_rank(replica, batch));
       copies.push_back(std::ssize(passes));
@@ -148,18 +147,24 @@ StepSizes::StepSizes(const Replica& replica, bool on_host)
 
 std::vector<std::vector<PassSize>> StepSizes::choices(int64_t global_samples) const {
   std::vector<std::vector<PassSize>> all;
-  for (const Shard& part : training_parts(replica_->workload, shard_of(global_samples, replica_->sharding()).count)) {
-    all.push_back(shares_size(global_samples) ? variants(global_samples) : sizes_.for_samples(part.count));
-    for (PassSize& size : all.back()) size.samples = part.count;
+  for (const Shard& part :
+       training_parts(replica_->workload, shard_of(global_samples, replica_->sharding()).count, global_samples)) {
+    all.push_back(choices(global_samples, part.count));
   }
   return all;
+}
+
+std::vector<PassSize> StepSizes::choices(int64_t global_samples, int64_t samples) const {
+  std::vector<PassSize> sizes = shares_size(global_samples) ? variants(global_samples) : sizes_.for_samples(samples);
+  for (PassSize& size : sizes) size.samples = samples;
+  return sizes;
 }
 
 std::vector<PassSize> StepSizes::variants(int64_t global_samples) const {
   const Workload& workload = replica_->workload;
   const int rank = shares_size(global_samples) ? 0 : replica_->topology.rank;
-  const std::vector<Shard> parts =
-      training_parts(workload, shard_of(global_samples, workload.sharding(rank, replica_->topology.ranks)).count);
+  const std::vector<Shard> parts = training_parts(
+      workload, shard_of(global_samples, workload.sharding(rank, replica_->topology.ranks)).count, global_samples);
   return parts.empty() ? std::vector<PassSize>(1) : sizes_.for_samples(parts.back().count);
 }
 
@@ -186,7 +191,7 @@ PassSizes forward_sizes(const Replica& replica, int64_t samples, const LengthAt&
   std::map<int64_t, PassSize> largest;
   for (int64_t step = 1; step <= sampler.steps_per_epoch(); ++step) {
     dealer.deal(step);
-    for (const Shard& pass : passes_of_all_ranks(replica, sampler.batch_size(step), forward_parts)) {
+    for (const Shard& pass : passes_of_all_ranks(replica, sampler.batch_size(step), Pass::evaluate)) {
       all.push_back(room_for(dealer.lengths().subspan(pass.first, pass.count), lengths));
       widen(largest[pass.count], all.back());
     }

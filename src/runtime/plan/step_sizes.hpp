@@ -28,6 +28,8 @@ class StepSizes {
   bool captures_passes() const { return captures_passes_; }
   /// For each of this rank's micro-batches, the sizes that it may take.
   std::vector<std::vector<PassSize>> choices(int64_t global_samples) const;
+  /// Those of one with so many samples, on any rank.
+  std::vector<PassSize> choices(int64_t global_samples, int64_t samples) const;
   /// A step has a program for each of these. It is the size of its last pass, but for the number of samples.
   std::vector<PassSize> variants(int64_t global_samples) const;
   /// Writes the size of each of the `parts` of this rank's shard, and returns the step's variant.

@@ -10,8 +10,8 @@ BatchCounts::BatchCounts(const Replica& replica, const CompiledPasses& passes, B
     : replica_(&replica), counts_(replica.model.batch_counts(Pass::train)), add_rows_(backend, passes.scratch()) {
   const Workload& workload = replica.workload;
   const int ranks = workload.reproducible ? 1 : replica.topology.ranks;
-  rows_of_a_rank_ =
-      std::ssize(training_parts(workload, shard_of(workload.full_batch(), workload.sharding(0, ranks)).count));
+  rows_of_a_rank_ = std::ssize(training_parts(
+      workload, shard_of(workload.full_batch(), workload.sharding(0, ranks)).count, workload.full_batch()));
   rows_ = ranks * rows_of_a_rank_;
   table_ = memory.declare_floats(MemoryUse::input, rows_ * counts_, Allocator::communicator);
   add_rows_.add(ops::Reduce(ops::ReduceOp::sum, 0), {{{.shape = {rows_, counts_}}, table_}}, {passes.whole_counts()});

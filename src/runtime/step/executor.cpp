@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <map>
 #include <utility>
 
+#include "runtime/audit/gradient_fault.hpp"
 #include "runtime/inspect/profiler.hpp"
 #include "runtime/plan/micro_batches.hpp"
 #include "runtime/sparse_embedding/id_numbering.hpp"
@@ -53,14 +53,16 @@ class Executor::Pipeline {
   void submit(const Batch& given, const StepRequest& request) {
     expect(in_flight() < report_lag, "a report is read before its place is needed again");
     const Clock::time_point start = Clock::now();
+    context_.world.check_peers();
+    spent_.on_ranks += Clock::now() - start;
     const Batch batch = replica_.own_samples(numbering_ ? numbering_->renumber(given) : given);
     PreparedStep& step = steps_.at(batch.global_samples);
     const PassSize size = context_.step.sizes().choose(batch, step.parts, step.sizes);
     fill(context_.feeder.stage(batch, step.parts, step.sizes), batch, request);
     context_.feeder.send();
 
-    if (request.nan_gradient_on_rank) {
-      queue_drill(batch, size, *request.nan_gradient_on_rank);
+    if (request.nan_gradient_on_rank || !request.negated_gradient_on_ranks.empty()) {
+      queue_drill(batch, size, request);
     } else if (profiler_) {
       profiler_->run(step.variants.at(size).program, batch, start, request.data_ms);
     } else {
@@ -85,7 +87,17 @@ class Executor::Pipeline {
     last_finish_ = flight.finish.value_or(Clock::now());
     report_.step = flight.step;
     report_.samples = flight.samples;
+    // What an aborted NCCL leaves is arbitrary. On the CPU, a sum that was cut short still holds this host's terms.
+    if (context_.world.has_lost_peers() && !context_.device.backend->is_host()) {
+      std::ranges::copy(layout_.own_effect.in(flight.records->data()),
+                        layout_.effect.in(flight.records->data()).begin());
+    }
     read_report(flight.records->data(), exchange_, replica_, report_);
+    if (report_.outcome == StepOutcome::cut_short) {
+      abandon();
+      throw PeerLost();
+    }
+    require_every_note(flight);
     if (report_.outcome == StepOutcome::rescale) exchange_.rescale(flight.records->data());
     if (report_.outcome != StepOutcome::applied) abandon();
     return report_;
@@ -170,18 +182,18 @@ class Executor::Pipeline {
             .queue = context_.queue,
             .exchange = exchange_};
   }
-  Program build_step(int64_t global_samples, const PassSize& size, const float* poison) {
+  Program build_step(int64_t global_samples, const PassSize& size, const GradientFault* fault) {
     return context_.step.build({.global_samples = global_samples,
                                 .size = size,
                                 .sizes = steps_.at(global_samples).sizes,
                                 .repeated = context_.step.sizes().captures_passes() ? &repeated_passes_ : nullptr,
-                                .poison = poison},
+                                .fault = fault},
                                context_.world, *context_.device.communicator, spent_.on_ranks);
   }
 
   void prepare(int64_t global_samples) {
     PreparedStep& step = steps_[global_samples];
-    step.parts = training_parts(replica_.workload, shard_of(global_samples, replica_.sharding()).count);
+    step.parts = training_parts(replica_.workload, shard_of(global_samples, replica_.sharding()).count, global_samples);
     step.sizes.resize(step.parts.size());
     for (const PassSize& size : context_.step.sizes().variants(global_samples)) {
       step.variants[size].program = build_step(global_samples, size, nullptr);
@@ -201,8 +213,9 @@ class Executor::Pipeline {
                                          .max_grad_norm = request.limits.max_grad_norm,
                                          .skip_nonfinite = request.limits.skip_nonfinite ? 1.0 : 0.0,
                                          .clip_grad_norm = request.limits.clip_grad_norm,
-                                         .ordinary_targets = request.limits.ordinary_targets};
-    layout_.notes.in(input)[replica_.topology.rank] = note_for(request);
+                                         .ordinary_targets = request.limits.ordinary_targets,
+                                         .cut_short = 0};
+    layout_.notes.in(input)[replica_.topology.rank] = note_for(batch.step, request);
     write_descents(input, batch.step);
     exchange_.write_records(input);
     const Shard slots = exchange_.loss_slots(replica_.topology.rank, batch.global_samples);
@@ -219,10 +232,11 @@ class Executor::Pipeline {
                            [&](size_t parameter) { return static_cast<double>(replica_.descents.of(parameter)); });
   }
 
-  RankNote note_for(const StepRequest& request) {
+  RankNote note_for(int64_t step, const StepRequest& request) {
     const Clock::time_point previous = std::exchange(last_submit_, Clock::now());
     const TimeSpent spent = std::exchange(spent_, {});
-    return {.stop = request.stop ? 1.0 : 0.0,
+    return {.step = static_cast<double>(step),
+            .stop = request.stop ? 1.0 : 0.0,
             .save = request.save ? 1.0 : 0.0,
             .busy_ms = milliseconds(last_submit_ - previous - spent.on_ranks - spent.on_device),
             .data_ms = request.data_ms,
@@ -237,14 +251,21 @@ class Executor::Pipeline {
     step.whole.queue(stream(), context_.world, queue_program);
   }
 
-  void queue_drill(const Batch& batch, const PassSize& size, int victim) {
-    const std::unique_ptr<Buffer> poison = context_.device.backend->allocate(sizeof(float));
-    const float nan = std::numeric_limits<float>::quiet_NaN();
-    context_.queue.upload(poison->data(), std::as_bytes(std::span(&nan, 1)));
-    const bool is_victim = victim == replica_.topology.rank;
-    build_step(batch.global_samples, size, is_victim ? reinterpret_cast<float*>(poison->data()) : nullptr)
-        .queue(stream(), context_.world);
+  void queue_drill(const Batch& batch, const PassSize& size, const StepRequest& request) {
+    const int rank = replica_.topology.rank;
+    const GradientFault fault(context_, {.nan = request.nan_gradient_on_rank == rank,
+                                         .negated = std::ranges::count(request.negated_gradient_on_ranks, rank) > 0});
+    build_step(batch.global_samples, size, &fault).queue(stream(), context_.world);
     context_.queue.finish();
+  }
+
+  // NCCL promises nothing of a collective that meets an error, not even that it hangs. Such a step must not be saved.
+  void require_every_note(const Flight& flight) const {
+    const auto is_current = [&](const RankNote& note) { return note.step == static_cast<double>(flight.step); };
+    if (std::ranges::all_of(layout_.notes.in(flight.records->data()), is_current)) return;
+    context_.world.abort({ExitCode::rank_lost, fmt::format("step {}: the all-reduce ended without some rank's values.\n"
+                                                           "  Check the devices, and the network between the hosts.",
+                                                           flight.step)});
   }
 
   const Flight& land() {

@@ -12,6 +12,7 @@ namespace lockstep {
 
 /// What one rank tells the others. It rides on the all-reduce of the loss, with 0 in the other ranks' places.
 struct RankNote {
+  double step;
   double stop;
   double save;
   double busy_ms;
@@ -38,6 +39,7 @@ struct RecordCounts {
   size_t ranks = 0;
   size_t tensors = 0;
   size_t fixed_point_tensors = 0;
+  size_t own_effects = 0;  ///< 1 on several hosts.
   size_t losses = 1;
   size_t descents = 0;
   size_t descending_tensors = 0;  ///< The trained ones, if there are descents.
@@ -51,7 +53,8 @@ struct RecordLayout {
         ranges{notes.end(), counts.fixed_point_tensors},
         squares{ranges.end(), counts.tensors},
         effect{squares.end(), 1},
-        scales{effect.end(), counts.fixed_point_tensors},
+        own_effect{effect.end(), counts.own_effects},
+        scales{own_effect.end(), counts.fixed_point_tensors},
         control{scales.end(), 1},
         descent_controls{control.end(), counts.descents},
         descent_of{descent_controls.end(), counts.descending_tensors},
@@ -74,7 +77,8 @@ struct RecordLayout {
   RecordArray<ops::FixedPointRange> ranges;
   RecordArray<double> squares;  ///< Each tensor's sum of squared gradients.
   RecordArray<ops::UpdateEffect> effect;
-  RecordArray<double> scales;  ///< Each tensor's fixed-point scale.
+  RecordArray<ops::UpdateEffect> own_effect;  ///< From before its all-reduce, which a lost host may spoil.
+  RecordArray<double> scales;                 ///< Each tensor's fixed-point scale.
   RecordArray<ops::StepControl> control;
   RecordArray<ops::DescentControl> descent_controls;
   RecordArray<double> descent_of;

@@ -82,6 +82,13 @@ void StepBuilder::all_reduce(Collective collective) {
   join();
 }
 
+void StepBuilder::flag_if_cut_short() {
+  const Exchange& exchange = sources_.exchange;
+  double* flag = &exchange.record_layout().control.in(exchange.records()).get<ops::StepControl>()->cut_short;
+  program_.add("looking for lost hosts",
+               [&communicator = communicator_, flag](Stream& stream) { communicator.flag_if_cut_short(stream, flag); });
+}
+
 void StepBuilder::all_gather(Collective collective, ShardWork work) {
   Program::Command command{.activity = collective.name, .label = {.phase = Phase::all_reduce, .op = collective.name}};
   command.work = [&communicator = communicator_, &waited = waited_, gathered = std::move(collective),
@@ -113,13 +120,7 @@ std::span<const Launch> StepBuilder::launches_of(size_t micro_batch, const Plan&
 }
 
 PassAddresses StepBuilder::addresses_of(size_t micro_batch) const {
-  PassAddresses addresses = sources_.passes.addresses(micro_batch);
-  for (const SparseTable& table : sources_.replica.flat.tables) {
-    addresses.weights[table.parameter] = sources_.replica.weights.after(table.rows_offset).get();
-  }
-  for (const ops::Segment& tensor : sources_.replica.flat.segments) {
-    addresses.gradients.push_back(sources_.exchange.gradients().after(tensor.offset).get());
-  }
+  PassAddresses addresses = sources_.passes.training_addresses(micro_batch, sources_.exchange.gradients());
   addresses.loss_sums = loss_sums_of(micro_batch);
   return addresses;
 }
@@ -171,8 +172,7 @@ void StepBuilder::add_pass(size_t micro_batch) {
 }
 
 void StepBuilder::add_check(size_t bucket, size_t micro_batch) {
-  if (shape_.poison != nullptr && bucket == 0)
-    add_copy(sources_.exchange.gradients().get(), shape_.poison, sizeof(float));
+  if (shape_.fault != nullptr) shape_.fault->append_to(program_, bucket);
   sources_.checks.append_to(program_, bucket, loss_sums_of(micro_batch));
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/audit/gradient_fault.hpp"
 #include "runtime/exchange/exchange.hpp"
 #include "runtime/plan/compiled_passes.hpp"
 #include "runtime/step/finite_checks.hpp"
@@ -20,7 +21,7 @@ struct StepShape {
   std::span<const PassSize> sizes;     ///< Where the program finds which they take, each time that it is queued.
   RepeatedPasses* repeated = nullptr;  ///< If all micro-batches but the last are captured one by one.
   Shard loss_slots;
-  const float* poison = nullptr;  ///< For a drill: a NaN on the device, to be copied into this rank's gradient.
+  const GradientFault* fault = nullptr;  ///< For a drill.
 };
 
 /// The pieces that an `Exchange` lays a step out with.
@@ -58,6 +59,8 @@ class StepBuilder {
   void join();
   /// Starts it, and joins.
   void all_reduce(Collective collective);
+  /// Tells the decision whether a lost host has spoilt the sums so far.
+  void flag_if_cut_short();
   /// Joins too.
   void all_gather(Collective collective, ShardWork work);
 

@@ -19,7 +19,7 @@ Program TrainingStep::build(const Variant& variant, World& world, Communicator& 
                   .sizes = variant.sizes,
                   .repeated = variant.repeated,
                   .loss_slots = exchange_->loss_slots(replica_.topology.rank, variant.global_samples),
-                  .poison = variant.poison};
+                  .fault = variant.fault};
   if (!shape.micro_batches.empty()) {
     PassSize last = variant.size;
     last.samples = shape.micro_batches.back().front().samples;
@@ -31,7 +31,12 @@ Program TrainingStep::build(const Variant& variant, World& world, Communicator& 
   step.add(gathers_);
   counts_.add_to(step, variant.global_samples);
   exchange_->add_gradients(step);
+  if (replica_.topology.hosts > 1) step.flag_if_cut_short();
   step.add(update_);
+  if (const RecordLayout& layout = exchange_->record_layout(); layout.own_effect.count > 0) {
+    const Address records = exchange_->records();
+    step.add_copy(layout.own_effect.in(records).get(), layout.effect.in(records).get(), sizeof(ops::UpdateEffect));
+  }
   exchange_->add_after_update(step);
   step.add(averaging_);
   return std::move(step).finish();

@@ -18,18 +18,20 @@ class TrainingStep {
   /// Compiles all that surrounds `passes`, which must outlive this.
   void compile(const CompiledPasses& passes, Backend& backend, MemoryPlan& memory);
 
-  /// One of a run's few programs. `sizes`, `repeated` and `poison` are as in `StepShape`.
+  /// One of a run's few programs. `sizes`, `repeated` and `fault` are as in `StepShape`.
   struct Variant {
     int64_t global_samples = 0;
     PassSize size;  ///< One of `StepSizes::variants`.
     std::span<const PassSize> sizes;
     RepeatedPasses* repeated = nullptr;
-    const float* poison = nullptr;
+    const GradientFault* fault = nullptr;
   };
   /// Once the memory is allocated. The program adds the time that the host spends waiting for other ranks to `waited`.
   Program build(const Variant& variant, World& world, Communicator& communicator, Clock::duration& waited) const;
 
   const StepSizes& sizes() const { return passes_->step_sizes(); }
+  const CompiledPasses& passes() const { return *passes_; }
+  const Routine& gathers() const { return gathers_; }
   const Replica& replica() const { return replica_; }
   Exchange& exchange() const { return *exchange_; }
   const OptimizerState& optimizer_state() const { return optimizer_state_; }

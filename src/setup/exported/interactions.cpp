@@ -22,6 +22,12 @@ std::string place_of(const Origin& origin) {
 }
 
 std::string advice_for(const Workload& workload, int ranks) {
+  if (workload.full_ranks > 0) {
+    return fmt::format(
+        "The run keeps its passes from {} ranks. For the whole batch's, run on 1 rank, and set "
+        "train.micro_batch to train.global_batch.",
+        workload.full_ranks);
+  }
   std::string advice =
       ranks == 1 || workload.reproducible ? "For the whole batch's, " : "For the whole batch's, run on 1 rank";
   if (workload.reproducible) return advice + "set train.micro_batch to train.global_batch.";
@@ -60,6 +66,10 @@ std::optional<Notice> describe_interaction(const Model& model, const Workload& w
 }
 
 }  // namespace
+
+bool samples_interact(const RunOptions& options, const Model& model) {
+  return trains_batch_norm(model) || (options.model.exported && model.find_interaction(Pass::train));
+}
 
 void warn_of_interactions(World& world, const RunOptions& options, const Model& model, const Workload& workload,
                           int ranks, Listener& notices) {

@@ -8,6 +8,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "lockstep/core/hash.hpp"
 #include "lockstep/core/json.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/runtime/inspection.hpp"
@@ -112,6 +113,21 @@ Diagnosis from_text(const std::string& text, int rank) {
           .op = fields[4].get<std::string>()};
 }
 
+std::vector<LazyTensor> replicated_tensors(const Runtime& runtime, int64_t turn) {
+  std::vector<LazyTensor> tensors;
+  const int64_t turns = turns_for_frozen(runtime.model());
+  int64_t frozen = 0;
+  for (size_t parameter = 0; parameter < runtime.model().parameters().size(); ++parameter) {
+    LazyTensor weight = runtime.weight(parameter);
+    if (!weight.origin || frozen++ % turns == turn % turns) tensors.push_back(std::move(weight));
+    if (std::optional<LazyTensor> average = runtime.average(parameter)) {
+      average->name += ".ema";
+      tensors.push_back(std::move(*average));
+    }
+  }
+  return tensors;
+}
+
 }  // namespace
 
 SaneRange sane_range(const Batch& typical, const Model& model) {
@@ -179,16 +195,9 @@ ReplicaHashes hash_replicas(World& world, const Runtime& runtime, int64_t turn) 
   ReplicaHashes hashes;
   std::vector<uint64_t> mine;
   world.together("hashing the weights", [&] {
-    const auto add = [&](const LazyTensor& tensor, const char* suffix) {
-      hashes.tensors.push_back(tensor.name + suffix);
+    for (const LazyTensor& tensor : replicated_tensors(runtime, turn)) {
+      hashes.tensors.push_back(tensor.name);
       mine.push_back(tensor.hash());
-    };
-    const int64_t turns = turns_for_frozen(runtime.model());
-    int64_t frozen = 0;
-    for (size_t parameter = 0; parameter < runtime.model().parameters().size(); ++parameter) {
-      const LazyTensor weight = runtime.weight(parameter);
-      if (!weight.origin || frozen++ % turns == turn % turns) add(weight, "");
-      if (const std::optional<LazyTensor> average = runtime.average(parameter)) add(*average, ".ema");
     }
   });
   const std::string_view bytes(reinterpret_cast<const char*>(mine.data()), mine.size() * sizeof(uint64_t));
@@ -196,6 +205,15 @@ ReplicaHashes hash_replicas(World& world, const Runtime& runtime, int64_t turn) 
     std::memcpy(hashes.by_rank.emplace_back(mine.size()).data(), theirs.data(), theirs.size());
   }
   return hashes;
+}
+
+uint64_t hash_weights(World& world, const Runtime& runtime) {
+  std::vector<uint64_t> hashes;
+  for (const LazyTensor& tensor : replicated_tensors(runtime, 0)) {
+    world.advance("hashing the weights");
+    hashes.push_back(tensor.hash());
+  }
+  return hash_bytes(std::as_bytes(std::span(hashes)));
 }
 
 }  // namespace lockstep

@@ -54,6 +54,7 @@ void Drills::strike(int64_t step, StepRequest& request) {
     const bool is_first = !has_fired(storage_.recovery(), drill);
     if (is_first) announce(drill);
     if (drill.kind == DrillKind::nan_grad) request.nan_gradient_on_rank = drill.rank;
+    if (drill.kind == DrillKind::bad_grad && is_first) negating_ranks_.push_back(drill.rank);
     if (drill.rank != world_.rank()) continue;
 
     if (drill.kind == DrillKind::bitflip && is_first) flip_a_bit();
@@ -68,7 +69,10 @@ void Drills::strike(int64_t step, StepRequest& request) {
       while (true) ::pause();
     }
   }
+  request.negated_gradient_on_ranks = negating_ranks_;
 }
+
+bool Drills::negates_gradients() const { return std::ranges::count(negating_ranks_, world_.rank()) > 0; }
 
 void Drills::retire(int64_t step) {
   std::erase_if(waiting_, [&](const Drill& drill) { return drill.step == step; });

@@ -23,6 +23,8 @@ class Drills {
   void strike(int64_t step, StepRequest& request);
   /// Once `step` has been judged. Until then it may be submitted again, and is struck again.
   void retire(int64_t step);
+  /// Whether `bad_grad` has struck this rank. It lasts until the job ends.
+  bool negates_gradients() const;
 
  private:
   void announce(const Drill& drill);
@@ -32,6 +34,7 @@ class Drills {
   Runtime& runtime_;
   Storage& storage_;
   std::vector<Drill> waiting_;
+  std::vector<int> negating_ranks_;
 };
 
 }  // namespace lockstep

@@ -147,7 +147,7 @@ fs::path save_incident(const fs::path& run_dir, const RunSetup& setup, const Gua
   record["grad_norm"] = report.grad_norm;
   record["lr"] = report.learning_rate;
   record["ranks"] = ranks;
-  record["micro_batch"] = std::min(setup.options.train.micro_batch.value_or(largest_shard), largest_shard);
+  record["micro_batch"] = std::min(setup.workload().micro_batch.value_or(largest_shard), largest_shard);
   record["data"] = Json::parse(to_text(setup.model.data()));
   record["config"] = Json::parse(setup.options.resolved);
   if (setup.options.model.exported) record["archive"] = setup.identity.fingerprints.at(archive_fingerprint_key);

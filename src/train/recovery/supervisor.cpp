@@ -100,6 +100,7 @@ EndEvent Supervisor::conclude(RunStatus status, int64_t step) {
 }
 
 void Supervisor::recall_rollbacks() {
+  has_intervened_ = false;
   const RecoveryState& recovery = storage_.recovery();
   guards_.set_history({.rollbacks = recovery.rollbacks, .lr_scale = recovery.lr_scale, .lines = recovery.actions});
 }
@@ -159,7 +160,10 @@ const Batch& Supervisor::fraction_of_step(int64_t step) {
 
 Intervention Supervisor::publish(const GuardEvents& events) {
   for (const GuardEvent& event : events) {
-    if (event.action == GuardAction::rollback || event.action == GuardAction::stop) return event;
+    if (event.action == GuardAction::rollback || event.action == GuardAction::stop) {
+      has_intervened_ = true;
+      return event;
+    }
     logger_.publish(event);
   }
   return std::nullopt;

@@ -20,6 +20,8 @@ class Supervisor {
   Supervisor(World& world, Runtime& runtime, const RunSetup& setup, Storage& storage, RunLogger& logger);
 
   const Guards& guards() const { return guards_; }
+  /// Whether it has decided on a rollback or a stop since the state was last set.
+  bool has_intervened() const { return has_intervened_; }
 
   /// At step 0, on the initial weights. It measures the first batches on them, so that even step 1 has its limits.
   void start(Executor& executor, Loader& loader);
@@ -74,6 +76,7 @@ class Supervisor {
   std::optional<BatchReader> probe_reader_;
   const Batch* probe_batch_ = nullptr;
   int64_t replica_checks_ = 0;
+  bool has_intervened_ = false;
 };
 
 }  // namespace lockstep

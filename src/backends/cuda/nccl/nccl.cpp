@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <exception>
 #include <future>
 #include <thread>
 #include <utility>
 
+#include "backends/cuda/memory.hpp"
 #include "lockstep/system/clock.hpp"
 
 namespace lockstep::cuda {
@@ -71,7 +73,9 @@ bool poll_until(const std::function<bool()>& done, double seconds) {
 
 Nccl::Nccl(World& world, NcclScope scope, double deadline_s)
     : world_(world),
+      scope_(scope),
       deadline_s_(deadline_s),
+      severed_(allocate_pinned(sizeof(double))),
       abort_hook_(world.on_abort([this](const Error&) { abort(last_moment); })) {
   const ncclUniqueId id = agree_on_id(world, scope);
   const int ranks = scope == NcclScope::job ? world.size() : world.host_size();
@@ -84,9 +88,15 @@ Nccl::Nccl(World& world, NcclScope scope, double deadline_s)
   const ncclResult_t status = ncclCommInitRankConfig(&communicator_, ranks, id, rank, &config);
   lock.unlock();
   require_success(settle(status), "its set-up");
+  if (scope == NcclScope::host || world.host_count() == 1) return;
+  // CUDA queues only so many launches. Behind an all-reduce that never ends, the next one blocks the calling thread.
+  lookout_ = std::jthread([this](const std::stop_token& token) {
+    while (!token.stop_requested() && !sever_if_lost()) std::this_thread::sleep_for(50ms);
+  });
 }
 
 Nccl::~Nccl() {
+  lookout_ = {};
   // After an error, other ranks may never come to finalise.
   if (std::uncaught_exceptions() > 0) {
     abort(time_to_finish);
@@ -160,10 +170,13 @@ void Nccl::send_to_self(void* to, const void* from, size_t bytes, cudaStream_t s
   require_success(settle(status), purpose);
 }
 
-void Nccl::check_health(std::string_view purpose) { require_success(call(state_of), purpose); }
+void Nccl::check_health(std::string_view purpose) {
+  if (!sever_if_lost()) require_success(call(state_of), purpose);
+}
 
 ncclResult_t Nccl::call(const Call& function) {
   std::unique_lock lock(mutex_);
+  if (is_severed_) return ncclSuccess;
   if (communicator_ == nullptr) {
     lock.unlock();
     // The job is ending. The aborted kernels have left wrong sums behind, so this thread must not go on.
@@ -174,7 +187,11 @@ ncclResult_t Nccl::call(const Call& function) {
 
 // A non-blocking call goes on in a thread of NCCL's. Until that is done, nothing else may use its stream.
 ncclResult_t Nccl::settle(ncclResult_t status) {
-  if (status == ncclInProgress) poll_until([&] { return (status = call(state_of)) != ncclInProgress; }, deadline_s_);
+  const auto is_settled = [&] {
+    status = sever_if_lost() ? ncclSuccess : call(state_of);
+    return status != ncclInProgress;
+  };
+  if (status == ncclInProgress) poll_until(is_settled, deadline_s_);
   return status;
 }
 
@@ -183,9 +200,20 @@ void Nccl::require_success(ncclResult_t status, std::string_view purpose) {
   const std::string cause = status == ncclInProgress
                                 ? fmt::format("no answer for {:g} s", deadline_s_)
                                 : fmt::format("{}. {}", ncclGetErrorString(status), ncclGetLastError(nullptr));
-  world_.abort(
-      Error(ExitCode::rank_lost,
-            fmt::format("NCCL failed in {}: {}\n  Run again with NCCL_DEBUG=WARN to see why.", purpose, cause)));
+  const Error error(ExitCode::rank_lost,
+                    fmt::format("NCCL failed in {}: {}\n  Run again with NCCL_DEBUG=WARN to see why.", purpose, cause));
+  if (scope_ == NcclScope::host) world_.abort(error);
+  world_.report_broken_link(error);
+  sever_if_lost();
+}
+
+// The abort lets the stream run on with wrong sums, so the flag comes first.
+bool Nccl::sever_if_lost() {
+  if (scope_ == NcclScope::host || !world_.has_lost_peers()) return false;
+  std::atomic_ref(*reinterpret_cast<double*>(severed_->data())) = 1;
+  is_severed_ = true;
+  abort(0s);
+  return true;
 }
 
 // ncclCommAbort has no deadline, so it gets a thread.

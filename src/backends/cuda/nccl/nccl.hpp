@@ -2,12 +2,14 @@
 
 #include <nccl.h>
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <string_view>
+#include <thread>
 
 #include "lockstep/comm/communicator.hpp"
 #include "lockstep/comm/world.hpp"
@@ -24,6 +26,8 @@ enum class NcclScope { job, host };
 
 /// A non-blocking NCCL communicator. When it fails or is late, it ends the job with exit 4, and
 /// whatever ends the job aborts it first, so that no kernel is left spinning on the GPU.
+///
+/// When the job's survivors are to save, the job's communicator is aborted sooner. Its calls then do nothing.
 class Nccl {
  public:
   /// Collective, over the whole job.
@@ -42,6 +46,8 @@ class Nccl {
   void send_to_self(void* to, const void* from, size_t bytes, cudaStream_t stream, std::string_view purpose);
   /// Ends the job if a collective has failed.
   void check_health(std::string_view purpose);
+  /// Page-locked, and not 0 from before the abort for a lost host. Work that reads 0 there follows whole sums.
+  const void* severed_flag() const { return severed_->data(); }
 
  private:
   using Call = std::function<ncclResult_t(ncclComm_t)>;
@@ -51,13 +57,19 @@ class Nccl {
   ncclResult_t call(const Call& function);
   ncclResult_t settle(ncclResult_t status);
   void require_success(ncclResult_t status, std::string_view purpose);
+  /// Returns whether it is severed.
+  bool sever_if_lost();
   void abort(std::chrono::seconds patience);
 
   World& world_;
+  NcclScope scope_;
   double deadline_s_;
-  std::timed_mutex mutex_;  ///< Guards `communicator_`, which the watchdog's thread may abort.
+  std::unique_ptr<Buffer> severed_;  ///< One double.
+  std::atomic<bool> is_severed_ = false;
+  std::timed_mutex mutex_;  ///< Guards `communicator_`, which other threads may abort.
   ncclComm_t communicator_ = nullptr;
   std::shared_ptr<void> abort_hook_;
+  std::jthread lookout_;
 };
 
 }  // namespace lockstep::cuda

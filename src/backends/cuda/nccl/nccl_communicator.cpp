@@ -32,14 +32,11 @@ class NcclCommunicator final : public Communicator {
     bf16_ = options.bf16_gradients;
     if (world.size() == 1) detour_ = allocate_on_device(detour_bytes);
     nccl_.emplace(world, NcclScope::job, deadline_s_);
+    if (world.host_count() > 1) within_host_.emplace(world, NcclScope::host, deadline_s_);
     connect();
   }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocate_on_device(bytes); }
-
-  void prepare_for_shards() override {
-    if (world_.host_count() > 1 && !within_host_) within_host_.emplace(world_, NcclScope::host, deadline_s_);
-  }
 
   void start_all_reduce(Stream& stream, const Collective& collective) override {
     if (!nccl_ || collective.count == 0) return;
@@ -61,7 +58,6 @@ class NcclCommunicator final : public Communicator {
 
   void all_gather(Stream& stream, const Collective& collective, const ShardReader& read) override {
     if (world_.host_size() > 1) {
-      expect(world_.host_count() == 1 || within_host_, "the communicator was prepared for shards");
       fork_from(stream);
       (within_host_ ? within_host_ : nccl_)
           ->all_gather(collective.data, collective.shards, nccl_type(collective.dtype), stream_.handle(),
@@ -83,6 +79,15 @@ class NcclCommunicator final : public Communicator {
     stream.wait(done_);
   }
 
+  void flag_if_cut_short(Stream& stream, double* flag) override {
+    expect(within_host_.has_value(), "only a job on several hosts can lose one");
+    fork_from(stream);
+    stream_.copy(flag, nccl_->severed_flag(), sizeof *flag);
+    // Each rank holds only its shard of the optimizer's state, so all of a host must apply a step, or none.
+    within_host_->all_reduce(flag, 1, ncclFloat64, stream_.handle(), "the all-reduce within the host");
+    join(stream);
+  }
+
   void wait(const Event& event) override {
     const std::string_view purpose = nccl_ ? "the all-reduce on the GPUs" : "the work on the GPU";
     const Waiting waiting(world_, purpose);
@@ -93,11 +98,15 @@ class NcclCommunicator final : public Communicator {
       if (within_host_) within_host_->check_health(purpose);
       return passed;
     };
-    if (poll_until(has_passed, deadline_s_)) return;
-    world_.abort(Error(ExitCode::rank_lost, fmt::format("{} has not finished after {:g} s\n"
-                                                        "  Check the GPUs and their links with nvidia-smi, or raise "
-                                                        "\"distributed.timeout_s\".",
-                                                        purpose, deadline_s_)));
+    // After a loss the deadline starts again, since each of NCCL's kernels takes a while to notice the abort.
+    for (bool had_lost_peers = world_.has_lost_peers(); !poll_until(has_passed, deadline_s_); had_lost_peers = true) {
+      const Error error(ExitCode::rank_lost,
+                        fmt::format("{} has not finished after {:g} s\n  Check the GPUs and their links with "
+                                    "nvidia-smi, or raise \"distributed.timeout_s\".",
+                                    purpose, deadline_s_));
+      if (had_lost_peers) world_.abort(error);
+      world_.report_broken_link(error);
+    }
   }
 
  private:
@@ -105,6 +114,7 @@ class NcclCommunicator final : public Communicator {
   void connect() {
     const std::unique_ptr<Buffer> value = allocate_on_device(sizeof(double));
     sum(value->data(), 1, ncclFloat64, "the first all-reduce");
+    if (within_host_) within_host_->all_reduce(value->data(), 1, ncclFloat64, stream_.handle(), "the first all-reduce");
     stream_.record(done_);
     wait(done_);
   }
@@ -160,7 +170,7 @@ class NcclCommunicator final : public Communicator {
   bool unjoined_ = false;
   std::unique_ptr<Buffer> detour_;  ///< Only when a single rank is made to use NCCL.
   std::optional<Nccl> nccl_;
-  std::optional<Nccl> within_host_;  ///< For the all-gathers of a job on several hosts.
+  std::optional<Nccl> within_host_;  ///< Only in a job on several hosts.
 };
 
 }  // namespace

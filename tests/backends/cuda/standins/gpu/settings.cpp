@@ -46,6 +46,8 @@ Settings read_settings() {
           .failed_all_reduce = std::stoull(text_of("STANDIN_FAILED_ALL_REDUCE", "0")),
           .nccl_misses_graphs = text_of("STANDIN_NCCL_MISSES_GRAPHS", "0") != "0",
           .abort_s = std::stod(text_of("STANDIN_ABORT_S", "0")),
+          .abort_lag_s = std::stod(text_of("STANDIN_ABORT_LAG_S", "0")),
+          .full_queue = text_of("STANDIN_FULL_QUEUE", "0") != "0",
           .report_folder = text_of("STANDIN_REPORT", "")};
 }
 

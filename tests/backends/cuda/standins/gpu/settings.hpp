@@ -22,6 +22,8 @@ struct Settings {
   uint64_t failed_all_reduce = 0;
   bool nccl_misses_graphs = false;  ///< A send that is captured leaves nothing in the graph.
   double abort_s = 0;               ///< How long ncclCommAbort takes.
+  double abort_lag_s = 0;           ///< How long its kernels take to notice.
+  bool full_queue = false;          ///< A kernel's launch blocks until all before it on its stream is done.
   std::string report_folder;
 };
 

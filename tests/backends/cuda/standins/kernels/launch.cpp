@@ -61,7 +61,7 @@ std::string name_of(const HostKernel& kernel) {
 }  // namespace
 
 cudaError_t queue_kernel(const cudaLaunchConfig_t& config, const HostKernel& kernel) {
-  const LockedGpu gpu;
+  LockedGpu gpu;
   const dim3 grid = config.gridDim;
   const dim3 block = config.blockDim;
   require_modelled(grid.y == 1 && grid.z == 1 && block.y == 1 && block.z == 1, "a launch in several dimensions");
@@ -74,6 +74,9 @@ cudaError_t queue_kernel(const cudaLaunchConfig_t& config, const HostKernel& ker
     if (pointer != nullptr && gpu->memory.locate(pointer, 0, "an argument of " + name) == Space::pageable) {
       fault(name + " is given pageable memory");
     }
+  }
+  if (const Point end = gpu->stream(config.stream).end; gpu->settings.full_queue && !end.in_capture()) {
+    gpu.wait_for(end.tasks);
   }
   return gpu->submit(config.stream, at_once(name, [=, &dice = gpu->dice] { run_grid(config, kernel, dice); }));
 }

@@ -141,9 +141,10 @@ ncclResult_t ncclCommAbort(ncclComm_t handle) {
   LockedGpu gpu;
   const std::shared_ptr communicator = gpu->handles.find<Communicator>(handle);
   complain("ncclCommAbort was called");
+  for (const lockstep::Stopwatch lag; lag.seconds() < gpu->settings.abort_lag_s;) gpu.rest();
   communicator->aborted = true;
   communicator->unfinished_call = nullptr;
-  // As the real one does, it frees the device at once, but returns only when no graph holds a collective.
+  // As the real one does, it frees the device first, but returns only when no graph holds a collective.
   const lockstep::Stopwatch aborting;
   while (communicator->is_in_a_graph() || aborting.seconds() < gpu->settings.abort_s) gpu.rest();
   gpu->handles.destroy<Communicator>(handle);
