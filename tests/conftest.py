@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 from harness import BUILD, Lockstep
 
@@ -15,13 +17,19 @@ def lockstep(tmp_path):
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    """Three hosts, on which a step takes at least 20 ms, so that a job is still there when a test strikes."""
+def make_cluster(tmp_path):
+    """Makes so many hosts as network namespaces, for the length of the test."""
     if obstacle := why_no_cluster():
         pytest.skip(obstacle)
+    with contextlib.ExitStack() as made:
+        yield lambda count, variables=None: made.enter_context(cluster_of(count, tmp_path, variables))
+
+
+@pytest.fixture
+def cluster(make_cluster):
+    """Three hosts, on which a step takes at least 20 ms, so that a job is still there when a test strikes."""
     slow = {"LD_PRELOAD": str(BUILD / "tests/jobs/libslow_steps.so"), "LOCKSTEP_TEST_STEP_MS": "20"}
-    with cluster_of(3, tmp_path, slow) as made:
-        yield made
+    return make_cluster(3, slow)
 
 
 def pytest_sessionfinish(session, exitstatus):

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <memory>
-#include <sstream>
 
 #include "launch/hostfile.hpp"
+#include "launch/lists.hpp"
 #include "lockstep/comm/mpi_version.hpp"
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
@@ -79,10 +79,7 @@ void apply_default_slots(std::vector<Host>& hosts, const MpiSettings& settings) 
 
 std::vector<Host> default_hosts(const MpiSettings& settings) {
   if (const auto list = settings.find({"orte_default_dash_host", "prte_default_dash_host"})) {
-    std::vector<std::string> entries;
-    std::istringstream text(list->value);
-    for (std::string entry; std::getline(text, entry, ',');) entries.push_back(entry);
-    return parse_hosts(entries);
+    return parse_hosts(entries_in(list->value, ','));
   }
   const std::optional<std::filesystem::path> file = settings.default_hostfile();
   try {
@@ -116,21 +113,19 @@ void set_ranks_per_host(HostList& list, const std::string& text) {
 }
 
 void apply_host_count(HostList& list, const std::string& text) {
-  const size_t colon = text.find(':');
+  const HostCount count = HostCount::parse(text);
   const size_t listed = list.hosts.size();
-  list.min = parse_count(text.substr(0, colon), "--nnodes", ", or MIN:MAX");
-  list.max = colon == std::string::npos ? list.min : parse_count(text.substr(colon + 1), "--nnodes: MAX");
-  if (list.max < list.min) refuse("--nnodes is {}, but MIN must not be above MAX", text);
-  if (listed == 0 && list.max > 1) {
+  if (listed == 0 && count.max > 1) {
     refuse(
         "--nnodes is {}, but no hosts are named\n  Add --host a,b or --hostfile FILE, or run within a Slurm job. "
         "Outside one, start lockstep-run once, and not on every host.",
         text);
   }
   if (listed == 0) return;
-  if (list.min > listed) refuse("--nnodes is {}, but the list has only {}", text, count_of(listed, "host"));
-  list.is_range = colon != std::string::npos && (list.min < list.max || list.max < listed);
-  list.max = std::min(list.max, listed);
+  if (count.min > listed) refuse("--nnodes is {}, but the list has only {}", text, count_of(listed, "host"));
+  list.is_range = count.is_range && (count.min < count.max || count.max < listed);
+  list.min = count.min;
+  list.max = std::min(count.max, listed);
   if (!list.is_range) list.hosts.resize(list.max);
 }
 
@@ -175,9 +170,22 @@ void HostList::resolve_own_host() {
   order_as_mpirun(hosts);
 }
 
-HostList list_hosts(const LaunchOptions& options, const MpiSettings& settings) {
+HostCount HostCount::parse(const std::string& text) {
+  const size_t colon = text.find(':');
+  const size_t min = parse_count(text.substr(0, colon), "--nnodes", ", or MIN:MAX");
+  if (colon == std::string::npos) return {.min = min, .max = min};
+  const size_t max = parse_count(text.substr(colon + 1), "--nnodes: MAX");
+  if (max < min) refuse("--nnodes is {}, but MIN must not be above MAX", text);
+  return {.min = min, .max = max, .is_range = true};
+}
+
+std::vector<Host> named_hosts(const LaunchOptions& options) {
   if (!options.hosts.empty() && !options.hostfile.empty()) refuse("pass either --host or --hostfile, not both");
-  HostList list{.hosts = options.hostfile.empty() ? parse_hosts(options.hosts) : read_hostfile(options.hostfile)};
+  return options.hostfile.empty() ? parse_hosts(options.hosts) : read_hostfile(options.hostfile);
+}
+
+HostList list_hosts(const LaunchOptions& options, const MpiSettings& settings) {
+  HostList list{.hosts = named_hosts(options)};
   const std::string count = options.host_count.value_or("1");
   if (options.standalone && (!list.hosts.empty() || (count != "1" && count != "1:1"))) {
     refuse("--standalone runs on this host alone\n  Drop it, or drop --nnodes, --host and --hostfile.");

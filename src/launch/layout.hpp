@@ -49,6 +49,18 @@ struct HostList {
   void resolve_own_host();
 };
 
+/// What --nnodes asks for: "N", or "MIN:MAX".
+struct HostCount {
+  size_t min = 1;
+  size_t max = 1;
+  bool is_range = false;
+
+  static HostCount parse(const std::string& text);
+};
+
+/// Those of --host or --hostfile, as they are written.
+std::vector<Host> named_hosts(const LaunchOptions& options);
+
 HostList list_hosts(const LaunchOptions& options, const MpiSettings& settings);
 
 JobLayout layout_of(std::vector<Host> hosts);

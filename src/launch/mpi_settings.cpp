@@ -6,6 +6,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include "launch/lists.hpp"
 #include "lockstep/comm/mpi_version.hpp"
 #include "lockstep/core/files.hpp"
 
@@ -54,14 +55,13 @@ MpiSettings::MpiSettings(Variables environment, const std::filesystem::path& fol
 
 // The first file that has a parameter wins.
 void MpiSettings::read_files(const std::string& prefix, const std::string& own, const std::string& shared) {
-  const std::string home = environment_.contains("HOME") ? environment_.at("HOME") : "";
+  const std::string home = value_of(environment_, "HOME");
   std::string list = fmt::format("{}/{},{}", home, own, (folder_ / shared).string());
   for (const char* name : {"mca_param_files", "mca_base_param_files"}) {
     if (environment_.contains(prefix + name)) list = environment_.at(prefix + name);
   }
   if (list == "none") return;
-  std::istringstream paths(list);
-  for (std::string path; std::getline(paths, path, ',');) {
+  for (const std::string& path : entries_in(list, ',')) {
     for (const auto& [name, value] : read_parameters(path)) {
       in_files_.emplace(prefix + name, Setting{.value = value.starts_with("~/") ? home + value.substr(1) : value,
                                                .origin = fmt::format("{} in {}", name, path)});

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "launch/process.hpp"
+#include "launch/environment.hpp"
 
 namespace lockstep {
 

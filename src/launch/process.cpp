@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -54,26 +55,22 @@ std::vector<pid_t> own_children() {
   std::vector<pid_t> children;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
-    // "PID (NAME) STATE PARENT ...", where the name may hold anything.
-    std::string line;
-    if (!std::getline(std::ifstream(entry.path() / "stat"), line, '\0')) continue;
-    char state = 0;
-    pid_t parent = 0;
-    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
-    if (parent == ::getpid()) children.push_back(std::stoi(line));
+    const auto process = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
+    if (process != 0 && parent_of(process) == ::getpid()) children.push_back(process);
   }
   return children;
 }
 
 }  // namespace
 
-Variables current_environment() {
-  Variables environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string text = *entry;
-    environment.emplace(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));
-  }
-  return environment;
+pid_t parent_of(pid_t process) {
+  // "PID (NAME) STATE PARENT ...", where the name may hold anything.
+  std::string line;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), line, '\0');
+  char state = 0;
+  pid_t parent = 0;
+  std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
+  return parent;
 }
 
 std::string read_available(const Descriptor& pipe) {

@@ -2,18 +2,17 @@
 
 #include <sys/types.h>
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "launch/environment.hpp"
 #include "lockstep/system/descriptor.hpp"
 
 namespace lockstep {
 
-using Variables = std::map<std::string, std::string>;
-
-Variables current_environment();
+/// 0 if there is no such process.
+pid_t parent_of(pid_t process);
 
 /// Some of what a pipe that never blocks holds now.
 std::string read_available(const Descriptor& pipe);

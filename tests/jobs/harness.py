@@ -79,6 +79,17 @@ class Lockstep:
             np.save(source[key], array)
         return source
 
+    def script(self, name, body, *, shell="sh"):
+        """Writes a program to stand in for another, and returns its path."""
+        path = self.folder / name
+        path.write_text(f"#!/bin/{shell}\n{body}\n")
+        path.chmod(0o755)
+        return path
+
+    def fake_mpirun(self, body):
+        """Returns the `env` in which the launcher runs this script in place of mpirun."""
+        return {"LOCKSTEP_MPIRUN": self.script("mpirun", body)}
+
     def start(self, *args, ranks=None, launcher=None, executable=None, env=None, prefix=()):
         """Starts `lockstep ARGS` and returns at once.
 

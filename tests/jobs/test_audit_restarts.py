@@ -21,10 +21,8 @@ def test_two_hosts_that_differ_for_good_are_not_restarted_without_end(lockstep, 
     """The reference cannot tell so small an error from its own rounding, so neither host is blamed."""
     run = lockstep.config(AUDITED | CONVOLUTIONS)
     fault = wrong_kernel(1, start=17, factor=1.000001)["env"]
-    mpirun = lockstep.folder / "mpirun"
-    mpirun.write_text(f'#!/bin/sh\nexec mpirun -x LD_PRELOAD={fault["LD_PRELOAD"]} -x WRONG_KERNEL "$@"\n')
-    mpirun.chmod(0o755)
-    env = {"LOCKSTEP_MPIRUN": mpirun, "WRONG_KERNEL": fault["WRONG_KERNEL"]}
+    env = lockstep.fake_mpirun(f'exec mpirun -x LD_PRELOAD={fault["LD_PRELOAD"]} -x WRONG_KERNEL "$@"')
+    env["WRONG_KERNEL"] = fault["WRONG_KERNEL"]
     job = start(lockstep, cluster, run, "--host", "node-a,node-b", "--nnodes", "1:2", "--max-restarts", 1, env=env)
     assert hosts_of_each_start(job.finish(4)) == ["ab", "ab"]
     assert "rank 0 (node-a) and rank 1 (node-b) compute different gradients" in job.stderr

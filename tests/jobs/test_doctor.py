@@ -14,13 +14,6 @@ def checkup(lockstep, **options):
     return result, {check["check"]: check for check in result["checks"]}
 
 
-def fake_mpirun(folder, banner):
-    path = folder / "mpirun"
-    path.write_text(f"#!/bin/sh\necho '{banner}'\n")
-    path.chmod(0o755)
-    return path
-
-
 def test_alone_it_reports_each_check(lockstep):
     result, checks = checkup(lockstep)
     assert result["ok"]
@@ -45,7 +38,7 @@ def test_under_a_launcher_it_times_and_verifies_an_all_reduce(lockstep, launcher
     ("banner", "told"), [("HYDRA build details:", "not Open MPI's"), ("mpirun (Open MPI) 2.1.1", "Open MPI 2.1.1")]
 )
 def test_another_mpirun_is_named(lockstep, banner, told):
-    fake = fake_mpirun(lockstep.folder, banner)
+    fake = lockstep.script("mpirun", f"echo '{banner}'")
     _, checks = checkup(lockstep, env={"PATH": f"{lockstep.folder}:{os.environ['PATH']}"})
     assert checks["mpirun"]["status"] == "warning"
     assert told in checks["mpirun"]["detail"]

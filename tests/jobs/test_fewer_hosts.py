@@ -65,11 +65,9 @@ def test_a_spare_stands_in_and_too_few_hosts_end_the_job_after_a_wait(lockstep, 
 
 def console(lockstep, cluster, ending):
     """An agent that needs no network to run a command on a host, and takes no options."""
-    agent = lockstep.folder / "console"
     cases = "".join(f"{host.name}) pid={host.pid};; " for host in cluster.hosts)
     run = 'nsenter --target "$pid" --net --uts --mount --wdns="$PWD" sh -c "$*"'
-    agent.write_text(f"#!/bin/sh\ncase $1 in {cases}*) exit 255;; esac\nshift\n{run} {ending}\n")
-    agent.chmod(0o755)
+    agent = lockstep.script("console", f"case $1 in {cases}*) exit 255;; esac\nshift\n{run} {ending}")
     return {"OMPI_MCA_plm_rsh_agent": agent, "PRTE_MCA_plm_ssh_agent": agent}
 
 
@@ -197,20 +195,16 @@ def test_the_last_host_goes_on_alone_and_the_first_start_leaves_out_a_dead_one(l
 
 
 def test_without_a_limit_restarts_end_once_they_bring_nothing(lockstep, cluster):
-    mpirun = lockstep.folder / "mpirun"
-    mpirun.write_text("#!/bin/sh\necho >> calls; exit 137\n")
-    mpirun.chmod(0o755)
-    start(lockstep, cluster, endless(lockstep), *ALL, "--nnodes", "1:3", env={"LOCKSTEP_MPIRUN": mpirun}).finish(4)
+    env = lockstep.fake_mpirun("echo >> calls; exit 137")
+    start(lockstep, cluster, endless(lockstep), *ALL, "--nnodes", "1:3", env=env).finish(4)
     assert (lockstep.folder / "calls").read_text() == "\n" * 4
 
 
 @pytest.mark.parametrize("fate", ["kill", "freeze"])
 def test_a_host_that_is_lost_while_the_job_starts_is_left_out(lockstep, cluster, fate):
-    mpirun = lockstep.folder / "mpirun"
-    mpirun.write_text('#!/bin/sh\ntouch called; until [ -e struck ]; do sleep 0.05; done; exec mpirun "$@"\n')
-    mpirun.chmod(0o755)
+    env = lockstep.fake_mpirun('touch called; until [ -e struck ]; do sleep 0.05; done; exec mpirun "$@"')
     run = lockstep.config()
-    job = start(lockstep, cluster, run, *ALL, "--nnodes", "2:3", env={"LOCKSTEP_MPIRUN": mpirun})
+    job = start(lockstep, cluster, run, *ALL, "--nnodes", "2:3", env=env)
     job.wait_until((lockstep.folder / "called").exists, "mpirun")
     getattr(cluster.b, fate)()
     (lockstep.folder / "struck").touch()

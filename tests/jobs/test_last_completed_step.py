@@ -14,19 +14,14 @@ from slurm import SLOW_STEPS, slurm_cluster
 from standins import needs_standins, on_standins
 from test_terminal import Terminal
 
-from bench.hosts import cluster_of, why_no_cluster
-
 NO_SAVES = {"checkpoint.every": 0, "checkpoint.every_s": 0}
 # Every message of a few steps and of the work between them, where CI takes a sample.
 EVERY_MOMENT = "LOCKSTEP_EVERY_MOMENT" in os.environ
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    if obstacle := why_no_cluster():
-        pytest.skip(obstacle)
-    with cluster_of(3, tmp_path) as made:
-        yield made
+def cluster(make_cluster):
+    return make_cluster(3)
 
 
 def on(cluster, hosts, *flags, env=None):
@@ -35,10 +30,7 @@ def on(cluster, hosts, *flags, env=None):
 
 
 def with_mpirun_flags(lockstep, flags):
-    script = lockstep.folder / "mpirun"
-    script.write_text(f'#!/bin/sh\nexec mpirun {flags} "$@"\n')
-    script.chmod(0o755)
-    return {"LOCKSTEP_MPIRUN": script}
+    return lockstep.fake_mpirun(f'exec mpirun {flags} "$@"')
 
 
 def guards_state(run):

@@ -21,13 +21,6 @@ def sockets_of(pid):
     return targets
 
 
-def fake_mpirun(lockstep, body):
-    path = lockstep.folder / "mpirun"
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
-    return {"LOCKSTEP_MPIRUN": path}
-
-
 def test_it_trains_on_more_ranks_than_cores_and_says_nothing_of_its_own(lockstep):
     run = lockstep.config({"train.threads": "auto"})
     one_core = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
@@ -73,7 +66,7 @@ def test_an_error_is_all_that_is_printed_and_brings_no_restart(lockstep, mistake
 
 
 def test_its_error_starts_a_line_though_a_rank_left_one_open(lockstep):
-    env = fake_mpirun(lockstep, "printf '[1,0]<stderr>:half a line' >&2; exit 137")
+    env = lockstep.fake_mpirun("printf '[1,0]<stderr>:half a line' >&2; exit 137")
     job = lockstep.train(lockstep.config(), ranks=2, launcher=True, env=env, exit_code=4)
     assert job.stderr.startswith("half a line\nerror: ")
 
@@ -95,7 +88,7 @@ def test_a_restart_resumes_even_a_fresh_run(lockstep):
 
 
 def test_restarts_run_out_and_keep_fresh_until_a_step_is_made(lockstep):
-    killed = fake_mpirun(lockstep, 'echo "$@" >> calls; exit 137')
+    killed = lockstep.fake_mpirun('echo "$@" >> calls; exit 137')
     job = lockstep.train(lockstep.config(), "--fresh", launcher=["--max-restarts", 2], env=killed, exit_code=4)
     assert [call.split()[-1] for call in (lockstep.folder / "calls").read_text().splitlines()] == ["--fresh"] * 3
     assert "0 of 1 ranks had arrived" in the_error(job)
@@ -107,7 +100,7 @@ def test_restarts_run_out_and_keep_fresh_until_a_step_is_made(lockstep):
 )
 def test_when_mpirun_starts_nothing_its_words_are_shown(lockstep, body, exit_code, words):
     launcher = ["--start-timeout", 1 if exit_code == 4 else 60]
-    job = lockstep.train(lockstep.config(), launcher=launcher, env=fake_mpirun(lockstep, body), exit_code=exit_code)
+    job = lockstep.train(lockstep.config(), launcher=launcher, env=lockstep.fake_mpirun(body), exit_code=exit_code)
     assert words in the_error(job)
     assert the_error(job).endswith("mpirun said:\n    no route to b")
 
@@ -126,7 +119,7 @@ def test_a_file_size_limit_under_which_mpi_cannot_start_is_named(lockstep):
 def test_each_rank_has_a_log_and_tee_shows_it_too(lockstep, tee):
     printed = "echo '[1,0]<stdout>:zero'; echo '[1,1]<stdout>:one'; echo '[1,1]<stderr>:warning: hot' >&2"
     job = lockstep.train(
-        lockstep.config(), ranks=2, launcher=["--log_dir", "my logs", *tee], env=fake_mpirun(lockstep, printed)
+        lockstep.config(), ranks=2, launcher=["--log_dir", "my logs", *tee], env=lockstep.fake_mpirun(printed)
     )
     logs = {log.name: sorted(log.read_text().splitlines()) for log in (lockstep.folder / "my logs").iterdir()}
     assert logs == {"rank-0.log": ["zero"], "rank-1.log": ["one", "warning: hot"]}

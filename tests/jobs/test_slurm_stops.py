@@ -160,11 +160,9 @@ def test_with_no_kill_and_a_range_it_goes_on_without_a_node_that_fails(slurm, lo
 
 def test_a_warning_that_srun_drops_while_it_starts_still_stops_the_job(slurm, lockstep):
     # This srun has the script warned, and swallows what the launcher passes on, before it turns into the real one.
-    stand_in = lockstep.folder / "srun"
     warn = '[ "$SLURM_RESTART_COUNT" ] || { scancel --batch --signal=USR1 $SLURM_JOB_ID; sleep 1; }'
     swallow = "trap '' USR1; trap - USR1"
-    stand_in.write_text(f'#!/bin/bash\n{warn}\n{swallow}\nexec {shutil.which("srun")} "$@"\n')
-    stand_in.chmod(0o755)
+    lockstep.script("srun", f'{warn}\n{swallow}\nexec {shutil.which("srun")} "$@"', shell="bash")
     lockstep.config(LONG)
     job = slurm.submit(lockstep, "--wrap 'PATH=$PWD:$PATH exec lockstep-run train run.json'", SLOW_STEPS)
     job.wait_until(lambda: "Requeuing" in job.output, "the requeue")
@@ -173,10 +171,8 @@ def test_a_warning_that_srun_drops_while_it_starts_still_stops_the_job(slurm, lo
 @pytest.mark.parametrize("daemon", ["mpirun", "orted"])
 def test_a_warning_while_open_mpi_starts_requeues_the_job(slurm, lockstep, daemon):
     # The daemon itself has the warning sent, to every process of the step, just before it runs.
-    stand_in = lockstep.folder / daemon
     warn = '[ "$SLURM_RESTART_COUNT" ] || { scancel --signal=USR1 $SLURM_JOB_ID; sleep 0.5; }'
-    stand_in.write_text(f'#!/bin/bash\n{warn}\nexec {shutil.which(daemon)} "$@"\n')
-    stand_in.chmod(0o755)
+    stand_in = lockstep.script(daemon, f'{warn}\nexec {shutil.which(daemon)} "$@"', shell="bash")
     chosen = {"mpirun": "LOCKSTEP_MPIRUN", "orted": "OMPI_MCA_orte_launch_agent"}[daemon]
     run = lockstep.config()
     job = slurm.submit(lockstep, "-N2 --wrap 'lockstep-run train run.json'", {chosen: stand_in})

@@ -10,8 +10,6 @@ from ranks import COLLECTIVES, IN_ORDER, TIMEOUT_S, endless, start_training, the
 from saved_runs import tensor_bytes
 from standins import needs_standins, on_standins
 
-from bench.hosts import cluster_of, why_no_cluster
-
 
 def by_launcher(cluster, *flags):
     """Options for the harness: lockstep-run, started on node-a."""
@@ -28,11 +26,8 @@ def by_mpirun(cluster, lockstep, hosts):
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    if obstacle := why_no_cluster():
-        pytest.skip(obstacle)
-    with cluster_of(2, tmp_path) as made:
-        yield made
+def cluster(make_cluster):
+    return make_cluster(2)
 
 
 @pytest.mark.parametrize("slots", [(1, 1), (1, 3), (3, 2)])

@@ -12,8 +12,6 @@ from harness import ROOT
 from nvidia_wheels import NvidiaWheels, fake_driver
 from ranks import endless, the_error
 
-from bench.hosts import cluster_of, why_no_cluster
-
 ON_TWO_HOSTS = ("--host", "node-a,node-b", "--interface", "wire")
 
 
@@ -37,11 +35,9 @@ def programs(wheel, tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    if obstacle := why_no_cluster():
-        pytest.skip(obstacle)
-    with cluster_of(2, tmp_path) as made:
-        yield {"prefix": made.a.enter, "env": made.environment}
+def cluster(make_cluster):
+    made = make_cluster(2)
+    return {"prefix": made.a.enter, "env": made.environment}
 
 
 def assert_trains_on_two_ranks(lockstep, launcher, flags=("--nproc-per-node", 2), **options):
@@ -109,9 +105,7 @@ def test_signals_and_exit_codes_pass_through(lockstep, programs, name):
 
 
 def test_the_signals_that_python_ignores_are_restored(lockstep, programs):
-    probe = lockstep.folder / "probe"
-    probe.write_text("#!/bin/sh\nexec grep SigIgn /proc/self/status\n")
-    probe.chmod(0o755)
+    probe = lockstep.script("probe", "exec grep SigIgn /proc/self/status")
     ignored = int(lockstep.run(executable=programs / "lockstep-run", env={"LOCKSTEP_BIN": probe}).stdout.split()[1], 16)
     assert not [number for number in (signal.SIGPIPE, signal.SIGXFSZ) if ignored >> (number - 1) & 1]
 
@@ -125,8 +119,7 @@ def test_the_doctor_finds_its_mpi_fit_and_warns_of_another(lockstep, programs):
     assert mpirun_check()["status"] == "ok"
     assert mpirun_check("--nproc-per-node", 2, name="lockstep-run")["status"] == "ok"
     assert mpirun_check(PATH=lockstep.folder)["detail"] == "comes with the wheel"
-    (lockstep.folder / "mpirun").write_text("#!/bin/sh\necho HYDRA\n")
-    (lockstep.folder / "mpirun").chmod(0o755)
+    lockstep.script("mpirun", "echo HYDRA")
     assert mpirun_check(PATH=lockstep.folder)["status"] == "warning"
 
 

@@ -10,10 +10,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <iterator>
-#include <sstream>
 #include <utility>
 
 #include "launch/hostfile.hpp"
+#include "launch/lists.hpp"
+#include "launch/process.hpp"
 #include "lockstep/comm/mpi_version.hpp"
 #include "lockstep/core/shell.hpp"
 #include "lockstep/core/text.hpp"
@@ -31,31 +32,15 @@ constexpr double answer_within_s = 5;
 
 constexpr std::string_view answer_flag = "--answer-host-check";
 
-std::vector<std::string> words_in(const std::string& text) {
-  std::istringstream words(text);
-  return {std::istream_iterator<std::string>(words), {}};
-}
-
-bool is_runnable(const std::string& program) {
-  if (program.find('/') != std::string::npos) return ::access(program.c_str(), X_OK) == 0;
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(path == nullptr ? "" : path);
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (::access((std::filesystem::path(folder) / program).c_str(), X_OK) == 0) return true;
-  }
-  return false;
-}
-
 // The setting lists choices, as in "ssh : rsh".
 std::vector<std::string> find_agent(const MpiSettings& settings) {
   const auto chosen = open_mpi_major_version() >= 5
                           ? settings.find({"plm_ssh_agent", "plm_rsh_agent", "orte_rsh_agent"})
                           : settings.find({"plm_rsh_agent", "orte_rsh_agent", "pls_rsh_agent"});
   const std::string list = chosen ? chosen->value : "ssh : rsh";
-  std::istringstream choices(list);
-  for (std::string choice; std::getline(choices, choice, ':');) {
+  for (const std::string& choice : entries_in(list, ':')) {
     std::vector<std::string> words = words_in(choice);
-    if (!words.empty() && is_runnable(words.front())) return words;
+    if (!words.empty() && can_run(words.front())) return words;
   }
   refuse("other hosts are reached by {}, which is not installed here\n  Install it, or set {}.", quote(list),
          chosen ? chosen->origin : "OMPI_MCA_plm_rsh_agent");

@@ -7,20 +7,14 @@
 #include <charconv>
 #include <fstream>
 #include <set>
-#include <sstream>
 
 #include "launch/hostfile.hpp"
+#include "launch/lists.hpp"
+#include "launch/process.hpp"
 #include "lockstep/core/text.hpp"
 
 namespace lockstep {
 namespace {
-
-std::vector<std::string> comma_separated(std::string_view text) {
-  std::vector<std::string> entries;
-  std::istringstream list{std::string(text)};
-  for (std::string entry; std::getline(list, entry, ',');) entries.push_back(entry);
-  return entries;
-}
 
 bool is_in_step(const Variables& environment) {
   // The ids of salloc's interactive step, and of Slurm's other special ones, are too large for an int.
@@ -58,26 +52,10 @@ std::optional<SlurmJob> SlurmJob::find(const Variables& environment) {
   return job;
 }
 
-std::string value_of(const Variables& environment, const std::string& name) {
-  const auto found = environment.find(name);
-  return found != environment.end() ? found->second : "";
-}
-
-int number_of(const Variables& environment, const std::string& name) {
-  const std::string text = value_of(environment, name);
-  int number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
-
 // A job that was submitted from within a step inherits that step's variables. The title of the slurmstepd that has
 // started the script cannot be inherited.
 bool is_batch_script(const Variables& environment) {
-  std::ifstream status(fmt::format("/proc/{}/status", number_of(environment, "SLURM_TASK_PID")));
-  int stepd = 0;
-  for (std::string word; status >> word;) {
-    if (word == "PPid:") status >> stepd;
-  }
+  const pid_t stepd = parent_of(number_of(environment, "SLURM_TASK_PID"));
   std::string title;
   std::getline(std::ifstream(fmt::format("/proc/{}/cmdline", stepd)), title);
   return title.find(".batch]") != std::string::npos;
@@ -86,7 +64,7 @@ bool is_batch_script(const Variables& environment) {
 std::vector<int> parse_tasks_per_node(std::string_view text) {
   const std::string where = fmt::format("each count in Slurm's tasks per node, {},", quote(text));
   std::vector<int> tasks;
-  for (const std::string& entry : comma_separated(text.empty() ? "," : text)) {
+  for (const std::string& entry : entries_in(std::string(text.empty() ? "," : text), ',')) {
     const size_t times = entry.ends_with(')') ? entry.find("(x") : std::string::npos;
     const int nodes =
         times == std::string::npos ? 1 : parse_count(entry.substr(times + 2, entry.size() - times - 3), where);
@@ -105,7 +83,7 @@ int gpus_on_node(const Variables& environment) {
   const int given = number_of(environment, "SLURM_GPUS_ON_NODE");
   const auto visible = environment.find("CUDA_VISIBLE_DEVICES");
   if (visible == environment.end()) return given;
-  return std::min(given, static_cast<int>(comma_separated(visible->second).size()));
+  return std::min(given, static_cast<int>(entries_in(visible->second, ',').size()));
 }
 
 bool has_gpus_per_task(const Variables& environment) {
@@ -120,7 +98,7 @@ bool binds_gpus(const Variables& environment) {
 
 std::vector<int> cores_on_node(const Variables& environment) {
   std::set<int> cores;
-  for (const std::string& mask : comma_separated(value_of(environment, "SLURM_CPU_BIND_LIST"))) {
+  for (const std::string& mask : entries_in(value_of(environment, "SLURM_CPU_BIND_LIST"), ',')) {
     if (!mask.starts_with("0x")) return {};
     for (size_t digit = 0; digit + 2 < mask.size(); ++digit) {
       const char* letter = &mask[mask.size() - 1 - digit];

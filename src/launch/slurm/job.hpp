@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "launch/process.hpp"
+#include "launch/environment.hpp"
 
 namespace lockstep {
 
@@ -28,11 +28,6 @@ struct SlurmJob {
   /// None outside an allocation.
   static std::optional<SlurmJob> find(const Variables& environment);
 };
-
-/// Empty if it is not set.
-std::string value_of(const Variables& environment, const std::string& name);
-/// 0 if it is not set.
-int number_of(const Variables& environment, const std::string& name);
 
 /// Whether this process descends from a batch script, with no srun in between.
 bool is_batch_script(const Variables& environment);

@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
-#include <iterator>
-#include <sstream>
 
 #include "launch/hostfile.hpp"
+#include "launch/lists.hpp"
 #include "launch/slurm/copies.hpp"
 #include "launch/slurm/remote_shell.hpp"
 #include "launch/slurm/srun.hpp"
@@ -59,8 +58,7 @@ int ranks_on(const Copy& node, const std::vector<int>& tasks) {
 
 std::vector<Host> hosts_of(const std::vector<Copy>& nodes, const std::vector<int>& tasks,
                            const LaunchOptions& options) {
-  if (!options.hosts.empty() && !options.hostfile.empty()) refuse("pass either --host or --hostfile, not both");
-  std::vector<Host> hosts = options.hostfile.empty() ? parse_hosts(options.hosts) : read_hostfile(options.hostfile);
+  std::vector<Host> hosts = named_hosts(options);
   for (Host& host : hosts) {
     const auto node = std::ranges::find_if(nodes, [&](const Copy& copy) {
       return host.name == copy.node_name || may_be_same(host.name, copy.host_name) ||
@@ -78,8 +76,7 @@ std::vector<Host> hosts_of(const std::vector<Copy>& nodes, const std::vector<int
 }
 
 LaunchOptions on_nodes(LaunchOptions options, const std::vector<Copy>& nodes, const std::vector<int>& tasks) {
-  if (const auto& count = options.host_count;
-      count && parse_count(count->substr(0, count->find(':')), "--nnodes") > std::ssize(nodes)) {
+  if (const auto& count = options.host_count; count && HostCount::parse(*count).min > nodes.size()) {
     refuse(
         "--nnodes is {}, but Slurm has given this {}\n  Ask sbatch or salloc for more with --nodes. Start "
         "lockstep-run without srun, or on every node.",
@@ -150,10 +147,10 @@ void join_other_steps(SlurmJob& job, const LaunchOptions& options, const Variabl
   if (std::ranges::none_of(options.arguments, is_rendezvous_flag) || !options.host_count ||
       job.tasks_per_node != std::vector{1})
     return;
-  const size_t most = parse_count(options.host_count->substr(options.host_count->find(':') + 1), "--nnodes");
+  const size_t most = HostCount::parse(*options.host_count).max;
   if (most == 1 || value_of(environment, "SLURM_JOB_NODELIST") == job.nodelist) return;
-  std::istringstream names(ask_slurm({"scontrol", "show", "hostnames", value_of(environment, "SLURM_JOB_NODELIST")}));
-  std::vector<std::string> nodes(std::istream_iterator<std::string>(names), {});
+  std::vector<std::string> nodes =
+      words_in(ask_slurm({"scontrol", "show", "hostnames", value_of(environment, "SLURM_JOB_NODELIST")}));
   nodes.resize(std::min(nodes.size(), most));
   const auto own = std::ranges::find(nodes, job.nodelist);
   if (own == nodes.end()) return;

@@ -6,10 +6,10 @@
 
 #include <array>
 #include <cstdio>
-#include <sstream>
 
+#include "launch/lists.hpp"
+#include "launch/process.hpp"
 #include "launch/signals.hpp"
-#include "launch/slurm/job.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/system/say.hpp"
 #include "lockstep/watchdog/bytes.hpp"
@@ -26,8 +26,7 @@ constexpr int shell_failed = 255;
 enum class ShellReply : char { output, errors, exit_code };
 
 std::string server_of(const std::string& host) {
-  std::istringstream lines(value_of(current_environment(), servers_variable));
-  for (std::string line; std::getline(lines, line);) {
+  for (const std::string& line : entries_in(value_of(current_environment(), servers_variable), '\n')) {
     if (line.starts_with(host + " ")) return line.substr(host.size() + 1);
   }
   refuse("{} is no node of this Slurm step", quote(host));

@@ -131,14 +131,6 @@ class OwnStep {
 
 }  // namespace
 
-bool can_run(const std::string& program) {
-  std::istringstream folders(value_of(current_environment(), "PATH"));
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (::access((std::filesystem::path(folder) / program).c_str(), X_OK) == 0) return true;
-  }
-  return false;
-}
-
 std::string ask_slurm(const std::vector<std::string>& arguments) {
   constexpr double deadline_s = 20;
   ProcessTree command({.arguments = arguments, .environment = without_slurms_options(current_environment())});

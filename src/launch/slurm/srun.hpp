@@ -4,13 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "launch/process.hpp"
 #include "launch/signals.hpp"
 #include "launch/slurm/job.hpp"
 
 namespace lockstep {
-
-/// `program` is a path, or a name to look for on the PATH.
-bool can_run(const std::string& program);
 
 /// Runs one of Slurm's short commands, and returns what it prints. Refuses if it fails.
 std::string ask_slurm(const std::vector<std::string>& arguments);
