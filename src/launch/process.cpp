@@ -10,9 +10,9 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <sstream>
 
 #include "lockstep/system/clock.hpp"
+#include "lockstep/system/processes.hpp"
 
 namespace lockstep {
 namespace {
@@ -62,16 +62,6 @@ std::vector<pid_t> own_children() {
 }
 
 }  // namespace
-
-pid_t parent_of(pid_t process) {
-  // "PID (NAME) STATE PARENT ...", where the name may hold anything.
-  std::string line;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), line, '\0');
-  char state = 0;
-  pid_t parent = 0;
-  std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
-  return parent;
-}
 
 std::string read_available(const Descriptor& pipe) {
   std::string text(1 << 14, '\0');

@@ -11,9 +11,6 @@
 
 namespace lockstep {
 
-/// 0 if there is no such process.
-pid_t parent_of(pid_t process);
-
 /// Some of what a pipe that never blocks holds now.
 std::string read_available(const Descriptor& pipe);
 

@@ -11,6 +11,8 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "lockstep/system/processes.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -43,6 +45,10 @@ DaemonHold::DaemonHold(Cause cause) : cause_(cause) {
     checked(::fcntl(end, F_SETSIG, SIGCONT), purpose);
   }
   daemon_ = parent;
+  // lockstep-run keeps this variable from the daemons, as it does Slurm's signals.
+  if (const char* task = std::getenv("SLURM_TASK_PID")) {
+    slurmstepd_ = parent_of(static_cast<pid_t>(std::strtol(task, nullptr, 10)));
+  }
   current_hold = this;
 }
 
@@ -53,10 +59,10 @@ DaemonHold::~DaemonHold() {
 
 void DaemonHold::note_sigterm(pid_t sender) {
   const DaemonHold* hold = current_hold;
-  if (hold == nullptr || sender != hold->daemon_) return;
+  if (hold == nullptr || (sender != hold->daemon_ && sender != hold->slurmstepd_)) return;
   // Only now, since mpirun passes every SIGCONT on to the ranks, and says so.
   const auto set_off = [](const Descriptor& end) { return ::fcntl(end.number(), F_SETFL, O_ASYNC) == 0; };
-  const bool is_held = std::ranges::all_of(hold->tripwire_, set_off) && ::kill(sender, SIGSTOP) == 0;
+  const bool is_held = std::ranges::all_of(hold->tripwire_, set_off) && ::kill(hold->daemon_, SIGSTOP) == 0;
   holding = is_held && hold->cause_ == Cause::lost_host;
 }
 

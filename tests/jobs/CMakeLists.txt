@@ -22,6 +22,7 @@ find_package(OneDNN REQUIRED)
 add_library(wrong_kernel MODULE wrong_kernel.cpp)
 target_link_libraries(wrong_kernel PRIVATE OneDNN::OneDNN)
 add_library(slow_steps MODULE slow_steps.cpp)
+add_library(lost_sigterm MODULE lost_sigterm.cpp)
 
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS files)

@@ -8,7 +8,7 @@ import shutil
 import time
 
 import pytest
-from harness import ROOT
+from harness import BUILD, ROOT
 from slurm import SLOW_STEPS, slurm_cluster
 
 KINDS = {
@@ -31,12 +31,12 @@ def slurm(request):
         yield made
 
 
-def start_all(slurm, lockstep, options, kinds=KINDS):
+def start_all(slurm, lockstep, options, kinds=KINDS, env=SLOW_STEPS):
     started = []
     for name, kind in kinds.items():
         run = lockstep.config(LONG, name=name)
         arguments = kind.replace("ARGUMENTS", f"{name}.json --fresh")
-        started.append((slurm.submit(lockstep, f"{options} {arguments}", SLOW_STEPS), run))
+        started.append((slurm.submit(lockstep, f"{options} {arguments}", env), run))
     for job, run in started:
         job.wait_until(run.steps, "a step")
     return started
@@ -59,6 +59,12 @@ def check_resumed(job, run):
     check_no_alarm(job)
 
 
+def check_resumed_by_mpirun(job, run):
+    """Its daemons die of Slurm's signal, which the ranks may take for a lost host."""
+    job.wait_until(lambda: len(run.events("start")) > 1, "the requeued job")
+    assert run.events("start")[1]["step"] == run.events("checkpoint")[0]["step"] > 0
+
+
 def check_no_alarm(job):
     assert not [line for line in job.output.splitlines() if line.startswith(("error", "warning"))], job.output
 
@@ -78,33 +84,42 @@ def test_scancel_saves_and_does_not_requeue(slurm, lockstep):
 @pytest.mark.parametrize(("slurm", "partition"), [("linuxproc", "grace"), ("pgid", "no-grace")], indirect=["slurm"])
 def test_a_preempted_job_saves_at_once_and_goes_on_later(slurm, lockstep, partition):
     started = start_all(slurm, lockstep, f"-p {partition}")
-    # Its daemon on the other node dies of the warning, which the ranks take for a lost host.
     by_mpirun = start_all(slurm, lockstep, "-p grace", {"mpirun": f"-N2 {MPIRUN}"} if partition == "grace" else {})
     slurm.submit(lockstep, "-p urgent -N2 --exclusive --wrap true").finish()
     for job, run in started:
         check_resumed(job, run)
     for job, run in by_mpirun:
-        job.wait_until(lambda run=run: len(run.events("start")) > 1, "the requeued job")
-        assert run.events("start")[1]["step"] == run.events("checkpoint")[0]["step"] > 0
+        check_resumed_by_mpirun(job, run)
 
 
 def test_a_job_saves_at_its_time_limit_and_goes_on_unless_it_has_no_requeue(slurm, lockstep):
-    *started, (once, run) = start_all(
-        slurm, lockstep, "-p grace", KINDS | {"once": "--no-requeue " + KINDS["no-traps-2"]}
-    )
-    for job in once, *(job for job, _ in started):
+    more = {"mpirun": f"-N2 {MPIRUN}", "once": "--no-requeue " + KINDS["no-traps-2"]}
+    *started, by_mpirun, (once, run) = start_all(slurm, lockstep, "-p grace", KINDS | more)
+    for job in once, by_mpirun[0], *(job for job, _ in started):
         # The script is warned two minutes ahead.
         limit = "TimeLimit=2" if job.field("Name") == "lockstep" else "EndTime=now+1"
         slurm.call("scontrol", "update", f"JobId={job.id}", limit)
     check_saved(once.finish("TIMEOUT"), run)
     for job, run in started:
         check_resumed(job, run)
+    check_resumed_by_mpirun(*by_mpirun)
 
 
-def test_plain_mpirun_saves_on_one_node(slurm, lockstep):
-    ((job, run),) = start_all(slurm, lockstep, "-N1 -n2", {"mpirun": MPIRUN})
-    slurm.call("scancel", job.id)
-    assert check_saved(job.finish("CANCELLED"), run) == max(run.steps())
+# Under linuxproc, Slurm signals the ranks as well as their daemons, and the two SIGTERMs can merge into one.
+@pytest.mark.parametrize(
+    ("slurm", "merged"), [("linuxproc", False), ("linuxproc", True), ("pgid", False)], indirect=["slurm"]
+)
+def test_plain_mpirun_saves_on_scancel(slurm, lockstep, merged):
+    with_exec = MPIRUN.replace("'mpirun", "'exec mpirun")
+    kinds = {"one": f"-N1 -n2 {MPIRUN}", "two": f"-N2 {MPIRUN}", "exec": f"-N2 {with_exec}"}
+    lost = {"LD_PRELOAD": f"{SLOW_STEPS['LD_PRELOAD']}:{BUILD}/tests/jobs/liblost_sigterm.so"}
+    started = start_all(slurm, lockstep, "-p grace", kinds, lost if merged else SLOW_STEPS)
+    slurm.call("scancel", *(job.id for job, _ in started))
+    for job, run in started:
+        job.finish("CANCELLED")
+        assert max(run.steps()) in run.saved_steps(), job.output
+    # On two nodes, the ranks may take the end of the daemons for a lost host.
+    check_saved(*started[0])
 
 
 def test_a_sigterm_to_the_script_and_all_steps_saves(slurm, lockstep):

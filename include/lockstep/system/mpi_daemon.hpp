@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <array>
+#include <optional>
 
 #include "lockstep/system/descriptor.hpp"
 
@@ -13,6 +14,9 @@ namespace lockstep {
 /// When a job loses a host, the daemons end the other ranks by SIGTERM, and a second later by SIGKILL. That is too soon
 /// for a save. So while this lives, a SIGTERM from the daemon suspends the daemon. It runs again when this is destroyed
 /// or the process ends, however that happens. There is one at a time, and without a daemon it does nothing.
+///
+/// So does a SIGTERM from Slurm, if Slurm has started the daemon. It signals both at once, and the kernel drops the
+/// daemon's SIGTERM if Slurm's is still pending.
 class DaemonHold {
  public:
   /// What the daemon's SIGTERM stands for. On one host, it can only pass on a signal.
@@ -31,6 +35,7 @@ class DaemonHold {
  private:
   Cause cause_;
   pid_t daemon_ = 0;
+  std::optional<pid_t> slurmstepd_;
   std::array<Descriptor, 2> tripwire_;
 };
 

@@ -10,8 +10,8 @@
 
 #include "launch/hostfile.hpp"
 #include "launch/lists.hpp"
-#include "launch/process.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/system/processes.hpp"
 
 namespace lockstep {
 namespace {
