@@ -21,12 +21,6 @@ using namespace tokenizers;
 constexpr int64_t byte_ids = 256;
 constexpr size_t largest_file = size_t{64} << 20U;
 
-// A link that leads nowhere counts, so that reading it fails aloud.
-bool is_listed(const fs::path& path) {
-  std::error_code absent;
-  return fs::exists(fs::symlink_status(path, absent));
-}
-
 bool has_pair(const fs::path& folder) { return is_listed(folder / vocabulary_file) && is_listed(folder / merges_file); }
 
 std::shared_ptr<const Pipeline> bare_gpt2(const Tokenizer::Files& files, std::string_view origin) {

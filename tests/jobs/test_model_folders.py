@@ -112,6 +112,15 @@ def test_a_preparation_that_cannot_be_followed_is_refused(lockstep, stated, name
     lockstep.train(run, "--set", way_out)
 
 
+@pytest.mark.parametrize("name", ["config.json", "preprocessor_config.json", "columns.json", "adapter_config.json"])
+def test_a_link_that_leads_nowhere_is_not_taken_for_a_folder_without_that_file(lockstep, name):
+    folder = timm_folder(lockstep)
+    (folder / name).unlink(missing_ok=True)
+    (folder / name).symlink_to("../blobs/gone")  # As in a copy of a part of Hugging Face's cache.
+    run = lockstep.config({"data.train": images(lockstep, size=8), "model": {"layers": PIXELS, "init_from": folder}})
+    assert str(folder / name) in lockstep.train(run, exit_code=2).stderr
+
+
 def test_arrays_of_pixels_are_normalised_once(lockstep):
     folder = timm_folder(lockstep)
     pixels = np.random.default_rng(0).integers(0, 256, (16, 3, 8, 8), dtype="u1")

@@ -62,5 +62,8 @@ void sync_folder(const std::filesystem::path& folder);
 
 /// False also for a link that leads nowhere, and where the folder cannot be read.
 bool is_there(const std::filesystem::path& path);
+/// For a file that need not be there, but must be followed if it is. A link that leads nowhere counts, so that reading
+/// it fails aloud.
+bool is_listed(const std::filesystem::path& path);
 
 }  // namespace lockstep

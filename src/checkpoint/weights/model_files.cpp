@@ -19,7 +19,7 @@ constexpr size_t max_model_config_bytes = size_t{1} << 30;
 constexpr size_t max_names_bytes = size_t{1} << 36;
 
 Json read_object(const fs::path& file) {
-  if (!is_there(file)) return Json::object();
+  if (!is_listed(file)) return Json::object();
   Json content = parse_json(read_file(file, max_model_config_bytes, ExitCode::bad_input), file.string());
   if (!content.is_object()) refuse("{} must be one JSON object, in braces.", file.string());
   return content;
@@ -45,7 +45,7 @@ Json as_exported(const Json& state, const Json& encoding) {
 
 Json config_in(const fs::path& folder) {
   // Other programs write a state.json too.
-  const bool is_saved_step = is_there(folder / "state.json") && !is_there(folder / config_name);
+  const bool is_saved_step = is_listed(folder / "state.json") && !is_listed(folder / config_name);
   const Json state = is_saved_step ? read_object(folder / "state.json") : Json::object();
   if (!state.contains("fingerprints")) return read_object(folder / config_name);
   return as_exported(state, read_object(folder / "encoding.json"));
@@ -55,7 +55,7 @@ ModelFiles with_other_files(const Json& config, const fs::path& folder) {
   ModelFiles files{.config = config.dump()};
   const Json listed = config.value(Json::json_pointer("/lockstep/files"), Json::array());
   for (const char* name : {"columns.json", "nodes.txt", "preprocessor_config.json"}) {
-    if (!is_there(folder / name) && std::count(listed.begin(), listed.end(), name) == 0) continue;
+    if (!is_listed(folder / name) && std::count(listed.begin(), listed.end(), name) == 0) continue;
     files.others[name] = read_file(folder / name, max_names_bytes, ExitCode::bad_input);
   }
   return files;
@@ -64,7 +64,7 @@ ModelFiles with_other_files(const Json& config, const fs::path& folder) {
 /// The base model's config does not know the classes of an adapter's head, but lockstep's own exports say.
 ModelFiles files_of_adapter(const PeftFolder& adapter) {
   const fs::path own = adapter.path() / PeftFolder::description_name;
-  return is_there(own) ? with_other_files(read_object(own), adapter.path()) : read_model_files(adapter.base());
+  return is_listed(own) ? with_other_files(read_object(own), adapter.path()) : read_model_files(adapter.base());
 }
 
 }  // namespace
@@ -72,7 +72,7 @@ ModelFiles files_of_adapter(const PeftFolder& adapter) {
 ModelFiles read_model_files(const fs::path& weights) try {
   if (weights.filename() == init_from_copy_name) {
     const fs::path kept = weights.parent_path() / model_files_copy_name;
-    if (!is_there(kept)) return {};
+    if (!is_listed(kept)) return {};
     return model_files_from(read_file(kept, max_names_bytes, ExitCode::storage), kept.string());
   }
   if (!is_there(weights)) return {};

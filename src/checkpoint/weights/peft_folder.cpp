@@ -20,7 +20,7 @@ constexpr std::string_view peft_prefix = "base_model.model.";
 
 std::optional<PeftFolder> PeftFolder::find(const fs::path& source) {
   const fs::path folder = source.filename() == weights_name ? source.parent_path() : source;
-  return is_there(folder / config_name) ? std::optional(PeftFolder(folder)) : std::nullopt;
+  return is_listed(folder / config_name) ? std::optional(PeftFolder(folder)) : std::nullopt;
 }
 
 std::string PeftFolder::name_in_file(const std::string& name) { return std::string(peft_prefix) + name; }

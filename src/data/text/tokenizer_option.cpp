@@ -37,7 +37,7 @@ std::optional<fs::path> folder_of(const fs::path& weights) {
 
 /// Null if the file or the value is not there.
 nlohmann::json value_in(const fs::path& file, const char* pointer) {
-  if (!is_there(file)) return nullptr;
+  if (!is_listed(file)) return nullptr;
   const auto content = nlohmann::json::parse(read_file(file, largest_config, ExitCode::bad_input), nullptr,
                                              /*allow_exceptions=*/false);
   const nlohmann::json::json_pointer place(pointer);
