@@ -123,8 +123,12 @@ def train_in_pytorch(task, module):
     return {"losses": losses, "state": module.state_dict()}
 
 
-def assert_moved_alike(ours, theirs, initial):
-    """Compares how far each tensor has moved, since that is little beside the tensor itself."""
+def assert_moved_alike(ours, theirs, initial, noisy=()):
+    """Compares how far each tensor has moved, since that is little beside the tensor itself.
+
+    One that PyTorch left alone must keep its bits, unless its name ends as one of `noisy`: those are trained, but their
+    gradient is only rounding, which moves them on some CPUs and not on others.
+    """
     assert {name: (x.dtype, x.shape) for name, x in ours.items()} == {
         name: (x.dtype, x.shape) for name, x in theirs.items()
     }
@@ -133,7 +137,7 @@ def assert_moved_alike(ours, theirs, initial):
             (other.double() - expected.double()).nan_to_num(1e9).where(other != expected, 0).norm().item()
             for other in (ours[name], initial[name])
         )
-        rounding = 1e-6 * (expected.double().norm().item() + 1) if move > 0 else 0
+        rounding = 1e-6 * (expected.double().norm().item() + 1) if move > 0 or name.endswith(noisy) else 0
         assert error <= 0.02 * move + rounding, name
 
 

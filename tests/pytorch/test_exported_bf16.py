@@ -23,8 +23,10 @@ def test_bf16_is_as_near_to_fp32_as_autocast_is(lockstep, name):
     with without_randomness(task.module) as module:
         archive = cached(lockstep, task, "-plain.pt2", lambda path: export(copy.deepcopy(module), task.inputs, path))
         exact = train_in_pytorch(task, copy.deepcopy(module))
+        # Without AVX-512, oneDNN has no LSTM in bf16, and PyTorch does not turn to its own by itself.
+        kernels = torch.backends.mkldnn.flags(enabled=torch.ops.mkldnn._is_mkldnn_bf16_supported(), allow_tf32=None)
         # Its cache would keep the first step's weights.
-        with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+        with kernels, torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
             theirs = train_in_pytorch(task, module)
     run = configure(lockstep, task, archive, {"precision": "bf16"})
     lockstep.train(run, timeout=900)

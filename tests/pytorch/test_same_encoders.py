@@ -114,7 +114,8 @@ def test_steps_scores_and_the_export_follow_transformers(lockstep, family, optio
         optimizer.step()
         assert run.losses()[step] == pytest.approx(loss.item(), abs=1e-4)
     trained = load_file(run.checkpoint() / "model.safetensors")
-    assert_moved_alike(trained, model.state_dict(), initial)
+    # The keys' bias adds the same to all of a query's scores, which the softmax undoes.
+    assert_moved_alike(trained, model.state_dict(), initial, noisy=("key.bias", "k_lin.bias"))
     for name in (name for name in trained if name.endswith("_embeddings.weight")):
         assert_close(trained[name], model.state_dict()[name])
 
