@@ -13,6 +13,7 @@
 #include "lockstep/core/error.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/launch/machine.hpp"
+#include "lockstep/system/descriptor.hpp"
 #include "lockstep/system/machine.hpp"
 
 namespace lockstep {

@@ -10,6 +10,8 @@
 #include <sstream>
 #include <vector>
 
+#include "lockstep/system/descriptor.hpp"
+
 namespace lockstep {
 namespace {
 

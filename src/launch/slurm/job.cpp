@@ -11,6 +11,7 @@
 #include "launch/hostfile.hpp"
 #include "launch/lists.hpp"
 #include "lockstep/core/text.hpp"
+#include "lockstep/system/descriptor.hpp"
 #include "lockstep/system/processes.hpp"
 
 namespace lockstep {

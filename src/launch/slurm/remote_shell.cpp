@@ -10,6 +10,7 @@
 #include "launch/lists.hpp"
 #include "launch/process.hpp"
 #include "launch/signals.hpp"
+#include "launch/slurm/job.hpp"
 #include "lockstep/core/text.hpp"
 #include "lockstep/system/say.hpp"
 #include "lockstep/watchdog/bytes.hpp"
