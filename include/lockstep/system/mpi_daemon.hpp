@@ -15,7 +15,7 @@ namespace lockstep {
 /// for a save. So while this lives, a SIGTERM from the daemon suspends the daemon. It runs again when this is destroyed
 /// or the process ends, however that happens. There is one at a time, and without a daemon it does nothing.
 ///
-/// So does a SIGTERM from Slurm, if Slurm has started the daemon. It signals both at once, and the kernel drops the
+/// Slurm's SIGTERM also suspends a daemon that Slurm has started. It signals both at once, and the kernel drops the
 /// daemon's SIGTERM if Slurm's is still pending.
 class DaemonHold {
  public:
