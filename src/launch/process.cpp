@@ -30,12 +30,6 @@ Pipe make_pipe() {
   return {.from = Descriptor(ends[0]), .to = Descriptor(ends[1])};
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
-
 // Runs between fork and exec, where it must not allocate. Returns only if it fails.
 void become(char* const* arguments, char* const* environment, const std::array<int, 3>& streams, pid_t parent) {
   for (int stream = 0; stream < 3; ++stream) {
@@ -62,6 +56,12 @@ std::vector<pid_t> own_children() {
 }
 
 }  // namespace
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
 
 std::string read_available(const Descriptor& pipe) {
   std::string text(1 << 14, '\0');

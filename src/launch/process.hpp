@@ -14,6 +14,9 @@ namespace lockstep {
 /// Some of what a pipe that never blocks holds now.
 std::string read_available(const Descriptor& pipe);
 
+/// As exec takes them, with a null at the end.
+std::vector<char*> pointers_to(std::vector<std::string>& words);
+
 struct Invocation {
   std::vector<std::string> arguments;  ///< The first is looked for on the PATH.
   Variables environment;

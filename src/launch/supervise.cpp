@@ -86,8 +86,7 @@ class Restarter {
     const Host& first = pool_.list().hosts.front();
     handover_.folder_host = layout.hosts.front().name == first.name ? "" : first.name;
     options_.handover = handover_.encode();
-    Outcome outcome = run_attempt(options_, layout, signals_, output_);
-    return outcome;
+    return run_attempt(options_, layout, signals_, output_);
   }
 
   void note_new_hosts(const JobLayout& layout) {

@@ -141,8 +141,7 @@ void HostCheck::start(Call& call) {
   checked(::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "make a pipe");
   call.errors = Descriptor(ends[0]);
   const Descriptor writing_end(ends[1]);
-  std::vector<char*> arguments(call.command.size() + 1);
-  std::ranges::transform(call.command, arguments.begin(), [](std::string& word) { return word.data(); });
+  const std::vector<char*> arguments = pointers_to(call.command);
 
   posix_spawn_file_actions_t streams;
   ::posix_spawn_file_actions_init(&streams);

@@ -10,6 +10,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "launch/lists.hpp"
 #include "launch/slurm/remote_shell.hpp"
 #include "launch/slurm/srun.hpp"
 #include "lockstep/core/text.hpp"
@@ -45,8 +46,7 @@ std::string line_for(const Copy& copy) {
 // A site's TaskProlog may print lines of its own.
 std::vector<Copy> copies_in(const std::string& printed) {
   std::vector<Copy> copies;
-  std::istringstream lines(printed.substr(0, printed.rfind('\n') + 1));
-  for (std::string line; std::getline(lines, line);) {
+  for (const std::string& line : entries_in(printed.substr(0, printed.rfind('\n') + 1), '\n')) {
     std::istringstream words(line);
     std::string first;
     Copy copy;
